@@ -1,0 +1,29 @@
+// Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
+// and so that a thread starts by reading a few files instead of a hundred.
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { build } from 'esbuild';
+
+const entries = {
+  index: 'src/index.ts',
+  testing: 'src/testing/index.ts',
+  cli: 'src/cli/main.ts',
+  'host-thread': 'workers/host.ts',
+  'ledger-thread': 'workers/ledger.ts',
+  'tool-thread': 'workers/tool.ts',
+};
+
+for (const name of existsSync('dist') ? readdirSync('dist') : []) {
+  if (name !== 'types') rmSync(`dist/${name}`, { recursive: true });
+}
+
+await build({
+  entryPoints: Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(file))),
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  packages: 'external',
+  logLevel: 'warning',
+});

@@ -1,0 +1,167 @@
+import type { Awaitable } from './async.js';
+import type { CodeOptions } from './code.js';
+import type { EngineEvent, EngineState, EventType } from './events.js';
+import type { Message } from './messages.js';
+import type { Adapter, ModelOptions } from './model.js';
+import type { OutcomeCheck, Result } from './result.js';
+import type { Infer, Schema, Tool } from './tools.js';
+import type { Budget, PricingMap, Usage } from './usage.js';
+
+export interface StopContext {
+  rounds: number;
+  /** The call's active time. */
+  elapsedMs: number;
+  usage: Usage;
+  /** The latest reply. */
+  text: string;
+}
+
+export type StopCondition =
+  | { type: 'tokens'; tokens: number }
+  | { type: 'wall_clock'; ms: number }
+  | { type: 'callback'; callback: (context: StopContext) => Awaitable<boolean> };
+
+export interface Supervision {
+  strategy?: 'one_for_one' | 'one_for_all' | 'rest_for_one';
+  maxRestarts?: number;
+  withinMs?: number;
+  /** The wait before the first restart in a window. It doubles with each further one. */
+  backoffMs?: number;
+  onExhausted?: 'report' | 'escalate';
+}
+
+export type GateDecision = 'allow' | 'ask' | { deny: string };
+
+/** A gate that throws denies the call. */
+export type Gate = (call: { engineId: string; name: string; args: unknown }) => Awaitable<GateDecision>;
+
+/** Every callback here runs on the main thread. */
+export interface EngineOptions {
+  id?: string;
+  model?: string | ModelOptions;
+  adapter?: Adapter;
+  systemPrompt?: string;
+  /** An array or a `ToolRegistry`, read afresh at the start of each call. */
+  tools?: Iterable<Tool>;
+  /** Model calls per prompt. 0 sets no cap. */
+  maxRounds?: number;
+  toolExecution?: 'sequential' | 'parallel';
+  stopConditions?: StopCondition[];
+  retry?: { attempts?: number; backoffMs?: number };
+  timeouts?: { stepMs?: number; streamIdleMs?: number };
+  budget?: Budget;
+  pricingMap?: PricingMap;
+  /** Gets every event of the engine and its descendants, each after the last one's promise has settled. */
+  broadcast?: (event: EngineEvent) => unknown;
+  textFlushInterval?: number;
+  responseMode?: 'text' | 'blocks';
+  checkGuardrail?: (text: string) => Awaitable<{ safe: boolean; label?: string }>;
+  sanitizeOutput?: (text: string) => Awaitable<string>;
+  /** Characters held back from a guarded stream. Left out, a reply is held until it is whole. */
+  guardrailWindow?: number;
+  outcomeChecks?: OutcomeCheck[];
+  supervision?: Supervision;
+  subAgents?: Record<string, SubAgent>;
+  mode?: 'tools' | 'code';
+  code?: CodeOptions;
+  gate?: Gate;
+}
+
+export interface ChildOptions extends EngineOptions {
+  purpose?: string;
+  inheritTools?: boolean;
+  sharedConversation?: boolean;
+  restart?: 'on_failure' | 'never';
+  restartFrom?: 'checkpoint' | 'start';
+}
+
+export interface SubAgent extends Omit<ChildOptions, 'id'> {
+  /** Tells the model what this agent is for. */
+  description: string;
+  output?: Schema;
+}
+
+/** A file path, an `http(s):`, `data:` or `file:` URL, or the image's bytes. */
+export type ImageSource = string | URL | Uint8Array;
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  /** A known id returns the stored result if the task completed, and otherwise continues it. */
+  taskId?: string;
+}
+
+export interface SingleTurnOptions extends CallOptions {
+  toolsEnabled?: boolean;
+  streaming?: boolean;
+}
+
+export interface StreamOptions extends CallOptions {
+  images?: ImageSource[];
+  maxRounds?: number;
+}
+
+export interface ResponseOptions extends StreamOptions {
+  streaming?: boolean;
+  onChunk?: (text: string) => unknown;
+}
+
+export interface TaskOptions<S extends Schema = Schema> extends StreamOptions {
+  taskName?: string;
+  /** Shown to the model after the prompt: a string as it is, anything else as JSON. */
+  taskContext?: unknown;
+  completionPhrases?: string[];
+  onCompletion?: (result: Result<Infer<S>>) => unknown;
+  onMessage?: (message: Message) => unknown;
+  /** `false` leaves out `task_started` and `task_progressed`. */
+  enableEvents?: boolean;
+  output?: S;
+}
+
+export interface TurnOptions extends CallOptions {
+  /** Gets the events of this turn, as `broadcast` does. */
+  sink?: (event: EngineEvent) => unknown;
+}
+
+export interface TextStream extends AsyncIterableIterator<string> {
+  readonly result: Promise<Result>;
+}
+
+/** The main thread's handle on an engine. Run methods resolve however the call ends, and reject only on misuse. */
+export interface Engine {
+  readonly id: string;
+  readonly state: EngineState;
+  /** The thread that hosts the engine now. */
+  readonly threadId: number;
+  readonly parent: Engine | undefined;
+  /** Those that have not stopped, in the order they were spawned. */
+  readonly children: readonly Engine[];
+
+  on(type: 'event', listener: (event: EngineEvent) => unknown): this;
+  on<Type extends EventType>(type: Type, listener: (event: EngineEvent<Type>) => unknown): this;
+  off(type: 'event' | EventType, listener: (event: never) => unknown): this;
+  /** Events from now until the engine stops. */
+  events(): AsyncIterableIterator<EngineEvent>;
+
+  runSingleTurn(prompt: string, options?: SingleTurnOptions): Promise<Result>;
+  runResponse(prompt: string, options?: ResponseOptions): Promise<Result>;
+  runTask<S extends Schema = Schema>(prompt: string, options?: TaskOptions<S>): Promise<Result<Infer<S>>>;
+  stream(prompt: string, options?: StreamOptions): TextStream;
+  turn(history: readonly Message[], userMessage: string | Message, options?: TurnOptions): Promise<Result>;
+  /** Continues the latest call, if it did not complete, with the children it delegated to. */
+  resume(options?: Pick<CallOptions, 'signal'>): Promise<Result>;
+
+  spawnChild(options?: ChildOptions): Promise<Engine>;
+  /** Resolves once the message is in the ledger. The model sees it in the engine's next request. */
+  send(text: string): Promise<void>;
+  cancel(): Promise<void>;
+  stop(): Promise<void>;
+  /** Replaces the budget. What has been spent still counts against the new one. */
+  setBudget(budget: Budget): Promise<void>;
+  /** Applies from the next call on. */
+  addStopCondition(condition: StopCondition): this;
+
+  /** The whole conversation, without the system prompt. */
+  messages(): Promise<Message[]>;
+  /** All that this engine and its descendants have spent. */
+  usage(): Promise<Usage>;
+}

@@ -1,0 +1,53 @@
+import type { ErrorInfo } from './errors.js';
+import type { Result } from './result.js';
+import type { Usage } from './usage.js';
+
+export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
+
+export type BlockKind = `h${1 | 2 | 3 | 4 | 5 | 6}` | 'paragraph' | 'code' | 'list_item' | 'quote' | 'table' | 'rule';
+
+/** An event before the main thread says whose it is. */
+export type EventBody =
+  | { type: 'engine_spawned'; purpose: string; threadId: number }
+  | { type: 'state_changed'; from: EngineState; to: EngineState }
+  | { type: 'engine_restarted'; reason: string }
+  | { type: 'engine_stopped'; reason: string }
+  | { type: 'task_started'; taskId: string; taskName?: string }
+  | { type: 'task_progressed'; round: number; maxRounds: number }
+  | { type: 'usage'; usage: Usage; model: string; durationMs: number; stopReason?: string; error?: string }
+  | { type: 'turn_complete'; taskId: string; result: Result }
+  | { type: 'text_delta'; text: string }
+  | { type: 'reasoning_delta'; text: string }
+  | { type: 'text_reset' }
+  | { type: 'model_retry'; retry: number; delayMs: number; error: ErrorInfo }
+  | { type: 'tool_start'; callId: string; name: string; args: unknown }
+  | { type: 'tool_end'; callId: string; name: string; result: unknown; isError: boolean; error?: ErrorInfo }
+  | { type: 'thinking_step'; callId: string; label: string }
+  | { type: 'thinking_done'; callId: string; ok: boolean; durationMs: number; reason?: string }
+  | { type: 'block_start'; id: string; kind: BlockKind; language?: string; depth?: number; number?: number }
+  | { type: 'block_delta'; id: string; text: string }
+  | { type: 'block_end'; id: string }
+  | { type: 'guardrail_triggered'; label: string }
+  | { type: 'nudge'; name: string }
+  | { type: 'approval_requested'; approvalId: string; name: string; args: unknown }
+  | { type: 'approval_decided'; approvalId: string; approved: boolean; reason?: string }
+  | { type: 'outcome_degraded'; reason: string }
+  | { type: 'context_compacted'; messages: number; tokensBefore: number; tokensAfter: number }
+  | { type: 'events_dropped'; count: number };
+
+export interface EventHeader {
+  runId: string;
+  engineId: string;
+  parentId: string | null;
+  /** 1 until the engine's current call is restarted. */
+  attempt: number;
+  /** Milliseconds since the epoch. */
+  at: number;
+  /** Rises with each of this engine's events. */
+  seq: number;
+}
+
+export type EventType = EventBody['type'];
+
+/** Plain data that survives `JSON.stringify`. */
+export type EngineEvent<Type extends EventType = EventType> = Extract<EventBody, { type: Type }> & EventHeader;

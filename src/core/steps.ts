@@ -1,0 +1,54 @@
+import type { ErrorInfo } from './errors.js';
+import type { Json, Message } from './messages.js';
+import type { Ending } from './result.js';
+import type { Usage } from './usage.js';
+
+/**
+ * - `input`: a user message. The label is `prompt`, `steer` or a nudge's name.
+ * - `model`, `summary`: one request to a model. The label is the model's name.
+ * - `tool`: one tool call. The label is the tool's name.
+ * - `code`: an item's own step. The label is the user's.
+ */
+export type StepKind = 'input' | 'model' | 'summary' | 'tool' | 'code';
+
+/** `lost` is a model call whose thread or process died before it ended. */
+export type StepStatus = 'begun' | 'done' | 'failed' | 'lost';
+
+/** The small facts about a step that are not in its message. */
+export interface StepData {
+  callId?: string;
+  stopReason?: string;
+  /** Why a tool call or a model call failed, in a word: `timeout`, `denied`, `rate_limited`. */
+  failure?: string;
+  error?: ErrorInfo;
+  /** The tool message's content is the JSON text of the tool's value. */
+  json?: true;
+  /** A summary stands for the rounds of `conversation` up to and including position `through`. */
+  summary?: { conversation: string; through: number };
+  /** What a built-in tool or an item wants to find again on replay. */
+  notes?: Json;
+}
+
+export interface Step {
+  /** Counts up through all the tasks of one engine or item, from 1. */
+  n: number;
+  kind: StepKind;
+  label: string;
+  status: StepStatus;
+  attempt: number;
+  beganAt: number;
+  endedAt?: number;
+  message?: Message;
+  usage?: Usage;
+  /** Why the step's outcome is degraded, if it is. */
+  degraded?: string;
+  data?: StepData;
+}
+
+/** How a tool call went. `failure` is set exactly when the model is to see an error. */
+export interface ToolOutcome extends Pick<StepData, 'failure' | 'error' | 'json' | 'notes'> {
+  content: string;
+}
+
+/** A policy's answer to the work so far: tell the model something and go on, or end the call. */
+export type Verdict = { nudge: string; text: string } | { end: Ending };

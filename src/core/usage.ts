@@ -1,0 +1,38 @@
+export interface Tokens {
+  /** Cached tokens included. */
+  inputTokens: number;
+  /** The billed ones, reasoning included. */
+  outputTokens: number;
+  cachedInputTokens: number;
+}
+
+export interface Usage extends Tokens {
+  costUsd: number;
+  /** Present when some of this is an estimate, for a call that was aborted, cut or unmetered. */
+  estimated?: true;
+  /** Present when some tokens had no known price, so that `costUsd` leaves them out. */
+  unpriced?: true;
+}
+
+/** A limit on an engine and all below it. `tokens` counts input and output. */
+export interface Budget {
+  usd?: number;
+  tokens?: number;
+}
+
+/** Dollars per million tokens, by model name. */
+export type PricingMap = Record<string, { inputPerM: number; outputPerM: number; cachedInputPerM?: number }>;
+
+export function sumUsage(parts: Iterable<Usage | undefined>): Usage {
+  const sum: Usage = { inputTokens: 0, outputTokens: 0, cachedInputTokens: 0, costUsd: 0 };
+  for (const part of parts) {
+    if (!part) continue;
+    sum.inputTokens += part.inputTokens;
+    sum.outputTokens += part.outputTokens;
+    sum.cachedInputTokens += part.cachedInputTokens;
+    sum.costUsd += part.costUsd;
+    if (part.estimated) sum.estimated = true;
+    if (part.unpriced) sum.unpriced = true;
+  }
+  return sum;
+}

@@ -1,0 +1,189 @@
+// What the rest of Rookery may ask of the ledger. Everything here is plain data, since it crosses ports.
+import type { ErrorInfo } from '../core/errors.js';
+import type { Json, Message } from '../core/messages.js';
+import type { Status } from '../core/result.js';
+import type { Step } from '../core/steps.js';
+import type { Budget, Usage } from '../core/usage.js';
+
+/** An engine, an item, or the group that holds a run's items. A run is the node whose id has no slash, and all below it. */
+export interface NodeSpec {
+  id: string;
+  kind: 'engine' | 'item' | 'group';
+  purpose: string;
+  model?: string;
+  /** The log that an engine writes to: its own id, or an ancestor's if it shares. */
+  conversation?: string;
+  /** The parent's task for which this node was started. */
+  originTask?: string;
+  /** Kept for whoever made the node: a delegation's agent and task, or the command line's flags. */
+  meta?: Json;
+  budget?: Budget;
+}
+
+/** The waits that cannot be read off open steps and pending approvals. */
+export type Wait = 'limiter' | 'budget' | 'backoff';
+
+export interface NodeRow extends NodeSpec {
+  /** By this node and all below it. */
+  spent: Usage;
+  /** When this node restarted its children, by child or group. */
+  restarts: Record<string, number[]>;
+}
+
+/** `suspended` is a task that a close or a drain left to be continued. */
+export type TaskStatus = Status | 'max_steps' | 'running' | 'suspended';
+
+export interface TaskKey {
+  nodeId: string;
+  taskId: string;
+}
+
+export interface TaskState {
+  status: TaskStatus;
+  activeMs: number;
+  reason?: string;
+  error?: ErrorInfo;
+  degraded?: string;
+  /** An item's output. An engine's result is rebuilt from its steps instead. */
+  value?: Json;
+}
+
+export interface TaskSpec extends TaskKey {
+  name?: string;
+  /** A digest of what was asked, to notice a changed prompt under a known id. */
+  fingerprint: string;
+  meta?: Json;
+}
+
+export type TaskRow = TaskSpec & TaskState;
+
+/** What a model call may cost, set aside against the node and its ancestors until the step ends. */
+export interface Hold {
+  usage: Usage;
+  /** `usage` is a true upper bound, not an estimate. */
+  bounded: boolean;
+}
+
+/** Why a step was not begun. `nodeId` owns the budget in question. */
+export interface Refusal {
+  /**
+   * - `unbounded`: a budget applies, so ask again with a bounded hold.
+   * - `unpriced`: a dollar budget applies, and the hold has no price.
+   * - `exceeded`: spend and this hold alone pass a budget. Of several, the one nearest the root is named.
+   * - `wait`: only other calls' holds are in the way.
+   */
+  why: 'unbounded' | 'unpriced' | 'exceeded' | 'wait';
+  nodeId: string;
+  budget: Budget;
+  spent: Usage;
+}
+
+/** Messages that entered a conversation together. Positions count from 0 with no gaps. */
+export interface Round extends TaskKey {
+  position: number;
+  messages: Message[];
+}
+
+export interface ApprovalSpec extends TaskKey {
+  id: string;
+  name: string;
+  args: Json;
+}
+
+export interface Decision {
+  approved: boolean;
+  reason?: string;
+}
+
+/** Word for a lease's owner about a node under the lease, perhaps from another process. */
+export type Signal =
+  | { kind: 'mail'; nodeId: string }
+  | { kind: 'cancel'; nodeId: string }
+  | { kind: 'decision'; nodeId: string; approvalId: string; decision: Decision };
+
+/** The operations that engines and items run on. Each is atomic. */
+export interface Operations {
+  /**
+   * Makes the node, or takes up the known one: no longer stopped or waiting, with this model and meta if they are given.
+   * A known node's budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
+   */
+  attach(node: NodeSpec): NodeRow;
+  node(args: { id: string }): NodeRow | undefined;
+  /** The nodes under `id` that have an `originTask`: its children for the given task, or with no task its whole subtree. */
+  started(args: { id: string; originTask?: string }): NodeRow[];
+  updateNode(args: { id: string; wait?: Wait | null; stopped?: true; restarts?: NodeRow['restarts'] }): undefined;
+  setBudget(args: { id: string; budget: Budget }): undefined;
+
+  /**
+   * Makes the task, `running`, and returns nothing; or returns the known one as it was. A known task with the same
+   * fingerprint that is not `completed` becomes `running` again, with no reason or error.
+   */
+  openTask(task: TaskSpec): TaskRow | undefined;
+  /** The node's most recently opened task. */
+  lastTask(args: { nodeId: string }): TaskRow | undefined;
+  updateTask(args: TaskKey & Partial<TaskState>): undefined;
+
+  /** A task's steps in order, and apart from them the usage of those that were rewound. `last` is the node's highest `n`, or 0. */
+  steps(task: TaskKey): { steps: Step[]; rewound: Usage; last: number };
+  /** Records a step as begun, or as begun again, unless a budget refuses its hold. */
+  begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | undefined;
+  /**
+   * Records a step as ended, whether or not it was begun: stores its message, frees its hold, and adds its usage to the
+   * node and every ancestor. `mail` is the id of the steering message that it uses up.
+   */
+  finish(args: TaskKey & { step: Step; mail?: number }): undefined;
+  /** Marks the node's begun steps that have a hold as `lost`, and charges each its hold, as an estimate. */
+  abandon(args: { nodeId: string }): undefined;
+  /** Sets a task's steps aside and takes its rounds out of the conversation, for a fresh start. What was spent stays spent. */
+  rewind(task: TaskKey): undefined;
+
+  /** Adds the messages of these finished steps, in this order, to a conversation as one round. */
+  append(args: TaskKey & { conversation: string; steps: number[] }): undefined;
+  /** The numbers of the task's steps that are in some round. */
+  appended(task: TaskKey): number[];
+  rounds(args: { conversation: string; from: number }): Round[];
+  /** The node's latest `done` summary of this conversation that was not rewound. */
+  summary(args: { nodeId: string; conversation: string }): Step | undefined;
+
+  /** Leaves a steering message. Throws `mailbox_full` when 1,000 are waiting. */
+  send(args: { nodeId: string; text: string }): undefined;
+  mail(args: { nodeId: string }): { id: number; text: string }[];
+
+  /** Records a request for approval unless it is known, and returns its decision if it has one. */
+  ask(approval: ApprovalSpec): Decision | undefined;
+  /**
+   * The first decision stands, and is returned with `fresh` telling whether it was this one.
+   * Throws `not_found` for an unknown id.
+   */
+  decide(args: { id: string } & Decision): Decision & { fresh: boolean };
+}
+
+/** Proof of owning a node and all below it. */
+export interface Fence {
+  key: string;
+  token: string;
+}
+
+/**
+ * A thread's way to the ledger. Calls made in one turn of the event loop travel and commit together, and a thread's calls
+ * take effect in the order it made them. A promise resolves once its call is durable. A call with a fence whose lease is
+ * no longer held does nothing and rejects with `ownership_lost`.
+ */
+export interface Ledger<Ops = Operations> {
+  call<K extends keyof Ops>(
+    operation: K,
+    args: Ops[K] extends (args: infer A) => unknown ? A : never,
+    fence?: Fence,
+  ): Promise<Ops[K] extends (args: never) => infer R ? R : never>;
+}
+
+export interface LeaseListener {
+  signal(signal: Signal): void;
+  /** Another process has taken the lease. */
+  lost(): void;
+}
+
+export interface Lease {
+  fence: Fence;
+  release(): Promise<void>;
+}

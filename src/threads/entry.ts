@@ -1,0 +1,17 @@
+import { messageOf, RookeryError } from '../core/errors.js';
+
+/** A thread that has not answered by now never will. Long, because a loaded machine starts threads slowly. */
+export const THREAD_START_MS = 30_000;
+
+/** Where the build puts a thread's entry point: beside every other file of the bundle. */
+export function entryOf(thread: 'host' | 'ledger' | 'tool'): URL {
+  return new URL(`./${thread}-thread.js`, import.meta.url);
+}
+
+export function threadStartError(thread: string, cause: unknown): RookeryError {
+  return new RookeryError(
+    'thread_start_failed',
+    `The ${thread} thread could not start (${messageOf(cause)}). To run without worker threads, pass \`threads: 0\` to createRuntime.`,
+    { cause },
+  );
+}

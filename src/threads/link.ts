@@ -1,0 +1,85 @@
+import type { MessagePort } from 'node:worker_threads';
+import { type Endpoint, expose, transfer, wrap } from 'comlink';
+import { describeError, type ErrorInfo, RookeryError, reviveError } from '../core/errors.js';
+
+type Methods<T> = { [K in keyof T]: (...args: never[]) => unknown };
+type Answer = { value: unknown } | { error: ErrorInfo };
+type Dispatch = (method: string, args: unknown[]) => Promise<Answer>;
+
+/** Calls in both directions over one port, in order. Unlike bare comlink it keeps errors whole and leaves no call pending. */
+export class Link<Remote extends Methods<Remote>> {
+  /** Resolves after the last message from the other side has been handled. */
+  readonly closed: Promise<void>;
+  readonly #port: MessagePort;
+  readonly #remote: Dispatch;
+  readonly #pending = new Set<(error: Error) => void>();
+  #open = true;
+
+  constructor(port: MessagePort, local: object = {}) {
+    const dispatch: Dispatch = async (method, args) => {
+      try {
+        return { value: await Reflect.apply(Reflect.get(local, method), local, args) };
+      } catch (error) {
+        return { error: describeError(error) };
+      }
+    };
+    this.#port = port;
+    expose(dispatch, port as unknown as Endpoint);
+    this.#remote = wrap<Dispatch>(port as unknown as Endpoint) as Dispatch;
+    this.closed = new Promise((resolve) => {
+      port.once('close', () => {
+        this.#open = false;
+        // An answer that came just before the close is still a few promise hops from its caller.
+        setImmediate(() => {
+          for (const reject of this.#pending) reject(linkClosed());
+          this.#pending.clear();
+          resolve();
+        });
+      });
+    });
+  }
+
+  /** Rejects with the code `link_closed` if the other side is gone, or goes before it answers. */
+  call<K extends keyof Remote & string>(
+    method: K,
+    ...args: Parameters<Remote[K]>
+  ): Promise<Awaited<ReturnType<Remote[K]>>> {
+    return this.#send(method, args);
+  }
+
+  /** A call whose one argument is a port to hand over. */
+  hand<K extends keyof Remote & string>(method: K, port: MessagePort): Promise<Awaited<ReturnType<Remote[K]>>> {
+    return this.#send(method, transfer([port], [port as never]));
+  }
+
+  /** A call whose answer does not matter, even if the other side is gone. */
+  tell<K extends keyof Remote & string>(method: K, ...args: Parameters<Remote[K]>): void {
+    this.#send(method, args).catch(() => {});
+  }
+
+  close(): void {
+    this.#port.close();
+  }
+
+  #send<T>(method: string, args: unknown[]): Promise<T> {
+    if (!this.#open) return Promise.reject(linkClosed());
+    return new Promise((resolve, reject) => {
+      this.#pending.add(reject);
+      this.#remote(method, args).then(
+        (answer) => {
+          this.#pending.delete(reject);
+          if ('error' in answer) reject(reviveError(answer.error));
+          else resolve(answer.value as T);
+        },
+        (error) => {
+          this.#pending.delete(reject);
+          reject(error);
+        },
+      );
+    });
+  }
+}
+
+function linkClosed(): Error {
+  return new RookeryError('link_closed', 'The thread on the other side of the port has ended.');
+}
