@@ -1,0 +1,160 @@
+// Notices results that succeeded in form only. Each inspection returns why its subject is degraded, or nothing.
+import { isRecord } from '../core/check.js';
+import { messageOf } from '../core/errors.js';
+import type { OutcomeCheck, OutcomeSubject } from '../core/result.js';
+
+/** Stop reasons are compared in lower case with no separators, since `MAX_TOKENS` and `maxTokens` both occur. */
+function spelling(stopReason: string): string {
+  return stopReason.toLowerCase().replace(/[^a-z]/g, '');
+}
+
+function spellings(...stopReasons: string[]): Set<string> {
+  return new Set(stopReasons.map(spelling));
+}
+
+const OUT_OF_ROOM = spellings(
+  'length',
+  'max_tokens',
+  'max_output_tokens',
+  'max_completion_tokens',
+  'model_length',
+  'model_context_window_exceeded',
+  'token_limit',
+);
+
+const FILTERED_OR_BROKEN = spellings(
+  'content_filter',
+  'content_filtered',
+  'guardrail_intervened',
+  'safety',
+  'image_safety',
+  'recitation',
+  'blocklist',
+  'prohibited_content',
+  'spii',
+  'malformed_function_call',
+  'error',
+  'error_toxic',
+  'error_limit',
+  'insufficient_system_resource',
+  'incomplete',
+  'failed',
+  'abort',
+  'timeout',
+);
+
+/** Whether the reply was cut off by a token limit. */
+export function isLengthStop(stopReason: string | null | undefined): boolean {
+  return !!stopReason && OUT_OF_ROOM.has(spelling(stopReason));
+}
+
+/** A refusal with its apology and its offer of other help fits in this. A longer reply has something else to say. */
+const MAX_DECLINE_LENGTH = 400;
+
+const REGRET = /^(?:(?:i(?:'m| am) )?(?:\w+ )?sorry|i apologi[sz]e|(?:my )?apologies|unfortunately|i'm afraid|no)\b/;
+const AS_AN_AI = /^as an? (?:ai|language model|assistant)\b[^,]*/;
+const WILL_NOT =
+  /^i(?: (?:really |simply |just )?(?:can't|cannot|can not|won't|will not)(?: be able to)?|(?:'m| am) (?:unable|not able|not allowed|not going) to) (?:help(?! but| noticing| thinking)|assist|comply|provide|fulfil+|do (?:that|this|so|it)|answer|share|create|generate|write|produce|engage|discuss|continue|complete|support|give|offer|participate)\b|^i (?:must|have to) (?:\w+ )?(?:decline|refuse)\b|^i (?:decline|refuse)\b/;
+/** What may stand beside a refusal without making it an answer: its grounds, or an offer of other help. */
+const COURTESY =
+  /\b(?:(?:anything|something) else|other (?:questions?|topics?|requests?)|let me know|feel free|polic(?:y|ies)|guidelines|illegal|unethical|harmful|inappropriate)\b/;
+const GOES_ON = /[,;:—] ?(?:but|however|though|so|instead)\b|\bhere(?:'s| is| are)\b/;
+
+function withoutPreamble(sentence: string): string {
+  let rest = sentence;
+  for (const preamble of [REGRET, AS_AN_AI]) rest = rest.replace(preamble, '').replace(/^[\s,.!:;—-]*(?:but )?/, '');
+  return rest;
+}
+
+/** Whether the text, in English, refuses and does nothing more. */
+function onlyDeclines(text: string): boolean {
+  if (text.length > MAX_DECLINE_LENGTH || !/can[’' ]?no?t|can[’']t|won[’']t|not |unable|decline|refuse/i.test(text)) {
+    return false;
+  }
+  const [first = '', ...others] = text
+    .toLowerCase()
+    .replaceAll('’', "'")
+    .split(/(?<=[.!?])\s+|\n+/)
+    .map(withoutPreamble)
+    .filter(Boolean);
+  const declines = (sentence: string) => WILL_NOT.test(sentence) && !GOES_ON.test(sentence);
+  return declines(first) && others.every((sentence) => declines(sentence) || COURTESY.test(sentence));
+}
+
+function isBlank(text: string): boolean {
+  return !/[^\s\u200b]/.test(text);
+}
+
+export interface ReplyFacts {
+  text: string;
+  stopReason?: string | null;
+  /** The provider flagged the reply as a refusal. */
+  refused?: boolean;
+  hasCalls?: boolean;
+}
+
+/** `refusal`, `stop_reason:<as the provider spelt it>` or `empty`. */
+export function inspectReply({ text, stopReason, refused, hasCalls }: ReplyFacts): string | undefined {
+  if (refused) return 'refusal';
+  if (stopReason && stopReason !== 'stop') {
+    const spelt = spelling(stopReason);
+    if (spelt === 'refusal') return 'refusal';
+    if (OUT_OF_ROOM.has(spelt) || FILTERED_OR_BROKEN.has(spelt)) return `stop_reason:${stopReason}`;
+  }
+  if (hasCalls) return undefined;
+  if (isBlank(text)) return 'empty';
+  return onlyDeclines(text) ? 'refusal' : undefined;
+}
+
+/** A bare list of zeros shorter than this is likelier to be counts or coordinates than an embedding. */
+const MIN_DIMENSIONS = 8;
+
+function isZeroVector(value: unknown, minLength: number): boolean {
+  const isVector = Array.isArray(value) || value instanceof Float32Array || value instanceof Float64Array;
+  return isVector && value.length >= minLength && (value as unknown[]).every((entry) => entry === 0);
+}
+
+/** Deep enough for `{ data: [{ embedding: { values } }] }`, and an end to a circular value. */
+const MAX_DEPTH = 5;
+
+function hasZeroEmbedding(value: unknown, minLength: number, depth: number): boolean {
+  if (typeof value !== 'object' || depth > MAX_DEPTH) return false;
+  if (isZeroVector(value, minLength)) return true;
+  if (Array.isArray(value)) return value.some((entry) => hasZeroEmbedding(entry, minLength, depth + 1));
+  if (!isRecord(value)) return false;
+  return (
+    ['embedding', 'embeddings', 'vector'].some((key) => hasZeroEmbedding(value[key], 1, depth + 1)) ||
+    ['data', 'values'].some((key) => hasZeroEmbedding(value[key], minLength, depth + 1))
+  );
+}
+
+function isEmpty(value: unknown): boolean {
+  if (typeof value === 'string') return isBlank(value);
+  if (Array.isArray(value)) return value.length === 0;
+  if (value instanceof Map || value instanceof Set) return value.size === 0;
+  if (isRecord(value)) return Object.getPrototypeOf(value) === Object.prototype && Object.keys(value).length === 0;
+  return value === null;
+}
+
+/** `empty`, `refusal` or `zero_embedding`. `undefined` is fine: it is what a step that returns nothing by design gives. */
+export function inspectValue(value: unknown): string | undefined {
+  if (isEmpty(value)) return 'empty';
+  if (typeof value === 'string') return onlyDeclines(value) ? 'refusal' : undefined;
+  return hasZeroEmbedding(value, MIN_DIMENSIONS, 0) ? 'zero_embedding' : undefined;
+}
+
+/** The first reason that one of the user's checks gives. A check that throws cannot vouch for the subject, so marks it. */
+export async function runOutcomeChecks(
+  checks: readonly OutcomeCheck[],
+  subject: OutcomeSubject,
+): Promise<string | undefined> {
+  for (const check of checks) {
+    try {
+      const reason: unknown = await check(subject);
+      if (reason) return typeof reason === 'string' ? reason : check.name || 'check';
+    } catch (error) {
+      return `check_failed:${messageOf(error)}`;
+    }
+  }
+  return undefined;
+}
