@@ -1,0 +1,58 @@
+// Runs on the main thread, where the schemas are. Asking in words works with every API and adapter, and beside tools.
+import { clip, parseJson } from '../core/text.js';
+
+/** A long list that is wrong throughout has an issue for each entry, and the first few say it all. */
+const MAX_ISSUES_LENGTH = 4000;
+
+/** Follows the prompt of a task that has an `output` schema. */
+export function outputInstructions(jsonSchema: object): string {
+  return `When you have finished, give your final answer as one JSON value that matches this JSON Schema. Write the JSON alone, with no code fence and no other text.\n${JSON.stringify(jsonSchema)}`;
+}
+
+export function repairPrompt(issues: string): string {
+  return `Your answer does not match the JSON Schema:\n${clip(issues, MAX_ISSUES_LENGTH)}\nGive the whole answer again, corrected. Write the JSON alone, with no code fence and no other text.`;
+}
+
+/**
+ * The JSON value in a reply, or `undefined`. That is the whole reply if it parses; else the last code fence that does,
+ * since a correction follows its draft; else the longest object or array in the prose, which passes over a `[1]`.
+ */
+export function extractJson(text: string): unknown {
+  const whole = parseJson(text.trim());
+  if (whole !== undefined) return whole;
+  const candidates = [...fenced(text).reverse(), ...bracketed(text).sort((a, b) => b.length - a.length)];
+  for (const candidate of candidates) {
+    const value = parseJson(candidate);
+    if (value !== undefined) return value;
+  }
+  return undefined;
+}
+
+/** No line of JSON starts with a backtick, so a fence inside a string cannot be mistaken for one. */
+function fenced(text: string): string[] {
+  return text.split(/(?:^|\n)[ \t]*```[^\n]*/).filter((_, index) => index % 2 === 1);
+}
+
+/** Outermost spans only: a part of a broken or cut-off answer must not pass for the answer. */
+function bracketed(text: string): string[] {
+  const opening = /\{\s*["}]|\[\s*(?:[[\]{"\d-]|true|false|null)/g;
+  const spans: string[] = [];
+  for (let match = opening.exec(text); match; match = opening.exec(text)) {
+    opening.lastIndex = endOfBrackets(text, match.index);
+    spans.push(text.slice(match.index, opening.lastIndex));
+  }
+  return spans;
+}
+
+function endOfBrackets(text: string, start: number): number {
+  let depth = 0;
+  let quoted = false;
+  for (let at = start; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') quoted = !quoted;
+    else if (quoted) at += char === '\\' ? 1 : 0;
+    else if (char === '{' || char === '[') depth++;
+    else if ((char === '}' || char === ']') && --depth === 0) return at + 1;
+  }
+  return text.length;
+}
