@@ -10,6 +10,7 @@ const entries = {
   'host-thread': 'workers/host.ts',
   'ledger-thread': 'workers/ledger.ts',
   'tool-thread': 'workers/tool.ts',
+  'tool-process': 'workers/tool-process.ts',
 };
 
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {

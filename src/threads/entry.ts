@@ -8,6 +8,10 @@ export function entryOf(thread: 'host' | 'ledger' | 'tool'): URL {
   return new URL(`./${thread}-thread.js`, import.meta.url);
 }
 
+export function toolProcessEntry(): URL {
+  return new URL('./tool-process.js', import.meta.url);
+}
+
 export function threadStartError(thread: string, cause: unknown): RookeryError {
   return new RookeryError(
     'thread_start_failed',

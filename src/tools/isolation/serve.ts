@@ -1,0 +1,95 @@
+// Runs inside a tool thread or a tool process.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { isRecord, refuse } from '../../core/check.js';
+import { describeError, RookeryError, reviveError } from '../../core/errors.js';
+import type { ToolOutcome } from '../../core/steps.js';
+import type { Tool } from '../../core/tools.js';
+import { checkArguments } from '../arguments.js';
+import { importModule } from '../import.js';
+import { errorOutcome } from '../outcome.js';
+import { ToolRegistry } from '../registry.js';
+import { execute } from '../run.js';
+import { jsonSchemaOf } from '../schema.js';
+import type { CallRequest, Report, Request, ToolDescription } from './protocol.js';
+
+interface Surroundings {
+  report(report: Report): void;
+  listen(listener: (request: Request) => void): void;
+  onLoaded?(): void;
+  /** Whether past calls have left too little room for another. */
+  isSpent?(): boolean;
+}
+
+/** Loads the module, and then runs its tools on request, one call at a time. */
+export async function serveTools(url: string, { report, listen, onLoaded, isSpent }: Surroundings): Promise<void> {
+  // Timers and promises outlive the call that made them. This tells whose they are, so that no other call is blamed.
+  const owner = new AsyncLocalStorage<AbortController>();
+  let running: AbortController | undefined;
+  let tools: ToolRegistry | undefined;
+  const isLeftOver = () => owner.getStore() !== undefined && owner.getStore() !== running;
+
+  const finish = (call: AbortController, outcome: ToolOutcome, spent: boolean) => {
+    if (running !== call) return;
+    running = undefined;
+    report({ type: 'outcome', outcome, spent });
+  };
+
+  process.on('uncaughtException', (error) => {
+    if (!tools) report({ type: 'load_failed', error: describeError(error) });
+    else if (running && !isLeftOver()) finish(running, errorOutcome(error), true);
+    else report({ type: 'stray_error', error: describeError(error) });
+  });
+
+  const { exit } = process;
+  process.exit = (code) => {
+    if (isLeftOver()) throw new RookeryError('tool_crashed', `process.exit(${code}) was called after the call ended.`);
+    return exit(code);
+  };
+
+  listen((request) => {
+    if (request.type === 'abort') return running?.abort(reviveError(request.reason));
+    const call = new AbortController();
+    running = call;
+    void owner
+      .run(call, () => runCall(tools?.get(request.name), request, call.signal))
+      .then((outcome) => finish(call, outcome, isSpent?.() ?? false));
+  });
+
+  try {
+    tools = new ToolRegistry(new Set(toolsAmong(Object.values(await importModule(new URL(url))))));
+    if (tools.list().length === 0) refuse('it exports no tool. Export what tool() returns, or an array of those.');
+    onLoaded?.();
+    report({ type: 'loaded', tools: tools.list().map(describe) });
+  } catch (error) {
+    report({ type: 'load_failed', error: describeError(error) });
+  }
+}
+
+/** Looks one level into arrays, registries and objects, which is where `module.exports = { … }` puts them. */
+function toolsAmong(exports: unknown[]): Tool[] {
+  const isTool = (value: unknown): value is Tool =>
+    isRecord(value) && typeof value.execute === 'function' && 'name' in value;
+  const members = (value: unknown): unknown[] => {
+    if (typeof value !== 'object' || value === null || isTool(value) || ArrayBuffer.isView(value)) return [value];
+    // A registry may come from another copy of this package.
+    const isRegistry = 'register' in value && Symbol.iterator in value;
+    return isRegistry ? [...(value as ToolRegistry)] : Object.values(value).flat();
+  };
+  return exports.flatMap(members).filter(isTool);
+}
+
+function describe({ execute: _, parameters, ...rest }: Tool): ToolDescription {
+  return parameters ? { ...rest, parameters: jsonSchemaOf(parameters) } : rest;
+}
+
+async function runCall(tool: Tool | undefined, request: CallRequest, signal: AbortSignal): Promise<ToolOutcome> {
+  const { name, idempotencyKey, engineId } = request;
+  if (!tool) return errorOutcome(new RookeryError('missing_tool', `The module no longer exports ${name}.`));
+  const checked = await checkArguments(tool, request.args);
+  if ('content' in checked) return checked;
+  return execute(tool, checked.args, { signal, idempotencyKey, engineId, spawnChild });
+}
+
+async function spawnChild(): Promise<never> {
+  throw new RookeryError('not_inline', 'Only an inline tool can call spawnChild, and this one is from toolsFrom.');
+}

@@ -1,0 +1,23 @@
+import type { Tool } from '../core/tools.js';
+
+/** A module of tools, and where it is to run. */
+export type ToolModule = { url: string } & ({ isolation: 'thread' } | { isolation: 'process'; memoryMb: number });
+
+export interface Origin {
+  module: ToolModule;
+  /** The tool's name in the module. A copy of the tool may go by another. */
+  name: string;
+}
+
+/** Registered, because a config file may import another copy of this package than the one that runs it. */
+const ORIGIN = Symbol.for('rookery.tool.origin');
+
+/** The mark is on `execute`, so it follows `{ ...tool }` and is gone from a copy with an `execute` of its own. */
+export function withOrigin(execute: Tool['execute'], origin: Origin): Tool['execute'] {
+  return Object.assign(execute, { [ORIGIN]: origin });
+}
+
+/** Where a module tool comes from. Nothing for an inline one. */
+export function originOf(tool: Tool): Origin | undefined {
+  return (tool.execute as { [ORIGIN]?: Origin })[ORIGIN];
+}

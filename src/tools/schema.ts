@@ -1,0 +1,130 @@
+import type { OutputUnit, Validator } from '@cfworker/json-schema';
+import { type Check, is, isRecord, refuse } from '../core/check.js';
+import { messageOf } from '../core/errors.js';
+import { clip } from '../core/text.js';
+import type { Schema, StandardSchema } from '../core/tools.js';
+
+type JsonSchema = Record<string, unknown>;
+type Validated = { value: unknown } | { issues: string };
+
+interface Issue {
+  message: string;
+  path?: readonly (PropertyKey | { key: PropertyKey })[];
+}
+
+interface Standard {
+  validate(value: unknown): Promise<{ value?: unknown; issues?: readonly Issue[] }>;
+  jsonSchema?: { input(options: { target: string }): JsonSchema };
+}
+
+/** Enough for a model to mend its call. A long array of bad entries would otherwise fill its context. */
+const MAX_ISSUES = 10;
+const MAX_ISSUE_LENGTH = 400;
+
+const JSON_TYPES: unknown[] = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
+
+const jsonSchemas = new WeakMap<Schema, JsonSchema>();
+const validators = new WeakMap<Schema, Promise<Validator>>();
+
+/** Some libraries' schemas are functions. */
+function isStandard(value: unknown): value is StandardSchema {
+  return (typeof value === 'function' || isRecord(value)) && '~standard' in value;
+}
+
+const checkKind = is('a zod 4 schema, another Standard Schema, or JSON Schema', (v) => isStandard(v) || isRecord(v));
+
+export const checkSchema: Check = (value, path) => {
+  checkKind(value, path);
+  if (jsonSchemas.has(value as Schema)) return;
+  if (!isStandard(value)) checkPlain(value as JsonSchema, path);
+  try {
+    jsonSchemaOf(value as Schema);
+  } catch (error) {
+    refuse(`${path} cannot be written as JSON Schema: ${messageOf(error)}`);
+  }
+};
+
+function checkPlain(schema: JsonSchema, path: string): void {
+  const fields = isRecord(schema.properties) ? schema.properties : {};
+  if ([...Object.values(schema), ...Object.values(fields)].some(isStandard)) {
+    refuse(`${path} must be one schema, not an object of schemas: wrap its fields in z.object({ … }).`);
+  }
+  const unknown = [schema.type ?? []].flat().find((type) => !JSON_TYPES.includes(type));
+  if (unknown !== undefined) refuse(`${path}.type must be one of ${JSON_TYPES.join(', ')}.`);
+}
+
+/** What a model must write to satisfy the schema: its input side, before any default or transform. */
+export function jsonSchemaOf(schema: Schema): JsonSchema {
+  let json = jsonSchemas.get(schema);
+  if (!json) {
+    // The copy is plain data, whatever the library hung on the original. Some providers refuse `$schema`.
+    const { $schema: _, ...rest } = JSON.parse(JSON.stringify(isStandard(schema) ? convert(schema) : schema));
+    json = rest as JsonSchema;
+    jsonSchemas.set(schema, json);
+  }
+  return json;
+}
+
+function convert(schema: StandardSchema): JsonSchema {
+  const { jsonSchema } = schema['~standard'] as Standard;
+  if (!jsonSchema) throw new Error('its library does not implement Standard JSON Schema, as zod does from 4.2 on.');
+  return jsonSchema.input({ target: 'draft-2020-12' });
+}
+
+/** Never rejects: a schema that throws gives an issue too. */
+export async function validate(schema: Schema, value: unknown): Promise<Validated> {
+  try {
+    if (isStandard(schema)) {
+      const result = await (schema['~standard'] as Standard).validate(value);
+      return result.issues ? summarise(result.issues) : { value: result.value };
+    }
+    const { valid, errors } = (await validatorOf(schema)).validate(value);
+    return valid ? { value } : summarise(issuesOf(errors));
+  } catch (error) {
+    return { issues: `the schema could not check the value: ${clip(messageOf(error), MAX_ISSUE_LENGTH)}` };
+  }
+}
+
+function validatorOf(schema: JsonSchema): Promise<Validator> {
+  let validator = validators.get(schema);
+  if (!validator) {
+    const draft = String(schema.$schema).includes('draft-04') ? '4' : '2020-12';
+    // The validator marks the schema that it is given, so it gets a copy.
+    validator = import('@cfworker/json-schema').then(
+      ({ Validator }) => new Validator(structuredClone(jsonSchemaOf(schema)), draft, false),
+    );
+    validators.set(schema, validator);
+  }
+  return validator;
+}
+
+/** Keywords whose error says only that something further in, which has an error of its own, is wrong. */
+const WRAPPERS = new Set(['properties', 'patternProperties', 'additionalProperties', 'items', 'prefixItems', '$ref']);
+
+function issuesOf(errors: OutputUnit[]): Issue[] {
+  const faults = errors.filter(({ keyword }) => !WRAPPERS.has(keyword));
+  // The validator takes a declared property that fails its schema for an undeclared one as well.
+  const faulty = new Set(faults.filter(({ keyword }) => keyword !== 'false').flatMap(enclosingLocations));
+  return faults
+    .filter(({ keyword, instanceLocation }) => keyword !== 'false' || !faulty.has(instanceLocation))
+    .map(({ keyword, error, instanceLocation }) => ({
+      message: keyword === 'false' ? 'Not allowed here' : error.replace(/\.$/, ''),
+      path: instanceLocation
+        .split('/')
+        .slice(1)
+        .map((key) => decodeURI(key).replaceAll('~1', '/').replaceAll('~0', '~')),
+    }));
+}
+
+function enclosingLocations({ instanceLocation }: OutputUnit): string[] {
+  return instanceLocation.split('/').map((_, depth, keys) => keys.slice(0, depth + 1).join('/'));
+}
+
+function summarise(issues: readonly Issue[]): Validated {
+  const lines = issues.slice(0, MAX_ISSUES).map(({ message, path = [] }) => {
+    const where = Array.from(path, (step) => String(typeof step === 'object' ? step.key : step)).join('.');
+    return clip(where ? `${where}: ${message}` : message, MAX_ISSUE_LENGTH);
+  });
+  if (issues.length > MAX_ISSUES) lines.push(`and ${issues.length - MAX_ISSUES} more`);
+  return { issues: lines.join('; ') };
+}
