@@ -6,6 +6,9 @@ export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
 
 export type BlockKind = `h${1 | 2 | 3 | 4 | 5 | 6}` | 'paragraph' | 'code' | 'list_item' | 'quote' | 'table' | 'rule';
 
+/** Of a table's column. */
+export type Alignment = 'left' | 'center' | 'right' | null;
+
 /** An event before the main thread says whose it is. */
 export type EventBody =
   | { type: 'engine_spawned'; purpose: string; threadId: number }
@@ -24,9 +27,17 @@ export type EventBody =
   | { type: 'tool_end'; callId: string; name: string; result: unknown; isError: boolean; error?: ErrorInfo }
   | { type: 'thinking_step'; callId: string; label: string }
   | { type: 'thinking_done'; callId: string; ok: boolean; durationMs: number; reason?: string }
-  | { type: 'block_start'; id: string; kind: BlockKind; language?: string; depth?: number; number?: number }
+  | {
+      type: 'block_start';
+      id: string;
+      kind: BlockKind;
+      depth: number;
+      language?: string;
+      number?: number;
+      align?: Alignment[];
+    }
   | { type: 'block_delta'; id: string; text: string }
-  | { type: 'block_end'; id: string }
+  | { type: 'block_end'; id: string; kind?: BlockKind }
   | { type: 'guardrail_triggered'; label: string }
   | { type: 'nudge'; name: string }
   | { type: 'approval_requested'; approvalId: string; name: string; args: unknown }

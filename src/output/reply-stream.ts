@@ -1,5 +1,6 @@
 // Runs on a host thread. A reply's text passes the guard, then the flush interval, and only then becomes events.
 import type { EventBody } from '../core/events.js';
+import { BlockParser } from './blocks.js';
 import type { Screened } from './guard.js';
 import { GuardWindow } from './guard-window.js';
 
@@ -19,6 +20,7 @@ export interface ReplyStreamOptions {
 export class ReplyStream {
   readonly #options: ReplyStreamOptions;
   readonly #window: GuardWindow | undefined;
+  #blocks: BlockParser | undefined;
   /** All that the model wrote, kept only under a guard. */
   #raw = '';
   /** Cleared to be shown, and waiting for the flush. */
@@ -63,6 +65,7 @@ export class ReplyStream {
     const rest = this.#halt();
     if (!guard || this.#raw === '') {
       this.#show(rest);
+      this.#endBlocks();
       return { text: this.#shown };
     }
     const screened = this.#verdict ?? (await guard.screen(this.#raw));
@@ -70,13 +73,15 @@ export class ReplyStream {
     const text = 'text' in screened ? screened.text : '';
     if (!text.startsWith(this.#shown)) this.#retract();
     this.#show(text.slice(this.#shown.length));
+    this.#endBlocks();
     return screened;
   }
 
-  /** The attempt failed or was aborted. Nothing more is emitted. */
+  /** The attempt failed or was aborted. Text that was held is dropped, and the open block is ended. */
   discard(): void {
     this.#discarded = true;
     this.#halt();
+    this.#endBlocks();
   }
 
   #queue(text: string): void {
@@ -105,11 +110,21 @@ export class ReplyStream {
   #show(text: string): void {
     if (text === '') return;
     this.#shown += text;
-    this.#options.emit({ type: 'text_delta', text });
+    const { blocks, blockPrefix, emit } = this.#options;
+    emit({ type: 'text_delta', text });
+    if (!blocks) return;
+    this.#blocks ??= new BlockParser(blockPrefix, emit);
+    this.#blocks.push(text);
+  }
+
+  #endBlocks(): void {
+    this.#blocks?.end();
+    this.#blocks = undefined;
   }
 
   #retract(): void {
     this.#shown = '';
+    this.#blocks = undefined;
     this.#options.emit({ type: 'text_reset' });
   }
 }
