@@ -35,7 +35,7 @@ function fenced(text: string): string[] {
 
 /** Outermost spans only: a part of a broken or cut-off answer must not pass for the answer. */
 function bracketed(text: string): string[] {
-  const opening = /\{\s*["}]|\[\s*(?:[[\]{"\d-]|true|false|null)/g;
+  const opening = /\{\s*(?:["'}]|\w+:)|\[\s*(?:[[\]{"\d-]|true|false|null)/g;
   const spans: string[] = [];
   for (let match = opening.exec(text); match; match = opening.exec(text)) {
     opening.lastIndex = endOfBrackets(text, match.index);
