@@ -25,7 +25,9 @@ export function commandFor(language: Language, code: string): string[] {
     case 'python':
       return ['python3', '-c', code];
     case 'node':
+      return ['node', '-e', code.replace(/^-/, ' -')];
     case 'tsx':
-      return [language, '-e', code.replace(/^-/, ' -')];
+      // Unlike node, tsx does not tell a module from a script, and only a module may await at the top level.
+      return ['tsx', ...(/\brequire\(/.test(code) ? [] : ['--input-type=module']), '-e', code.replace(/^-/, ' -')];
   }
 }

@@ -1,0 +1,156 @@
+// A block may commit, but it must not leave anything that makes git run code later, outside the sandbox.
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { readSmallFile } from '../workspace.js';
+import { isWithin, realPath } from './paths.js';
+
+export interface GitLock {
+  /** Real paths in the workspace to mount read-only. */
+  readOnly: string[];
+  /** Real paths in the workspace that must not be renamed. */
+  pinned: string[];
+  /** Call when the block has ended. Undoes what no mount could prevent, and returns the paths that it put right. */
+  release(): string[];
+}
+
+/** A mount needs something to cover, and goes through links. So these are checked afterwards: `link` is what was there. */
+interface Watched {
+  path: string;
+  link: string | undefined;
+}
+
+interface Plan extends Omit<GitLock, 'release'> {
+  watched: Watched[];
+  blocks: number;
+}
+
+/** Each costs several mounts, and bubblewrap takes 9,000 arguments. */
+const MAX_GIT_FOLDERS = 200;
+const MAX_CONFIG_FILES = 16;
+
+/** A plan is made only while no block runs, or one could swap a folder for a link between the look and the mount. */
+const plans = new Map<string, Plan>();
+
+/** `repositories` are relative to the workspace. */
+export function lockGit(workspace: string, repositories: string[]): GitLock {
+  const plan = plans.get(workspace) ?? makePlan(workspace, repositories);
+  plans.set(workspace, plan);
+  plan.blocks++;
+  return {
+    readOnly: plan.readOnly,
+    pinned: plan.pinned,
+    release() {
+      if (--plan.blocks === 0) plans.delete(workspace);
+      return plan.watched.filter(restore).map(({ path }) => path);
+    },
+  };
+}
+
+function makePlan(workspace: string, repositories: string[]): Plan {
+  const plan: Plan = { readOnly: [], pinned: [], watched: [], blocks: 0 };
+  const inside = (path: string | undefined): path is string =>
+    !!path && path !== workspace && isWithin(path, workspace);
+
+  /** Follows the path step by step, so that no folder or link on the way can be replaced. Returns where it leads. */
+  function hold(path: string): string | undefined {
+    if (!inside(path)) return path === workspace ? path : undefined;
+    const parent = hold(dirname(path));
+    if (!parent) return undefined;
+    const step = join(parent, path.slice(dirname(path).length));
+    const real = realPath(step);
+    if (real !== step) plan.watched.push({ path: step, link: linkAt(step) });
+    if (!inside(real)) return undefined;
+    plan.pinned.push(real);
+    return real;
+  }
+
+  function freeze(path: string): string | undefined {
+    const real = hold(path);
+    if (!inside(real)) return undefined;
+    plan.readOnly.push(real);
+    return real;
+  }
+
+  function freezeHooks(path: string): void {
+    const hooks = freeze(path);
+    // Husky points git at `.husky/_`, whose scripts call those beside it.
+    if (hooks?.endsWith('/.husky/_')) freeze(dirname(hooks));
+    for (const hook of hooks ? names(hooks) : []) {
+      const target = realPath(`${hooks}/${hook}`);
+      if (target && target !== `${hooks}/${hook}`) freeze(target);
+    }
+  }
+
+  const gitFolders = new Map<string, string>();
+  for (const repository of new Set(['', ...repositories])) {
+    const tree = resolve(workspace, repository);
+    const dotGit = realPath(`${tree}/.git`) && hold(`${tree}/.git`);
+    if (!dotGit) continue;
+    const pointer = readSmallFile(dotGit)?.toString();
+    if (pointer !== undefined) freeze(dotGit);
+    const folder = pointer === undefined ? dotGit : hold(resolve(tree, pointer.replace(/^gitdir:/, '').trim()));
+    if (folder) gitFolders.set(folder, tree);
+  }
+
+  let count = 0;
+  for (const [folder, tree] of gitFolders) {
+    if (++count > MAX_GIT_FOLDERS) {
+      freeze(folder);
+      continue;
+    }
+    for (const kind of ['modules', 'worktrees']) {
+      for (const name of names(`${folder}/${kind}`)) {
+        const inner = realPath(`${folder}/${kind}/${name}/HEAD`) && hold(`${folder}/${kind}/${name}`);
+        if (inner && !gitFolders.has(inner)) gitFolders.set(inner, tree);
+      }
+    }
+    try {
+      mkdirSync(`${folder}/hooks`);
+    } catch {
+      // It is there already, or else it is watched.
+    }
+    freezeHooks(`${folder}/hooks`);
+    // `commondir` sends git to another folder for its config and hooks.
+    freeze(`${folder}/commondir`);
+    const configs = new Set([`${folder}/config`, `${folder}/config.worktree`]);
+    for (const config of configs) {
+      const text = readSmallFile(freeze(config) ?? '')?.toString() ?? '';
+      for (const hooks of valuesOf('hooksPath', text)) freezeHooks(resolve(tree, hooks));
+      for (const monitor of valuesOf('fsmonitor', text)) if (monitor.includes('/')) freeze(resolve(tree, monitor));
+      for (const included of valuesOf('path', text)) {
+        if (configs.size < MAX_CONFIG_FILES) configs.add(resolve(dirname(config), included));
+      }
+    }
+  }
+  return plan;
+}
+
+function valuesOf(key: string, config: string): string[] {
+  const lines = config.matchAll(new RegExp(`^[ \\t]{0,16}${key}[ \\t]{0,16}=([^#;\\n]*)`, 'gim'));
+  return Array.from(lines, ([, value = '']) => value.replaceAll('"', '').trim()).filter((value) => /^[^~]/.test(value));
+}
+
+function names(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+function linkAt(path: string): string | undefined {
+  try {
+    return readlinkSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether the path had to be put back. Its folder was pinned, so it still lies in the workspace. */
+function restore({ path, link }: Watched): boolean {
+  const intact = link === undefined ? !lstatSync(path, { throwIfNoEntry: false }) : linkAt(path) === link;
+  if (intact) return false;
+  rmSync(path, { recursive: true, force: true });
+  if (link !== undefined) symlinkSync(link, path);
+  return true;
+}

@@ -1,0 +1,116 @@
+// The main thread's side of code mode: runs blocks, and judges the turn.
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { abortable } from '../core/async.js';
+import { isRecord, refuse } from '../core/check.js';
+import type { CodeOptions } from '../core/code.js';
+import { describeError, messageOf } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import type { ToolOutcome } from '../core/steps.js';
+import { redact } from '../core/text.js';
+import { commandFor, languageOf } from './languages.js';
+import { Output } from './output.js';
+import { type Review, reviewer } from './review.js';
+import { openSandbox } from './sandbox/open.js';
+import { realPath } from './sandbox/paths.js';
+import type { BlockNotes } from './turn.js';
+import { changesBetween, workspaceAt } from './workspace.js';
+
+/** Holds nothing that needs closing. */
+export interface CodeSession {
+  /** Runs `{ language, code }`. Never rejects, and resolves promptly on abort. */
+  execute(args: unknown, signal: AbortSignal): Promise<ToolOutcome>;
+  review: Review;
+}
+
+interface Surroundings {
+  ledgerPath?: string;
+  /** Kept from blocks, and hidden in what they print. */
+  secrets: string[];
+  /** Hears of a guard or a pace signal that throws. */
+  logger?: Logger;
+}
+
+const DEFAULT_TIMEOUT_MS = 120_000;
+
+/** A block travels as one argument, and Linux allows 128 KiB. */
+const MAX_CODE_BYTES = 120 * 1024;
+
+/** Far past every pace limit, and small enough for a ledger row. */
+const MAX_NOTED_CHANGES = 200;
+
+export async function openCodeSession(
+  options: CodeOptions,
+  { ledgerPath, secrets, logger }: Surroundings,
+): Promise<CodeSession> {
+  const { sandbox = 'workspace', env = {}, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  const given = resolve(options.workspace ?? '.');
+  const root = realPath(given);
+  if (!root || !statSync(root).isDirectory())
+    refuse(`code.workspace must be a folder that exists, and ${given} is not.`);
+  const readable = (options.readable ?? []).flatMap((path, index) => [
+    realPath(path) ?? refuse(`code.readable[${index}] must exist, and ${resolve(path)} does not.`),
+    resolve(path),
+  ]);
+  const ledger = ledgerPath && realPath(ledgerPath);
+  const runner = await openSandbox(sandbox, { workspace: root, readable, env, ledgerPath: ledger, secrets });
+  const workspace = workspaceAt(root, ledger);
+
+  async function run(argv: string[], repositories: string[], signal: AbortSignal) {
+    const output = new Output();
+    const report = (status: string) => `${status}\n${output.text(secrets) || '(no output)'}`;
+    const stop = new AbortController();
+    const abort = () => stop.abort();
+    const timer = setTimeout(abort, timeoutMs);
+    signal.addEventListener('abort', abort);
+    try {
+      signal.throwIfAborted();
+      const exitCode = await runner({ argv, output, repositories, signal: stop.signal });
+      return { content: report(`Exit code ${exitCode}`), exitCode, ...(exitCode !== 0 && { failure: 'exit' }) };
+    } catch (error) {
+      if (signal.aborted) return { content: report('Cancelled'), failure: 'cancelled' };
+      if (stop.signal.aborted) return { content: report(`Timed out after ${timeoutMs} ms`), failure: 'timeout' };
+      const message = redact(messageOf(error), secrets);
+      const { name, code } = describeError(error);
+      return { content: `The sandbox failed: ${message}`, failure: 'sandbox', error: { name, code, message } };
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', abort);
+    }
+  }
+
+  const scan = (signal: AbortSignal) => abortable(workspace.scan(), signal).catch(() => undefined);
+
+  async function execute(args: unknown, signal: AbortSignal): Promise<ToolOutcome> {
+    const argv = commandOf(args);
+    if (typeof argv === 'string') return { content: argv, failure: 'invalid_arguments', notes: { changes: [] } };
+    // A fresh look before each block, so that what others changed since the last is not put down to this one.
+    const before = await scan(signal);
+    const { exitCode, ...outcome } = await run(argv, before?.repositories ?? [], signal);
+    const after = signal.aborted ? undefined : await scan(signal);
+    const changes = before && after && changesBetween(before, after)?.slice(0, MAX_NOTED_CHANGES);
+    const notes: BlockNotes = { ...(exitCode !== undefined && { exitCode }), ...(changes && { changes }) };
+    return { ...outcome, notes };
+  }
+
+  async function runCheck(command: string, signal: AbortSignal): Promise<ToolOutcome> {
+    const outcome = await run(commandFor('bash', command), (await scan(signal))?.repositories ?? [], signal);
+    return { ...outcome, content: `$ ${redact(command, secrets)}\n${outcome.content}` };
+  }
+
+  return { execute, review: reviewer(options, runCheck, logger) };
+}
+
+/** The command, or else what to tell the model. */
+function commandOf(args: unknown): string[] | string {
+  const { language: tag, code } = isRecord(args) ? args : ({} as Record<string, unknown>);
+  const language = typeof tag === 'string' && languageOf(tag);
+  if (!language || typeof code !== 'string') {
+    return 'Nothing ran. There are no tools to call here: write a fenced block tagged bash, python, node or tsx.';
+  }
+  if (code.includes('\0')) return 'Nothing ran: a block cannot hold a NUL character. Write it as an escape.';
+  if (Buffer.byteLength(code) > MAX_CODE_BYTES) {
+    return `Nothing ran: a block can hold ${MAX_CODE_BYTES / 1024} KiB at most. Split it into smaller ones.`;
+  }
+  return commandFor(language, code);
+}
