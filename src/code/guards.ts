@@ -5,7 +5,7 @@ import { parseReply } from './parse/reply.js';
 
 export const GUARDS: Record<(typeof GUARD_NAMES)[number], Guard> = {
   'dropped-block': {
-    when: (turn) => !turn.expectsOutput && asksForChange(turn.prompt) && holdsUnwrittenSource(turn),
+    when: (turn) => !turn.expectsOutput && !onlyAsks(turn.prompt) && holdsUnwrittenSource(turn),
     text: 'Your reply shows the contents of a file, but showing them saves nothing. If they belong in the workspace, write the file from a runnable block.',
   },
   'no-edit': {
@@ -52,6 +52,8 @@ const BUG_REPORT =
 const QUESTION =
   /^(?:please )?(?:what|why|how|where|when|which|who|is|are|does|did|should|explain|describe|show me|tell me)\b/i;
 
+const FORBIDDEN = /\b(?:do not|don['’]t|never) \w+/gi;
+
 const CHECK_COMMAND =
   words(`(?:npm|pnpm|yarn|bun|deno)~(?:run~)?(?:t|test|build|lint|check|typecheck) node~--test vitest jest mocha
   tsc eslint biome pytest unittest tox mypy ruff flake8 pylint (?:go|cargo|dotnet|swift)~(?:test|build|check|vet|clippy)
@@ -66,18 +68,28 @@ const SOURCE_TAGS = new Set(
   svelte json jsonc yaml yml toml ini xml dockerfile makefile diff patch`.split(/\s+/),
 );
 
+/** Each line is searched for in all that the turn ran. */
+const MAX_BLOCKS_COMPARED = 16;
+const MAX_LINES_COMPARED = 64;
+
 function sentences(text: string): string[] {
   return text.split(/(?<=[.!?])\s|\n/).map((sentence) => sentence.trim());
 }
 
 function asksForChange(prompt: string): boolean {
-  return sentences(prompt).some((sentence) => {
-    const isQuestion = QUESTION.test(sentence) && !/^when\b.*[^?]$/i.test(sentence);
-    const request = isQuestion
-      ? (/\b(?:and|then) (.*)/.exec(sentence.endsWith('?') ? '' : sentence)?.[1] ?? '')
-      : sentence;
-    return CHANGE.test(request.replace(/\b(?:do not|don['’]t|never) \w+/gi, ''));
-  });
+  return sentences(prompt).some((sentence) => CHANGE.test(requestIn(sentence).replace(FORBIDDEN, '')));
+}
+
+/** The part of a sentence that may give an order: in "Explain the bug and fix it", what follows "and". */
+function requestIn(sentence: string): string {
+  if (!QUESTION.test(sentence)) return sentence;
+  return sentence.endsWith('?') ? '' : (/(?:\band|\bthen|[,;:]) (.*)/.exec(sentence)?.[1] ?? '');
+}
+
+function onlyAsks(prompt: string): boolean {
+  return (
+    !asksForChange(prompt) && sentences(prompt).some((sentence) => QUESTION.test(sentence) || sentence.endsWith('?'))
+  );
 }
 
 /** A denial counts only ahead of the claim: "fixed, so it does not crash" is still one. */
@@ -125,6 +137,3 @@ function holdsUnwrittenSource({ reply, rounds }: CodeTurn): boolean {
     return lines.filter((line) => seen.includes(line)).length < lines.length / 2;
   });
 }
-
-const MAX_BLOCKS_COMPARED = 16;
-const MAX_LINES_COMPARED = 64;

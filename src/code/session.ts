@@ -31,6 +31,8 @@ interface Surroundings {
   logger?: Logger;
 }
 
+type Ran = ToolOutcome & { exitCode?: number };
+
 const DEFAULT_TIMEOUT_MS = 120_000;
 
 /** A block travels as one argument, and Linux allows 128 KiB. */
@@ -56,7 +58,7 @@ export async function openCodeSession(
   const runner = await openSandbox(sandbox, { workspace: root, readable, env, ledgerPath: ledger, secrets });
   const workspace = workspaceAt(root, ledger);
 
-  async function run(argv: string[], repositories: string[], signal: AbortSignal) {
+  async function run(argv: string[], repositories: string[], signal: AbortSignal): Promise<Ran> {
     const output = new Output();
     const report = (status: string) => `${status}\n${output.text(secrets) || '(no output)'}`;
     const stop = new AbortController();
