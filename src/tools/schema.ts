@@ -24,6 +24,7 @@ const MAX_ISSUE_LENGTH = 400;
 const JSON_TYPES: unknown[] = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
 
 const jsonSchemas = new WeakMap<Schema, JsonSchema>();
+const lenientSchemas = new WeakSet<Schema>();
 const validators = new WeakMap<Schema, Promise<Validator>>();
 
 /** Some libraries' schemas are functions. */
@@ -71,6 +72,12 @@ function convert(schema: StandardSchema): JsonSchema {
   return jsonSchema.input({ target: 'draft-2020-12' });
 }
 
+/** Marks a schema whose owner checks values too, so that one in a dialect we cannot run refuses nothing. */
+export function lenient(schema: JsonSchema): JsonSchema {
+  lenientSchemas.add(schema);
+  return schema;
+}
+
 /** Never rejects: a schema that throws gives an issue too. */
 export async function validate(schema: Schema, value: unknown): Promise<Validated> {
   try {
@@ -81,6 +88,7 @@ export async function validate(schema: Schema, value: unknown): Promise<Validate
     const { valid, errors } = (await validatorOf(schema)).validate(value);
     return valid ? { value } : summarise(issuesOf(errors));
   } catch (error) {
+    if (lenientSchemas.has(schema)) return { value };
     return { issues: `the schema could not check the value: ${clip(messageOf(error), MAX_ISSUE_LENGTH)}` };
   }
 }

@@ -13,6 +13,13 @@ export function childrenOfTask(task: string): number[] {
   }
 }
 
+export async function withDescendants(roots: number[]): Promise<Set<number>> {
+  const childrenOf = existsSync('/proc/thread-self/children') ? childrenFromProc : await childrenFromPs();
+  const pids = new Set(roots);
+  for (const pid of pids) for (const child of childrenOf(pid)) pids.add(child);
+  return pids;
+}
+
 /** Kills these processes and all that descend from them. Never rejects. */
 export async function killTrees(roots: number[]): Promise<void> {
   if (roots.length === 0) return;
@@ -20,10 +27,8 @@ export async function killTrees(roots: number[]): Promise<void> {
     await run('taskkill', ['/T', '/F', ...roots.flatMap((pid) => ['/PID', String(pid)])]).catch(() => {});
     return;
   }
-  const childrenOf = existsSync('/proc/thread-self/children') ? childrenFromProc : await childrenFromPs();
   // All are found before any is killed, because an orphan can no longer be traced to its parent.
-  const doomed = new Set(roots);
-  for (const pid of doomed) for (const child of childrenOf(pid)) doomed.add(child);
+  const doomed = await withDescendants(roots);
   // A process that is ending itself goes last, and takes its group with it.
   const self = doomed.delete(process.pid);
   for (const pid of doomed) kill(pid);
@@ -31,9 +36,9 @@ export async function killTrees(roots: number[]): Promise<void> {
 }
 
 /** A negative id names a process group. */
-export function kill(pid: number): void {
+export function kill(pid: number, signal: NodeJS.Signals = 'SIGKILL'): void {
   try {
-    process.kill(pid, 'SIGKILL');
+    process.kill(pid, signal);
   } catch {
     // It has gone already.
   }

@@ -1,0 +1,78 @@
+import * as check from '../core/check.js';
+import { redact } from '../core/text.js';
+
+interface CommonOptions {
+  /** Prefixes the names of its tools: `files` makes `files_read_file`. */
+  name?: string;
+  /** For each call. */
+  timeoutMs?: number;
+  /** Holds every call of every one of its tools. */
+  needsApproval?: boolean;
+}
+
+/** A server that Rookery starts, and speaks to over stdio. */
+export interface LocalServer extends CommonOptions {
+  command: string;
+  args?: string[];
+  /** Added to the few variables that a server inherits, such as `PATH` and `HOME`. */
+  env?: Record<string, string>;
+  cwd?: string;
+}
+
+/** A server that speaks streamable HTTP. */
+export interface RemoteServer extends CommonOptions {
+  url: string | URL;
+  headers?: Record<string, string>;
+}
+
+export type McpServer = LocalServer | RemoteServer;
+
+const COMMON: check.Checks<CommonOptions> = {
+  name: check.name,
+  timeoutMs: check.milliseconds(1),
+  needsApproval: check.boolean,
+};
+
+const LOCAL: check.Checks<LocalServer> = {
+  ...COMMON,
+  command: check.name,
+  args: check.listOf(check.string),
+  env: check.mapOf(check.string),
+  cwd: check.name,
+};
+
+const REMOTE: check.Checks<RemoteServer> = {
+  ...COMMON,
+  url: check.is('an http: or https: URL with no user name or password', (value) => {
+    const url = URL.parse(String(value));
+    return url !== null && /^https?:$/.test(url.protocol) && !url.username && !url.password;
+  }),
+  headers: check.mapOf(check.is('a string of one line', (value) => typeof value === 'string' && !/[\r\n]/.test(value))),
+};
+
+export const checkServer: check.Check = (value, path) => {
+  check.shape({ ...LOCAL, ...REMOTE })(value, path);
+  const { command, url } = value as Record<string, unknown>;
+  if ((command === undefined) === (url === undefined)) check.refuse(`${path} must have either a command or a url.`);
+  for (const [key, given] of Object.entries(value as object)) {
+    if (given === undefined || key in (url === undefined ? LOCAL : REMOTE)) continue;
+    check.refuse(`${path}.${key} is not an option of a server with a ${url === undefined ? 'command' : 'url'}.`);
+  }
+};
+
+export function isLocal(server: McpServer): server is LocalServer {
+  return (server as LocalServer).command !== undefined;
+}
+
+/** Names the server in messages. Arguments and a URL's path are left out, since either may hold a key. */
+export function labelOf(server: McpServer): string {
+  return server.name ?? (isLocal(server) ? server.command : new URL(server.url).host);
+}
+
+/** Servers echo their configuration in errors, and errors reach the log, the ledger and the model. */
+export function withoutSecrets(text: string, server: McpServer): string {
+  const values = isLocal(server)
+    ? Object.values(server.env ?? {})
+    : [...Object.values(server.headers ?? {}), ...new URL(server.url).searchParams.values()];
+  return redact(text, [...values, ...values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''))]);
+}

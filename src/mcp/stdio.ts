@@ -1,0 +1,69 @@
+import type { ChildProcess } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { deferred, settlesWithin } from '../core/async.js';
+import { describeError } from '../core/errors.js';
+import { kill, killTrees, withDescendants } from '../tools/isolation/subprocesses.js';
+import type { LocalServer } from './server.js';
+import type { Wire } from './wire.js';
+
+/** How long a server gets to leave: once after its stdin closes, and again after SIGTERM. */
+const GRACE_MS = 500;
+/** How long to read on after a server has died. A subprocess of its own may hold the pipes open for ever. */
+const LAST_WORDS_MS = 100;
+const STDERR_TAIL = 1_000;
+
+export function stdioWire(server: LocalServer, onStderr: (text: string) => void): Wire {
+  const { command, args, env, cwd } = server;
+  const transport = new StdioClientTransport({ command, args, env, cwd, stderr: 'pipe' });
+  const closed = deferred();
+  let child: ChildProcess | undefined;
+  let stderr = '';
+
+  transport.onclose = closed.resolve;
+  transport.stderr?.on('data', (chunk) => {
+    stderr = `${stderr}${chunk}`.slice(-STDERR_TAIL);
+    onStderr(String(chunk));
+  });
+
+  // The transport hears only that the pipes closed, not that the process exited or how.
+  const start = transport.start.bind(transport);
+  transport.start = () => {
+    const started = start();
+    child = (transport as unknown as { _process?: ChildProcess })._process;
+    child?.once('exit', () => {
+      setTimeout(() => {
+        for (const pipe of child?.stdio ?? []) pipe?.destroy();
+      }, LAST_WORDS_MS).unref();
+    });
+    return started;
+  };
+
+  return {
+    transport,
+
+    explain(error) {
+      if (describeError(error).code === 'ENOENT') {
+        if (cwd !== undefined && !existsSync(cwd)) return `its folder ${cwd} does not exist.`;
+        return `its command was not found. ${/\s/.test(command) ? 'Put arguments in args.' : `Is ${command} on the PATH?`}`;
+      }
+      const ending = child?.signalCode ?? (child?.exitCode == null ? undefined : `exit code ${child.exitCode}`);
+      if (!ending || child?.pid === undefined) return undefined;
+      return `it ended with ${ending}.${stderr.trim() && ` It last wrote: ${stderr.trim()}`}`;
+    },
+
+    async close() {
+      const pid = child?.exitCode === null && child.signalCode === null ? child.pid : transport.pid;
+      if (!pid) return transport.close();
+      // `npx` and shells put the real server further down, where the transport's own signals do not reach.
+      const family = [...(await withDescendants([pid]))];
+      const closing = transport.close();
+      if (!(await settlesWithin(closed.promise, GRACE_MS)) && process.platform !== 'win32') {
+        for (const member of family) kill(member, 'SIGTERM');
+        await settlesWithin(closed.promise, GRACE_MS);
+      }
+      await killTrees(family);
+      await closing;
+    },
+  };
+}

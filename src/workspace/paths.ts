@@ -1,0 +1,64 @@
+import { realpathSync, statSync } from 'node:fs';
+import { lstat, realpath } from 'node:fs/promises';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { refuse } from '../core/check.js';
+import { describeError, RookeryError } from '../core/errors.js';
+
+/** Writing to the first can run code at the next git command, and the second holds the ledger. */
+const PROTECTED_FOLDERS = ['.git', '.rookery'];
+
+/** macOS and Windows take other spellings for the same name. */
+export function isProtected(name: string): boolean {
+  return PROTECTED_FOLDERS.includes(name.toLowerCase().replace(/[. ]+$|:.*/, ''));
+}
+
+/** A folder, and the only way from a model's path to a real one. */
+export class Workspace {
+  /** With no symlink in it. */
+  readonly root: string;
+  /** As the user spelt it, which is how a model may have seen it. */
+  readonly #alias: string;
+
+  constructor(dir: string) {
+    if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) refuse(`The workspace ${dir} is not a folder.`);
+    this.root = realpathSync.native(dir);
+    this.#alias = resolve(dir);
+  }
+
+  /** The real path of something inside the workspace, which need not exist. */
+  async locate(path: string): Promise<string> {
+    const named = resolve(this.root, path);
+    const real = (isWithin(this.root, named) || isWithin(this.#alias, named)) && (await realPathOf(named));
+    if (real && isWithin(this.root, real)) return real;
+    throw new RookeryError('outside_workspace', `${path} leads outside the workspace, or through a broken link.`);
+  }
+
+  async locateForWriting(path: string): Promise<string> {
+    const real = await this.locate(path);
+    const folder = [real, resolve(this.root, path)].flatMap((each) => this.nameOf(each).split('/')).find(isProtected);
+    if (folder) throw new RookeryError('protected_path', `${path} is in ${folder}, which may not be changed.`);
+    return real;
+  }
+
+  /** The path that a model is shown: from the root, with forward slashes. */
+  nameOf(real: string): string {
+    return relative(this.root, real).replaceAll(sep, '/');
+  }
+}
+
+function isWithin(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+/** Nothing for a path through a dangling link: writing to it would create the target, wherever that is. */
+async function realPathOf(path: string): Promise<string | undefined> {
+  try {
+    return await realpath(path);
+  } catch (error) {
+    if (describeError(error).code !== 'ENOENT') throw error;
+    if (await lstat(path).catch(() => false)) return undefined;
+    const folder = await realPathOf(dirname(path));
+    return folder && join(folder, basename(path));
+  }
+}
