@@ -1,0 +1,105 @@
+// Runs a batch of calls as one transaction.
+import { describeError, messageOf, RookeryError } from '../core/errors.js';
+import { runIdOf } from '../core/ids.js';
+import { checkFence, heartbeat } from './operations/leases.js';
+import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
+import { LOCK_SPACE } from './schema.js';
+import type { Query, Store } from './store.js';
+import { type Notice, type Owner, Transaction } from './transaction.js';
+import type { Answer, Call } from './wire.js';
+
+/** Runs share this many Postgres locks, since a server has room for only a few thousand in all. */
+const LOCKS = 64;
+
+const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => Promise<unknown>>;
+const writes = WRITES as Record<string, Scope<unknown> | false>;
+
+export interface Committed {
+  answers: Answer[];
+  notices: Notice[];
+}
+
+/** Gives every failure of a store a code that begins `ledger_`. */
+export function storageError(cause: unknown): RookeryError {
+  if (cause instanceof RookeryError) return cause;
+  return new RookeryError('ledger_failed', `The ledger failed: ${messageOf(cause)}`, { cause });
+}
+
+function isStorageError(error: unknown): boolean {
+  return error instanceof RookeryError && error.code.startsWith('ledger_');
+}
+
+function lockOf(id: string): number {
+  let hash = 0;
+  for (const byte of Buffer.from(runIdOf(id))) hash = (hash * 31 + byte) % 65_521;
+  return hash % LOCKS;
+}
+
+/** Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock. */
+async function lockRuns(tx: Transaction, calls: Call[]): Promise<void> {
+  const locks = new Set<number>();
+  for (const [operation, args] of calls) {
+    const scope = writes[operation];
+    const id = scope && (await scope(args ?? {}, tx));
+    if (id === EVERY_RUN) for (let lock = 0; lock < LOCKS; lock++) locks.add(lock);
+    else if (typeof id === 'string') locks.add(lockOf(id));
+  }
+  if (locks.size === 0) return;
+  await tx.query(
+    `SELECT count(pg_advisory_xact_lock(${LOCK_SPACE}, k)) FROM unnest(CAST(? AS INTEGER[])) AS k`,
+    `{${[...locks].sort((a, b) => a - b).join(',')}}`,
+  );
+}
+
+/** A refusal is the call's answer. Anything else that it throws may have left half a write, and ends the transaction. */
+async function answer(tx: Transaction, [operation, args, fence]: Call): Promise<Answer> {
+  try {
+    const handler = handlers[operation];
+    if (!handler) throw new RookeryError('internal', `The ledger has no operation ${operation}.`);
+    if (fence && !tx.fences.has(fence.token)) await checkFence(tx, fence);
+    return { value: await handler(tx, args) };
+  } catch (error) {
+    if (error instanceof RookeryError && !isStorageError(error)) return { error: describeError(error) };
+    throw error;
+  }
+}
+
+/** Returns a function that commits one batch at a time, and never rejects. */
+export function committer(store: Store, owner: Owner): (calls: Call[]) => Promise<Committed> {
+  let batches = 0;
+
+  return async (calls) => {
+    const spoilt = new Map<Call, Answer>();
+    for (;;) {
+      const batch = ++batches;
+      const readOnly = !calls.some((call) => writes[call[0]] && !spoilt.has(call));
+      let running: Call | undefined;
+      let result: Committed | undefined;
+
+      const work = async (query: Query): Promise<Committed> => {
+        const tx = new Transaction(query, store.dialect, owner);
+        running = undefined;
+        if (store.dialect === 'postgres' && !readOnly) {
+          // A commit whose answer was lost with its connection has left its number, and must not be applied again.
+          if (!(await heartbeat(tx, batch)) && result) return result;
+          await lockRuns(tx, calls);
+        }
+        const answers: Answer[] = [];
+        for (running of calls) answers.push(spoilt.get(running) ?? (await answer(tx, running)));
+        running = undefined;
+        await tx.flush();
+        result = { answers, notices: tx.notices };
+        return result;
+      };
+
+      try {
+        return await store.transaction(work, { readOnly });
+      } catch (cause) {
+        const failed = { error: describeError(storageError(cause)) };
+        if (!running || isStorageError(cause)) return { answers: calls.map(() => failed), notices: [] };
+        // One call broke the transaction, so the others go again without it.
+        spoilt.set(running, failed);
+      }
+    }
+  };
+}

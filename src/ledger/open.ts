@@ -1,0 +1,154 @@
+// The main thread's end of the ledger.
+import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
+import { deferred, settlesWithin } from '../core/async.js';
+import { describeError, RookeryError } from '../core/errors.js';
+import { randomId } from '../core/ids.js';
+import { entryOf, THREAD_START_MS, threadStartError } from '../threads/entry.js';
+import { Link } from '../threads/link.js';
+import { batchCalls } from './client.js';
+import type { Served } from './operations/table.js';
+import type { Lease, LeaseListener, Ledger } from './protocol.js';
+import type { Store } from './store.js';
+import { checkLedger, fileOf } from './target.js';
+import type { AllOperations } from './views.js';
+import type { Listener, Service, Settings } from './wire.js';
+
+export { checkLedger, defaultLedger } from './target.js';
+
+const LEASE_MS = 30_000;
+
+export interface LedgerOptions {
+  /** Whether to serve the ledger from a thread of its own. A `Store` object is always served on this one. */
+  thread: boolean;
+  /** How long this process keeps its leases once it has fallen silent. */
+  leaseMs?: number;
+  /** With `false`, a ledger that does not exist is a `ledger_not_found` error. */
+  create?: boolean;
+}
+
+export interface LedgerHandle extends Ledger<AllOperations> {
+  /** The absolute path, if the ledger is a file. */
+  path?: string;
+  /** Takes ownership of a node and all below it, or throws `run_owned`. The node need not exist yet. */
+  claim(key: string, listener: LeaseListener): Promise<Lease>;
+  /** A port for `connectLedger`. `drained` resolves once it has closed and all that came over it is committed. */
+  connect(): { port: MessagePort; drained: Promise<void> };
+  /** Commits what is waiting, releases every lease and ends the thread. Later calls reject with `closed`. */
+  close(): Promise<void>;
+}
+
+/** Resolves once the thread has loaded its code, with a promise of its exit. */
+async function startThread(port: MessagePort, target: string, settings: Settings): Promise<{ exited: Promise<void> }> {
+  const loaded = deferred();
+  const exited = deferred();
+  let worker: Worker | undefined;
+  try {
+    worker = new Worker(entryOf('ledger'), {
+      execArgv: [],
+      workerData: { port, target, settings },
+      transferList: [port],
+    });
+    // Once the thread runs, its death closes the port, which is how callers learn of it.
+    worker.on('error', loaded.reject);
+    worker.once('message', loaded.resolve);
+    worker.once('exit', (code) => {
+      loaded.reject(new Error(`it exited with code ${code}`));
+      exited.resolve();
+    });
+    if (!(await settlesWithin(loaded.promise, THREAD_START_MS))) throw new Error('it did not answer');
+    await loaded.promise;
+    return { exited: exited.promise };
+  } catch (cause) {
+    await worker?.terminate();
+    throw threadStartError('ledger', cause);
+  }
+}
+
+function closedError(): RookeryError {
+  return new RookeryError('closed', 'The ledger is closed.');
+}
+
+export async function openLedger(target: string | URL | Store, options: LedgerOptions): Promise<LedgerHandle> {
+  checkLedger(target, 'ledger');
+  const named = target instanceof URL ? target.href : target;
+  const path = typeof named === 'string' ? fileOf(named) : undefined;
+  const place = path ?? named;
+  const settings = { leaseMs: options.leaseMs ?? LEASE_MS, create: options.create ?? true };
+
+  const listeners = new Map<string, LeaseListener>();
+  const listener: Listener = {
+    notices(notices) {
+      for (const { token, signal } of notices) {
+        const holder = listeners.get(token);
+        if (signal) holder?.signal(signal);
+        else if (listeners.delete(token)) holder?.lost();
+      }
+    },
+  };
+  const { port1, port2 } = new MessageChannel();
+  const link = new Link<Service>(port1, listener);
+  let exited: Promise<void> | undefined;
+  try {
+    if (options.thread && typeof place === 'string') ({ exited } = await startThread(port2, place, settings));
+    else (await import('./service.js')).serveLedger(port2, place, settings);
+    await link.call('ready');
+  } catch (error) {
+    link.close();
+    await exited;
+    throw describeError(error).code === 'link_closed' ? threadStartError('ledger', error) : error;
+  }
+
+  const client = batchCalls<Served>((calls) => link.call('batch', calls));
+  let closing: Promise<void> | undefined;
+
+  async function close(): Promise<void> {
+    client.flush();
+    listeners.clear();
+    try {
+      await link.call('close');
+    } catch (error) {
+      if (describeError(error).code !== 'link_closed') throw error;
+    } finally {
+      link.close();
+      await link.closed;
+      await exited;
+    }
+  }
+
+  return {
+    path,
+    call: (operation, args, fence) =>
+      closing ? Promise.reject(closedError()) : (client as Ledger<AllOperations>).call(operation, args, fence),
+
+    async claim(key, holder) {
+      if (closing) throw closedError();
+      const fence = { key, token: randomId('lease') };
+      listeners.set(fence.token, holder);
+      try {
+        await client.call('claim', fence);
+      } catch (error) {
+        listeners.delete(fence.token);
+        throw error;
+      }
+      return {
+        fence,
+        async release() {
+          listeners.delete(fence.token);
+          if (!closing) await client.call('release', fence);
+        },
+      };
+    },
+
+    connect() {
+      if (closing) throw closedError();
+      const { port1: near, port2: port } = new MessageChannel();
+      // If the ledger's thread is gone there is nothing left to wait for, and the port must not seem alive.
+      return { port, drained: link.hand('serve', near).catch(() => near.close()) };
+    },
+
+    close() {
+      closing ??= close();
+      return closing;
+    },
+  };
+}

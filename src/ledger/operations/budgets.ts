@@ -1,0 +1,54 @@
+import type { Budget, Usage } from '../../core/usage.js';
+import type { Hold, Refusal } from '../protocol.js';
+import type { Amount, Transaction } from '../transaction.js';
+import { amountOf, heldUnder, nanosOf } from './holds.js';
+import { evictDead } from './leases.js';
+
+type Limit = Omit<Refusal, 'why'>;
+
+/** The budgets over a node, root first. */
+async function limitsOver(tx: Transaction, nodeId: string): Promise<Limit[]> {
+  const limits: Limit[] = [];
+  for (const node of await tx.lineage(nodeId)) {
+    if (node.budget === null || node.budget === '{}') continue;
+    limits.push({ nodeId: node.id, budget: JSON.parse(node.budget) as Budget, spent: JSON.parse(node.spent) as Usage });
+  }
+  return limits;
+}
+
+function passes({ budget, spent }: Limit, ...more: Amount[]): boolean {
+  const total = (unit: keyof Amount) => more.reduce((sum, amount) => sum + amount[unit], amountOf(spent)[unit]);
+  return total('tokens') > (budget.tokens ?? Infinity) || total('nanos') > nanosOf(budget.usd ?? Infinity);
+}
+
+/** Why the node may not take this hold, in place of the one that it `replaces`. */
+export async function refusalOf(
+  tx: Transaction,
+  nodeId: string,
+  hold: Hold,
+  replaces?: Amount,
+): Promise<Refusal | undefined> {
+  const limits = await limitsOver(tx, nodeId);
+  if (!limits[0]) return undefined;
+  if (!hold.bounded) return { why: 'unbounded', ...limits[0] };
+
+  const inDollars = hold.usage.unpriced && limits.find(({ budget }) => budget.usd !== undefined);
+  if (inDollars) return { why: 'unpriced', ...inDollars };
+
+  const wanted = amountOf(hold.usage);
+  const exceeded = limits.find((limit) => passes(limit, wanted));
+  if (exceeded) return { why: 'exceeded', ...exceeded };
+
+  const freed = { tokens: -(replaces?.tokens ?? 0), nanos: -(replaces?.nanos ?? 0) };
+  for (const limit of limits) {
+    if (!passes(limit, wanted, freed, await heldUnder(tx, limit.nodeId))) continue;
+    // A dead owner's holds would be waited for until someone took its work over, which may be never.
+    if (!tx.swept.has(limit.nodeId)) {
+      tx.swept.add(limit.nodeId);
+      await evictDead(tx, limit.nodeId);
+      return refusalOf(tx, nodeId, hold, replaces);
+    }
+    return { why: 'wait', ...limit };
+  }
+  return undefined;
+}

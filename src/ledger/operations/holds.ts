@@ -1,0 +1,87 @@
+// What has been spent, and what is set aside for calls in flight.
+import { lineage } from '../../core/ids.js';
+import { sumUsage, type Usage } from '../../core/usage.js';
+import { subtree, toJson, within } from '../rows.js';
+import type { Amount, Transaction } from '../transaction.js';
+
+export function nanosOf(usd: number): number {
+  return Math.round(usd * 1e9);
+}
+
+export function amountOf(usage: Usage): Amount {
+  return { tokens: usage.inputTokens + usage.outputTokens, nanos: nanosOf(usage.costUsd) };
+}
+
+/** Summed afresh in each transaction, so that no running total can drift. */
+export async function heldUnder(tx: Transaction, id: string): Promise<Amount> {
+  const held =
+    tx.held.get(id) ??
+    (await tx.one<Amount>(
+      `SELECT coalesce(sum(tokens), 0) AS tokens, coalesce(sum(nanos), 0) AS nanos
+        FROM rookery_holds WHERE ${within('node_id')}`,
+      ...subtree(id),
+    ));
+  tx.held.set(id, held);
+  return held;
+}
+
+function adjust(tx: Transaction, nodeId: string, amount: Amount, sign: 1 | -1): void {
+  if (tx.held.size === 0) return;
+  for (const id of lineage(nodeId)) {
+    const held = tx.held.get(id);
+    if (!held) continue;
+    held.tokens += sign * amount.tokens;
+    held.nanos += sign * amount.nanos;
+  }
+}
+
+export async function takeHold(tx: Transaction, nodeId: string, n: number, usage: Usage): Promise<void> {
+  const amount = amountOf(usage);
+  await tx.query(
+    'INSERT INTO rookery_holds VALUES (?, ?, ?, ?, ?)',
+    nodeId,
+    n,
+    amount.tokens,
+    amount.nanos,
+    toJson(usage),
+  );
+  adjust(tx, nodeId, amount, 1);
+}
+
+export async function findHold(tx: Transaction, nodeId: string, n: number): Promise<Amount | undefined> {
+  return (await tx.query<Amount>('SELECT tokens, nanos FROM rookery_holds WHERE node_id = ? AND n = ?', nodeId, n))[0];
+}
+
+export async function freeHold(tx: Transaction, nodeId: string, n: number, amount: Amount): Promise<void> {
+  await tx.query('DELETE FROM rookery_holds WHERE node_id = ? AND n = ?', nodeId, n);
+  adjust(tx, nodeId, amount, -1);
+}
+
+export async function charge(tx: Transaction, nodeId: string, usage: Usage): Promise<void> {
+  for (const id of lineage(nodeId)) {
+    const node = await tx.change(id);
+    node.spent = JSON.stringify(sumUsage([JSON.parse(node.spent), usage]));
+  }
+}
+
+/** Marks the held steps of a node, or of its whole subtree, as lost, and charges each its hold. */
+export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 'subtree'): Promise<void> {
+  type Row = Amount & { node_id: string; n: number; usage: string };
+  const holds = await (reach === 'node'
+    ? tx.query<Row>('SELECT * FROM rookery_holds WHERE node_id = ?', id)
+    : tx.query<Row>(`SELECT * FROM rookery_holds WHERE ${within('node_id')}`, ...subtree(id)));
+  for (const hold of holds) {
+    const usage: Usage = { ...JSON.parse(hold.usage), estimated: true };
+    const node = await tx.change(hold.node_id);
+    await tx.query(
+      "UPDATE rookery_steps SET status = 'lost', ended_at = ?, usage = ?, revision = ? WHERE node = ? AND n = ?",
+      tx.now,
+      toJson(usage),
+      node.revision,
+      node.ref,
+      hold.n,
+    );
+    await freeHold(tx, node.id, hold.n, hold);
+    await charge(tx, node.id, usage);
+  }
+}

@@ -1,0 +1,137 @@
+import { createHash } from 'node:crypto';
+import { lineage, parentIdOf } from '../../core/ids.js';
+import type { StepKind } from '../../core/steps.js';
+import { type NodeColumns, parsed, subtree, type TaskColumns, toNode, toTaskState, within } from '../rows.js';
+import type { Transaction } from '../transaction.js';
+import type { ApprovalView, NodeView, RunView, TaskView, TimelineQuery } from '../views.js';
+import { leasesUnder } from './leases.js';
+import { rootOf, summarise } from './runs.js';
+import { revisionOf, timeline } from './timeline.js';
+
+/** What a node is in the middle of. */
+interface Activity {
+  live: boolean;
+  tasks: TaskColumns[];
+  open: { kind: StepKind }[];
+  asking: boolean;
+}
+
+async function liveKeys(tx: Transaction, runId: string): Promise<string[]> {
+  return (await leasesUnder(tx, runId)).filter((lease) => lease.live).map((lease) => lease.key);
+}
+
+/** An owner's death changes the run without a write, so the version says who is alive. */
+function versionOf(root: NodeColumns, live: string[]): string {
+  return `${root.created_at}.${root.revision}.${createHash('sha256').update(live.join('\n')).digest('hex').slice(0, 12)}`;
+}
+
+export async function version(tx: Transaction, { runId }: { runId: string }): Promise<string | undefined> {
+  await tx.flush();
+  const root = runId.includes('/') ? undefined : await tx.findNode(runId);
+  return root && versionOf(root, await liveKeys(tx, runId));
+}
+
+function stateOf(node: NodeColumns, { live, tasks, open, asking }: Activity): Pick<NodeView, 'state' | 'waitingFor'> {
+  const working = live && !node.stopped && tasks.some((task) => task.status === 'running');
+  const resting = node.stopped ? 'stopped' : 'idle';
+  if (asking) return { state: working ? 'acting' : resting, waitingFor: 'approval' };
+  if (!working) {
+    const paused = tasks.some((task) => task.ref === node.last_task && task.status === 'budget_exceeded');
+    return paused ? { state: resting, waitingFor: 'budget' } : { state: resting };
+  }
+  if (node.wait) return { state: 'reasoning', waitingFor: node.wait };
+  if (open.some(({ kind }) => kind === 'model' || kind === 'summary'))
+    return { state: 'reasoning', waitingFor: 'model' };
+  if (open.length > 0) return { state: 'acting', waitingFor: 'tool' };
+  return { state: node.kind === 'item' ? 'acting' : 'reasoning' };
+}
+
+function toTaskView(row: TaskColumns): TaskView {
+  const times = { openedAt: row.opened_at, updatedAt: row.updated_at };
+  return { taskId: row.id, ...parsed<{ name?: string }>({ name: row.name }), ...toTaskState(row), ...times };
+}
+
+function toNodeView(row: NodeColumns, activity: Activity): NodeView {
+  const { restarts, ...node } = toNode(row);
+  const status = activity.tasks.find((task) => task.ref === row.last_task)?.status ?? 'idle';
+  return {
+    ...node,
+    parentId: parentIdOf(row.id),
+    ...stateOf(row, activity),
+    status: !activity.live && (status === 'running' || status === 'suspended') ? 'interrupted' : status,
+    createdAt: row.created_at,
+    updatedAt: row.updated_at,
+    tasks: activity.tasks.map(toTaskView),
+  };
+}
+
+function byNode<Row extends { node: number }>(rows: Row[]): Map<number, Row[]> {
+  const groups = new Map<number, Row[]>();
+  for (const row of rows) {
+    const group = groups.get(row.node);
+    if (group) group.push(row);
+    else groups.set(row.node, [row]);
+  }
+  return groups;
+}
+
+async function approvalsOf(tx: Transaction, runId: string): Promise<ApprovalView[]> {
+  type Row = Record<'id' | 'node_id' | 'task_id' | 'request', string> &
+    Pick<ApprovalView, 'status'> & { asked_at: number; decided_at: number; decision: string | null };
+  const rows = await tx.query<Row>(
+    `SELECT a.*, n.id AS node_id, t.id AS task_id
+      FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref JOIN rookery_approvals a ON a.task = t.ref
+      WHERE ${within('n.id')} ORDER BY a.ref`,
+    ...subtree(runId),
+  );
+  return rows.map((row) => ({
+    id: row.id,
+    nodeId: row.node_id,
+    taskId: row.task_id,
+    ...JSON.parse(row.request),
+    status: row.status,
+    askedAt: row.asked_at,
+    ...(row.decision && { decidedAt: row.decided_at, decision: JSON.parse(row.decision) }),
+  }));
+}
+
+async function nodesOf(tx: Transaction, runId: string, revision: number, live: Set<string>, asking: Set<string>) {
+  const changed = `${within('n.id')} AND n.revision > ?`;
+  const params = [...subtree(runId), revision];
+  const nodes = await tx.query<NodeColumns>(`SELECT * FROM rookery_nodes n WHERE ${changed} ORDER BY ref`, ...params);
+  const tasks = byNode(
+    await tx.query<TaskColumns>(
+      `SELECT t.ref, t.node, t.id, t.status, t.opened_at, t.updated_at, t.active_ms, t.degraded, t.name, t.reason, t.error
+        FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref WHERE ${changed} ORDER BY t.ref`,
+      ...params,
+    ),
+  );
+  const open = byNode(
+    await tx.query<{ node: number; kind: StepKind }>(
+      `SELECT s.node, s.kind FROM rookery_nodes n JOIN rookery_steps s ON s.node = n.ref JOIN rookery_tasks t ON t.ref = s.task
+        WHERE ${changed} AND s.status = 'begun' AND s.rewound = 0 AND t.status = 'running'`,
+      ...params,
+    ),
+  );
+  return nodes.map((node) =>
+    toNodeView(node, {
+      live: lineage(node.id).some((id) => live.has(id)),
+      tasks: tasks.get(node.ref) ?? [],
+      open: open.get(node.ref) ?? [],
+      asking: asking.has(node.id),
+    }),
+  );
+}
+
+export async function inspect(tx: Transaction, query: TimelineQuery): Promise<RunView> {
+  const page = await timeline(tx, query);
+  const root = await rootOf(tx, query.runId);
+  const live = await liveKeys(tx, root.id);
+  const version = versionOf(root, live);
+  const approvals = await approvalsOf(tx, root.id);
+  const asking = new Set(approvals.filter(({ status }) => status === 'pending').map(({ nodeId }) => nodeId));
+  // When owners have come or gone, any node's state may have changed.
+  const sameOwners = query.since?.split('.')[2] === version.split('.')[2];
+  const nodes = await nodesOf(tx, root.id, sameOwners ? revisionOf(root, query.since) : -1, new Set(live), asking);
+  return { ...(await summarise(tx, root)), version, nodes, approvals, ...page };
+}

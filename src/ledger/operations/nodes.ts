@@ -1,0 +1,86 @@
+import { amount, shape } from '../../core/check.js';
+import { lineage, parentIdOf } from '../../core/ids.js';
+import { type Budget, sumUsage } from '../../core/usage.js';
+import type { NodeSpec, Operations } from '../protocol.js';
+import { type NodeColumns, toJson, toNode } from '../rows.js';
+import type { Handlers, Transaction } from '../transaction.js';
+
+const checkBudget = shape({ usd: amount, tokens: amount });
+
+/** In one spelling, so that two budgets can be compared as text. */
+function budgetJson(budget: Budget | undefined): string | null {
+  return toJson(budget && { usd: budget.usd, tokens: budget.tokens });
+}
+
+async function create(tx: Transaction, { id, kind, originTask, budget, purpose, model, conversation, meta }: NodeSpec) {
+  const parentId = parentIdOf(id);
+  if (parentId !== null) await tx.node(parentId, 'parent');
+  await tx.query(
+    `INSERT INTO rookery_nodes
+      (id, depth, kind, origin_task, created_at, updated_at, revision, stopped, spent, budget, given_budget, restarts, spec)
+      VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, '{}', ?)`,
+    id,
+    lineage(id).length - 1,
+    kind,
+    originTask ?? null,
+    tx.now,
+    tx.now,
+    toJson(sumUsage([])),
+    budgetJson(budget),
+    budgetJson(budget),
+    toJson({ purpose, model, conversation, meta }),
+  );
+  return tx.change(id);
+}
+
+async function takeUp(tx: Transaction, { id, budget, model, meta }: NodeSpec) {
+  const node = await tx.change(id);
+  node.stopped = 0;
+  node.wait = null;
+  const spec = JSON.parse(node.spec);
+  node.spec = JSON.stringify({ ...spec, model: model ?? spec.model, meta: meta === undefined ? spec.meta : meta });
+  if (budget && budgetJson(budget) !== node.given_budget) {
+    node.given_budget = budgetJson(budget);
+    node.budget = node.given_budget;
+  }
+  await tx.query(
+    'UPDATE rookery_nodes SET spec = ?, given_budget = ? WHERE ref = ?',
+    node.spec,
+    node.given_budget,
+    node.ref,
+  );
+  return node;
+}
+
+export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget'>> = {
+  async attach(tx, spec) {
+    return toNode(await ((await tx.findNode(spec.id)) ? takeUp(tx, spec) : create(tx, spec)));
+  },
+
+  async node(tx, { id }) {
+    const node = await tx.findNode(id);
+    return node && toNode(node);
+  },
+
+  async started(tx, { id, originTask }) {
+    await tx.flush();
+    const below = 'SELECT * FROM rookery_nodes WHERE id > ? AND id < ?';
+    const range = [`${id}/`, `${id}0`];
+    const rows = await (originTask === undefined
+      ? tx.query<NodeColumns>(`${below} AND origin_task IS NOT NULL`, ...range)
+      : tx.query<NodeColumns>(`${below} AND origin_task = ? AND depth = ?`, ...range, originTask, lineage(id).length));
+    return rows.sort((a, b) => a.ref - b.ref).map(toNode);
+  },
+
+  async updateNode(tx, { id, wait, stopped, restarts }) {
+    const node = await tx.change(id);
+    if (wait !== undefined) node.wait = wait;
+    if (stopped) node.stopped = 1;
+    if (restarts) node.restarts = JSON.stringify(restarts);
+  },
+
+  async setBudget(tx, { id, budget }) {
+    checkBudget(budget, 'budget');
+    (await tx.change(id)).budget = budgetJson(budget);
+  },
+};

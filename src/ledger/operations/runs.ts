@@ -1,0 +1,129 @@
+import { type Checks, integer, oneOf, shape, string } from '../../core/check.js';
+import type { TaskStatus } from '../protocol.js';
+import { type NodeColumns, subtree, toNode, UNFINISHED, within } from '../rows.js';
+import { notFound, type Transaction } from '../transaction.js';
+import type { RunFilter, RunStatus, RunSummary } from '../views.js';
+import { leasesUnder } from './leases.js';
+
+/** A group has the first of these that any member has: what needs someone's attention comes first. */
+const BY_URGENCY: TaskStatus[] = [
+  'running',
+  'suspended',
+  'credit_exhausted',
+  'budget_exceeded',
+  'failed',
+  'guardrail_blocked',
+  'stalled',
+  'step_timeout',
+  'wall_clock',
+  'context_limit',
+  'max_rounds',
+  'max_steps',
+  'stop_condition',
+  'cancelled',
+  'completed',
+];
+
+const NOT_FAILURES: TaskStatus[] = [...UNFINISHED, 'cancelled', 'completed'];
+
+const checkFilter = shape({
+  status: oneOf(...BY_URGENCY, 'interrupted', 'idle'),
+  search: string,
+  outcome: oneOf('ok', 'degraded', 'failed'),
+  limit: integer(0, 10_000),
+  offset: integer(0),
+} satisfies Checks<RunFilter>);
+
+/** How many runs are read at a time, while looking for those that match. */
+const CHUNK = 200;
+
+/** A run's tasks, counted by what matters to its summary. */
+interface Tally {
+  depth: number;
+  status: TaskStatus;
+  /** How many are the last task of their node. */
+  latest: number;
+  degraded: number;
+  approvals: number;
+}
+
+const TALLY = `SELECT n.depth, t.status, count(CASE WHEN t.ref = n.last_task THEN 1 END) AS latest,
+    count(CASE WHEN t.degraded IS NOT NULL OR EXISTS (
+      SELECT 1 FROM rookery_steps s WHERE s.task = t.ref AND s.degraded IS NOT NULL AND s.rewound = 0) THEN 1 END) AS degraded,
+    CAST(sum((SELECT count(*) FROM rookery_approvals a WHERE a.task = t.ref AND a.status = 'pending')) AS INTEGER) AS approvals
+  FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
+  WHERE ${within('n.id')} GROUP BY n.depth, t.status ORDER BY n.depth`;
+
+function statusOf(tallies: Tally[], live: boolean): RunStatus {
+  const has = (status: TaskStatus) => tallies.some((tally) => tally.status === status);
+  if (live && has('running')) return 'running';
+  if (!live && (has('running') || has('suspended'))) return 'interrupted';
+  // The root if it has tasks, and otherwise the nearest level that does.
+  const top = tallies.filter((tally) => tally.latest > 0 && tally.depth === tallies[0]?.depth);
+  return BY_URGENCY.find((status) => top.some((tally) => tally.status === status)) ?? 'idle';
+}
+
+export async function rootOf(tx: Transaction, runId: string): Promise<NodeColumns> {
+  string(runId, 'runId');
+  if (runId.includes('/')) throw notFound('run', runId);
+  return tx.node(runId, 'run');
+}
+
+export async function summarise(tx: Transaction, root: NodeColumns): Promise<RunSummary> {
+  const { spent, restarts, conversation, originTask, ...spec } = toNode(root);
+  const live = (await leasesUnder(tx, root.id)).some((lease) => lease.live);
+  const tallies = await tx.query<Tally>(TALLY, ...subtree(root.id));
+  const { engines, items } = await tx.one<{ engines: number; items: number }>(
+    `SELECT count(CASE WHEN kind = 'engine' THEN 1 END) AS engines, count(CASE WHEN kind = 'item' THEN 1 END) AS items
+      FROM rookery_nodes WHERE ${within('id')}`,
+    ...subtree(root.id),
+  );
+  const total = (column: 'degraded' | 'approvals') => tallies.reduce((sum, tally) => sum + tally[column], 0);
+  const failed = tallies.some((tally) => !NOT_FAILURES.includes(tally.status));
+  return {
+    ...spec,
+    status: statusOf(tallies, live),
+    live,
+    createdAt: root.created_at,
+    updatedAt: root.updated_at,
+    usage: spent,
+    engineCount: engines,
+    itemCount: items,
+    worstOutcomeStatus: failed ? 'failed' : total('degraded') > 0 ? 'degraded' : 'ok',
+    degradedCount: total('degraded'),
+    pendingApprovals: total('approvals'),
+  };
+}
+
+async function* newestFirst(tx: Transaction): AsyncGenerator<NodeColumns> {
+  let before: number | undefined = Number.MAX_SAFE_INTEGER;
+  while (before !== undefined) {
+    const sql = `SELECT * FROM rookery_nodes WHERE depth = 0 AND ref < ? ORDER BY ref DESC LIMIT ${CHUNK}`;
+    const roots: NodeColumns[] = await tx.query(sql, before);
+    yield* roots;
+    before = roots[CHUNK - 1]?.ref;
+  }
+}
+
+/** Whether any string in the value holds the text, which is in lower case. */
+function mentions(value: unknown, text: string): boolean {
+  if (typeof value === 'string') return value.toLowerCase().includes(text);
+  return typeof value === 'object' && value !== null && Object.values(value).some((part) => mentions(part, text));
+}
+
+export async function runs(tx: Transaction, filter: RunFilter): Promise<RunSummary[]> {
+  checkFilter(filter, 'runs');
+  await tx.flush();
+  const { status, outcome, search, limit = 100 } = filter;
+  const found: RunSummary[] = [];
+  let skip = filter.offset ?? 0;
+  for await (const root of newestFirst(tx)) {
+    if (found.length === limit) break;
+    if (search && !mentions([root.id, JSON.parse(root.spec)], search.toLowerCase())) continue;
+    // Status and outcome are worked out, not stored, so to filter by them takes the summary.
+    const run = status || outcome ? await summarise(tx, root) : undefined;
+    if ((status && run?.status !== status) || (outcome && run?.worstOutcomeStatus !== outcome)) continue;
+    if (skip-- <= 0) found.push(run ?? (await summarise(tx, root)));
+  }
+  return found;
+}

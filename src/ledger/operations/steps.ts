@@ -1,0 +1,98 @@
+import type { Step } from '../../core/steps.js';
+import { sumUsage } from '../../core/usage.js';
+import type { Operations } from '../protocol.js';
+import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
+import type { Handlers, Transaction } from '../transaction.js';
+import { refusalOf } from './budgets.js';
+import { removeRounds } from './conversations.js';
+import { abandonHolds, charge, findHold, freeHold, takeHold } from './holds.js';
+
+const REWRITTEN =
+  'task revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
+
+const PUT_STEP = `INSERT INTO rookery_steps (node, n, ${REWRITTEN.join(', ')})
+  VALUES (?, ?, ${REWRITTEN.map(() => '?').join(', ')})
+  ON CONFLICT (node, n) DO UPDATE SET ${REWRITTEN.map((column) => `${column} = excluded.${column}`).join(', ')}`;
+
+function put(tx: Transaction, node: NodeColumns, task: number, step: Step) {
+  return tx.query(
+    PUT_STEP,
+    node.ref,
+    step.n,
+    task,
+    node.revision,
+    step.kind,
+    step.status,
+    0,
+    toJson(step.label),
+    step.attempt,
+    step.beganAt,
+    step.endedAt ?? null,
+    toJson(step.usage),
+    toJson(step.degraded),
+    toJson(step.data?.failure),
+    toJson(step.data),
+    toJson(step.message),
+  );
+}
+
+export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'abandon' | 'rewind'>> = {
+  async steps(tx, key) {
+    const node = await tx.node(key.nodeId);
+    const task = await tx.findTask(key);
+    const { last } = await tx.one<{ last: number }>(
+      'SELECT coalesce(max(n), 0) AS last FROM rookery_steps WHERE node = ?',
+      node.ref,
+    );
+    const sql = 'SELECT * FROM rookery_steps WHERE node = ? AND task = ? ORDER BY n';
+    const rows = task === undefined ? [] : await tx.query<StepColumns>(sql, node.ref, task);
+    return {
+      steps: rows.filter((row) => !row.rewound).map(toStep),
+      rewound: sumUsage(rows.map((row) => (row.rewound && row.usage ? JSON.parse(row.usage) : undefined))),
+      last,
+    };
+  },
+
+  async begin(tx, args) {
+    const { nodeId, step, hold } = args;
+    const task = await tx.task(args);
+    const earlier = await findHold(tx, nodeId, step.n);
+    const refusal = hold && (await refusalOf(tx, nodeId, hold, earlier));
+    if (refusal) return refusal;
+    await put(tx, await tx.change(nodeId), task, step);
+    if (earlier) await freeHold(tx, nodeId, step.n, earlier);
+    if (hold) await takeHold(tx, nodeId, step.n, hold.usage);
+    return undefined;
+  },
+
+  async finish(tx, args) {
+    const { nodeId, step, mail } = args;
+    const task = await tx.task(args);
+    const node = await tx.change(nodeId);
+    await put(tx, node, task, step);
+    const hold = await findHold(tx, nodeId, step.n);
+    if (hold) await freeHold(tx, nodeId, step.n, hold);
+    if (step.usage) await charge(tx, nodeId, step.usage);
+    if (mail !== undefined) await tx.query('DELETE FROM rookery_mail WHERE ref = ? AND node = ?', mail, node.ref);
+  },
+
+  async abandon(tx, { nodeId }) {
+    await abandonHolds(tx, nodeId, 'node');
+  },
+
+  async rewind(tx, key) {
+    const task = await tx.task(key);
+    const node = await tx.change(key.nodeId);
+    // A step that is set aside will never finish, so its hold would never be freed.
+    await abandonHolds(tx, node.id, 'node');
+    await tx.query(
+      'UPDATE rookery_steps SET rewound = 1, revision = ? WHERE node = ? AND task = ?',
+      node.revision,
+      node.ref,
+      task,
+    );
+    await tx.query('UPDATE rookery_tasks SET degraded = NULL, value = NULL WHERE ref = ?', task);
+    await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", task);
+    await removeRounds(tx, node.ref, task);
+  },
+};

@@ -1,0 +1,79 @@
+// Every operation: what carries it out, and what it may write to.
+import type { Awaitable } from '../../core/async.js';
+import type { Handlers, Transaction } from '../transaction.js';
+import type { AllOperations } from '../views.js';
+import { conversations } from './conversations.js';
+import { inspect, version } from './inspect.js';
+import { type Ownership, ownership } from './leases.js';
+import { nodes } from './nodes.js';
+import { prune } from './prune.js';
+import { runs } from './runs.js';
+import { findApproval, steering } from './steering.js';
+import { steps } from './steps.js';
+import { tasks } from './tasks.js';
+import { timeline, transcript } from './timeline.js';
+
+export type Served = AllOperations & Ownership;
+
+export const HANDLERS: Handlers<Served> = {
+  ...nodes,
+  ...tasks,
+  ...steps,
+  ...conversations,
+  ...steering,
+  ...ownership,
+  runs,
+  inspect,
+  timeline,
+  transcript,
+  version,
+  prune,
+};
+
+export const EVERY_RUN = Symbol('every run');
+
+/** A node of the run that a call writes to, or nothing if it writes to no run. */
+export type Scope<Args> = (args: Args, tx: Transaction) => Awaitable<string | typeof EVERY_RUN | undefined>;
+
+const byId = ({ id }: { id: string }) => id;
+const byNode = ({ nodeId }: { nodeId: string }) => nodeId;
+const byKey = ({ key }: { key: string }) => key;
+const noRun = () => undefined;
+
+export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | false } = {
+  attach: byId,
+  node: false,
+  started: false,
+  updateNode: byId,
+  setBudget: byId,
+  openTask: byNode,
+  lastTask: false,
+  updateTask: byNode,
+  steps: false,
+  begin: byNode,
+  finish: byNode,
+  abandon: byNode,
+  rewind: byNode,
+  append: byNode,
+  appended: false,
+  rounds: false,
+  summary: false,
+  send: byNode,
+  mail: false,
+  ask: byNode,
+  // An approval that is not there yet may be by the time the call runs.
+  decide: async ({ id }, tx) => (await findApproval(tx, id))?.node_id ?? EVERY_RUN,
+  cancel: byId,
+  prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,
+  runs: false,
+  inspect: false,
+  timeline: false,
+  transcript: false,
+  version: false,
+  claim: byKey,
+  release: byKey,
+  renew: noRun,
+  hasNotices: false,
+  takeNotices: noRun,
+  retire: noRun,
+};

@@ -1,0 +1,104 @@
+// The rows of the main tables, and their translation to the types that the rest of Rookery knows.
+import type { Step, StepKind, StepStatus } from '../core/steps.js';
+import type { NodeRow, NodeSpec, TaskState, TaskStatus, Wait } from './protocol.js';
+
+export interface NodeColumns {
+  ref: number;
+  id: string;
+  kind: NodeSpec['kind'];
+  origin_task: string | null;
+  created_at: number;
+  updated_at: number;
+  revision: number;
+  last_task: number | null;
+  stopped: number;
+  wait: Wait | null;
+  spent: string;
+  budget: string | null;
+  given_budget: string | null;
+  restarts: string;
+  spec: string;
+}
+
+export interface TaskColumns {
+  ref: number;
+  node: number;
+  id: string;
+  status: TaskStatus;
+  opened_at: number;
+  updated_at: number;
+  active_ms: number;
+  degraded: string | null;
+  name: string | null;
+  reason: string | null;
+  error: string | null;
+  fingerprint: string;
+  meta: string | null;
+  value: string | null;
+}
+
+export interface StepColumns {
+  ref: number;
+  n: number;
+  kind: StepKind;
+  status: StepStatus;
+  rewound: number;
+  label: string;
+  attempt: number;
+  began_at: number;
+  ended_at: number | null;
+  usage: string | null;
+  degraded: string | null;
+  failure: string | null;
+  data?: string | null;
+  message?: string | null;
+}
+
+/** The statuses of a task that has not ended for good. */
+export const UNFINISHED: TaskStatus[] = ['running', 'suspended', 'budget_exceeded', 'credit_exhausted'];
+export const UNFINISHED_SQL = `(${UNFINISHED.map((status) => `'${status}'`).join(', ')})`;
+
+export function toJson(value: unknown): string | null {
+  return value === undefined ? null : JSON.stringify(value);
+}
+
+/** Parses each JSON column, and leaves out those that are NULL. */
+export function parsed<T>(columns: { [K in keyof T]?: string | null }): T {
+  const values: Record<string, unknown> = {};
+  for (const key in columns) {
+    const text = columns[key];
+    if (typeof text === 'string') values[key] = JSON.parse(text);
+  }
+  return values as T;
+}
+
+export function toNode({ id, kind, origin_task, spec, spent, budget, restarts }: NodeColumns): NodeRow {
+  const node: NodeRow = { id, kind, ...JSON.parse(spec), ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
+  if (origin_task !== null) node.originTask = origin_task;
+  return node;
+}
+
+export function toTaskState({ status, active_ms, reason, error, degraded, value }: TaskColumns): TaskState {
+  return { status, activeMs: active_ms, ...parsed<Partial<TaskState>>({ reason, error, degraded, value }) };
+}
+
+export function toStep(row: StepColumns): Step {
+  const { n, kind, status, attempt, label, usage, degraded, data, message } = row;
+  const step = parsed<Step>({ label, usage, degraded, data, message });
+  if (row.ended_at !== null) step.endedAt = row.ended_at;
+  return Object.assign(step, { n, kind, status, attempt, beganAt: row.began_at });
+}
+
+/** A condition that `column` is an id or lies below it. Its parameters are `subtree(id)`. */
+export function within(column: string): string {
+  return `(${column} >= ? AND ${column} < ? AND (${column} = ? OR ${column} >= ?))`;
+}
+
+/** `0` is the character after the slash. */
+export function subtree(id: string): string[] {
+  return [id, `${id}0`, id, `${id}/`];
+}
+
+export function isWithin(id: string, ancestor: string): boolean {
+  return id === ancestor || id.startsWith(`${ancestor}/`);
+}

@@ -1,0 +1,106 @@
+import { RookeryError } from '../core/errors.js';
+import type { Query, Store } from './store.js';
+
+const TYPES = {
+  sqlite: {
+    ref: 'INTEGER PRIMARY KEY',
+    serial: 'INTEGER PRIMARY KEY AUTOINCREMENT',
+    id: 'TEXT',
+    keyed: 'WITHOUT ROWID',
+  },
+  postgres: {
+    ref: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
+    serial: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
+    // Subtrees are ranges of ids, which only bytewise order keeps together.
+    id: 'TEXT COLLATE "C"',
+    keyed: '',
+  },
+};
+
+/**
+ * Entry `i` takes a ledger from version `i` to `i + 1`. A released entry never changes.
+ * Free text is stored as JSON, which spells out the NULs and lone surrogates that a database would refuse or mangle.
+ */
+const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
+  ({ ref, serial, id, keyed }) => [
+    'CREATE TABLE rookery_format (version INTEGER NOT NULL)',
+    'INSERT INTO rookery_format VALUES (0)',
+    `CREATE TABLE rookery_nodes (
+      ref ${ref}, id ${id} NOT NULL UNIQUE, depth INTEGER NOT NULL, kind TEXT NOT NULL, origin_task ${id},
+      created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, revision BIGINT NOT NULL, last_task BIGINT,
+      stopped INTEGER NOT NULL, wait TEXT, spent TEXT NOT NULL, budget TEXT, given_budget TEXT,
+      restarts TEXT NOT NULL, spec TEXT NOT NULL)`,
+    'CREATE INDEX rookery_runs ON rookery_nodes (ref) WHERE depth = 0',
+    `CREATE TABLE rookery_tasks (
+      ref ${ref}, node BIGINT NOT NULL, id ${id} NOT NULL, status TEXT NOT NULL, opened_at BIGINT NOT NULL,
+      updated_at BIGINT NOT NULL, active_ms DOUBLE PRECISION NOT NULL, degraded TEXT, name TEXT, reason TEXT,
+      error TEXT, fingerprint TEXT NOT NULL, meta TEXT, value TEXT, UNIQUE (node, id))`,
+    `CREATE TABLE rookery_steps (
+      ref ${ref}, node BIGINT NOT NULL, n INTEGER NOT NULL, task BIGINT NOT NULL, revision BIGINT NOT NULL,
+      kind TEXT NOT NULL, status TEXT NOT NULL, rewound INTEGER NOT NULL, label TEXT NOT NULL,
+      attempt INTEGER NOT NULL, began_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, usage TEXT,
+      degraded TEXT, failure TEXT, data TEXT, message TEXT, UNIQUE (node, n))`,
+    "CREATE INDEX rookery_open_steps ON rookery_steps (node) WHERE status = 'begun'",
+    'CREATE INDEX rookery_degraded_steps ON rookery_steps (task) WHERE degraded IS NOT NULL',
+    `CREATE TABLE rookery_holds (
+      node_id ${id} NOT NULL, n INTEGER NOT NULL, tokens DOUBLE PRECISION NOT NULL, nanos DOUBLE PRECISION NOT NULL,
+      usage TEXT NOT NULL, PRIMARY KEY (node_id, n)) ${keyed}`,
+    `CREATE TABLE rookery_rounds (
+      conversation ${id} NOT NULL, position INTEGER NOT NULL, task BIGINT NOT NULL, steps TEXT NOT NULL,
+      PRIMARY KEY (conversation, position)) ${keyed}`,
+    'CREATE INDEX rookery_task_rounds ON rookery_rounds (task)',
+    `CREATE TABLE rookery_mail (ref ${serial}, node BIGINT NOT NULL, body TEXT NOT NULL)`,
+    'CREATE INDEX rookery_mailboxes ON rookery_mail (node)',
+    `CREATE TABLE rookery_approvals (
+      ref ${ref}, id ${id} NOT NULL UNIQUE, task BIGINT NOT NULL, status TEXT NOT NULL, asked_at BIGINT NOT NULL,
+      decided_at BIGINT, decision TEXT, request TEXT NOT NULL)`,
+    'CREATE INDEX rookery_task_approvals ON rookery_approvals (task)',
+    `CREATE TABLE rookery_owners (
+      id ${id} PRIMARY KEY, process TEXT NOT NULL, expires_at DOUBLE PRECISION NOT NULL, batch BIGINT NOT NULL) ${keyed}`,
+    `CREATE TABLE rookery_leases (node_id ${id} PRIMARY KEY, token TEXT NOT NULL, owner ${id} NOT NULL) ${keyed}`,
+    `CREATE TABLE rookery_signals (ref ${ref}, owner ${id} NOT NULL, notice TEXT NOT NULL)`,
+  ],
+];
+
+/** The first key of every advisory lock: "Rook" in ASCII. */
+export const LOCK_SPACE = 0x526f6f6b;
+
+const FIND_FORMAT = {
+  sqlite: "SELECT 1 FROM sqlite_master WHERE name = 'rookery_format'",
+  // Not to_regclass, whose cache may miss a table that was made while this transaction waited for its lock.
+  postgres: "SELECT 1 FROM pg_tables WHERE tablename = 'rookery_format' AND schemaname = ANY (current_schemas(false))",
+};
+
+export function noLedger(name: string): RookeryError {
+  return new RookeryError(
+    'ledger_not_found',
+    `There is no ledger at ${name}. Name another, or start a run to make one.`,
+  );
+}
+
+/** Brings the store to the current format. A store that is already there is only read. */
+export async function migrate(store: Store, name: string, create: boolean): Promise<void> {
+  async function versionOf(query: Query): Promise<number> {
+    if ((await query(FIND_FORMAT[store.dialect], [])).length === 0) return 0;
+    const version = Number((await query('SELECT version FROM rookery_format', []))[0]?.version);
+    if (!(version >= 1)) throw new RookeryError('ledger_corrupt', `The ledger at ${name} has lost its format version.`);
+    if (version <= MIGRATIONS.length) return version;
+    throw new RookeryError(
+      'ledger_too_new',
+      `The ledger at ${name} has format ${version}, and this Rookery reads up to ${MIGRATIONS.length}. Upgrade Rookery; the ledger is unchanged.`,
+    );
+  }
+
+  async function upgrade(query: Query): Promise<void> {
+    if (store.dialect === 'postgres') await query(`SELECT pg_advisory_xact_lock(${LOCK_SPACE}, -1)`, []);
+    // Asked again under the lock, since another process may have come first.
+    for (const migration of MIGRATIONS.slice(await versionOf(query))) {
+      for (const statement of migration(TYPES[store.dialect])) await query(statement, []);
+    }
+    await query(`UPDATE rookery_format SET version = ${MIGRATIONS.length}`, []);
+  }
+
+  const found = await store.transaction(versionOf, { readOnly: true });
+  if (found === 0 && !create) throw noLedger(name);
+  if (found < MIGRATIONS.length) await store.transaction(upgrade, { readOnly: false });
+}

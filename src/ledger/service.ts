@@ -1,0 +1,136 @@
+// The one writer of this process: on the ledger thread, or on the main thread when there is none.
+import { randomBytes } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { MessagePort } from 'node:worker_threads';
+import { Link } from '../threads/link.js';
+import { committer, storageError } from './commit.js';
+import { thisProcess } from './process.js';
+import type { Fence } from './protocol.js';
+import { migrate } from './schema.js';
+import { openSqlite } from './sqlite.js';
+import type { Store } from './store.js';
+import { describeTarget, isPostgres } from './target.js';
+import type { Answer, Call, Listener, Service, Settings } from './wire.js';
+
+/** How soon word from another process is heard. */
+const POLL_MS = 200;
+
+/** A frozen process holds up the others for at most this long, and never for so long that their leases run out. */
+const MAX_STALL_MS = 5000;
+
+/** Keeps a transaction short enough for other processes to get their turn. One port's batch is never split. */
+const MAX_GROUP = 2000;
+
+async function openStore(target: string | Store, { create, leaseMs }: Settings): Promise<Store> {
+  let store: Store | undefined;
+  try {
+    if (typeof target !== 'string') store = target;
+    else if (!isPostgres(target)) store = await openSqlite(target, create);
+    else store = await (await import('./postgres.js')).openPostgres(target, Math.min(MAX_STALL_MS, leaseMs / 3));
+    await migrate(store, typeof target === 'string' ? describeTarget(target) : 'the given store', create);
+    return store;
+  } catch (error) {
+    await store?.close();
+    throw storageError(error);
+  }
+}
+
+function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
+  const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs });
+  const waiting: { calls: Call[]; resolve(answers: Answer[]): void }[] = [];
+  const links = new Set<Link<object>>();
+  const leases = new Map<string, Fence>();
+  let hasClaimed = false;
+  let draining: Promise<void> | undefined;
+
+  async function commitGroup(): Promise<void> {
+    let size = 0;
+    const last = waiting.findIndex(({ calls }) => {
+      size += calls.length;
+      return size >= MAX_GROUP;
+    });
+    const group = waiting.splice(0, last < 0 ? waiting.length : last + 1);
+    const calls = group.flatMap((each) => each.calls);
+    const { answers, notices } = await commit(calls);
+    for (const [index, [operation, args]] of calls.entries()) {
+      if ((operation !== 'claim' && operation !== 'release') || 'error' in (answers[index] as Answer)) continue;
+      hasClaimed = true;
+      if (operation === 'claim') leases.set((args as Fence).token, args as Fence);
+      else leases.delete((args as Fence).token);
+    }
+    for (const { token, signal } of notices) if (!signal) leases.delete(token);
+    if (notices.length > 0) main.tell('notices', notices);
+    for (const { calls, resolve } of group) resolve(answers.splice(0, calls.length));
+  }
+
+  async function drain(): Promise<void> {
+    do {
+      // Lets every port hand in what it has, to share the commit.
+      await nextTurn();
+      await commitGroup();
+    } while (waiting.length > 0);
+    draining = undefined;
+  }
+
+  function batch(calls: Call[]): Promise<Answer[]> {
+    return new Promise((resolve) => {
+      waiting.push({ calls, resolve });
+      draining ??= drain();
+    });
+  }
+
+  /** Repeats a chore while any lease is held, one at a time. One that fails is simply due again. */
+  function whileOwning(everyMs: number, chore: () => Promise<unknown>): NodeJS.Timeout {
+    let busy = false;
+    return setInterval(async () => {
+      if (busy || leases.size === 0) return;
+      busy = true;
+      await chore();
+      busy = false;
+    }, everyMs).unref();
+  }
+
+  const timers = [
+    whileOwning(leaseMs / 4, () => batch([['renew', {}]])),
+    whileOwning(POLL_MS, async () => {
+      const [found] = await batch([['hasNotices', {}]]);
+      if (found && 'value' in found && found.value && leases.size > 0) await batch([['takeNotices', {}]]);
+    }),
+  ];
+
+  return {
+    batch,
+    async serve(port) {
+      const link = new Link<object>(port, { batch });
+      links.add(link);
+      await link.closed;
+      links.delete(link);
+      if (draining) await batch([]);
+    },
+    async close() {
+      for (const timer of timers) clearInterval(timer);
+      await draining;
+      for (const link of links) link.close();
+      await Promise.all([...links].map((link) => link.closed));
+      await draining;
+      // If this fails, the leases end with the process or run out.
+      if (hasClaimed) await batch([...[...leases.values()].map((fence): Call => ['release', fence]), ['retire', {}]]);
+      await draining;
+      await store.close();
+    },
+  };
+}
+
+/** Opens the store and serves the main thread over `port`. */
+export function serveLedger(port: MessagePort, target: string | Store, settings: Settings): void {
+  const opening = openStore(target, settings).then((store) => start(store, settings.leaseMs, main));
+  // The main thread hears of a failure when it asks.
+  opening.catch(() => {});
+  const service: Service = {
+    ready: async () => void (await opening),
+    batch: async (calls) => (await opening).batch(calls),
+    serve: async (port) => (await opening).serve(port),
+    close: async () => (await opening).close(),
+  };
+  const main: Link<Listener> = new Link(port, service);
+}

@@ -1,0 +1,166 @@
+import type { Awaitable } from '../core/async.js';
+import { RookeryError } from '../core/errors.js';
+import { lineage, runIdOf } from '../core/ids.js';
+import { clip } from '../core/text.js';
+import type { ProcessId } from './process.js';
+import type { Signal, TaskKey } from './protocol.js';
+import type { NodeColumns } from './rows.js';
+import type { Query, SqlValue, Store } from './store.js';
+
+/** One open ledger, as the holder of leases. */
+export interface Owner {
+  id: string;
+  process: ProcessId;
+  leaseMs: number;
+}
+
+/** A signal for the holder of a lease, or with none, word that the lease is lost. */
+export interface Notice {
+  token: string;
+  signal?: Signal;
+}
+
+export interface Amount {
+  tokens: number;
+  /** Billionths of a dollar: whole numbers add up exactly. */
+  nanos: number;
+}
+
+const numbered = new Map<string, string>();
+
+function forPostgres(query: Query): Query {
+  return (sql, params) => {
+    let count = 0;
+    const text = numbered.get(sql) ?? sql.replaceAll('?', () => `$${++count}`);
+    numbered.set(sql, text);
+    // Postgres refuses a NUL. Only an id that is being looked up can hold one, and no id has any control character.
+    return query(
+      text,
+      params.map((param) => (typeof param === 'string' ? param.replaceAll('\0', '\x01') : param)),
+    );
+  };
+}
+
+export function notFound(what: string, id: string): RookeryError {
+  return new RookeryError('not_found', `The ledger has no ${what} ${JSON.stringify(clip(String(id), 300))}.`);
+}
+
+/**
+ * One transaction, and what it has read so far. No other process can write to its runs meanwhile, so a node is read once
+ * and written once, however many of the batch's calls change it.
+ */
+export class Transaction {
+  readonly owner: Owner;
+  readonly now = Date.now();
+  /** The time in SQL, by the one clock that every owner shares. */
+  readonly clock: string;
+  /** For this process, to be delivered after the commit. */
+  readonly notices: Notice[] = [];
+  /** The tokens of leases that are known to stand. */
+  readonly fences = new Set<string>();
+  /** What is held against a budget, by its node's id. */
+  readonly held = new Map<string, Amount>();
+  /** The budgets under which dead owners have been looked for. */
+  readonly swept = new Set<string>();
+  readonly #query: Query;
+  readonly #nodes = new Map<string, NodeColumns>();
+  readonly #tasks = new Map<string, number>();
+  readonly #changed = new Set<NodeColumns>();
+
+  constructor(query: Query, dialect: Store['dialect'], owner: Owner) {
+    this.owner = owner;
+    this.#query = dialect === 'postgres' ? forPostgres(query) : query;
+    this.clock =
+      dialect === 'postgres'
+        ? 'CAST(extract(epoch FROM clock_timestamp()) * 1000 AS DOUBLE PRECISION)'
+        : "((julianday('now') - 2440587.5) * 86400000)";
+  }
+
+  query<Row>(sql: string, ...params: SqlValue[]): Awaitable<Row[]> {
+    return this.#query(sql, params) as Awaitable<Row[]>;
+  }
+
+  /** For a statement that always gives a row. */
+  async one<Row>(sql: string, ...params: SqlValue[]): Promise<Row> {
+    return (await this.#query(sql, params))[0] as Row;
+  }
+
+  async findNode(id: string): Promise<NodeColumns | undefined> {
+    const node =
+      this.#nodes.get(id) ?? (await this.query<NodeColumns>('SELECT * FROM rookery_nodes WHERE id = ?', id))[0];
+    if (node) this.#nodes.set(id, node);
+    return node;
+  }
+
+  async node(id: string, what = 'engine or item'): Promise<NodeColumns> {
+    const node = this.#nodes.get(id) ?? (await this.findNode(id));
+    if (!node) throw notFound(what, id);
+    return node;
+  }
+
+  /** The node and its ancestors, root first. */
+  async lineage(id: string): Promise<NodeColumns[]> {
+    const nodes = [];
+    for (const each of lineage(id)) nodes.push(this.#nodes.get(each) ?? (await this.node(each)));
+    return nodes;
+  }
+
+  async findTask({ nodeId, taskId }: TaskKey): Promise<number | undefined> {
+    const key = `${nodeId}\n${taskId}`;
+    const known = this.#tasks.get(key);
+    if (known !== undefined) return known;
+    const node = await this.findNode(nodeId);
+    if (!node) return undefined;
+    const sql = 'SELECT ref FROM rookery_tasks WHERE node = ? AND id = ?';
+    const [task] = await this.query<{ ref: number }>(sql, node.ref, taskId);
+    if (task) this.#tasks.set(key, task.ref);
+    return task?.ref;
+  }
+
+  async task(key: TaskKey): Promise<number> {
+    const ref = await this.findTask(key);
+    if (ref === undefined) throw notFound('task', `${key.taskId} of ${key.nodeId}`);
+    return ref;
+  }
+
+  /** The node, stamped with its run's next revision. Changes to its columns are saved by `flush`. */
+  async change(id: string): Promise<NodeColumns> {
+    const node = this.#nodes.get(id) ?? (await this.node(id));
+    if (this.#changed.has(node)) return node;
+    node.revision = id.includes('/') ? (await this.change(runIdOf(id))).revision : node.revision + 1;
+    node.updated_at = this.now;
+    this.#changed.add(node);
+    return node;
+  }
+
+  async flush(): Promise<void> {
+    for (const node of this.#changed) {
+      await this.#query(
+        `UPDATE rookery_nodes SET updated_at = ?, revision = ?, last_task = ?, stopped = ?, wait = ?, spent = ?,
+          budget = ?, restarts = ? WHERE ref = ?`,
+        [
+          node.updated_at,
+          node.revision,
+          node.last_task,
+          node.stopped,
+          node.wait,
+          node.spent,
+          node.budget,
+          node.restarts,
+          node.ref,
+        ],
+      );
+    }
+    this.#changed.clear();
+  }
+
+  /** For after rows have been deleted. */
+  forget(): void {
+    for (const cache of [this.#nodes, this.#tasks, this.#changed, this.held]) cache.clear();
+  }
+}
+
+/** The functions that carry out a set of operations. One that refuses, with a RookeryError, does so before it writes. */
+export type Handlers<Ops> = {
+  [K in keyof Ops]: Ops[K] extends (args: infer A) => infer R ? (tx: Transaction, args: A) => Promise<R> : never;
+};

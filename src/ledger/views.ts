@@ -1,0 +1,146 @@
+// What the ledger shows of a run, to the library, the command line and the dashboard.
+import type { Json } from '../core/messages.js';
+import type { Step } from '../core/steps.js';
+import type { Budget, Usage } from '../core/usage.js';
+import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatus, Wait } from './protocol.js';
+
+/** `interrupted` is unfinished work with no live owner. `idle` is a run that has had no task. */
+export type RunStatus = TaskStatus | 'interrupted' | 'idle';
+
+export type OutcomeStatus = 'ok' | 'degraded' | 'failed';
+
+export interface RunSummary {
+  id: string;
+  kind: NodeSpec['kind'];
+  purpose: string;
+  model?: string;
+  status: RunStatus;
+  /** A live process owns the run, or part of it. */
+  live: boolean;
+  createdAt: number;
+  updatedAt: number;
+  usage: Usage;
+  budget?: Budget;
+  engineCount: number;
+  itemCount: number;
+  /** `failed` if any task failed or was ended by a limit. Pauses and cancellations do not count. */
+  worstOutcomeStatus: OutcomeStatus;
+  /** The tasks that are degraded or have a degraded step. */
+  degradedCount: number;
+  pendingApprovals: number;
+  meta?: Json;
+}
+
+export interface RunFilter {
+  status?: RunStatus;
+  /** Text to find in the run's id, purpose, model or meta, in any case. */
+  search?: string;
+  outcome?: OutcomeStatus;
+  /** 100 by default, and at most 10,000. */
+  limit?: number;
+  offset?: number;
+}
+
+export interface TaskView extends Omit<TaskState, 'value'> {
+  taskId: string;
+  name?: string;
+  openedAt: number;
+  updatedAt: number;
+}
+
+export interface NodeView extends NodeSpec {
+  parentId: string | null;
+  /** Without a live owner nothing is `reasoning` or `acting`. */
+  state: 'idle' | 'reasoning' | 'acting' | 'stopped';
+  waitingFor?: 'model' | 'tool' | 'approval' | Wait;
+  /** The status of the task that was opened last. */
+  status: RunStatus;
+  createdAt: number;
+  updatedAt: number;
+  /** By this node and all below it. */
+  spent: Usage;
+  tasks: TaskView[];
+}
+
+export interface ApprovalView extends ApprovalSpec {
+  /** `withdrawn`: its task ended before anyone decided. */
+  status: 'pending' | 'approved' | 'denied' | 'withdrawn';
+  askedAt: number;
+  decidedAt?: number;
+  decision?: Decision;
+}
+
+/** A step without its message and data. `nodeId` and `n` identify it. */
+export interface TimelineStep extends Omit<Step, 'message' | 'data'> {
+  nodeId: string;
+  taskId: string;
+  failure?: string;
+  /** Set aside by a restart from the start. */
+  rewound?: true;
+}
+
+export type StepView = TimelineStep & Pick<Step, 'message' | 'data'>;
+
+export interface TimelineQuery {
+  runId: string;
+  /** The `version` of an earlier answer. Nodes and steps that have not changed since may then be left out. */
+  since?: string;
+  /** The `next` of the page before. */
+  after?: number;
+  /** Steps in a page: 5,000 by default, and at most 50,000. */
+  limit?: number;
+}
+
+export interface Page<T> {
+  steps: T[];
+  /** Present when there are more steps: pass it as `after`. */
+  next?: number;
+}
+
+/** Nodes come parents first, and steps in the order in which they were first recorded. */
+export interface RunView extends RunSummary, Page<TimelineStep> {
+  version: string;
+  nodes: NodeView[];
+  approvals: ApprovalView[];
+}
+
+export interface TranscriptQuery {
+  nodeId: string;
+  /** Only steps with a higher `n`. */
+  after?: number;
+  /** 200 by default, and at most 1,000. */
+  limit?: number;
+}
+
+export type PruneOptions = ({ runId: string } | { olderThanMs: number }) & {
+  dryRun?: boolean;
+  /** Also delete runs that have a live owner or unfinished work. */
+  force?: boolean;
+};
+
+export interface Pruned {
+  pruned: string[];
+  skipped: { runId: string; why: 'live' | 'unfinished' }[];
+}
+
+/** These throw `not_found` for an unknown id, except `version`. */
+export interface Reads {
+  /** Newest first. */
+  runs(filter: RunFilter): RunSummary[];
+  inspect(query: TimelineQuery): RunView;
+  /** Further pages of `inspect`'s steps. */
+  timeline(query: TimelineQuery): Page<TimelineStep>;
+  /** One node's steps with their messages, and the values of its completed tasks, by task id. */
+  transcript(query: TranscriptQuery): Page<StepView> & { values: Record<string, Json> };
+  /** A cheap token that changes whenever the run does. Nothing for an unknown run. */
+  version(args: { runId: string }): string | undefined;
+}
+
+export interface Controls {
+  /** Tells the live owners of the subtree, and marks the unfinished tasks that have none as cancelled. */
+  cancel(args: { id: string }): { signalled: number; cancelled: number };
+  /** By age it skips what it may not delete. By id it throws `run_owned` or `run_unfinished`. */
+  prune(options: PruneOptions): Pruned;
+}
+
+export type AllOperations = Operations & Reads & Controls;
