@@ -1,0 +1,97 @@
+import { isRecord } from '../../core/check.js';
+import type { Message, ToolCall } from '../../core/messages.js';
+import type { Model, ModelRequest, ToolSpec } from '../../core/model.js';
+import { memoize } from '../memo.js';
+import type { Dialect } from '../protocol.js';
+import * as wire from '../wire.js';
+
+/** The API requires a limit, and every current model allows this one. */
+const DEFAULT_OUTPUT_TOKENS = 8192;
+const MIN_THINKING_TOKENS = 1024;
+const CALL_ID = /^[\w-]{1,64}$/;
+
+const PARTS = {
+  text: (text: string) => ({ type: 'text', text }),
+  call: (call: ToolCall) => ({
+    type: 'tool_use',
+    id: wire.legalId(call.id, CALL_ID),
+    name: wire.legalName(call.name),
+    input: JSON.parse(wire.legalArguments(call)),
+  }),
+};
+
+/** Asks for everything up to the last of these blocks to be cached. A request may do so four times. */
+function withBreakpoint(blocks: string): string {
+  return `${blocks.slice(0, -1)},"cache_control":{"type":"ephemeral"}}`;
+}
+
+const encodeTools = memoize((tools: readonly ToolSpec[]) => {
+  const specs = tools.map(({ name, description, parameters }) =>
+    wire.toJson({ name, description, input_schema: { type: 'object', ...parameters } }),
+  );
+  return `[${withBreakpoint(specs.join(','))}]`;
+});
+
+function encodeImage(url: string): object {
+  const [header, type] = /^data:([^;,]+)[^,]*,/i.exec(url) ?? [];
+  const source = header ? { type: 'base64', media_type: type, data: url.slice(header.length) } : { type: 'url', url };
+  return { type: 'image', source };
+}
+
+function encodeBlocks(message: Message, origin: string): object[] {
+  if (message.role === 'assistant') {
+    return wire.layOut(message, wire.providerDataOf<{ layout: wire.Layout }>(message, origin).layout ?? [], PARTS);
+  }
+  const text = message.content.trim() ? message.content : wire.NOTHING;
+  if (message.role === 'tool') {
+    const id = wire.legalId(message.callId, CALL_ID);
+    return [{ type: 'tool_result', tool_use_id: id, content: text, is_error: message.isError || undefined }];
+  }
+  const images = (message.role === 'user' && message.images) || [];
+  return [...images.map(encodeImage), PARTS.text(text)];
+}
+
+/** Turns alternate, and the user has the first and the last. Even places in the list are therefore the user's. */
+function encodeTurns(messages: readonly Message[], blocksOf: (message: Message) => string): string {
+  const turns: string[][] = [[]];
+  for (const message of messages) {
+    const usersTurn = turns.length % 2 === 1;
+    if (usersTurn === (message.role === 'assistant')) turns.push([]);
+    turns.at(-1)?.push(blocksOf(message));
+  }
+  if (turns.length % 2 === 0) turns.push([]);
+  const encoded = turns.map((turn, index) => {
+    const blocks = turn.join(',') || wire.toJson(PARTS.text(wire.GO_ON));
+    if (index % 2 === 1) return `{"role":"assistant","content":[${blocks}]}`;
+    // The last turn writes the cache. The user's turn before it finds what the last request wrote, however far back.
+    return `{"role":"user","content":[${index >= turns.length - 3 ? withBreakpoint(blocks) : blocks}]}`;
+  });
+  return `[${encoded.join(',')}]`;
+}
+
+/** Thinking is part of the output, so its budget must be under the limit. If too little is left, it is turned off. */
+function fitOutput(thinking: unknown, limit: number | undefined) {
+  const wanted = isRecord(thinking) && typeof thinking.budget_tokens === 'number' ? thinking.budget_tokens : 0;
+  const max_tokens = limit ?? wanted + DEFAULT_OUTPUT_TOKENS;
+  if (wanted < max_tokens) return { max_tokens, thinking };
+  const budget_tokens = Math.floor(max_tokens / 2);
+  return {
+    max_tokens,
+    thinking: budget_tokens < MIN_THINKING_TOKENS ? undefined : { ...(thinking as object), budget_tokens },
+  };
+}
+
+export function encode(model: Model, request: ModelRequest, dialect: Dialect): string {
+  const { params, limit } = wire.settingsOf(model, request);
+  const origin = dialect.staleReasoning ? 'anthropic' : wire.originOf(model);
+  const toBlocks = (message: Message) => encodeBlocks(message, origin);
+  const blocksOf = (message: Message) => wire.encodeOnce(message, origin, toBlocks);
+  const [first] = request.messages;
+  const hasSystem = first?.role === 'system';
+  const fields = { ...params, model: model.name, stream: request.streaming, ...fitOutput(params.thinking, limit) };
+  return wire.joinBody(fields, {
+    tools: request.tools.length > 0 ? encodeTools(request.tools) : '',
+    system: hasSystem && first.content.trim() ? `[${withBreakpoint(blocksOf(first))}]` : '',
+    messages: encodeTurns(request.messages.slice(hasSystem ? 1 : 0), blocksOf),
+  });
+}

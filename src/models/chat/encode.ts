@@ -1,0 +1,85 @@
+import type { AssistantMessage, Message } from '../../core/messages.js';
+import type { Model, ModelRequest, ToolSpec } from '../../core/model.js';
+import { memoize } from '../memo.js';
+import type { Dialect } from '../protocol.js';
+import * as wire from '../wire.js';
+import type { ChatData } from './decode.js';
+
+/** Mistral wants the assistant to speak between a tool and the user, and the user to speak after the assistant. */
+const BRIDGE = wire.toJson({ role: 'assistant', content: 'Done.' });
+const PROMPT = wire.toJson({ role: 'user', content: wire.GO_ON });
+
+/** Gemini's documented stand-in for the signature of a call that it did not make. */
+const UNSIGNED = { google: { thought_signature: 'skip_thought_signature_validator' } };
+
+const encodeTools = memoize((tools: readonly ToolSpec[]) =>
+  wire.toJson(
+    tools.map(({ name, description, parameters }) => ({
+      type: 'function',
+      function: { name, description, parameters },
+    })),
+  ),
+);
+
+function callId(id: string, dialect: Dialect): string {
+  return wire.legalId(id, dialect.mistral ? /^[a-z\d]{9}$/i : /^.{1,40}$/);
+}
+
+function encodeAssistant(message: AssistantMessage, origin: string, dialect: Dialect): object {
+  const data = dialect.staleReasoning ? {} : wire.providerDataOf<ChatData>(message, origin);
+  const calls = message.toolCalls?.map((call, index) => ({
+    id: callId(call.id, dialect),
+    type: 'function',
+    function: { name: wire.legalName(call.name), arguments: wire.legalArguments(call) },
+    extra_content: data.callExtras?.[index] ?? (dialect.signedCalls && index === 0 ? UNSIGNED : undefined),
+  }));
+  return {
+    role: 'assistant',
+    content: message.content || (calls?.length ? null : wire.NOTHING),
+    reasoning_content: dialect.reasoningContent ? (message.reasoning ?? '') : undefined,
+    reasoning_details: data.reasoningDetails,
+    tool_calls: calls?.length ? calls : undefined,
+  };
+}
+
+function encodeMessage(message: Message, origin: string, dialect: Dialect): object {
+  const { role, content } = message;
+  if (role === 'assistant') return encodeAssistant(message, origin, dialect);
+  if (role === 'tool') return { role, tool_call_id: callId(message.callId, dialect), content };
+  if (role === 'system' || !message.images?.length) return { role, content };
+  const images = message.images.map((url) => ({ type: 'image_url', image_url: { url } }));
+  return { role, content: content ? [{ type: 'text', text: content }, ...images] : images };
+}
+
+function encodeHistory(messages: readonly Message[], origin: string, given: Dialect): string {
+  const reasoningContent =
+    given.reasoningContent ??
+    messages.some((message) => message.role === 'assistant' && wire.providerDataOf<ChatData>(message, origin).echo);
+  const dialect = { ...given, reasoningContent };
+  const style = origin + JSON.stringify(dialect);
+  const encode = (message: Message) => [encodeMessage(message, origin, dialect)];
+  const parts = messages.map((message, index) => {
+    const json = wire.encodeOnce(message, style, encode);
+    return dialect.mistral && message.role === 'user' && messages[index - 1]?.role === 'tool'
+      ? `${BRIDGE},${json}`
+      : json;
+  });
+  if (dialect.mistral && messages.at(-1)?.role === 'assistant') parts.push(PROMPT);
+  return `[${parts.join(',')}]`;
+}
+
+export function encode(model: Model, request: ModelRequest, dialect: Dialect): string {
+  const { params, limit } = wire.settingsOf(model, request);
+  const asksUsage = request.streaming && !dialect.noStreamOptions;
+  const fields = {
+    ...params,
+    model: model.name,
+    stream: request.streaming,
+    stream_options: asksUsage ? { ...(params.stream_options as object), include_usage: true } : undefined,
+    [dialect.maxCompletionTokens ? 'max_completion_tokens' : 'max_tokens']: limit,
+  };
+  return wire.joinBody(fields, {
+    tools: request.tools.length > 0 ? encodeTools(request.tools) : '',
+    messages: encodeHistory(request.messages, wire.originOf(model), dialect),
+  });
+}

@@ -1,0 +1,105 @@
+// Main thread: checks a model's options and fills in the environment's defaults.
+import * as check from '../core/check.js';
+import { RookeryError } from '../core/errors.js';
+import type { Model, ModelOptions } from '../core/model.js';
+
+const OPENAI = { url: 'https://api.openai.com/v1', urlVariable: 'OPENAI_BASE_URL', keyVariable: 'OPENAI_API_KEY' };
+const ANTHROPIC = {
+  url: 'https://api.anthropic.com',
+  urlVariable: 'ANTHROPIC_BASE_URL',
+  keyVariable: 'ANTHROPIC_API_KEY',
+};
+
+export function providerOf(api: Model['api']) {
+  return api === 'anthropic' ? ANTHROPIC : OPENAI;
+}
+
+/** The names that servers give the output limit. In `params` they can lower it, never lift it. */
+export const LIMIT_FIELDS = ['max_tokens', 'max_completion_tokens', 'max_output_tokens', 'max_new_tokens', 'n_predict'];
+
+/** These would replace the conversation, or buy tokens that no budget has counted. */
+const RESERVED_FIELDS = [
+  ...['model', 'messages', 'input', 'system', 'instructions', 'tools', 'stream'],
+  ...['n', 'best_of', 'background', 'conversation', 'previous_response_id'],
+];
+
+const SECRET_NAME = /auth|key|token|secret|cookie|pass|credential|sig/i;
+
+const checkURL = check.is('an http or https URL with no user name or password', (value) => {
+  if (typeof value !== 'string' || !URL.canParse(value)) return false;
+  const { protocol, username, password } = new URL(value);
+  return /^https?:$/.test(protocol) && !username && !password;
+});
+
+const checkHeaderValue = check.is(
+  'one line of Latin-1 text',
+  (value) => typeof value === 'string' && /^[\t -~\xa0-\xff]*$/.test(value.trim()),
+);
+
+const checkHeaders: check.Check = (value, path) => {
+  check.mapOf(checkHeaderValue)(value, path);
+  if (Object.keys(value as object).every((name) => /^[\w!#$%&'*+.^`|~-]+$/.test(name))) return;
+  check.refuse(`${path} has a name that HTTP does not allow.`);
+};
+
+const checkParams: check.Check = (value, path) => {
+  check.record(value, path);
+  for (const [field, setting] of Object.entries(value as object)) {
+    if (setting === undefined || (field === 'n' && setting === 1)) continue;
+    if (RESERVED_FIELDS.includes(field)) check.refuse(`${path}.${field} cannot be set: the engine decides it.`);
+    if (LIMIT_FIELDS.includes(field)) check.integer(1)(setting, `${path}.${field}`);
+    try {
+      JSON.stringify(structuredClone(setting));
+    } catch {
+      check.refuse(`${path}.${field} must be JSON data.`);
+    }
+  }
+};
+
+const checkOptions = check.shape(
+  {
+    name: check.name,
+    baseURL: checkURL,
+    apiKey: checkHeaderValue,
+    api: check.oneOf('chat', 'responses', 'anthropic'),
+    maxOutputTokens: check.integer(1),
+    contextWindow: check.integer(1),
+    headers: checkHeaders,
+    params: checkParams,
+  } satisfies check.Checks<ModelOptions>,
+  ['name'],
+);
+
+export const checkModel: check.Check = (value, path) =>
+  check.isRecord(value) ? checkOptions(value, path) : check.name(value, path);
+
+function fromEnvironment(variable: string, checkValue: check.Check): string | undefined {
+  const value = process.env[variable]?.trim() || undefined;
+  if (value) checkValue(value, variable);
+  return value;
+}
+
+/** Takes options that `checkModel` has passed. */
+export function resolveModel(model: string | ModelOptions): Model {
+  const options = typeof model === 'string' ? { name: model } : model;
+  const api = options.api ?? 'chat';
+  const { url, urlVariable, keyVariable } = providerOf(api);
+  const baseURL = options.baseURL ?? fromEnvironment(urlVariable, checkURL) ?? url;
+  const apiKey = options.apiKey?.trim() ?? fromEnvironment(keyVariable, checkHeaderValue);
+  const resolved = { ...options, api, baseURL, apiKey };
+  if (!apiKey && new URL(baseURL).host === new URL(url).host && secretsOf(resolved).length === 0) {
+    throw new RookeryError(
+      'missing_api_key',
+      `There is no API key for ${options.name}: set ${keyVariable} or model.apiKey, or set ${urlVariable} to a server that needs none.`,
+    );
+  }
+  return resolved;
+}
+
+/** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
+export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
+  const named = [...Object.entries(headers), ...new URLSearchParams(baseURL.split('?')[1])];
+  const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
+  // A server that quotes a credential leaves out its scheme, such as `Bearer`.
+  return [apiKey ?? '', ...values.map((value) => value.replace(/^\w+ +/, ''))].filter(Boolean);
+}

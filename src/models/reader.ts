@@ -1,0 +1,96 @@
+// Reads a successful response, stream or JSON, and decides whether the reply in it is whole.
+import { createParser } from 'eventsource-parser';
+import { isRecord } from '../core/check.js';
+import type { Model, Reply, ReplyListener } from '../core/model.js';
+import { parseJson } from '../core/text.js';
+import { providerError, serverOf } from './complaint.js';
+import { Draft, MAX_REPLY_CHARACTERS, tooLarge } from './draft.js';
+import { ModelError } from './errors.js';
+import type { Protocol } from './protocol.js';
+import type { BodyReader } from './transport.js';
+import { originOf } from './wire.js';
+
+/** An event's envelope is some hundred characters, so this is room for more than a million tokens. */
+const MAX_STREAM_CHARACTERS = 512 * 1024 * 1024;
+
+export function replyReader(
+  model: Model,
+  protocol: Protocol,
+  listener: ReplyListener,
+  signal: AbortSignal,
+): BodyReader<Reply> {
+  const draft = new Draft(listener);
+  const decoder = protocol.decoder(draft);
+  // Servers mislabel their bodies and ignore `stream`, so the first character tells which form this is.
+  let form: 'events' | 'json' | undefined;
+  let json = '';
+  let received = 0;
+  let ended = false;
+
+  const failure = (code: 'stream_cut' | 'bad_request', what: string) =>
+    new ModelError(code, `${serverOf(model)} ${what}.`);
+  const cut = () => failure('stream_cut', 'ended its reply before it was whole');
+  const garbled = () => failure('stream_cut', 'sent a reply that cannot be read');
+
+  const parser = createParser({
+    maxBufferSize: MAX_REPLY_CHARACTERS,
+    onError(error) {
+      if (error.type === 'max-buffer-size-exceeded') throw tooLarge();
+    },
+    onEvent({ event, data }) {
+      if (draft.closed || signal.aborted) return;
+      if (data.startsWith('[DONE]')) return close();
+      const payload = parseJson(data);
+      const error = (isRecord(payload) && decoder.event(payload as never)) || (event === 'error' && (payload ?? data));
+      if (error) throw providerError(model, error);
+      // Other text is a keep-alive, but broken JSON was a part of the reply.
+      if (payload === undefined && data.startsWith('{') && !(ended && draft.whole)) throw ended ? cut() : garbled();
+    },
+  });
+
+  /** `[DONE]` belongs to Chat Completions. A gateway may add it to another API's stream even after a cut. */
+  function close(): void {
+    if (model.api === 'chat' || draft.whole) draft.close();
+  }
+
+  function read(text: string): boolean {
+    if (!form) {
+      text = text.trimStart();
+      if (text.startsWith('<')) throw failure('bad_request', 'answered with a web page: check the base URL');
+      if (text) form = /^[[{]/.test(text) ? 'json' : 'events';
+    }
+    received += text.length;
+    if (received > (form === 'json' ? MAX_REPLY_CHARACTERS : MAX_STREAM_CHARACTERS)) throw tooLarge();
+    if (form === 'json') json += text;
+    else parser.feed(text);
+    return draft.closed;
+  }
+
+  function end(dropped: boolean): Reply {
+    ended = true;
+    if (form === 'json') {
+      const body = parseJson(json);
+      const error = isRecord(body) ? decoder.body(body as never) : body;
+      if (error) throw providerError(model, error);
+    } else if (!draft.closed && !dropped) parser.feed('\n\n');
+    if (!draft.whole) throw cut();
+    const data = decoder.providerData();
+    if (data) draft.reply.providerData = { origin: originOf(model), ...data };
+    return draft.reply;
+  }
+
+  /** Adds the usage so far to a failure. Any other error is a decoder's, on JSON of the wrong shape. */
+  function metered<Input, Output>(step: (input: Input) => Output): (input: Input) => Output {
+    return (input) => {
+      try {
+        return step(input);
+      } catch (thrown) {
+        const error = thrown instanceof ModelError ? thrown : Object.assign(garbled(), { cause: thrown });
+        if (draft.reply.usage) error.usage = draft.reply.usage;
+        throw error;
+      }
+    };
+  }
+
+  return { read: metered(read), end: metered(end) };
+}

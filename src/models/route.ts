@@ -1,0 +1,53 @@
+// Chooses how to reach a URL: plain or TLS, direct or through the environment's proxy.
+import http, { type RequestOptions } from 'node:http';
+import { urlToHttpOptions } from 'node:url';
+import { refuse } from '../core/check.js';
+import { cached } from './memo.js';
+
+export interface Route {
+  request: typeof http.request;
+  options: RequestOptions;
+  /** Keeps connections open between calls. They do not keep the process alive. */
+  pooled: http.Agent;
+  /** Always makes a new connection. */
+  fresh: http.Agent;
+}
+
+/** Node keeps 256, so that a larger fan-out would reconnect in every round. */
+const POOL = { keepAlive: true, maxFreeSockets: 4096 };
+
+function variable(name: string): string {
+  return process.env[name.toLowerCase()] || process.env[name] || '';
+}
+
+/** `NO_PROXY` lists hosts, each with its subdomains and perhaps a port, or is `*`. */
+function bypassesProxy({ hostname, port }: URL): boolean {
+  const names = [`.${hostname}`, `.${hostname}:${port || 443}`, `.${hostname.replace(/^\[|\]$/g, '')}`];
+  const entries =
+    variable('NO_PROXY')
+      .toLowerCase()
+      .match(/[^\s,]+/g) ?? [];
+  return entries.some((entry) => entry === '*' || names.some((name) => name.endsWith(entry.replace(/^\*?\.?/, '.'))));
+}
+
+async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'options'>> {
+  const { request, Agent } = secure ? await import('node:https') : http;
+  if (!proxy) return { request, pooled: new Agent(POOL), fresh: new Agent() };
+  const url = proxy.includes('://') ? proxy : `http://${proxy}`;
+  if (!URL.canParse(url) || !/^https?:/i.test(url)) refuse('HTTPS_PROXY must be an http or https URL.');
+  const { HttpsProxyAgent } = await import('https-proxy-agent');
+  return { request, pooled: new HttpsProxyAgent(url, POOL), fresh: new HttpsProxyAgent(url) };
+}
+
+const agents = new Map<string, ReturnType<typeof agentsFor>>();
+
+export async function routeTo(url: URL, headers: Headers): Promise<Route> {
+  const secure = url.protocol === 'https:';
+  const proxy = secure && !bypassesProxy(url) ? variable('HTTPS_PROXY') : '';
+  const { protocol, hostname, port, path } = urlToHttpOptions(url);
+  const allHeaders = { 'accept-encoding': 'gzip, deflate, br', ...Object.fromEntries(headers) };
+  return {
+    ...(await cached(agents, url.protocol + proxy, () => agentsFor(secure, proxy))),
+    options: { method: 'POST', protocol, hostname, port, path, headers: allHeaders },
+  };
+}

@@ -1,0 +1,112 @@
+// One HTTP exchange on node:http, which costs a fraction of `fetch` in CPU and in memory held while waiting.
+import type { ClientRequest, IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
+import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
+import type { Route } from './route.js';
+
+/** Reads a response's body. If a method throws, the exchange ends with that error. */
+export interface BodyReader<Result> {
+  /** Returns true when it needs no more. */
+  read(text: string): boolean;
+  /** `dropped` says that the connection broke, where otherwise the body ended or was no longer needed. */
+  end(dropped: boolean): Result;
+}
+
+export interface Exchange<Result> {
+  /** Called for each sending, so that no body stays in memory while the model thinks. */
+  body(): string;
+  reader(response: IncomingMessage): BodyReader<Result>;
+  /** The error for a connection that failed before any response. `sent` says that the server may have the request. */
+  failure(error: NodeJS.ErrnoException, sent: boolean): Error;
+}
+
+/** A kept connection that the server had closed fails within a round trip. A later failure may have been billed. */
+const STALE_MS = 1000;
+/** How long a response that has said all it needs to may take to end, so that its connection can be used again. */
+const LINGER_MS = 1000;
+
+function decompress(response: IncomingMessage): Readable {
+  const encoding = response.headers['content-encoding'];
+  if (!encoding || !/^(br|(x-)?gzip|deflate)$/i.test(encoding)) return response;
+  // A body that stops short gives what it has, and the reader judges whether that is whole.
+  const inflater = /br/i.test(encoding)
+    ? createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })
+    : createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
+  response.on('error', () => inflater.end());
+  return response.pipe(inflater);
+}
+
+/** Rejects with the signal's reason as soon as it aborts, and hangs up. */
+export function post<Result>(route: Route, exchange: Exchange<Result>, signal: AbortSignal): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    let request: ClientRequest | undefined;
+    let body: Readable | undefined;
+    let settled = false;
+
+    function settle(): void {
+      settled = true;
+      signal.removeEventListener('abort', abort);
+    }
+
+    function fail(error: unknown): void {
+      if (settled) return;
+      settle();
+      request?.destroy();
+      body?.destroy();
+      reject(error);
+    }
+
+    function abort(): void {
+      fail(signal.reason);
+    }
+
+    function receive(response: IncomingMessage): void {
+      const reader = exchange.reader(response);
+      const end = (dropped: boolean) => {
+        if (settled) return;
+        try {
+          resolve(reader.end(dropped));
+          settle();
+        } catch (error) {
+          fail(error);
+        }
+      };
+      body = decompress(response).setEncoding('utf8');
+      body.on('end', () => end(!response.complete));
+      body.on('error', () => end(true));
+      body.on('data', (text: string) => {
+        try {
+          if (settled || !reader.read(text)) return;
+        } catch (error) {
+          return fail(error);
+        }
+        end(false);
+        if (response.complete) return;
+        const linger = setTimeout(() => response.destroy(), LINGER_MS).unref();
+        response.once('close', () => clearTimeout(linger));
+      });
+    }
+
+    function send(agent: Route['pooled']): void {
+      const sentAt = performance.now();
+      const sending = route.request({ ...route.options, agent }, receive);
+      request = sending;
+      sending.on('error', (error: NodeJS.ErrnoException) => {
+        // Once there is a response, its own events say how it ended.
+        if (settled || body) return;
+        const dropped = error.code === 'ECONNRESET' || error.code === 'EPIPE';
+        if (dropped && sending.reusedSocket && performance.now() - sentAt < STALE_MS) return send(route.fresh);
+        fail(exchange.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
+      });
+      sending.end(exchange.body());
+    }
+
+    if (signal.aborted) return abort();
+    signal.addEventListener('abort', abort);
+    try {
+      send(route.pooled);
+    } catch (error) {
+      fail(error);
+    }
+  });
+}

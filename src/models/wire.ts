@@ -1,0 +1,105 @@
+// What the three encoders share. They join cached JSON texts, so a round serialises only what is new in it.
+import { createHash } from 'node:crypto';
+import { isRecord } from '../core/check.js';
+import type { AssistantMessage, Json, Message, ToolCall } from '../core/messages.js';
+import type { Model, ModelRequest } from '../core/model.js';
+import { parseJson } from '../core/text.js';
+import { LIMIT_FIELDS } from './config.js';
+
+/** Stands where a provider accepts no empty text. */
+export const NOTHING = '(empty)';
+/** Stands where a provider needs the user to speak. */
+export const GO_ON = 'Continue.';
+
+/** JSON without half surrogate pairs, which some servers refuse even when escaped. */
+export function toJson(value: unknown): string {
+  const json = JSON.stringify(value);
+  if (!json.includes('\\ud')) return json;
+  return JSON.stringify(value, (_, part) => (typeof part === 'string' ? part.replace(/\p{Cs}/gu, '\ufffd') : part));
+}
+
+/** An object of `fields`, then of members that are JSON already. An empty member is left out. */
+export function joinBody(fields: object, members: Record<string, string>): string {
+  let body = toJson(fields).slice(0, -1);
+  for (const [name, json] of Object.entries(members)) if (json) body += `,"${name}":${json}`;
+  return `${body}}`;
+}
+
+const encoded = new WeakMap<Message, { style: string; json: string }>();
+
+/** Encodes a message once. `style` must name all else that the result depends on. */
+export function encodeOnce(message: Message, style: string, encode: (message: Message) => object[]): string {
+  const known = encoded.get(message);
+  if (known?.style === style) return known.json;
+  const json = encode(message).map(toJson).join(',');
+  encoded.set(message, { style, json });
+  return json;
+}
+
+/** The user's `params` without the output limit, and the lowest limit that anyone set. */
+export function settingsOf(model: Model, request: ModelRequest) {
+  const params = { ...model.params };
+  let limit = Math.min(request.maxOutputTokens ?? Infinity, model.maxOutputTokens ?? Infinity);
+  for (const field of LIMIT_FIELDS) {
+    limit = Math.min(limit, Number(params[field] ?? Infinity));
+    delete params[field];
+  }
+  if (request.tools.length === 0) {
+    delete params.tool_choice;
+    delete params.parallel_tool_calls;
+  }
+  return { params, limit: limit === Infinity ? undefined : limit };
+}
+
+/** Marks provider data with the model that it came from, since another would refuse it. */
+export function originOf(model: Model): string {
+  return `${model.api}:${model.name}`;
+}
+
+export function providerDataOf<Data>({ providerData }: AssistantMessage, origin: string): Partial<Data> {
+  return isRecord(providerData) && providerData.origin === origin ? (providerData as Partial<Data>) : {};
+}
+
+/** The id if it fits `pattern`, or else nine letters and digits made from it, which every provider takes. */
+export function legalId(id: string, pattern: RegExp): string {
+  return pattern.test(id) ? id : createHash('sha256').update(id).digest('base64').replace(/\W/g, '').slice(0, 9);
+}
+
+/** A model may call a name that no tool could have, and its provider then refuses to see that name again. */
+export function legalName(name: string): string {
+  return name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unnamed';
+}
+
+export function legalArguments(call: ToolCall): string {
+  return isRecord(parseJson(call.arguments)) ? call.arguments : '{}';
+}
+
+/** The order of a reply's parts: its reasoning as given, and slots for its text and calls, which the message holds. */
+export type Layout = ({ reasoning: Json } | { slot: 'text' | 'call'; fields?: Record<string, Json> })[];
+
+interface PartEncoders {
+  text(text: string, fields?: object): object;
+  call(call: ToolCall, fields?: object): object;
+}
+
+/** Fills a layout from its message. Reasoning with nothing after it is left out, as providers require. */
+export function layOut(message: AssistantMessage, layout: Layout, encode: PartEncoders): object[] {
+  const calls = [...(message.toolCalls ?? [])];
+  const parts: object[] = [];
+  const reasoning: object[] = [];
+  const hasText = message.content.trim() !== '';
+  let textPlaced = false;
+  for (const entry of layout) {
+    if ('reasoning' in entry) reasoning.push(entry.reasoning as object);
+    else if (entry.slot === 'call') {
+      const call = calls.shift();
+      if (call) parts.push(...reasoning.splice(0), encode.call(call, entry.fields));
+    } else if (!textPlaced) {
+      parts.push(...reasoning.splice(0), encode.text(hasText ? message.content : NOTHING, entry.fields));
+      textPlaced = true;
+    }
+  }
+  if (hasText && !textPlaced) parts.push(encode.text(message.content));
+  parts.push(...calls.map((call) => encode.call(call)));
+  return parts.length > 0 ? parts : [encode.text(NOTHING)];
+}
