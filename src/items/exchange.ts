@@ -1,0 +1,138 @@
+// One HTTP exchange of an SDK, as a model step. What is recorded is the response's body, so on a replay the SDK does
+// all its own parsing, and every helper of its works as it did the first time.
+import { createParser } from 'eventsource-parser';
+import { deferred } from '../core/async.js';
+import { isRecord } from '../core/check.js';
+import { RookeryError } from '../core/errors.js';
+import { clip, parseJson } from '../core/text.js';
+import { readResponse, readStream } from './reading.js';
+import { Relay } from './relay.js';
+import type { ModelCall } from './request.js';
+import type { Scope } from './scope.js';
+import { type Performed, runStep } from './step.js';
+import { MAX_VALUE_CHARACTERS } from './values.js';
+
+export interface Exchange {
+  call: ModelCall;
+  /** Tells this request from every different one. */
+  identity: string;
+  /** The SDK's own, which it aborts when its caller leaves a stream. */
+  controller: AbortController;
+  signal?: AbortSignal | null;
+  send(body: string): Promise<Response>;
+}
+
+type Recording = { headers: Record<string, string>; body: string; partial?: true };
+
+const KEPT_HEADERS = ['content-type', 'x-request-id', 'request-id'];
+const MAX_ERROR_CHARACTERS = 2000;
+
+export function recordExchange(scope: Scope, exchange: Exchange): Promise<Response> {
+  const { call, identity, controller } = exchange;
+  const response = deferred<Response>();
+  let live: Response | undefined;
+  let relay: Relay | undefined;
+
+  const perform = async ({ signal }: { signal: AbortSignal }, bounded: boolean): Promise<Performed> => {
+    if (exchange.signal?.aborted) throw new RookeryError('unsent', 'The request was aborted before it was sent.');
+    signal.addEventListener('abort', () => controller.abort());
+    const upstream = await exchange.send(call.body(bounded));
+    const headers = Object.fromEntries([...upstream.headers].filter(([name]) => KEPT_HEADERS.includes(name)));
+    if (upstream.ok && headers['content-type']?.includes('text/event-stream')) {
+      relay = new Relay(() => controller.abort());
+      response.resolve(new Response(relay.body, upstream));
+      return pump(upstream, relay, headers, exchange);
+    }
+    const body = await upstream.text();
+    live = new Response(body || null, upstream);
+    if (!upstream.ok) throw providerError(parseJson(body), body, upstream.status);
+    return { value: { headers, body }, reading: readResponse(parseJson(body) ?? body) };
+  };
+
+  runStep(scope, { label: call.label, terms: call.terms, request: identity, perform }).then(
+    (value) => {
+      const recording = value as Recording;
+      if (relay) relay.end(endOf(recording));
+      else response.resolve(live ?? replay(recording));
+    },
+    (error) => {
+      if (relay) relay.end(error);
+      else if (error === scope.item.closing.reason) response.resolve(refusal(error));
+      else if (live && !live.ok) response.resolve(live);
+      else response.reject(error);
+    },
+  );
+  return response.promise;
+}
+
+/** Reads the stream to its end whatever its reader's pace, so that one left unread is still recorded. */
+async function pump(
+  upstream: Response,
+  relay: Relay,
+  headers: Recording['headers'],
+  exchange: Exchange,
+): Promise<Performed> {
+  const events: unknown[] = [];
+  const parser = createParser({
+    onEvent({ event, data }) {
+      const parsed = parseJson(data);
+      events.push(parsed);
+      const isUsage = isRecord(parsed) && parsed.usage && Array.isArray(parsed.choices) && parsed.choices.length === 0;
+      if (isUsage && exchange.call.hidesUsage) return;
+      relay.write(`${event ? `event: ${event}\n` : ''}data: ${data.replaceAll('\n', '\ndata: ')}\n\n`);
+    },
+  });
+  const decoder = new TextDecoder();
+  let size = 0;
+  let partial: true | undefined;
+  try {
+    for await (const bytes of upstream.body ?? []) {
+      size += bytes.length;
+      if (size > MAX_VALUE_CHARACTERS) {
+        throw new RookeryError(
+          'unstorable_value',
+          `A stream of more than ${MAX_VALUE_CHARACTERS} bytes cannot be stored.`,
+        );
+      }
+      parser.feed(decoder.decode(bytes, { stream: true }));
+    }
+    parser.feed('\n\n');
+  } catch (error) {
+    if (!exchange.controller.signal.aborted) throw error;
+    partial = true;
+  }
+
+  const failure = events.find((event) => isRecord(event) && (event.error || event.type === 'error'));
+  if (failure) throw providerError(failure, JSON.stringify(failure));
+  const reading = readStream(events);
+  if (reading.stopReason) partial = undefined;
+  else if (!partial) reading.stopReason = 'incomplete';
+  return { value: { headers, body: relay.pieces.join(''), partial }, reading, partial };
+}
+
+function providerError(body: unknown, text: string, status?: number): Error {
+  const outer = isRecord(body) ? body : {};
+  const { message, code, type } = isRecord(outer.error) ? outer.error : outer;
+  const error = new Error(clip(typeof message === 'string' ? message : text, MAX_ERROR_CHARACTERS));
+  return Object.assign(error, { status, code: code ?? type });
+}
+
+/** A stream that was left early ends as an aborted one does, so that no reader takes it for whole. */
+function endOf({ partial }: Recording): Error | undefined {
+  return partial && new DOMException('The stream was left before its end.', 'AbortError');
+}
+
+function replay(recording: Recording): Response {
+  const relay = new Relay();
+  relay.write(recording.body);
+  relay.end(endOf(recording));
+  return new Response(relay.body, { headers: recording.headers });
+}
+
+/** The item's ending as an HTTP error, because the SDK would take a rejection for a network fault and try again. */
+function refusal({ code, message }: RookeryError): Response {
+  return Response.json(
+    { error: { type: code, code, message } },
+    { status: 400, headers: { 'x-should-retry': 'false' } },
+  );
+}

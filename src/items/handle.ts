@@ -1,0 +1,67 @@
+import { callback } from '../core/check.js';
+import { checkName } from '../core/ids.js';
+import { failed, type ItemEnding } from './ending.js';
+import { opaqueCall } from './llm.js';
+import { checkLlmStepOptions, checkStepOptions } from './options.js';
+import type { RunningItem } from './running.js';
+import { currentScope, within } from './scope.js';
+import { runStep } from './step.js';
+import type { Item, ItemResult, LlmOptions, StepFunction, StepOptions } from './types.js';
+import { storable } from './values.js';
+
+/** What the user's code sees of an item. Its methods need no `this`. */
+export function handleOf(item: RunningItem): Item {
+  const here = () => {
+    const scope = currentScope();
+    return scope?.item === item ? scope : item.scope;
+  };
+  const end = (ending: ItemEnding) => {
+    // A step that awaits the ending cannot also be waited for by it.
+    if (here().key === undefined) item.end(ending);
+    else item.abort(ending);
+    return item.result;
+  };
+  return {
+    ...item.name,
+    signal: item.signal,
+    result: item.result,
+    step<T>(label: string, fn: StepFunction<T>, options: StepOptions = {}) {
+      checkName(label, 'label');
+      callback(fn, 'fn');
+      checkStepOptions(options, 'options');
+      return runStep(here(), {
+        ...options,
+        label,
+        perform: async (context) => ({ value: await fn(context) }),
+      }) as Promise<T>;
+    },
+    llmStep<T>(label: string, fn: StepFunction<T>, options: LlmOptions = {}) {
+      checkName(label, 'label');
+      callback(fn, 'fn');
+      checkLlmStepOptions(options, 'options');
+      return runStep(here(), opaqueCall(label, fn, options)) as Promise<T>;
+    },
+    complete: <Output>(output?: Output) => end(completed(item, output)) as Promise<ItemResult<Output>>,
+    fail: (error) => end(failed(error)),
+  };
+}
+
+function completed(item: RunningItem, output: unknown): ItemEnding {
+  try {
+    return { status: 'completed', value: storable(output, `The output of the item ${item.name.id}`) };
+  } catch (error) {
+    return failed(error);
+  }
+}
+
+/** Runs `fn` as the item's code, unless it has ended. The result does not wait for code that outlives the ending. */
+export function drive(item: RunningItem, fn: (item: Item) => unknown): void {
+  if (item.closing.aborted) return;
+  within(item.scope, async () => fn(handleOf(item))).then(
+    (output) => {
+      item.checkClock();
+      item.end(completed(item, output));
+    },
+    (error) => item.end(failed(error)),
+  );
+}

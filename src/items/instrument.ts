@@ -1,0 +1,88 @@
+import { createRequire } from 'node:module';
+import { is } from '../core/check.js';
+import { describeError } from '../core/errors.js';
+import { recordExchange } from './exchange.js';
+import { checkInstrumentOptions } from './options.js';
+import { type InstrumentOptions, readRequest } from './request.js';
+import { currentScope } from './scope.js';
+import { digest } from './values.js';
+
+/** Both SDKs send every try of every request through `fetchWithTimeout`. */
+interface Client {
+  fetchWithTimeout(
+    url: string,
+    init: RequestInit,
+    ms: number,
+    controller: AbortController,
+    ...rest: unknown[]
+  ): Promise<Response>;
+  withOptions?(options: unknown): Client;
+}
+
+/** The clients and prototypes that are patched, with their options. */
+const patched = new WeakMap<object, InstrumentOptions>();
+/** Requests on their way through a recorder, which a second one below it must leave alone. */
+const recorded = new WeakSet<object>();
+
+function patch(target: Client, options: InstrumentOptions): void {
+  const isPatched = patched.has(target);
+  patched.set(target, options);
+  if (isPatched) return;
+
+  const { fetchWithTimeout, withOptions } = target;
+  target.fetchWithTimeout = function (url, init, ms, controller, ...rest) {
+    const send = (request: RequestInit) => fetchWithTimeout.call(this, url, request, ms, controller, ...rest);
+    const scope = currentScope();
+    if (!scope || typeof init?.body !== 'string' || recorded.has(init)) return send(init);
+    const address = new URL(url);
+    const call = readRequest(address, init.body, patched.get(target) ?? {});
+    if (!call) return send(init);
+    return recordExchange(scope, {
+      call,
+      // Without the host, since a local server's port may differ from run to run.
+      identity: digest(`${address.pathname} ${init.body}`),
+      controller,
+      signal: init.signal,
+      send(body) {
+        const request = { ...init, body };
+        recorded.add(request);
+        return send(request);
+      },
+    });
+  };
+  if (!withOptions) return;
+  target.withOptions = function (changes) {
+    const copy = withOptions.call(this, changes);
+    patch(copy, patched.get(target) ?? {});
+    return copy;
+  };
+}
+
+const checkClient = is(
+  'an OpenAI or Anthropic client',
+  (value) => typeof (value as Partial<Client> | undefined)?.fetchWithTimeout === 'function',
+);
+
+/** Makes an OpenAI or Anthropic client record its model calls in the current item, and returns that same client. */
+export function instrument<C extends object>(client: C, options: InstrumentOptions = {}): C {
+  checkClient(client, 'client');
+  checkInstrumentOptions(options, 'options');
+  patch(client as Client, options);
+  return client;
+}
+
+const SDKS = { openai: 'OpenAI', '@anthropic-ai/sdk': 'BaseAnthropic' };
+
+/** Instruments every client of the installed SDKs, in their ES module and CommonJS copies. */
+export async function autoInstrument(): Promise<void> {
+  const loaders = [(name: string) => import(name), createRequire(import.meta.url)];
+  for (const [name, base] of Object.entries(SDKS)) {
+    for (const load of loaders) {
+      try {
+        patch((await load(name))[base].prototype, {});
+      } catch (error) {
+        if (!describeError(error).code?.endsWith('MODULE_NOT_FOUND')) throw error;
+      }
+    }
+  }
+}

@@ -1,0 +1,39 @@
+import { callback } from '../core/check.js';
+import { randomId } from '../core/ids.js';
+import { checkLlmOptions } from './options.js';
+import { readResponse } from './reading.js';
+import { currentScope } from './scope.js';
+import { type Plan, runStep } from './step.js';
+import type { LlmOptions, StepFunction } from './types.js';
+
+/** A model step whose request Rookery cannot see, so that only the caller can say what it may cost. */
+export function opaqueCall(label: string, fn: StepFunction<unknown>, options: LlmOptions): Plan {
+  const { model, maxInputTokens: inputTokens, maxOutputTokens: outputTokens, timeoutMs } = options;
+  return {
+    label,
+    timeoutMs,
+    terms: {
+      model,
+      likelyInputTokens: inputTokens ?? 0,
+      limits: () =>
+        inputTokens === undefined || outputTokens === undefined
+          ? 'give it maxInputTokens and maxOutputTokens, or call a client from instrument() instead'
+          : { inputTokens, outputTokens },
+    },
+    async perform(context) {
+      const value = await fn(context);
+      return { value, reading: readResponse(value) };
+    },
+  };
+}
+
+/** Calls `fn`, which makes one provider call, as a model step of the current item. Outside an item it only calls `fn`. */
+export function llm<T>(fn: StepFunction<T>, options: LlmOptions & { label?: string } = {}): Promise<T> {
+  callback(fn, 'fn');
+  checkLlmOptions(options, 'options');
+  const scope = currentScope();
+  if (scope) return runStep(scope, opaqueCall(options.label ?? options.model ?? 'llm', fn, options)) as Promise<T>;
+  return new Promise((resolve) =>
+    resolve(fn({ signal: new AbortController().signal, idempotencyKey: randomId('call') })),
+  );
+}

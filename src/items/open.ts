@@ -1,0 +1,81 @@
+import { RookeryError } from '../core/errors.js';
+import { childId } from '../core/ids.js';
+import type { Budget } from '../core/usage.js';
+import type { Fence, Ledger, TaskKey, TaskRow } from '../ledger/protocol.js';
+import type { ItemEnding, ItemName } from './ending.js';
+import { type Entry, readJournal, toTryAgain, trailingFailures, withoutDegraded, withoutFailures } from './journal.js';
+import type { ItemSettings } from './types.js';
+
+/** An item as the ledger has it. */
+export interface Opened {
+  task: TaskKey;
+  journal: Map<string, Entry>;
+  /** The highest step number used. */
+  last: number;
+  activeMs: number;
+  /** How it ended, if it has ended for good. */
+  ending?: ItemEnding;
+}
+
+/** Makes or takes up the node that holds a run's items and their budget. */
+export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence?: Fence): Promise<void> {
+  const known = await ledger.call('node', { id });
+  if (known && known.kind !== 'group') {
+    throw new RookeryError('run_conflict', `The run ${id} is a tree of engines. Give these items another runId.`);
+  }
+  await ledger.call('attach', { id, kind: 'group', purpose: 'items', budget }, fence);
+}
+
+export async function openItem(
+  ledger: Ledger,
+  fence: Fence,
+  { runId, id }: ItemName,
+  fingerprint: string,
+  { rerun = [] }: ItemSettings,
+): Promise<Opened> {
+  const task = { nodeId: childId(runId, id), taskId: 'item' };
+  const open = () => [
+    ledger.call('attach', { id: task.nodeId, kind: 'item', purpose: 'item' }, fence),
+    ledger.call('openTask', { ...task, name: id, fingerprint }, fence),
+  ];
+  const known = await ledger.call('lastTask', { nodeId: task.nodeId });
+  if (!known) {
+    await Promise.all(open());
+    return { task, journal: new Map(), last: 0, activeMs: 0 };
+  }
+  if (known.fingerprint !== fingerprint) {
+    const message = `The item ${id} of run ${runId} was started with another input. Give this input a key of its own.`;
+    throw new RookeryError('input_changed', message);
+  }
+
+  const { steps, last } = await ledger.call('steps', task);
+  const journal = readJournal(steps);
+  const entries = [...journal.values()];
+  const ending = finalEnding(known);
+  if (!ending) {
+    await Promise.all(open());
+    const retried = trailingFailures(entries).filter((entry) => !entry.data.notes.unsafe);
+    return { task, journal: readJournal([...entries, ...retried.map(toTryAgain)]), last, activeMs: known.activeMs };
+  }
+
+  const flaw = ending.status === 'failed' ? 'failed' : ending.degraded && 'degraded';
+  if (!flaw || ![rerun].flat().includes(flaw)) return { task, journal, last, activeMs: known.activeMs, ending };
+
+  // The old steps are set aside and the kept ones written again, without their usage, which is already counted.
+  // Asked for in one turn, all of it commits together.
+  const kept = flaw === 'failed' ? withoutFailures(entries, known.error) : withoutDegraded(journal);
+  const copies = kept.map(({ usage: _, ...entry }, index) => ({ ...entry, n: last + index + 1 }));
+  await Promise.all([
+    ledger.call('rewind', task, fence),
+    ...copies.map((step) => ledger.call(step.status === 'begun' ? 'begin' : 'finish', { ...task, step }, fence)),
+    ledger.call('updateTask', { ...task, status: 'suspended', activeMs: 0 }, fence),
+    ...open(),
+  ]);
+  return { task, journal: readJournal(copies), last: last + copies.length, activeMs: 0 };
+}
+
+function finalEnding({ status, value, degraded, reason, error }: TaskRow): ItemEnding | undefined {
+  if (status === 'completed') return { status, value, degraded };
+  if (status === 'failed') return { status, reason, error: error && { ...error, code: error.code ?? 'item_failed' } };
+  return undefined;
+}

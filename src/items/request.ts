@@ -1,0 +1,101 @@
+// What an SDK's request to a model may cost, and the changes that make it keep to that.
+import { isRecord } from '../core/check.js';
+import { parseJson } from '../core/text.js';
+import type { Limits, Terms } from './bill.js';
+
+export interface InstrumentOptions {
+  /** Under a budget, the output limit sent with a request that has none. */
+  maxOutputTokens?: number;
+  /** Under a budget, the most input that a request may use when its body does not show that. */
+  maxInputTokens?: number;
+}
+
+type Body = Record<string, unknown>;
+
+export interface ModelCall {
+  label: string;
+  terms: Terms;
+  /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
+  hidesUsage: boolean;
+  /** The body to send. */
+  body(bounded: boolean): string;
+}
+
+const ENDPOINT = /\/(chat\/completions|completions|responses|embeddings|v1\/messages)$/;
+const DEFAULT_MAX_OUTPUT_TOKENS = 4096;
+/** What a provider adds around a request, such as its instructions on using tools. */
+const FRAMING_TOKENS = { plain: 64, tools: 1024 };
+/** The dearest known image: eight tiles and the base, as gpt-4o-mini counts them. */
+const IMAGE_TOKENS = 48_169;
+
+const IMAGES = new Set<unknown>(['image', 'image_url', 'input_image']);
+const UNSEEN_PARTS = new Set<unknown>(['file', 'input_file', 'document', 'item_reference', 'container_upload']);
+const UNSEEN_FIELDS = ['previous_response_id', 'conversation', 'web_search_options', 'mcp_servers'];
+const OWN_TOOLS = new Set<unknown>([undefined, null, 'function', 'custom']);
+
+function partsOf(value: unknown): Body[] {
+  if (Array.isArray(value)) return value.flatMap(partsOf);
+  return isRecord(value) ? [value, ...partsOf(value.content), ...partsOf(value.output)] : [];
+}
+
+/** No token is shorter than a byte, so the body's size bounds all the input that is in it. */
+function inputLimit(text: string, body: Body, declared: number | undefined): number | string {
+  const parts = partsOf(body.messages ?? body.input);
+  const tools = partsOf(body.tools);
+  const unseen =
+    UNSEEN_FIELDS.find((field) => body[field]) ??
+    (isRecord(body.prompt) ? 'prompt' : undefined) ??
+    parts.find((part) => UNSEEN_PARTS.has(part.type))?.type ??
+    tools.find((tool) => !OWN_TOOLS.has(tool.type))?.type;
+  if (unseen) return declared ?? `its ${unseen} adds input of unknown size, so give instrument() a maxInputTokens`;
+
+  const images = parts.filter((part) => IMAGES.has(part.type));
+  const imageBytes = images.reduce((sum, image) => sum + JSON.stringify(image).length, 0);
+  const framing = FRAMING_TOKENS[tools.length > 0 ? 'tools' : 'plain'];
+  return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_TOKENS + framing;
+}
+
+function limitField(endpoint: string, { hostname }: URL): string {
+  if (endpoint === 'responses') return 'max_output_tokens';
+  // OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else.
+  const isOpenAI = /(?:^|\.)(?:openai\.com|azure\.com)$/.test(hostname);
+  return endpoint === 'chat/completions' && isOpenAI ? 'max_completion_tokens' : 'max_tokens';
+}
+
+/** Nothing for a request that is not a call to a model. */
+export function readRequest(url: URL, text: string, options: InstrumentOptions): ModelCall | undefined {
+  const endpoint = ENDPOINT.exec(url.pathname)?.[1];
+  const body = endpoint && parseJson(text);
+  if (!endpoint || !isRecord(body)) return undefined;
+
+  const model = typeof body.model === 'string' ? body.model : undefined;
+  const own = endpoint === 'embeddings' ? 0 : (body.max_completion_tokens ?? body.max_output_tokens ?? body.max_tokens);
+  const { maxOutputTokens = DEFAULT_MAX_OUTPUT_TOKENS } = options;
+  const prompts = endpoint === 'completions' && Array.isArray(body.prompt) ? body.prompt.length : 1;
+  const replies = prompts * Math.max(Number(body.n) || 1, Number(body.best_of) || 1);
+  const streamOptions = isRecord(body.stream_options) ? body.stream_options : {};
+  const hidesUsage =
+    endpoint.endsWith('completions') && body.stream === true && streamOptions.include_usage === undefined;
+  const limits = (): Limits | string => {
+    const inputTokens = inputLimit(text, body, options.maxInputTokens);
+    const outputTokens = replies * (typeof own === 'number' ? own : maxOutputTokens);
+    return typeof inputTokens === 'string' ? inputTokens : { inputTokens, outputTokens };
+  };
+  return {
+    label: model ?? endpoint,
+    terms: {
+      model,
+      baseURL: url.origin + url.pathname.slice(0, -endpoint.length - 1),
+      likelyInputTokens: Math.ceil(text.length / 4),
+      limits,
+    },
+    hidesUsage,
+    body(bounded) {
+      const added = {
+        ...(hidesUsage && { stream_options: { ...streamOptions, include_usage: true } }),
+        ...(bounded && typeof own !== 'number' && { [limitField(endpoint, url)]: maxOutputTokens }),
+      };
+      return Object.keys(added).length > 0 ? JSON.stringify({ ...body, ...added }) : text;
+    },
+  };
+}

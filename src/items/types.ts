@@ -1,0 +1,128 @@
+import type { Awaitable } from '../core/async.js';
+import type { OutcomeCheck, Result, Status } from '../core/result.js';
+import type { Budget, PricingMap } from '../core/usage.js';
+
+export type ItemStatus =
+  | Extract<Status, 'completed' | 'failed' | 'cancelled' | 'wall_clock' | 'step_timeout'>
+  | Extract<Status, 'budget_exceeded' | 'credit_exhausted'>
+  | 'max_steps';
+
+export interface ItemResult<Output = unknown> extends Pick<Result, 'usage' | 'outcome' | 'reason' | 'error'> {
+  runId: string;
+  id: string;
+  status: ItemStatus;
+  output?: Output;
+}
+
+export interface StepContext {
+  /** Aborts when the item ends before the step does. */
+  signal: AbortSignal;
+  /** The same each time this step is tried, across restarts, and different for every other step. */
+  idempotencyKey: string;
+}
+
+export type StepFunction<T> = (context: StepContext) => Awaitable<T>;
+
+export interface StepOptions {
+  /** Replaces the item's `stepTimeoutMs` for this step. */
+  timeoutMs?: number;
+  /** `'safe'`, the default, runs an interrupted step again. `'unsafe'` throws `outcome_unknown` instead. */
+  replay?: 'safe' | 'unsafe';
+  /** `null`, a blank string or an empty collection is a good result of this step. */
+  allowEmpty?: boolean;
+}
+
+/** Under a budget both limits are required, and under a dollar budget the model too. The function must keep to them. */
+export interface LlmOptions extends Pick<StepOptions, 'timeoutMs'> {
+  model?: string;
+  maxInputTokens?: number;
+  maxOutputTokens?: number;
+}
+
+/** A piece of the user's own code whose steps are checkpoints. Values must be plain JSON, or `undefined`. */
+export interface Item {
+  readonly runId: string;
+  readonly id: string;
+  /** Aborts when the item ends. */
+  readonly signal: AbortSignal;
+  /** Resolves, however the item ends, once that is in the ledger. */
+  readonly result: Promise<ItemResult>;
+  /** Runs `fn` and records its value, or gives back the value recorded before. */
+  step<T>(label: string, fn: StepFunction<T>, options?: StepOptions): Promise<T>;
+  /** A step that makes one provider call and returns its response, from which usage and outcome are read. */
+  llmStep<T>(label: string, fn: StepFunction<T>, options?: LlmOptions): Promise<T>;
+  /** The first ending stands: on an item that has ended, this and `fail` return its result. */
+  complete<Output = undefined>(output?: Output): Promise<ItemResult<Output>>;
+  fail(error: unknown): Promise<ItemResult>;
+}
+
+export type Rerun = 'failed' | 'degraded';
+
+export interface ItemSettings {
+  /** Generated when left out, which makes the run a new one. */
+  runId?: string;
+  /** For the whole run. */
+  budget?: Budget;
+  pricingMap?: PricingMap;
+  stepTimeoutMs?: number;
+  /** An item's active time, summed over reruns. */
+  wallClockMs?: number;
+  maxSteps?: number;
+  /** Finished items to do again. */
+  rerun?: Rerun | readonly Rerun[];
+  outcomeChecks?: OutcomeCheck[];
+  /** `null`, a blank string or an empty collection is a good result of an item and of its code steps. */
+  allowEmpty?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface ItemOptions extends ItemSettings {
+  id?: string;
+  /** What the item works on. A known id is refused if this has changed. */
+  input?: unknown;
+}
+
+export interface MapOptions<Input> extends ItemSettings {
+  /** Names an input's item. By default its index does. */
+  key?: (input: Input, index: number) => string | number;
+  concurrency?: number;
+}
+
+export interface IterOptions<Input> extends MapOptions<Input> {
+  /** `false` yields results as they finish, instead of in input order. */
+  ordered?: boolean;
+}
+
+export interface AgentOptions<Input> extends ItemSettings {
+  /** Names a call's item. With neither this nor an `id`, each call is new. */
+  key?: (input: Input) => string | number;
+}
+
+export type Agent<Input, Output> = (input: Input, options?: Omit<ItemOptions, 'input'>) => Promise<ItemResult<Output>>;
+
+export type ItemFunction<Input, Output> = (input: Input, item: Item) => Awaitable<Output>;
+
+export type Inputs<Input> = Iterable<Input> | AsyncIterable<Input>;
+
+/** These reject only on misuse. Every ending of an item is a result. */
+export interface Items {
+  /** Opens an item for the caller to end with `complete` or `fail`. */
+  item(options?: ItemOptions): Promise<Item>;
+  map<Input, Output>(
+    inputs: Inputs<Input>,
+    fn: ItemFunction<Input, Output>,
+    options?: MapOptions<Input>,
+  ): Promise<ItemResult<Output>[]>;
+  /** Takes an input only when there is room for it. Leaving early cancels the items that are running. */
+  iter<Input, Output>(
+    inputs: Inputs<Input>,
+    fn: ItemFunction<Input, Output>,
+    options?: IterOptions<Input>,
+  ): AsyncIterableIterator<ItemResult<Output>>;
+  /** Makes each call of `fn` an item, by default in the run that has the agent's name. */
+  agent<Input = void, Output = unknown>(
+    name: string,
+    fn: ItemFunction<Input, Output>,
+    options?: AgentOptions<Input>,
+  ): Agent<Input, Output>;
+}
