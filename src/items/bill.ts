@@ -1,9 +1,10 @@
 import { type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Metered } from '../core/model.js';
-import type { Ending } from '../core/result.js';
 import { type PricingMap, sumUsage, type Usage } from '../core/usage.js';
-import type { Hold, Refusal } from '../ledger/protocol.js';
+import type { Hold } from '../ledger/protocol.js';
+import { classify } from '../models/errors.js';
 import { type Price, priceOf } from '../models/pricing.js';
+import { NOT_STARTED } from './plan.js';
 import type { Reading } from './reading.js';
 
 export interface Limits {
@@ -21,11 +22,8 @@ export interface Terms {
   limits(): Limits | string;
 }
 
-/** These mean that the request never left. */
-const UNSENT = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'unsent']);
-
 function wasFree(error: ErrorInfo | undefined): boolean {
-  return error !== undefined && (error.status !== undefined || UNSENT.has(error.code ?? '') || wasFree(error.cause));
+  return error !== undefined && (error.code === NOT_STARTED || !classify(error).billed);
 }
 
 /** The price of one model step: what to set aside before it, and what to charge after. */
@@ -47,25 +45,22 @@ export class Bill {
     this.hold = { usage: this.#worst({ inputTokens: terms.likelyInputTokens, outputTokens: 0 }), bounded: false };
   }
 
-  /** Answers the ledger's refusal of `hold`: with an ending, or with nothing if `hold` is now one to ask again with. */
-  answer({ why, nodeId }: Refusal, label: string): Ending | undefined {
-    if (why === 'unpriced') {
-      const { model } = this.#terms;
-      const remedy = model ? `add ${model} to pricingMap` : 'give it the `model` option';
-      throw new RookeryError(
-        'unknown_price',
-        `The call "${label}" has no price to hold against a dollar budget: ${remedy}.`,
-      );
-    }
-    if (why !== 'unbounded') {
-      return { status: 'budget_exceeded', reason: `The budget of ${nodeId} cannot cover the call "${label}".` };
-    }
+  /** Makes `hold` the call's worst case, as a budget requires. */
+  bound(label: string): void {
     const limits = this.#terms.limits();
     if (typeof limits === 'string') {
       throw new RookeryError('unbounded_call', `The call "${label}" cannot run under a budget: ${limits}.`);
     }
     this.hold = { usage: this.#worst(limits), bounded: true };
-    return undefined;
+  }
+
+  unpriced(label: string): RookeryError {
+    const { model } = this.#terms;
+    const remedy = model ? `add ${model} to pricingMap` : 'give it the `model` option';
+    return new RookeryError(
+      'unknown_price',
+      `The call "${label}" has no price to hold against a dollar budget: ${remedy}.`,
+    );
   }
 
   /** `readings` are the replies that came. What was not metered is charged the whole hold, so that a budget stays true. */

@@ -29,14 +29,18 @@ export function cancelled(reason: string): ItemEnding {
   return { status: 'cancelled', reason };
 }
 
-export function resultOf({ runId, id }: ItemName, ending: ItemEnding, usage: Usage = sumUsage([])): ItemResult {
+export function resultOf<Output>(
+  { runId, id }: ItemName,
+  ending: ItemEnding,
+  usage: Usage = sumUsage([]),
+): ItemResult<Output> {
   const { status, value, reason, error } = ending;
   const degraded = status === 'completed' ? ending.degraded : status;
   return {
     runId,
     id,
     status,
-    ...(value !== undefined && { output: value }),
+    ...(value !== undefined && { output: value as Output }),
     usage,
     outcome: degraded ? { status: 'degraded', reason: degraded } : { status: 'ok' },
     ...(reason !== undefined && { reason }),

@@ -5,11 +5,12 @@ import { deferred } from '../core/async.js';
 import { isRecord } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { clip, parseJson } from '../core/text.js';
+import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
 import type { ModelCall } from './request.js';
 import type { Scope } from './scope.js';
-import { type Performed, runStep } from './step.js';
+import { runStep } from './step.js';
 import { MAX_VALUE_CHARACTERS } from './values.js';
 
 export interface Exchange {
@@ -34,7 +35,7 @@ export function recordExchange(scope: Scope, exchange: Exchange): Promise<Respon
   let relay: Relay | undefined;
 
   const perform = async ({ signal }: { signal: AbortSignal }, bounded: boolean): Promise<Performed> => {
-    if (exchange.signal?.aborted) throw new RookeryError('unsent', 'The request was aborted before it was sent.');
+    if (exchange.signal?.aborted) throw new RookeryError(NOT_STARTED, 'The request was aborted before it was sent.');
     signal.addEventListener('abort', () => controller.abort());
     const upstream = await exchange.send(call.body(bounded));
     const headers = Object.fromEntries([...upstream.headers].filter(([name]) => KEPT_HEADERS.includes(name)));

@@ -8,10 +8,10 @@ import { iterBounded, mapBounded } from './batch.js';
 import { cancelled, hindered, type ItemName, resultOf } from './ending.js';
 import { drive, handleOf } from './handle.js';
 import { Leases, type Share } from './leases.js';
-import { openGroup, openItem } from './open.js';
+import { openGroup, openItem, refuseEngineRun } from './open.js';
 import * as options from './options.js';
 import { RunningItem } from './running.js';
-import type { Inputs, Item, ItemFunction, ItemOptions, ItemResult, Items, IterOptions } from './types.js';
+import type { Inputs, Item, ItemFunction, ItemOptions, ItemResult, ItemSettings, Items, IterOptions } from './types.js';
 import { fingerprint } from './values.js';
 
 /** Enough to hide a provider's latency, and few enough for a small rate limit. */
@@ -31,33 +31,35 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
   let closed = false;
 
   function checkOpen(): void {
-    if (closed) throw new RookeryError('runtime_closed', 'The runtime is closed.');
+    if (closed) throw new RookeryError('closed', 'The runtime is closed.');
   }
 
-  /** `grouped` is set when the caller has opened the run's group and shares its lease. */
-  async function start(name: ItemName, settings: ItemOptions, how?: 'grouped' | 'alone'): Promise<RunningItem> {
+  /** Takes a share in the lease on `key`, which is the run or one of its items, and opens the run's group. */
+  async function enter(runId: string, key: string, nodeId: string, { budget, signal }: ItemSettings): Promise<Share> {
+    const share = await leases.join(key, nodeId, signal).catch(async (error) => {
+      // Waiting for the owner, as `run_owned` advises, would not help then.
+      await refuseEngineRun(ledger, runId);
+      throw error;
+    });
+    await leavingOnError(share, openGroup(ledger, runId, budget, key === runId ? share.fence : undefined));
+    return share;
+  }
+
+  async function start(
+    name: ItemName,
+    settings: ItemOptions,
+    join = (nodeId: string) => enter(name.runId, name.runId, nodeId, settings),
+  ): Promise<RunningItem> {
     checkOpen();
     const { runId, id } = name;
     const nodeId = childId(runId, id);
     if (active.has(nodeId))
       throw new RookeryError('duplicate_key', `The item ${id} of run ${runId} is already running.`);
     const print = fingerprint(settings.input);
-    const opening = (async () => {
-      const share = await leases.join(how === 'alone' ? nodeId : runId, nodeId, [settings.signal]);
-      try {
-        if (how !== 'grouped') await openGroup(ledger, runId, settings.budget, how ? undefined : share.fence);
-        return new RunningItem(
-          name,
-          settings,
-          ledger,
-          share,
-          await openItem(ledger, share.fence, name, print, settings),
-        );
-      } catch (error) {
-        await share.leave();
-        throw error;
-      }
-    })();
+    const opening = join(nodeId).then(async (share) => {
+      const record = await leavingOnError(share, openItem(ledger, share.fence, name, print, settings));
+      return new RunningItem(name, settings, ledger, share, record);
+    });
     const forget = () => active.delete(nodeId);
     active.set(
       nodeId,
@@ -74,24 +76,14 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
 
   async function openBatch<Input, Output>(fn: ItemFunction<Input, Output>, settings: IterOptions<Input>) {
     checkOpen();
-    const { runId = randomId('run'), budget, signal } = settings;
-    const share = await leases.join(runId, runId, [signal]);
-    await openGroup(ledger, runId, budget, share.fence).catch(async (error) => {
-      await share.leave();
-      throw error;
-    });
+    const { runId = randomId('run') } = settings;
+    const share = await enter(runId, runId, runId, settings);
+    const join = (nodeId: string) => leases.join(runId, nodeId, share);
     const runInput = async (input: Input, id: string): Promise<ItemResult<Output>> => {
       const name = { runId, id };
-      try {
-        if (!share.signal.aborted) {
-          return await run(start(name, { ...settings, input, signal: share.signal }, 'grouped'), (item) =>
-            fn(input, item),
-          );
-        }
-        return resultOf(name, share.signal.reason) as ItemResult<Output>;
-      } catch (error) {
-        return resultOf(name, hindered(error)) as ItemResult<Output>;
-      }
+      if (share.signal.aborted) return resultOf(name, share.signal.reason);
+      const result = run<Output>(start(name, { ...settings, input }, join), (item) => fn(input, item));
+      return result.catch((error) => resultOf(name, hindered(error)));
     };
     return { share, runInput };
   }
@@ -159,7 +151,9 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
 
     async runAlone(settings, fn) {
       options.checkItemOptions(settings, 'options');
-      return run(start({ runId: settings.runId, id: settings.id }, settings, 'alone'), fn);
+      const { runId, id } = settings;
+      const join = (nodeId: string) => enter(runId, nodeId, nodeId, settings);
+      return run(start({ runId, id }, settings, join), fn);
     },
 
     async close() {
@@ -169,6 +163,15 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
       await leases.releaseAll();
     },
   };
+}
+
+async function leavingOnError<T>(share: Share, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    await share.leave();
+    throw error;
+  }
 }
 
 function idOf<Input>(input: Input, index: number, { key }: IterOptions<Input>): string {

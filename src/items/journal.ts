@@ -23,8 +23,8 @@ export type Notes = {
   again?: true;
 };
 
-export interface Entry extends Step {
-  data: StepData & { notes: Notes };
+export interface Entry extends Omit<Step, 'data'> {
+  data: Omit<StepData, 'notes'> & { notes: Notes };
 }
 
 const notesOf = (entry: Entry) => entry.data.notes;
@@ -57,9 +57,9 @@ export function withoutFailures(entries: readonly Entry[], error: ErrorInfo | un
   const failures = entries.filter(isFailure);
   const fatal = [...trailingFailures(entries), ...failures.filter((entry) => isCausedBy(error, entry.data.error))];
   const again = new Set(fatal.length > 0 ? fatal : failures);
-  return entries
-    .filter((entry) => !notesOf(entry).partial)
-    .map((entry) => (again.has(entry) ? toTryAgain(entry) : entry));
+  const isCutStream = ({ data }: Entry) =>
+    data.notes.partial || (data.notes.request && data.stopReason === 'incomplete');
+  return entries.filter((entry) => !isCutStream(entry)).map((entry) => (again.has(entry) ? toTryAgain(entry) : entry));
 }
 
 /**

@@ -32,20 +32,20 @@ export class Leases {
     this.#logger = logger;
   }
 
-  /** Shares the lease on `key`, to work on `nodeId`, which is that node or one below it. */
-  async join(key: string, nodeId: string, signals: readonly (AbortSignal | undefined)[]): Promise<Share> {
+  /** Shares the lease on `key`, to work on `nodeId`, which is that node or one below it, until `until` is cancelled. */
+  async join(key: string, nodeId: string, until: AbortSignal | Share | undefined): Promise<Share> {
     const holding = this.#held.get(key) ?? this.#claim(key);
     const sharer = new AbortController();
     setMaxListeners(0, sharer.signal);
     holding.sharers.set(sharer, nodeId);
 
-    const abort = () => sharer.abort(cancelled('The signal was aborted.'));
-    for (const signal of signals) {
-      if (signal?.aborted) abort();
-      else signal?.addEventListener('abort', abort);
-    }
+    const isUsers = until instanceof AbortSignal;
+    const signal = isUsers ? until : until?.signal;
+    const abort = () => sharer.abort(isUsers ? cancelled('The signal was aborted.') : signal?.reason);
+    if (signal?.aborted) abort();
+    else signal?.addEventListener('abort', abort);
     const leave = async () => {
-      for (const signal of signals) signal?.removeEventListener('abort', abort);
+      signal?.removeEventListener('abort', abort);
       holding.sharers.delete(sharer);
       if (holding.sharers.size === 0) await this.#release(key, holding);
     };

@@ -1,9 +1,10 @@
 import { callback } from '../core/check.js';
 import { randomId } from '../core/ids.js';
 import { checkLlmOptions } from './options.js';
+import type { Plan } from './plan.js';
 import { readResponse } from './reading.js';
 import { currentScope } from './scope.js';
-import { type Plan, runStep } from './step.js';
+import { runStep } from './step.js';
 import type { LlmOptions, StepFunction } from './types.js';
 
 /** A model step whose request Rookery cannot see, so that only the caller can say what it may cost. */

@@ -4,7 +4,7 @@ import type { Budget } from '../core/usage.js';
 import type { Fence, Ledger, TaskKey, TaskRow } from '../ledger/protocol.js';
 import type { ItemEnding, ItemName } from './ending.js';
 import { type Entry, readJournal, toTryAgain, trailingFailures, withoutDegraded, withoutFailures } from './journal.js';
-import type { ItemSettings } from './types.js';
+import type { ItemSettings, Rerun } from './types.js';
 
 /** An item as the ledger has it. */
 export interface Opened {
@@ -17,12 +17,16 @@ export interface Opened {
   ending?: ItemEnding;
 }
 
-/** Makes or takes up the node that holds a run's items and their budget. */
-export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence?: Fence): Promise<void> {
+export async function refuseEngineRun(ledger: Ledger, id: string): Promise<void> {
   const known = await ledger.call('node', { id });
   if (known && known.kind !== 'group') {
     throw new RookeryError('run_conflict', `The run ${id} is a tree of engines. Give these items another runId.`);
   }
+}
+
+/** Makes or takes up the node that holds a run's items and their budget. */
+export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence?: Fence): Promise<void> {
+  await refuseEngineRun(ledger, id);
   await ledger.call('attach', { id, kind: 'group', purpose: 'items', budget }, fence);
 }
 
@@ -58,12 +62,11 @@ export async function openItem(
     return { task, journal: readJournal([...entries, ...retried.map(toTryAgain)]), last, activeMs: known.activeMs };
   }
 
-  const flaw = ending.status === 'failed' ? 'failed' : ending.degraded && 'degraded';
-  if (!flaw || ![rerun].flat().includes(flaw)) return { task, journal, last, activeMs: known.activeMs, ending };
+  const kept = keptForRerun(journal, ending, [rerun].flat());
+  if (!kept) return { task, journal, last, activeMs: known.activeMs, ending };
 
   // The old steps are set aside and the kept ones written again, without their usage, which is already counted.
   // Asked for in one turn, all of it commits together.
-  const kept = flaw === 'failed' ? withoutFailures(entries, known.error) : withoutDegraded(journal);
   const copies = kept.map(({ usage: _, ...entry }, index) => ({ ...entry, n: last + index + 1 }));
   await Promise.all([
     ledger.call('rewind', task, fence),
@@ -72,6 +75,16 @@ export async function openItem(
     ...open(),
   ]);
   return { task, journal: readJournal(copies), last: last + copies.length, activeMs: 0 };
+}
+
+/** Nothing if no rerun was asked for an item that ended like this. */
+function keptForRerun(journal: Opened['journal'], ending: ItemEnding, asked: readonly Rerun[]): Entry[] | undefined {
+  if (ending.status === 'completed') {
+    return ending.degraded && asked.includes('degraded') ? withoutDegraded(journal) : undefined;
+  }
+  if (!asked.includes('failed')) return undefined;
+  const kept = withoutFailures([...journal.values()], ending.error);
+  return asked.includes('degraded') && kept.some((entry) => entry.degraded) ? withoutDegraded(readJournal(kept)) : kept;
 }
 
 function finalEnding({ status, value, degraded, reason, error }: TaskRow): ItemEnding | undefined {

@@ -1,14 +1,14 @@
 import * as check from '../core/check.js';
 import { checkName, checkRunId } from '../core/ids.js';
+import { checkPricingMap } from '../models/pricing.js';
 import type { ItemSettings, LlmOptions, StepOptions } from './types.js';
 
 const rerunKind = check.oneOf('failed', 'degraded');
-const price = { inputPerM: check.amount, outputPerM: check.amount, cachedInputPerM: check.amount };
 
 const settings: check.Checks<ItemSettings> = {
   runId: checkRunId,
   budget: check.shape({ usd: check.amount, tokens: check.integer(0) }),
-  pricingMap: check.mapOf(check.shape(price, ['inputPerM', 'outputPerM'])),
+  pricingMap: checkPricingMap,
   stepTimeoutMs: check.milliseconds(1),
   wallClockMs: check.milliseconds(1),
   maxSteps: check.integer(1),

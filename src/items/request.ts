@@ -1,6 +1,7 @@
 // What an SDK's request to a model may cost, and the changes that make it keep to that.
 import { isRecord } from '../core/check.js';
 import { parseJson } from '../core/text.js';
+import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Limits, Terms } from './bill.js';
 
 export interface InstrumentOptions {
@@ -23,10 +24,6 @@ export interface ModelCall {
 
 const ENDPOINT = /\/(chat\/completions|completions|responses|embeddings|v1\/messages)$/;
 const DEFAULT_MAX_OUTPUT_TOKENS = 4096;
-/** What a provider adds around a request, such as its instructions on using tools. */
-const FRAMING_TOKENS = { plain: 64, tools: 1024 };
-/** The dearest known image: eight tiles and the base, as gpt-4o-mini counts them. */
-const IMAGE_TOKENS = 48_169;
 
 const IMAGES = new Set<unknown>(['image', 'image_url', 'input_image']);
 const UNSEEN_PARTS = new Set<unknown>(['file', 'input_file', 'document', 'item_reference', 'container_upload']);
@@ -51,8 +48,8 @@ function inputLimit(text: string, body: Body, declared: number | undefined): num
 
   const images = parts.filter((part) => IMAGES.has(part.type));
   const imageBytes = images.reduce((sum, image) => sum + JSON.stringify(image).length, 0);
-  const framing = FRAMING_TOKENS[tools.length > 0 ? 'tools' : 'plain'];
-  return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_TOKENS + framing;
+  const framing = REQUEST_FRAME + (tools.length > 0 ? TOOLS_PREAMBLE : 0);
+  return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_BOUND + framing;
 }
 
 function limitField(endpoint: string, { hostname }: URL): string {
@@ -74,8 +71,9 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const prompts = endpoint === 'completions' && Array.isArray(body.prompt) ? body.prompt.length : 1;
   const replies = prompts * Math.max(Number(body.n) || 1, Number(body.best_of) || 1);
   const streamOptions = isRecord(body.stream_options) ? body.stream_options : {};
-  const hidesUsage =
-    endpoint.endsWith('completions') && body.stream === true && streamOptions.include_usage === undefined;
+  // Mistral meters its streams unasked, and refuses the option.
+  const mustAskUsage = endpoint.endsWith('completions') && body.stream === true && !url.hostname.endsWith('mistral.ai');
+  const hidesUsage = mustAskUsage && streamOptions.include_usage === undefined;
   const limits = (): Limits | string => {
     const inputTokens = inputLimit(text, body, options.maxInputTokens);
     const outputTokens = replies * (typeof own === 'number' ? own : maxOutputTokens);

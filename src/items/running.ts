@@ -8,7 +8,7 @@ import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
 import { hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import type { Share } from './leases.js';
 import type { Opened } from './open.js';
-import type { Scope } from './scope.js';
+import { type Scope, within } from './scope.js';
 import { Turns } from './turns.js';
 import type { ItemResult, ItemSettings } from './types.js';
 
@@ -109,16 +109,24 @@ export class RunningItem {
     return this.ledger.call('updateTask', { ...this.record.task, activeMs, ...state }, this.share.fence);
   }
 
-  inspectValue(value: unknown, allowEmpty = this.settings.allowEmpty): string | undefined {
+  /** Why a step's value or the item's output is degraded, if it is. */
+  async judge(
+    kind: 'step' | 'result',
+    value: unknown,
+    allowEmpty = this.settings.allowEmpty,
+  ): Promise<string | undefined> {
     const reason = inspectValue(value);
-    return allowEmpty && reason === 'empty' ? undefined : reason;
+    if (reason && !(allowEmpty && reason === 'empty')) return reason;
+    return this.runChecks({ kind, value, ...(typeof value === 'string' && { text: value }) });
   }
 
   /** What the user's checks say. One that the item's ending cuts short has not vouched for the subject. */
   async runChecks(subject: OutcomeSubject): Promise<string | undefined> {
     const { outcomeChecks } = this.settings;
     if (!outcomeChecks?.length) return undefined;
-    return abortable(runOutcomeChecks(outcomeChecks, subject), this.signal).catch(() => 'unchecked');
+    // Outside the item, because a replay skips the checks, and so would miss any steps that they took.
+    const verdict = within(undefined, () => runOutcomeChecks(outcomeChecks, subject));
+    return abortable(verdict, this.signal).catch(() => 'unchecked');
   }
 
   #activeMs(): number {
@@ -142,7 +150,7 @@ export class RunningItem {
     const { nodeId } = record.task;
     await Promise.allSettled([...this.#steps].flatMap(([step, isDear]) => (isDear ? [step] : [])));
     const isNew = decided !== record.ending;
-    const ending = isNew && decided.status === 'completed' ? await this.#judge(decided) : decided;
+    const ending = isNew && decided.status === 'completed' ? await this.#withOutcome(decided) : decided;
     clearTimeout(this.#clock);
     this.#aborting.abort(this.closing.reason);
     await Promise.allSettled(this.#steps.keys());
@@ -163,12 +171,8 @@ export class RunningItem {
   }
 
   /** A result is no better than the steps that it was made from. */
-  async #judge(ending: ItemEnding): Promise<ItemEnding> {
-    const { value } = ending;
-    const degraded =
-      [...this.record.journal.values()].find((entry) => entry.degraded)?.degraded ??
-      this.inspectValue(value) ??
-      (await this.runChecks({ kind: 'result', value, ...(typeof value === 'string' && { text: value }) }));
-    return { ...ending, degraded };
+  async #withOutcome(ending: ItemEnding): Promise<ItemEnding> {
+    const step = [...this.record.journal.values()].find((entry) => entry.degraded);
+    return { ...ending, degraded: step?.degraded ?? (await this.judge('result', ending.value)) };
   }
 }

@@ -16,13 +16,13 @@ export interface Scope {
 }
 
 /** Made with the first item, because on Node 20 it slows every promise in the process from then on. */
-let storage: AsyncLocalStorage<Scope> | undefined;
+let storage: AsyncLocalStorage<Scope | undefined> | undefined;
 
 export function currentScope(): Scope | undefined {
   return storage?.getStore();
 }
 
-export function within<T>(scope: Scope, fn: () => T): T {
+export function within<T>(scope: Scope | undefined, fn: () => T): T {
   storage ??= new AsyncLocalStorage();
   return storage.run(scope, fn);
 }

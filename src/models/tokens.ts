@@ -6,15 +6,15 @@ import { memoize } from './memo.js';
 const CHARACTERS_PER_TOKEN = 4;
 
 /** Chat templates add a preamble of their own: a date, a default system prompt, the start of the reply. */
-const REQUEST_FRAME = 96;
+export const REQUEST_FRAME = 96;
 /** Role markers, and the filler that an encoder may put beside a message. */
 const MESSAGE_FRAME = 24;
 /** The markup around a call or a tool. */
 const TOOL_FRAME = 32;
 /** Providers add instructions on calling tools. Anthropic's are the longest, at several hundred tokens. */
-const TOOLS_PREAMBLE = 800;
+export const TOOLS_PREAMBLE = 800;
 /** Images are scaled down before they are metered. gpt-4o-mini counts the most: 2,833 and 5,667 for each of 8 tiles. */
-const IMAGE_BOUND = 48_169;
+export const IMAGE_BOUND = 48_169;
 const IMAGE_ESTIMATE = 1_000;
 
 function textsOf(message: Message): string[] {

@@ -1,0 +1,130 @@
+// One try of a step: recorded as begun before its effect, and as finished before anything depends on it.
+import { abortable } from '../core/async.js';
+import { describeError, RookeryError } from '../core/errors.js';
+import type { Json } from '../core/messages.js';
+import { beginWithinBudget } from '../ledger/reserve.js';
+import { classify } from '../models/errors.js';
+import { Bill } from './bill.js';
+import type { Entry } from './journal.js';
+import { NOT_STARTED, type Plan } from './plan.js';
+import { inspectReading, type Reading } from './reading.js';
+import type { RunningItem } from './running.js';
+import { type Scope, within } from './scope.js';
+import { storable } from './values.js';
+
+export interface Executed {
+  entry: Entry;
+  /** The step's own error, which the entry only describes. */
+  thrown?: unknown;
+}
+
+/** `readings` are the provider calls that the step pays for. */
+type Attempt = { readings: Reading[] } & (
+  | { value: Json | undefined; partial?: true }
+  | { thrown: unknown; failure?: typeof NOT_STARTED | 'interrupted' }
+);
+
+/** Gives nothing if the item ended before the step was begun. Rejects only for a fault that is not the step's own. */
+export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<Executed | undefined> {
+  const { item } = scope;
+  const bill = plan.terms && (await Bill.for(plan.terms, item.settings.pricingMap));
+  if (!(await begin(item, begun, bill))) return undefined;
+
+  const attempt = await perform(scope, plan, begun, bill?.hold.bounded ?? false);
+  const entry = await conclude(item, plan, begun, attempt, bill);
+  const { error, failure, notes } = entry.data;
+  if (bill && error && classify(error).code === 'credit_exhausted') {
+    item.end({ status: 'credit_exhausted', reason: error.message });
+  } else if (!failure) notes.place = item.turns.next();
+
+  item.record.journal.set(notes.key, entry);
+  await Promise.all([item.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence), item.save()]);
+  return { entry, ...('thrown' in attempt && { thrown: attempt.thrown }) };
+}
+
+/** Whether the step was begun. If not, the item has ended. */
+async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Promise<boolean> {
+  const { ledger, record, share, closing: signal } = item;
+  try {
+    while (!signal.aborted) {
+      const args = { ...record.task, step, hold: bill?.hold };
+      const refusal = await beginWithinBudget(ledger, args, share.fence, { signal });
+      if (!refusal) return true;
+      if (refusal.why === 'unbounded') bill?.bound(step.label);
+      else if (refusal.why === 'unpriced') throw bill?.unpriced(step.label);
+      else {
+        const reason = `The budget of ${refusal.nodeId} cannot cover the call "${step.label}".`;
+        item.end({ status: 'budget_exceeded', reason });
+      }
+    }
+  } catch (error) {
+    if (error !== signal.reason) throw error;
+  }
+  return false;
+}
+
+async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean): Promise<Attempt> {
+  const { item } = outer;
+  const readings: Reading[] = [];
+  if (item.signal.aborted) {
+    const thrown = new RookeryError(NOT_STARTED, 'The item ended before this step could start.');
+    return { readings, thrown, failure: NOT_STARTED };
+  }
+
+  const controller = new AbortController();
+  const { signal } = controller;
+  const stop = () => controller.abort(item.closing.reason);
+  const { key, idempotencyKey } = begun.data.notes;
+  const scope: Scope = {
+    item,
+    key,
+    uses: new Map(),
+    readings: plan.terms ? readings : outer.readings,
+    interrupt() {
+      stop();
+      outer.interrupt?.();
+    },
+  };
+  const { timeoutMs = item.settings.stepTimeoutMs } = plan;
+  const reason = `The step "${plan.label}" passed its limit of ${timeoutMs} ms.`;
+  const timer = timeoutMs && setTimeout(() => item.abort({ status: 'step_timeout', reason }), timeoutMs);
+  item.signal.addEventListener('abort', stop);
+  try {
+    const work = within(scope, () => plan.perform({ signal, idempotencyKey }, bounded));
+    const { value, reading, partial } = await abortable(work, signal);
+    if (reading && readings.length === 0) readings.push(reading);
+    return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
+  } catch (thrown) {
+    return { readings, thrown, ...(signal.aborted && { failure: 'interrupted' }) };
+  } finally {
+    clearTimeout(timer);
+    item.signal.removeEventListener('abort', stop);
+  }
+}
+
+async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: Attempt, bill?: Bill): Promise<Entry> {
+  const reading = attempt.readings.at(-1);
+  const ended = { ...begun, endedAt: Date.now() };
+  const notes = { ...begun.data.notes, model: reading?.model ?? plan.terms?.model };
+  const stopReason = reading?.stopReason ?? undefined;
+  if ('thrown' in attempt) {
+    const error = describeError(attempt.thrown);
+    const usage = await bill?.charge(attempt.readings, error);
+    return { ...ended, status: 'failed', usage, data: { notes, stopReason, error, failure: attempt.failure } };
+  }
+  const { value, partial } = attempt;
+  return {
+    ...ended,
+    status: 'done',
+    usage: await bill?.charge(attempt.readings),
+    degraded: partial ? undefined : await judge(item, plan, value, reading),
+    data: { notes: { ...notes, value, partial }, stopReason },
+  };
+}
+
+async function judge(item: RunningItem, plan: Plan, value: unknown, reading?: Reading): Promise<string | undefined> {
+  if (!reading) return item.judge('step', value, plan.allowEmpty);
+  const { text, stopReason, other } = reading;
+  const subject = { kind: 'model', text, stopReason, value: plan.request ? other?.value : value } as const;
+  return inspectReading(reading) ?? item.runChecks(subject);
+}

@@ -1,0 +1,25 @@
+import type { Terms } from './bill.js';
+import type { Reading } from './reading.js';
+import type { StepContext, StepOptions } from './types.js';
+
+/** A step that the item's code has asked for. */
+export interface Plan extends StepOptions {
+  label: string;
+  /** Makes it a model step. */
+  terms?: Terms;
+  /** An instrumented request's content, by which it is known instead of by its label. */
+  request?: string;
+  /** `bounded` says that a budget is relying on the limits in `terms`. */
+  perform(context: StepContext, bounded: boolean): Promise<Performed>;
+}
+
+export interface Performed {
+  value: unknown;
+  /** For a model step, what the value says of the call. */
+  reading?: Reading;
+  /** A stream that its reader left early. */
+  partial?: true;
+}
+
+/** The code of the error that ends a step before it has had any effect. */
+export const NOT_STARTED = 'not_started';
