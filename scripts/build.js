@@ -11,6 +11,7 @@ const entries = {
   'ledger-thread': 'workers/ledger.ts',
   'tool-thread': 'workers/tool.ts',
   'tool-process': 'workers/tool-process.ts',
+  'module-hooks': 'workers/module-hooks.ts',
 };
 
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {

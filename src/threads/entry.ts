@@ -12,6 +12,10 @@ export function toolProcessEntry(): URL {
   return new URL('./tool-process.js', import.meta.url);
 }
 
+export function moduleHooksEntry(): URL {
+  return new URL('./module-hooks.js', import.meta.url);
+}
+
 export function threadStartError(thread: string, cause: unknown): RookeryError {
   return new RookeryError(
     'thread_start_failed',

@@ -5,8 +5,8 @@ import { toolProcessEntry } from '../../threads/entry.js';
 import { type Channel, OUT_OF_MEMORY, type Report } from './protocol.js';
 import { kill, killTrees } from './subprocesses.js';
 
-/** Room on the heap for Node itself and the module's code, which the cap does not count. */
-const BASE_HEAP_MB = 64;
+/** Room on the heap for Node itself, which the cap does not count. */
+const BASE_HEAP_MB = 16;
 /** V8's default lets short-lived garbage alone take more than a small cap. */
 const SEMI_SPACE_MB = 4;
 /** How long to wait for a dead process's last words. A subprocess that escaped may hold the pipe open for ever. */

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import type { Piscina } from 'piscina';
 import { settlesWithin } from '../../core/async.js';
@@ -19,6 +20,7 @@ export type SubprocessReport = { type: 'task'; path: string } | { type: 'subproc
 /** How often to look for subprocesses that keep a terminated thread from ending, and how many times. */
 const SWEEP_MS = 20;
 const MAX_SWEEPS = 25;
+const REAP_MS = 50;
 
 export async function createThreads(maxThreads: number, logger: Logger): Promise<Piscina> {
   const { Piscina } = await import('piscina');
@@ -61,6 +63,11 @@ export function openThread(threads: Promise<Piscina>, url: string, onReport: (re
     send: (request) => port.postMessage(request),
     ended,
     async kill() {
+      // Only the thread that started a subprocess can reap it, so a thread that still listens gets the chance.
+      if (pids.length > 0) {
+        await sweep();
+        await settlesWithin(once(port, 'message'), REAP_MS);
+      }
       stop.abort();
       for (let sweeps = 0; sweeps < MAX_SWEEPS; sweeps++) {
         await sweep();

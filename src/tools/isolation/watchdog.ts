@@ -14,6 +14,8 @@ const INTERVAL_MS = 10;
 
 /** Room for the TypeScript compiler and the module's imports, until they have been measured. */
 const LOADING_MB = 512;
+/** Room for garbage: V8 lets 64 MB of dead Buffers gather before it collects them, and frees them later still. */
+const GARBAGE_MB = 96;
 
 function residentMb(): number {
   return process.memoryUsage.rss() / 2 ** 20;
@@ -25,9 +27,9 @@ export function capMemory(memoryMb: number) {
   Atomics.store(limitMb, 0, LOADING_MB + memoryMb);
   return {
     limitMb,
-    onLoaded: () => void Atomics.store(limitMb, 0, residentMb() + memoryMb),
+    onLoaded: () => void Atomics.store(limitMb, 0, residentMb() + memoryMb + GARBAGE_MB),
     // No call should die of what earlier ones left behind.
-    isSpent: () => Atomics.load(limitMb, 0) - residentMb() < memoryMb * 0.75,
+    isSpent: () => Atomics.load(limitMb, 0) - residentMb() < memoryMb,
   };
 }
 
