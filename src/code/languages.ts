@@ -28,6 +28,11 @@ export function commandFor(language: Language, code: string): string[] {
       return ['node', '-e', code.replace(/^-/, ' -')];
     case 'tsx':
       // Unlike node, tsx does not tell a module from a script, and only a module may await at the top level.
-      return ['tsx', ...(/\brequire\(/.test(code) ? [] : ['--input-type=module']), '-e', code.replace(/^-/, ' -')];
+      return [
+        'tsx',
+        ...(/\bawait\b/.test(code) && !/\brequire\(/.test(code) ? ['--input-type=module'] : []),
+        '-e',
+        code.replace(/^-/, ' -'),
+      ];
   }
 }

@@ -54,6 +54,7 @@ export async function openCodeSession(
     realPath(path) ?? refuse(`code.readable[${index}] must exist, and ${resolve(path)} does not.`),
     resolve(path),
   ]);
+  if (readable.includes('/')) refuse('code.readable cannot hold the root folder. Name the folders that blocks need.');
   const ledger = ledgerPath && realPath(ledgerPath);
   const runner = await openSandbox(sandbox, { workspace: root, readable, env, ledgerPath: ledger, secrets });
   const workspace = workspaceAt(root, ledger);

@@ -6,15 +6,17 @@ import { abortable, settlesWithin } from '../../core/async.js';
 import type { Output } from '../output.js';
 
 /**
- * Leads the group. Descriptor 3 closes when this process dies, even by SIGKILL, and the watchdog then kills the group.
+ * Leads the group, after closing any descriptor that this process was itself started with.
+ * Descriptor 3 closes when this process dies, even by SIGKILL, and the watchdog then kills the group.
  * `cat` gives the command a true pipe: Node's are sockets, on which opening /dev/stderr fails. Both outlast the TERM
  * that ends whatever the command left in the background.
  */
 const LEADER = `
+for fd in /dev/fd/*; do fd=\${fd##*/}; [ "$fd" -gt 4 ] && eval "exec $fd>&-"; done
 trap '' TERM
 { read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 4<&- &
-exec > >(command -p cat 3<&- 4<&-) 2>&1
-(trap - TERM; exec "$@" 3<&-)
+exec > >(command -p cat 3<&- 4<&-)
+(trap - TERM; exec "$@" 2>&1 3<&-)
 status=$?
 kill -TERM 0
 exit $status`;

@@ -39,7 +39,11 @@ function show(paths: string[]): string[] {
 export function mountsFor({ workspace, home, readable, ledgerPath, secrets, git }: View): string[] {
   const isSystem = (path: string) => SYSTEM.some((folder) => isWithin(path, folder));
   const coveredHome = home && isSystem(home) && !SYSTEM.includes(home) ? home : undefined;
-  const outside = [...new Set(readable)].filter(
+  // What a folder's mount already shows gets none of its own: bubblewrap refuses to mount on a link.
+  const outermost = [...new Set(readable)].filter(
+    (path) => !readable.some((other) => other !== path && isWithin(path, other)),
+  );
+  const outside = outermost.filter(
     (path) => !isWithin(path, workspace) && (!isSystem(path) || (coveredHome && isWithin(path, coveredHome))),
   );
   const isVisible = (path: string) => isSystem(path) || [workspace, ...outside].some((shown) => isWithin(path, shown));
