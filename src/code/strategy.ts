@@ -76,8 +76,9 @@ export function presentAsCode(messages: readonly Message[]): Message[] {
 }
 
 function presentReply({ toolCalls = [], providerData, ...reply }: AssistantMessage): AssistantMessage {
-  const written = new Set(blockCalls({ text: reply.content, toolCalls: [], cut: false }).map((call) => call.arguments));
-  const unwritten = toolCalls.filter((call) => !written.has(call.arguments));
+  // The message does not say whether it was cut, so both readings count.
+  const readings = [false, true].flatMap((cut) => blockCalls({ text: reply.content, toolCalls: [], cut }));
+  const unwritten = toolCalls.filter((call) => !readings.some((written) => written.arguments === call.arguments));
   if (unwritten.length === 0) return providerData === undefined ? reply : { ...reply, providerData };
   // The provider's data is dropped here, since it may point at native calls that are no longer sent.
   return { ...reply, content: [reply.content, ...unwritten.map(presentCall)].filter(Boolean).join('\n\n') };

@@ -26,10 +26,10 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
 export function readFence(text: string, at: number, marks: string, cut: boolean): Found {
   const afterMarks = at + marks.length;
   const info = matchAt(INFO, text, afterMarks);
+  if (!info) return { blocks: [], end: afterMarks };
   const margin = MARGIN.exec(text.slice(Math.max(0, at - MAX_MARGIN), at))?.[1];
   // Marks in mid-sentence open a block only if the line ends with the tag. A quoted block is not the model's own.
-  const opens =
-    info && (margin === undefined ? info[2]?.trim() === '' && text[afterMarks] !== ' ' : !margin.includes('>'));
+  const opens = margin === undefined ? info[2]?.trim() === '' && text[afterMarks] !== ' ' : !margin.includes('>');
   if (!opens) return { blocks: [], end: afterMarks };
 
   const indent = margin?.length ?? 0;

@@ -54,7 +54,8 @@ function before(marker: string, text: string): string {
 
 function element(name: string, text: string): string | undefined {
   const start = text.indexOf(`<${name}>`);
-  return start < 0 ? undefined : unwrap(before(`</${name}>`, text.slice(start + name.length + 2))).code;
+  const end = text.indexOf(`</${name}>`, start);
+  return start < 0 || end < 0 ? undefined : unwrap(text.slice(start + name.length + 2, end)).code;
 }
 
 /** Takes off a CDATA section and an inner fence, whose tag it returns. */
