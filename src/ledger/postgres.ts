@@ -38,8 +38,14 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     query_timeout: SILENCE_MS,
     keepAlive: true,
   };
-  const beginRead = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off';
-  const beginWrite = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(stallMs)}`;
+  // Set for each transaction, which also works behind a pooler. The second covers a freeze in the middle of an answer.
+  const settings = [
+    `idle_in_transaction_session_timeout = ${Math.ceil(stallMs)}`,
+    `tcp_user_timeout = ${Math.ceil(stallMs)}`,
+    'jit = off',
+  ]
+    .map((setting) => `; SET LOCAL ${setting}`)
+    .join('');
   const names = new Map<string, string>();
   let client: Client | undefined;
   let awaySince: number | undefined;
@@ -82,7 +88,7 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
       }
     }
     try {
-      await send(readOnly ? beginRead : beginWrite);
+      await send(`BEGIN ISOLATION LEVEL ${readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED'}${settings}`);
       const result = await work(send);
       await send('COMMIT');
       return result;

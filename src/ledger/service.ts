@@ -35,13 +35,29 @@ async function openStore(target: string | Store, { create, leaseMs }: Settings):
   }
 }
 
+function releases(fences: Map<string, Fence>): Call[] {
+  return [...fences.values()].map((fence) => ['release', fence]);
+}
+
 function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
   const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs });
   const waiting: { calls: Call[]; resolve(answers: Answer[]): void }[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
+  /** Leases that nobody wants but that may stand, since the store failed as they were claimed or released. */
+  const strays = new Map<string, Fence>();
   let hasClaimed = false;
   let draining: Promise<void> | undefined;
+
+  function track([operation, args]: Call, answer: Answer): void {
+    if (operation !== 'claim' && operation !== 'release') return;
+    const fence = args as Fence;
+    hasClaimed = true;
+    leases.delete(fence.token);
+    strays.delete(fence.token);
+    if ('error' in answer && answer.error.code?.startsWith('ledger_')) strays.set(fence.token, fence);
+    else if ('value' in answer && operation === 'claim') leases.set(fence.token, fence);
+  }
 
   async function commitGroup(): Promise<void> {
     let size = 0;
@@ -50,14 +66,12 @@ function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Servic
       return size >= MAX_GROUP;
     });
     const group = waiting.splice(0, last < 0 ? waiting.length : last + 1);
-    const calls = group.flatMap((each) => each.calls);
+    const asked = group.flatMap((each) => each.calls);
+    const overdue = strays.size > 0 && asked.some(([operation]) => operation === 'claim' || operation === 'renew');
+    const calls = overdue ? [...releases(strays), ...asked] : asked;
     const { answers, notices } = await commit(calls);
-    for (const [index, [operation, args]] of calls.entries()) {
-      if ((operation !== 'claim' && operation !== 'release') || 'error' in (answers[index] as Answer)) continue;
-      hasClaimed = true;
-      if (operation === 'claim') leases.set((args as Fence).token, args as Fence);
-      else leases.delete((args as Fence).token);
-    }
+    for (const [index, call] of calls.entries()) track(call, answers[index] as Answer);
+    answers.splice(0, calls.length - asked.length);
     for (const { token, signal } of notices) if (!signal) leases.delete(token);
     if (notices.length > 0) main.tell('notices', notices);
     for (const { calls, resolve } of group) resolve(answers.splice(0, calls.length));
@@ -114,7 +128,7 @@ function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Servic
       await Promise.all([...links].map((link) => link.closed));
       await draining;
       // If this fails, the leases end with the process or run out.
-      if (hasClaimed) await batch([...[...leases.values()].map((fence): Call => ['release', fence]), ['retire', {}]]);
+      if (hasClaimed) await batch([...releases(leases), ...releases(strays), ['retire', {}]]);
       await draining;
       await store.close();
     },

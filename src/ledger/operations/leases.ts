@@ -148,6 +148,9 @@ export const ownership: Handlers<Ownership> = {
 
   async retire(tx) {
     await tx.query('DELETE FROM rookery_signals WHERE owner = ?', tx.owner.id);
-    await tx.query('DELETE FROM rookery_owners WHERE id = ?', tx.owner.id);
+    await tx.query(
+      'DELETE FROM rookery_owners WHERE id = ? AND id NOT IN (SELECT owner FROM rookery_leases)',
+      tx.owner.id,
+    );
   },
 };

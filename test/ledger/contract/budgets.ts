@@ -1,0 +1,120 @@
+import { expect, test } from 'vitest';
+import { beginWithinBudget } from '../../../src/ledger/reserve.js';
+import { begun, done, holding, open, usage, working } from '../support.js';
+
+export function budgets(fresh, startPeer) {
+  test('each refusal says why, names its budget, and begins nothing', async () => {
+    const ledger = await open(await fresh());
+    await working(ledger, 'r', { budget: { tokens: 100 } });
+    const task = await working(ledger, 'r/a', { budget: { usd: 1, tokens: 50 } });
+    const other = await working(ledger, 'r/b');
+    const why = async (hold) => {
+      const refusal = await ledger.call('begin', { ...task, step: begun(1), hold: { bounded: true, ...hold } });
+      return `${refusal?.why} ${refusal?.nodeId}`;
+    };
+    expect(await why({ usage: usage(1), bounded: false })).toBe('unbounded r');
+    expect(await why({ usage: { ...usage(1), unpriced: true } })).toBe('unpriced r/a');
+    expect(await why({ usage: usage(101) })).toBe('exceeded r');
+    expect(await why({ usage: usage(51) })).toBe('exceeded r/a');
+    await ledger.call('begin', holding(other, 1, 90));
+    expect(await why({ usage: usage(11) })).toBe('wait r');
+    expect(await why({ usage: usage(11, 1.01) })).toBe('exceeded r/a');
+    expect((await ledger.call('steps', task)).steps).toEqual([]);
+
+    await ledger.call('finish', { ...other, step: done(1, { usage: usage(50) }) });
+    expect(await ledger.call('begin', holding(task, 1, 50))).toBeUndefined();
+    expect(await ledger.call('begin', holding(task, 1, 50))).toBeUndefined();
+  });
+
+  test('dollars that fit exactly are not refused for rounding', async () => {
+    const ledger = await open(await fresh());
+    const task = await working(ledger, 'r', { budget: { usd: 0.3 } });
+    for (const n of [1, 2, 3]) {
+      expect(await ledger.call('begin', holding(task, n, 1, 0.1))).toBeUndefined();
+      await ledger.call('finish', { ...task, step: done(n, { usage: usage(1, 0.1) }) });
+    }
+    expect((await ledger.call('begin', holding(task, 4, 1, 1e-8))).why).toBe('exceeded');
+  });
+
+  test('a top-up survives a rerun with the same budget or none, but not with another', async () => {
+    const ledger = await open(await fresh());
+    const attach = async (budget) =>
+      (await ledger.call('attach', { id: 'r', kind: 'group', purpose: 'x', budget })).budget;
+    await attach({ usd: 1, tokens: 9 });
+    await ledger.call('setBudget', { id: 'r', budget: { usd: 5 } });
+    expect(await attach({ tokens: 9, usd: 1 })).toEqual({ usd: 5 });
+    expect(await attach(undefined)).toEqual({ usd: 5 });
+    expect(await attach({ usd: 2 })).toEqual({ usd: 2 });
+    await expect(ledger.call('setBudget', { id: 'r', budget: { usd: Number.NaN } })).rejects.toThrow('budget.usd');
+  });
+
+  test('an abandoned call is charged its hold once, and a begun tool stays begun', async () => {
+    const ledger = await open(await fresh());
+    await working(ledger, 'r');
+    const task = await working(ledger, 'r/a');
+    await ledger.call('begin', holding(task, 1, 40, 0.25));
+    await ledger.call('begin', { ...task, step: begun(2, { kind: 'tool' }) });
+    await ledger.call('abandon', task);
+    await ledger.call('abandon', task);
+    const charged = { ...usage(40, 0.25), estimated: true };
+    expect((await ledger.call('steps', task)).steps).toMatchObject([
+      { status: 'lost', usage: charged },
+      { status: 'begun' },
+    ]);
+    expect((await ledger.call('node', { id: 'r' })).spent).toEqual(charged);
+  });
+
+  test('three processes that start together make one ledger and never hold more than its budget', async () => {
+    const target = await fresh();
+    const peers = [startPeer(), startPeer(), startPeer()];
+    await Promise.all(peers.map((peer) => peer.ask('open', target)));
+    const granted = await Promise.all(
+      peers.map(async (peer, index) => {
+        await peer.call('attach', { id: 'r', kind: 'group', purpose: 'x', budget: { tokens: 300 } });
+        const task = await working(peer, `r/${index}`);
+        let count = 0;
+        while (!(await peer.call('begin', holding(task, count + 1, 10)))) {
+          if (++count % 2) await peer.call('finish', { ...task, step: done(count, { usage: usage(10) }) });
+        }
+        return count;
+      }),
+    );
+    expect(granted.reduce((a, b) => a + b)).toBe(30);
+    const finished = granted.reduce((sum, count) => sum + Math.ceil(count / 2), 0);
+    expect((await peers[0].call('node', { id: 'r' })).spent.inputTokens).toBe(finished * 10);
+  });
+
+  test('waiters go in order, only the first asks again, and one that gives up begins nothing', async () => {
+    const real = await open(await fresh());
+    const task = await working(real, 'r', { budget: { tokens: 100 } });
+    await real.call('begin', holding(task, 1, 90));
+    const asked = [];
+    const ledger = { call: (operation, args) => asked.push(args.step.n) && real.call(operation, args) };
+    const waiting = [];
+    const order = [];
+    const wait = (n, tokens, { signal } = new AbortController()) =>
+      beginWithinBudget(ledger, holding(task, n, tokens), undefined, { signal, onWait: () => waiting.push(n) }).then(
+        (refusal) => order.push([n, refusal?.why]),
+      );
+
+    const large = wait(2, 60);
+    await expect.poll(() => waiting, { timeout: 30_000 }).toEqual([2]);
+    const quitter = new AbortController();
+    const [quit, small, tooLarge] = [wait(3, 5, quitter), wait(4, 5), wait(5, 95)];
+    quitter.abort(new Error('enough'));
+    await expect(quit).rejects.toThrow('enough');
+    const before = asked.length;
+    await expect.poll(() => asked.length, { timeout: 30_000 }).toBeGreaterThan(before + 1);
+    expect(new Set(asked)).toEqual(new Set([2]));
+
+    await real.call('finish', { ...task, step: done(1, { usage: usage(10) }) });
+    await Promise.all([large, small, tooLarge]);
+    expect(order).toEqual([
+      [2, undefined],
+      [4, undefined],
+      [5, 'exceeded'],
+    ]);
+    expect(waiting).toEqual([2, 3, 4, 5]);
+    expect((await real.call('steps', task)).steps.map((step) => step.n)).toEqual([1, 2, 4]);
+  });
+}
