@@ -19,8 +19,18 @@ export const LIMIT_FIELDS = ['max_tokens', 'max_completion_tokens', 'max_output_
 
 /** These would replace the conversation, or buy tokens that no budget has counted. */
 const RESERVED_FIELDS = [
-  ...['model', 'messages', 'input', 'system', 'instructions', 'tools', 'stream'],
-  ...['n', 'best_of', 'background', 'conversation', 'previous_response_id'],
+  'model',
+  'messages',
+  'input',
+  'system',
+  'instructions',
+  'tools',
+  'stream',
+  'n',
+  'best_of',
+  'background',
+  'conversation',
+  'previous_response_id',
 ];
 
 const SECRET_NAME = /auth|key|token|secret|cookie|pass|credential|sig/i;
@@ -70,8 +80,13 @@ const checkOptions = check.shape(
   ['name'],
 );
 
-export const checkModel: check.Check = (value, path) =>
-  check.isRecord(value) ? checkOptions(value, path) : check.name(value, path);
+export const checkModel: check.Check = (value, path) => {
+  if (!check.isRecord(value)) return check.name(value, path);
+  checkOptions(value, path);
+  if (value.api === 'anthropic' && (value.params as ModelOptions['params'])?.cache_control) {
+    check.refuse(`${path}.params.cache_control cannot be set: the engine places all four cache breakpoints.`);
+  }
+};
 
 function fromEnvironment(variable: string, checkValue: check.Check): string | undefined {
   const value = process.env[variable]?.trim() || undefined;

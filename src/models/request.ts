@@ -59,12 +59,13 @@ function rejectionReader(model: Model, { statusCode = 0, headers }: IncomingMess
   };
 }
 
-function connectionError(model: Model, error: NodeJS.ErrnoException, sent: boolean): ModelError {
+function connectionError(model: Model, route: Route, error: NodeJS.ErrnoException, sent: boolean): ModelError {
   const reason = quote(error.code ?? error.message, model);
   const cause = Object.assign(new Error(quote(error.message, model) || reason), { code: error.code });
   if (sent)
     return new ModelError('stream_cut', `${serverOf(model)} closed the connection before it replied.`, { cause });
-  const message = `${serverOf(model)} cannot be reached (${reason}): check the base URL and that the server is running.`;
+  const suspect = route.proxied ? 'HTTPS_PROXY' : 'that the server is running';
+  const message = `${serverOf(model)} cannot be reached (${reason}): check the base URL and ${suspect}.`;
   return new ModelError('unreachable', message, { cause, billed: false });
 }
 
@@ -105,7 +106,7 @@ export async function requestReply(
           Number(response.statusCode) < 300
             ? replyReader(model, protocol, listener, signal)
             : rejectionReader(model, response),
-        failure: (error, sent) => connectionError(model, error, sent),
+        failure: (error, sent) => connectionError(model, route, error, sent),
       },
       signal,
     );

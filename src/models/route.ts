@@ -11,6 +11,7 @@ export interface Route {
   pooled: http.Agent;
   /** Always makes a new connection. */
   fresh: http.Agent;
+  proxied?: true;
 }
 
 /** Node keeps 256, so that a larger fan-out would reconnect in every round. */
@@ -36,7 +37,7 @@ async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'o
   const url = proxy.includes('://') ? proxy : `http://${proxy}`;
   if (!URL.canParse(url) || !/^https?:/i.test(url)) refuse('HTTPS_PROXY must be an http or https URL.');
   const { HttpsProxyAgent } = await import('https-proxy-agent');
-  return { request, pooled: new HttpsProxyAgent(url, POOL), fresh: new HttpsProxyAgent(url) };
+  return { request, pooled: new HttpsProxyAgent(url, POOL), fresh: new HttpsProxyAgent(url), proxied: true };
 }
 
 const agents = new Map<string, ReturnType<typeof agentsFor>>();

@@ -138,6 +138,7 @@ describe('model options', () => {
     [{ apiKey: 'hush\nkey' }, /model\.apiKey must be one line of Latin-1 text, not a string\.$/],
     [{ headers: { 'a b': 'c' } }, /model\.headers has a name/],
     [{ api: 'gemini' }, /model\.api must be one of/],
+    [{ api: 'anthropic', params: { cache_control: {} } }, /model\.params\.cache_control cannot be set/],
     [{ params: { n: 5 } }, /model\.params\.n cannot be set/],
     [{ params: { max_tokens: -1 } }, /model\.params\.max_tokens must be a whole number/],
     [{ params: { seed: 1n } }, /model\.params\.seed must be JSON data/],
