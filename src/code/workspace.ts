@@ -36,6 +36,7 @@ const CACHES = new Set([
 ]);
 
 const MAX_FILES = 200_000;
+const MAX_IGNORE_LINES = 2000;
 
 /** A larger file is known by its size and time, since reading it would hold up the main thread. */
 const MAX_HASHED_BYTES = 4 * 2 ** 20;
@@ -83,7 +84,7 @@ class Workspace {
   async #walk(): Promise<Snapshot> {
     const files = new Map<string, Entry>();
     const snapshot: Snapshot = { files, skipped: new Set(), repositories: [] };
-    const rules = ignore({ ignorecase: false }).add(readSmallFile(`${this.#root}/.gitignore`)?.toString() ?? '');
+    const isIgnored = ignoredFolders(this.#root);
     const folders = [''];
     let sliceEnd = performance.now() + SLICE_MS;
     for (const folder of folders) {
@@ -91,8 +92,7 @@ class Workspace {
         const path = folder + child.name;
         if (child.name === '.git') snapshot.repositories.push(folder);
         if (child.isDirectory()) {
-          if (CACHES.has(child.name) || (ignore.isPathValid(path) && rules.ignores(`${path}/`)))
-            snapshot.skipped.add(`${path}/`);
+          if (CACHES.has(child.name) || isIgnored(path)) snapshot.skipped.add(`${path}/`);
           else folders.push(`${path}/`);
         } else if (!this.#ledgerFiles.has(`${this.#root}/${path}`)) {
           const entry = entryFor(`${this.#root}/${path}`, this.#known?.get(path));
@@ -133,6 +133,21 @@ function wasSkipped(path: string, { skipped }: Snapshot): boolean {
     if (skipped.has(path.slice(0, slash + 1))) return true;
   }
   return false;
+}
+
+/** A block can write `.gitignore`, so a pattern that could take long to match, or cannot be matched, is passed over. */
+function ignoredFolders(root: string): (path: string) => boolean {
+  const lines = (readSmallFile(`${root}/.gitignore`)?.toString() ?? '').split(/\r?\n/, MAX_IGNORE_LINES);
+  const rules = ignore({ ignorecase: false }).add(
+    lines.filter((line) => line.length < 256 && line.split(/\*+/).length <= 3),
+  );
+  return (path) => {
+    try {
+      return rules.ignores(`${path}/`);
+    } catch {
+      return false;
+    }
+  };
 }
 
 function list(folder: string): Dirent[] {

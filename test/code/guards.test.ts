@@ -64,6 +64,13 @@ describe('no-edit', () => {
     expect(await nudgesFor('Update it', [block(code), 'I updated it.'], { workspace })).toEqual([]);
   });
 
+  test('sees an edit beside a named pipe and a .gitignore that is hard to match', async () => {
+    const workspace = project({ '.gitignore': `${'*a'.repeat(30)}b\n[\\\n(`, [`${'a'.repeat(200)}/a.txt`]: 'one' });
+    const replies = [block('mkfifo pipe; echo two > a*/a.txt'), 'I updated it.'];
+    const guards = { unseen: { when: ({ changed }) => changed.length !== 1, text: 'Unseen' } };
+    expect(await nudgesFor('Update it', replies, { workspace, guards })).toEqual([]);
+  });
+
   test('sees an edit that was committed', async () => {
     const commit = block(`echo two > a.txt && ${GIT} commit -qam second`);
     expect(await nudgesFor('Update it', [commit, 'I updated it.'], { workspace: repository() })).toEqual([]);

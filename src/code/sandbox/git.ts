@@ -1,5 +1,5 @@
 // A block may commit, but it must not leave anything that makes git run code later, outside the sandbox.
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { chmodSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { readSmallFile } from '../workspace.js';
 import { isWithin, realPath } from './paths.js';
@@ -58,7 +58,10 @@ function makePlan(workspace: string, repositories: string[]): Plan {
     if (!parent) return undefined;
     const step = join(parent, path.slice(dirname(path).length));
     const real = realPath(step);
-    if (real !== step) plan.watched.push({ path: step, link: linkAt(step) });
+    const link = linkAt(step);
+    if (link !== undefined || isAbsent(step)) plan.watched.push({ path: step, link });
+    // What cannot be looked into is frozen whole, or a block could lock a folder for the next one to unlock.
+    else if (!real && inside(parent)) plan.readOnly.push(parent);
     if (!inside(real)) return undefined;
     plan.pinned.push(real);
     return real;
@@ -146,11 +149,22 @@ function linkAt(path: string): string | undefined {
   }
 }
 
+function isAbsent(path: string): boolean {
+  try {
+    return !lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    return false;
+  }
+}
+
 /** Whether the path had to be put back. Its folder was pinned, so it still lies in the workspace. */
 function restore({ path, link }: Watched): boolean {
-  const intact = link === undefined ? !lstatSync(path, { throwIfNoEntry: false }) : linkAt(path) === link;
-  if (intact) return false;
+  if (link === undefined ? isAbsent(path) : linkAt(path) === link) return false;
+  // The block may have taken away the right to remove what it made.
+  chmodSync(dirname(path), lstatSync(dirname(path)).mode | 0o700);
+  if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) chmodSync(path, 0o700);
+  const changed = link !== undefined || !isAbsent(path);
   rmSync(path, { recursive: true, force: true });
   if (link !== undefined) symlinkSync(link, path);
-  return true;
+  return changed;
 }
