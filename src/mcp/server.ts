@@ -47,7 +47,10 @@ const REMOTE: check.Checks<RemoteServer> = {
     const url = URL.parse(String(value));
     return url !== null && /^https?:$/.test(url.protocol) && !url.username && !url.password;
   }),
-  headers: check.mapOf(check.is('a string of one line', (value) => typeof value === 'string' && !/[\r\n]/.test(value))),
+  headers: check.mapOf((value, path) => {
+    check.string(value, path);
+    if (/[^\t -\xff]/.test(value as string)) check.refuse(`${path} has a line break or a character that HTTP forbids.`);
+  }),
 };
 
 export const checkServer: check.Check = (value, path) => {
