@@ -19,12 +19,8 @@ export function deferred<T = void>(): Deferred<T> {
 /** Settles as `work` does, or rejects with the signal's reason as soon as it aborts. The work itself goes on. */
 export function abortable<T>(work: Awaitable<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    else signal.addEventListener('abort', abort, { once: true });
-    Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', abort));
+    const unwatch = onAbort(signal, () => reject(signal.reason));
+    Promise.resolve(work).then(resolve, reject).finally(unwatch);
   });
 }
 
@@ -38,4 +34,29 @@ export function settlesWithin(work: Promise<unknown>, ms: number): Promise<boole
     };
     work.then(settled, settled);
   });
+}
+
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls `listener` when the signal aborts, or now if it has, and returns the way to stop watching. A user's signal gets
+ * one listener however many calls share it, since Node warns on stderr at the eleventh.
+ */
+export function onAbort(signal: AbortSignal, listener: () => void): () => void {
+  let listeners = watchers.get(signal);
+  if (!listeners) {
+    const fresh = new Set<() => void>();
+    signal.addEventListener(
+      'abort',
+      () => {
+        for (const each of [...fresh]) each();
+      },
+      { once: true },
+    );
+    watchers.set(signal, fresh);
+    listeners = fresh;
+  }
+  if (signal.aborted) listener();
+  else listeners.add(listener);
+  return () => listeners.delete(listener);
 }

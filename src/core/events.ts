@@ -62,3 +62,33 @@ export type EventType = EventBody['type'];
 
 /** Plain data that survives `JSON.stringify`. */
 export type EngineEvent<Type extends EventType = EventType> = Extract<EventBody, { type: Type }> & EventHeader;
+
+/** Every type at run time, so that listening for a misspelt one can be refused. */
+export const EVENT_TYPES: Record<EventType, true> = {
+  engine_spawned: true,
+  state_changed: true,
+  engine_restarted: true,
+  engine_stopped: true,
+  task_started: true,
+  task_progressed: true,
+  usage: true,
+  turn_complete: true,
+  text_delta: true,
+  reasoning_delta: true,
+  text_reset: true,
+  model_retry: true,
+  tool_start: true,
+  tool_end: true,
+  thinking_step: true,
+  thinking_done: true,
+  block_start: true,
+  block_delta: true,
+  block_end: true,
+  guardrail_triggered: true,
+  nudge: true,
+  approval_requested: true,
+  approval_decided: true,
+  outcome_degraded: true,
+  context_compacted: true,
+  events_dropped: true,
+};

@@ -76,3 +76,10 @@ export function failure(error: ErrorInfo): Ending {
 export function isPause(status: string): boolean {
   return status === 'budget_exceeded' || status === 'credit_exhausted';
 }
+
+/** How a drain or a close ends a call: as a crash would, but tidily. */
+export const SUSPENDED: Ending = {
+  status: 'cancelled',
+  reason: 'The runtime closed. Running the same task again continues it.',
+  open: true,
+};

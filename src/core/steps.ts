@@ -1,6 +1,7 @@
 import type { ErrorInfo } from './errors.js';
-import type { Json, Message } from './messages.js';
+import type { Json, Message, ToolCall } from './messages.js';
 import type { Ending } from './result.js';
+import { parseJson } from './text.js';
 import type { Usage } from './usage.js';
 
 /**
@@ -23,8 +24,8 @@ export interface StepData {
   error?: ErrorInfo;
   /** The tool message's content is the JSON text of the tool's value. */
   json?: true;
-  /** A summary stands for the rounds of `conversation` up to and including position `through`. */
-  summary?: { conversation: string; through: number };
+  /** A summary stands for the rounds of `conversation` up to and including position `through`, and was made when there were `end`. */
+  summary?: { conversation: string; through: number; end: number };
   /** What a built-in tool or an item wants to find again on replay. */
   notes?: Json;
 }
@@ -52,3 +53,21 @@ export interface ToolOutcome extends Pick<StepData, 'failure' | 'error' | 'json'
 
 /** A policy's answer to the work so far: tell the model something and go on, or end the call. */
 export type Verdict = { nudge: string; text: string } | { end: Ending };
+
+export const UNKNOWN_OUTCOME: ToolOutcome = {
+  failure: 'unknown',
+  content:
+    'The outcome of this call is unknown: it was interrupted after it began. Check whether it took effect before you repeat it.',
+};
+
+/** A step that holds one of the model's replies. */
+export function isReply(step: Step): boolean {
+  return step.kind === 'model' && step.status === 'done';
+}
+
+/** A call's arguments for people to read: parsed if they parse. */
+export function argumentsOf(call: ToolCall): Json {
+  if (call.arguments.trim() === '') return {};
+  const parsed = parseJson(call.arguments);
+  return parsed === undefined ? call.arguments : (parsed as Json);
+}

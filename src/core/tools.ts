@@ -32,3 +32,6 @@ export interface Tool<Args = unknown> {
   readonly needsApproval?: boolean;
   execute(args: Args, context: ToolContext): unknown;
 }
+
+/** All of a tool but what it does. */
+export type ToolDescription = Omit<Tool, 'execute'>;

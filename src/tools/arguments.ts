@@ -1,14 +1,14 @@
 import { isRecord } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import type { ToolOutcome } from '../core/steps.js';
-import type { Tool } from '../core/tools.js';
+import type { ToolDescription } from '../core/tools.js';
 import { originOf } from './origin.js';
 import { validate } from './schema.js';
 
 type Parsed = { args: unknown } | ToolOutcome;
 
 /** Turns what the model wrote into what `runTool` takes, or into an error that it can act on. Never rejects. */
-export async function parseArguments(tool: Tool, text: string): Promise<Parsed> {
+export async function parseArguments(tool: ToolDescription, text: string): Promise<Parsed> {
   let args: unknown;
   try {
     args = text.trim() === '' ? {} : JSON.parse(text);
@@ -22,12 +22,12 @@ export async function parseArguments(tool: Tool, text: string): Promise<Parsed> 
   return originOf(tool) ? { args } : checkArguments(tool, args);
 }
 
-export async function checkArguments(tool: Tool, args: unknown): Promise<Parsed> {
+export async function checkArguments(tool: ToolDescription, args: unknown): Promise<Parsed> {
   if (!tool.parameters) return { args };
   const checked = await validate(tool.parameters, args);
   return 'issues' in checked ? badArguments(tool, `are invalid: ${checked.issues}`) : { args: checked.value };
 }
 
-function badArguments(tool: Tool, fault: string): ToolOutcome {
+function badArguments(tool: ToolDescription, fault: string): ToolOutcome {
   return { failure: 'bad_arguments', content: `The arguments for ${tool.name} ${fault}` };
 }

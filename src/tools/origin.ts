@@ -18,6 +18,6 @@ export function withOrigin(execute: Tool['execute'], origin: Origin): Tool['exec
 }
 
 /** Where a module tool comes from. Nothing for an inline one. */
-export function originOf(tool: Tool): Origin | undefined {
-  return (tool.execute as { [ORIGIN]?: Origin })[ORIGIN];
+export function originOf(tool: Partial<Tool>): Origin | undefined {
+  return (tool.execute as { [ORIGIN]?: Origin } | undefined)?.[ORIGIN];
 }

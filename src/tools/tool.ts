@@ -1,6 +1,6 @@
 import * as check from '../core/check.js';
 import type { ToolSpec } from '../core/model.js';
-import type { Infer, Schema, Tool } from '../core/tools.js';
+import type { Infer, Schema, Tool, ToolDescription } from '../core/tools.js';
 import { checkSchema, jsonSchemaOf } from './schema.js';
 
 export interface ToolOptions<S extends Schema = Schema> extends Omit<Tool<Infer<S>>, 'parameters'> {
@@ -45,9 +45,9 @@ export function tool<S extends Schema = Record<string, unknown>>(options: ToolOp
   return Object.freeze({ ...options, execute: options.execute });
 }
 
-const specs = new WeakMap<Tool, ToolSpec>();
+const specs = new WeakMap<ToolDescription, ToolSpec>();
 
-export function specOf(tool: Tool): ToolSpec {
+export function specOf(tool: ToolDescription): ToolSpec {
   let spec = specs.get(tool);
   if (!spec) {
     // Providers insist on both keys, which a union or an empty schema lacks.

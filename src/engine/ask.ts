@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+import type { Next } from '../../machines/engine.js';
+import type { AssistantMessage, ToolCall } from '../core/messages.js';
+import type { Step } from '../core/steps.js';
+import { inspectReply, isLengthStop } from '../output/outcome.js';
+import type { Call } from './call.js';
+import { modelStep } from './model-step.js';
+
+/** The ids that every provider accepts back. */
+const LEGAL_CALL_ID = /^[\w-]{1,40}$/;
+
+/** Asks the model for its next reply. */
+export async function ask(call: Call): Promise<Next> {
+  const { plan, journal, conversation, strategy } = call;
+  if (call.announced <= journal.rounds) {
+    const resumed = call.announced === 0 && call.recovered;
+    call.announced = journal.rounds + 1;
+    call.emit({ type: 'task_progressed', round: call.announced, maxRounds: plan.maxRounds });
+    if (resumed) call.emit({ type: 'text_reset' });
+  }
+
+  const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt));
+  const answer = await modelStep(
+    call,
+    'model',
+    { messages, tools: strategy.tools },
+    conversation.tokens(strategy.overhead),
+  );
+  if ('to' in answer) return answer;
+  const { step, reply, usage } = answer;
+  const { text, stopReason } = reply;
+  if (reply.usage?.inputTokens) conversation.measured(reply.usage.inputTokens);
+  call.overflows = 0;
+
+  const cut = isLengthStop(stopReason);
+  const toolCalls = strategy.callsIn(reply, cut).map((toolCall, index) => withUniqueId(call, step, toolCall, index));
+  const message: AssistantMessage = { role: 'assistant', content: text };
+  if (toolCalls.length > 0) message.toolCalls = toolCalls;
+  if (reply.reasoning && !plan.uses.screen) message.reasoning = reply.reasoning;
+  if (reply.providerData !== undefined) message.providerData = reply.providerData;
+
+  let degraded = inspectReply({ text, stopReason, refused: reply.refused, hasCalls: toolCalls.length > 0 });
+  if (!degraded && plan.uses.checkOutcome) {
+    // The reply is paid for, so it is kept even if an interrupt cuts the checks short.
+    degraded = await call.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
+  }
+  const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
+  const finished = journal.finish(step, { message, usage, degraded, data });
+
+  if (toolCalls.length > 0) {
+    journal.openReply = finished;
+    return { to: 'act' };
+  }
+  call.closeRound([finished]);
+  call.unreviewed = true;
+  return { to: 'prepare' };
+}
+
+/** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */
+function withUniqueId(call: Call, step: Step, toolCall: ToolCall, index: number): ToolCall {
+  if (LEGAL_CALL_ID.test(toolCall.id) && call.conversation.claimCallId(toolCall.id)) return toolCall;
+  const digest = createHash('sha256').update(`${call.plan.engineId}\n${step.n}\n${index}`).digest('base64');
+  return { ...toolCall, id: digest.replace(/[^A-Za-z0-9]/g, '').slice(0, 9) };
+}

@@ -1,0 +1,71 @@
+import { threadId } from 'node:worker_threads';
+import { connectLedger } from '../ledger/client.js';
+import type { Ledger } from '../ledger/protocol.js';
+import { Link } from '../threads/link.js';
+import type { HostApi, HostTask, MainApi, Report, ReportBatch } from '../threads/protocol.js';
+import type { Call, HostServices } from './call.js';
+import { HostedEngine } from './engine.js';
+
+/** The main thread handles a batch at one go, so this bounds both its stalls and the bursts that subscribers see. */
+const MAX_BATCH = 2_000;
+
+/** Hosts engines until the port closes. */
+export async function serveHost({ port, pulse, pulseMs, limited }: HostTask): Promise<void> {
+  const engines = new Map<string, HostedEngine>();
+  const calls = new Map<number, Call>();
+  let batch: ReportBatch = [];
+  let services: HostServices;
+  let hangUp = () => {};
+
+  const beat = () => Atomics.store(pulse, 0, 1);
+
+  function flush(): void {
+    if (batch.length === 0) return;
+    link.tell('report', batch);
+    batch = [];
+    beat();
+  }
+
+  function report(ticket: number, what: Report): void {
+    if (batch.length === 0) setImmediate(flush);
+    if (batch.push(ticket, what) >= MAX_BATCH) flush();
+  }
+
+  const api: HostApi = {
+    connect(ledgerPort) {
+      // Text goes out before the step that holds it, so a recovery never skips words that no one has seen.
+      const ledger: Ledger = connectLedger(ledgerPort, flush);
+      services = { ledger, link, limited, report, flush };
+      hangUp = () => ledgerPort.close();
+      return threadId;
+    },
+    async run(ticket, plan) {
+      beat();
+      const engine = engines.get(plan.engineId) ?? new HostedEngine();
+      engines.set(plan.engineId, engine);
+      const call = engine.start(ticket, plan, services);
+      calls.set(ticket, call);
+      try {
+        return await call.ended;
+      } finally {
+        calls.delete(ticket);
+        flush();
+      }
+    },
+    interrupt: (ticket, ending) => calls.get(ticket)?.interrupt(ending),
+    drain: (ticket) => calls.get(ticket)?.drain(),
+    mail: (ticket) => calls.get(ticket)?.noteMail(),
+    share: (ticket) => calls.get(ticket)?.conversation.share(),
+    drop(engineId) {
+      engines.get(engineId)?.stop();
+      engines.delete(engineId);
+    },
+  };
+
+  const link = new Link<MainApi>(port, api);
+  const heart = setInterval(beat, pulseMs);
+  await link.closed;
+  clearInterval(heart);
+  for (const call of calls.values()) call.interrupt({ status: 'cancelled', open: true });
+  hangUp();
+}

@@ -1,0 +1,109 @@
+import { isReply, type Step } from '../core/steps.js';
+import type { Hold, Ledger, Refusal, TaskKey, Wait } from '../ledger/protocol.js';
+import { beginWithinBudget } from '../ledger/reserve.js';
+import type { CallPlan, Report } from '../threads/protocol.js';
+
+interface Listener {
+  report(what: Report): void;
+  broken(error: unknown): void;
+}
+
+/**
+ * A task's steps, here and in the ledger. Only `begin` is waited for: the ledger keeps order, so a begun step vouches for
+ * every write before it, and a round costs two commits. Reports queue behind writes, so none runs ahead of the ledger.
+ */
+export class Journal {
+  readonly steps: Step[];
+  /** Replies so far. */
+  rounds: number;
+  /** The reply whose calls are not yet all answered and in the conversation. */
+  openReply: Step | undefined;
+  /** The first write that failed. */
+  error: unknown;
+
+  readonly #key: TaskKey;
+  #last: number;
+  #written: Promise<unknown> = Promise.resolve();
+  #held: Report[] | undefined;
+
+  constructor(
+    private readonly plan: CallPlan,
+    private readonly ledger: Ledger,
+    private readonly listener: Listener,
+  ) {
+    this.#key = { nodeId: plan.engineId, taskId: plan.taskId };
+    this.#last = plan.lastStep;
+    this.steps = plan.steps;
+    this.rounds = plan.steps.filter(isReply).length;
+  }
+
+  /** Finds the round that an earlier attempt left open. */
+  async reopen(): Promise<void> {
+    const reply = this.steps.findLast(isReply);
+    if (reply && !(await this.ledger.call('appended', this.#key)).includes(reply.n)) this.openReply = reply;
+  }
+
+  newStep(kind: Step['kind'], label: string, data?: Step['data']): Step {
+    return { n: ++this.#last, kind, label, status: 'begun', attempt: this.plan.attempt, beganAt: Date.now(), data };
+  }
+
+  async begin(step: Step): Promise<void> {
+    this.steps.push(step);
+    await this.ledger.call('begin', { ...this.#key, step }, this.plan.fence);
+  }
+
+  /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
+  async reserve(
+    step: Step,
+    hold: Hold,
+    waiting: { signal: AbortSignal; onWait(): void },
+  ): Promise<Refusal | undefined> {
+    const refusal = await beginWithinBudget(this.ledger, { ...this.#key, step, hold }, this.plan.fence, waiting);
+    if (!refusal) this.steps.push(step);
+    return refusal;
+  }
+
+  /** Ends a step, begun or not, as `done` unless `fields` say otherwise. */
+  finish(begun: Step, fields: Partial<Step>, mail?: number): Step {
+    const step: Step = { ...begun, status: 'done', endedAt: Date.now(), ...fields };
+    const index = this.steps.lastIndexOf(begun);
+    this.steps[index < 0 ? this.steps.length : index] = step;
+    if (isReply(step)) this.rounds++;
+    this.#write(this.ledger.call('finish', { ...this.#key, step, mail }, this.plan.fence));
+    this.emit({ type: 'step', step });
+    return step;
+  }
+
+  append(steps: Step[]): void {
+    const round = { ...this.#key, conversation: this.plan.conversation, steps: steps.map(({ n }) => n) };
+    this.#write(this.ledger.call('append', round, this.plan.fence));
+  }
+
+  noteWait(wait: Wait | undefined): void {
+    this.#write(this.ledger.call('updateNode', { id: this.plan.engineId, wait: wait ?? null }, this.plan.fence));
+  }
+
+  emit(what: Report): void {
+    if (this.#held) this.#held.push(what);
+    else this.listener.report(what);
+  }
+
+  /** Resolves when the writes so far have landed or failed, and the reports behind them are out. */
+  settled(): Promise<unknown> {
+    return this.#written;
+  }
+
+  #write(write: Promise<unknown>): void {
+    const held: Report[] = [];
+    this.#held = held;
+    const release = () => {
+      for (const what of held) this.listener.report(what);
+      if (this.#held === held) this.#held = undefined;
+    };
+    this.#written = write.then(release, (error) => {
+      this.error ??= error;
+      release();
+      this.listener.broken(error);
+    });
+  }
+}

@@ -1,0 +1,26 @@
+import { checkStall } from '../code/stall.js';
+import type { AssistantMessage } from '../core/messages.js';
+import type { Verdict } from '../core/steps.js';
+import { isReply } from '../core/steps.js';
+import type { Call } from './call.js';
+
+/** Judges the latest reply and its actions. No verdict means that the model should simply go on. */
+export async function review(call: Call): Promise<Verdict | undefined> {
+  const { plan, journal } = call;
+  const reply = journal.steps.findLast(isReply)?.message as AssistantMessage;
+  const phrases = plan.completionPhrases;
+  const saysDone = phrases.length > 0 && reply.content.split('\n').some((line) => phrases.includes(line.trim()));
+
+  if (reply.toolCalls && !plan.singleTurn && !saysDone) {
+    if (plan.mode === 'code') return call.consult('review', 'round');
+    return plan.stall && checkStall(journal.steps, plan.stall);
+  }
+  if (phrases.length > 0 && !saysDone) {
+    return {
+      nudge: 'continue',
+      text: `Go on with the task. When it is done, write a line that is exactly: ${phrases[0]}`,
+    };
+  }
+  const objection = plan.uses.review ? await call.consult('review', reply.toolCalls ? 'last' : 'reply') : undefined;
+  return objection ?? { end: { status: 'completed' } };
+}

@@ -1,0 +1,31 @@
+// The public API. Each export is a promise to keep, and is named in the docs.
+export type { BlockRun, CodeOptions, CodeTurn, Guard, PaceSignal, Sandbox } from './core/code.js';
+export type {
+  ChildOptions,
+  Engine,
+  EngineOptions,
+  Gate,
+  StopCondition,
+  SubAgent,
+  Supervision,
+  TextStream,
+} from './core/engine.js';
+export { type ErrorInfo, RookeryError } from './core/errors.js';
+export type { EngineEvent, EngineState } from './core/events.js';
+export type { Message } from './core/messages.js';
+export type { Adapter, AdapterPart, ModelOptions } from './core/model.js';
+export type { Outcome, OutcomeCheck, Result, Status } from './core/result.js';
+export type { Tool, ToolContext } from './core/tools.js';
+export type { Budget, PricingMap, Usage } from './core/usage.js';
+export { instrument } from './items/instrument.js';
+export { llm } from './items/llm.js';
+export type { Item, ItemResult } from './items/types.js';
+export type { Store } from './ledger/store.js';
+export type { RunSummary, RunView } from './ledger/views.js';
+export type { McpServer } from './mcp/connect.js';
+export { createRuntime, type Runtime, type RuntimeOptions } from './runtime/runtime.js';
+export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/stop-conditions.js';
+export { toolsFrom } from './tools/module.js';
+export { ToolRegistry } from './tools/registry.js';
+export { tool } from './tools/tool.js';
+export { workspaceTools } from './workspace/tools.js';

@@ -1,0 +1,196 @@
+import type { Order } from '../../machines/supervisor.js';
+import { deferred, onAbort, settlesWithin } from '../core/async.js';
+import { refuse } from '../core/check.js';
+import { describeError, RookeryError } from '../core/errors.js';
+import { harmless } from '../core/logger.js';
+import { type Ending, failure, type Result, SUSPENDED } from '../core/result.js';
+import { SINK_GRACE_MS } from './audience.js';
+import { Sink } from './backlog.js';
+import { delegationTools } from './delegation-tools.js';
+import { Delegations } from './delegations.js';
+import { Narrator } from './narrator.js';
+import { CANCELLED, type EngineNode } from './node.js';
+import { Recovery } from './recovery.js';
+import { type CallRequest, withImages } from './requests.js';
+import { type Settings, toolsOf } from './settings.js';
+import { combineStops } from './stop-conditions.js';
+import { type Progress, Task } from './task.js';
+import { type BuiltInTool, Toolbox } from './toolbox.js';
+
+const MAX_QUEUED_CALLS = 1_000;
+
+/** The errors from opening a task that are the caller's doing, and so reject. */
+const MISUSE = ['task_changed', 'tool_missing'];
+
+/** One call of a run method, from its place in the engine's queue to its `turn_complete`. */
+export class Call {
+  readonly result: Promise<Result>;
+  readonly settings: Settings;
+  readonly stops: ReturnType<typeof combineStops>;
+  readonly sink: Sink | undefined;
+  readonly task: Task;
+  readonly narrator = new Narrator(this);
+  readonly tools = new Toolbox(this);
+  readonly delegations = new Delegations(this, (node, request) => new Call(node, request));
+  attempt = 1;
+  /** How the call ends, once that is decided. The first decision stands. */
+  ending: Ending | undefined;
+  draining = false;
+  /** Steering mail may have come since the task was read. */
+  mailed = false;
+  /** The engine stops because of this call, so the caller should find it stopped. */
+  stopsEngine = false;
+
+  readonly #recovery = new Recovery(this);
+  readonly #turn = deferred();
+  readonly #ended = deferred();
+
+  constructor(
+    readonly node: EngineNode,
+    readonly request: CallRequest,
+  ) {
+    node.refuseIfStopped();
+    if (node.calls.size > MAX_QUEUED_CALLS) {
+      throw new RookeryError(
+        'queue_full',
+        `${MAX_QUEUED_CALLS} calls are already waiting for ${node.id}. Spawn children to work in parallel.`,
+      );
+    }
+    this.settings = node.settings;
+    this.stops = combineStops(this.settings.stopConditions ?? []);
+    this.sink = request.sink && new Sink(request.sink, node.services.logger);
+    this.task = new Task(this);
+    if (request.toolsEnabled !== false) this.#gatherTools();
+    node.calls.add(this);
+    this.result = this.#live();
+  }
+
+  /** Resolves once the call has left the engine's queue, however it went. */
+  get ended(): Promise<void> {
+    return this.#ended.promise;
+  }
+
+  get working(): boolean {
+    return !this.ending;
+  }
+
+  /** This call, the call that its engine was started for, and so on up. */
+  lineage(): Call[] {
+    const { origin } = this.node;
+    return origin?.working ? [this, ...origin.lineage()] : [this];
+  }
+
+  /** Ends the call, and what it has running. */
+  interrupt(ending: Ending): void {
+    if (this.ending) return;
+    this.ending = ending;
+    // The host hears first, so that it knows what to make of the answers that the tools now give.
+    this.#recovery.interrupt(ending);
+    this.tools.abort(ending);
+    void this.delegations.stop(ending);
+    this.#turn.resolve();
+  }
+
+  /** Fails the attempt in progress, as if the failure were its own. */
+  fail(ending: Ending): void {
+    this.#recovery.break(ending);
+    this.tools.abort(ending);
+  }
+
+  halt(order: Promise<Order>): Promise<unknown> {
+    if (this.settings.restart !== 'never') return this.#recovery.halt(order);
+    this.interrupt({ status: 'cancelled', reason: "A sibling failed, and this child is set to restart: 'never'." });
+    return this.ended;
+  }
+
+  drain(): void {
+    this.draining = true;
+    if (!this.#recovery.attempt) this.interrupt(SUSPENDED);
+    this.tell('drain');
+    this.tools.dropWaits();
+  }
+
+  tell(word: 'drain' | 'mail' | 'share'): void {
+    if (word === 'mail') this.mailed = true;
+    this.#recovery.attempt?.tell(word);
+  }
+
+  #gatherTools(): void {
+    const { tools, settings, node } = this;
+    for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, tool);
+    const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents)];
+    const { code } = node;
+    if (code) {
+      tools.code = code;
+      builtIns.push({
+        name: 'execute',
+        description: '',
+        perform: async (args, { signal }) => ({ outcome: await code.execute(args, signal) }),
+      });
+    }
+    for (const tool of builtIns) {
+      if (tools.byName.has(tool.name)) refuse(`tools has a tool named ${tool.name}, which Rookery needs for its own.`);
+      tools.byName.set(tool.name, tool);
+    }
+  }
+
+  async #live(): Promise<Result> {
+    const { node, request } = this;
+    const { signal, onCompletion } = request;
+    const cancel = () => this.interrupt(CANCELLED);
+    const unwatch = signal && onAbort(signal, cancel);
+    let result: Result;
+    try {
+      if (node.current !== this) await this.#turn.promise;
+      result = await this.#run();
+      node.emit({ type: 'turn_complete', taskId: request.taskId, result }, this);
+    } finally {
+      unwatch?.();
+      this.ending ??= CANCELLED;
+      node.calls.delete(this);
+      const next = node.current;
+      if (next) next.#turn.resolve();
+      this.#ended.resolve();
+    }
+    if (this.stopsEngine) await node.stopping;
+    if (this.sink) await settlesWithin(this.sink.idle(), SINK_GRACE_MS);
+    if (onCompletion) await harmless(node.services.logger, 'onCompletion', () => onCompletion(result as never));
+    return result;
+  }
+
+  async #run(): Promise<Result> {
+    const { node, request, task, narrator } = this;
+    if (request.images?.length) request.prompt = await withImages(request.prompt, request.images.splice(0));
+    if (this.ending) return task.close(this.ending);
+
+    let ending: Ending;
+    try {
+      ending = await this.#work(await task.open());
+    } catch (error) {
+      const info = describeError(error);
+      if (MISUSE.includes(info.code ?? '')) throw error;
+      ending = failure(info);
+    }
+    // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
+    if (ending.open && ending.status !== 'failed') await this.delegations.settled();
+    this.interrupt(ending);
+    await this.delegations.settled();
+
+    node.enter('idle');
+    if (node.host && node.services.hosts.isWard(node.host)) node.unplace();
+    const result = await task.close(this.ending ?? ending);
+    if (task.clock) node.resumable = result.status === 'completed' ? undefined : request;
+    if (!narrator.delivered && result.status === 'completed' && result.text) narrator.read(result.text);
+    return result;
+  }
+
+  async #work(progress: Progress): Promise<Ending> {
+    const { node, request, task } = this;
+    const { taskId, taskName } = request;
+    if (request.enableEvents !== false)
+      node.emit({ type: 'task_started', taskId, ...(taskName && { taskName }) }, this);
+    if (task.known?.status === 'completed') return { status: 'completed' };
+    if (task.known && this.settings.subAgents) await this.delegations.revive();
+    return this.#recovery.run(progress);
+  }
+}

@@ -1,0 +1,111 @@
+export interface RateLimits {
+  maxConcurrentRequests?: number;
+  requestsPerMinute?: number;
+  tokensPerMinute?: number;
+}
+
+/** A place in the queue, and then at the provider. */
+export interface Slot {
+  granted: Promise<void>;
+  /** Gives the place up, granted or not. `tokens` corrects the estimate. */
+  release(tokens?: number): void;
+}
+
+interface Entry {
+  tokens: number;
+  grant(): void;
+  startedAt?: number;
+}
+
+const MINUTE_MS = 60_000;
+/** After a pause the queue comes back over at most this long, and no two requests further apart than the gap. */
+const STAGGER_MS = 2_000;
+const MAX_GAP_MS = 50;
+
+/** Admits one provider's requests from every thread, in order of arrival. */
+export class Limiter {
+  readonly #queue = new Set<Entry>();
+  /** The requests of the last minute, oldest first. */
+  readonly #window = new Set<Entry>();
+  #windowTokens = 0;
+  #active = 0;
+  #notBefore = 0;
+  #staggering = false;
+  #gapMs = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly limits: RateLimits) {}
+
+  acquire(tokens: number): Slot {
+    const entry = { tokens } as Entry;
+    const granted = new Promise<void>((resolve) => {
+      entry.grant = resolve;
+    });
+    this.#queue.add(entry);
+    this.#admit();
+    return { granted, release: (used) => this.#release(entry, used) };
+  }
+
+  /** The provider has answered 429. */
+  pause(ms: number): void {
+    this.#notBefore = Math.max(this.#notBefore, performance.now() + ms);
+    this.#staggering = true;
+    this.#gapMs = 0;
+  }
+
+  #release(entry: Entry, used: number | undefined): void {
+    if (this.#queue.delete(entry)) entry.grant();
+    else this.#active--;
+    if (used !== undefined && this.#window.has(entry)) {
+      this.#windowTokens += used - entry.tokens;
+      entry.tokens = used;
+    }
+    this.#admit();
+  }
+
+  #admit(): void {
+    clearTimeout(this.#timer);
+    for (const entry of this.#queue) {
+      if (this.#active >= (this.limits.maxConcurrentRequests ?? Number.POSITIVE_INFINITY)) return;
+      const now = performance.now();
+      const waitMs = Math.max(this.#notBefore - now, this.#windowWait(entry, now));
+      if (waitMs > 0) {
+        this.#timer = setTimeout(() => this.#admit(), waitMs);
+        return;
+      }
+      this.#start(entry, now);
+    }
+  }
+
+  #start(entry: Entry, now: number): void {
+    if (this.#staggering) {
+      this.#gapMs ||= Math.min(MAX_GAP_MS, STAGGER_MS / this.#queue.size);
+      // Timers are no finer than a millisecond, so a long queue goes in small groups.
+      this.#notBefore = Math.max(this.#notBefore, now - 1) + this.#gapMs;
+      this.#staggering = this.#queue.size > 1;
+    }
+    this.#queue.delete(entry);
+    this.#active++;
+    if (this.limits.requestsPerMinute || this.limits.tokensPerMinute) {
+      entry.startedAt = now;
+      this.#window.add(entry);
+      this.#windowTokens += entry.tokens;
+    }
+    entry.grant();
+  }
+
+  /** How long until the oldest request leaves the window, if this one does not fit. An empty window takes any size. */
+  #windowWait(entry: Entry, now: number): number {
+    const { requestsPerMinute = Number.POSITIVE_INFINITY, tokensPerMinute = Number.POSITIVE_INFINITY } = this.limits;
+    for (const oldest of this.#window) {
+      const leavesIn = (oldest.startedAt ?? 0) + MINUTE_MS - now;
+      if (leavesIn > 0)
+        return this.#window.size >= requestsPerMinute || this.#windowTokens + entry.tokens > tokensPerMinute
+          ? leavesIn
+          : 0;
+      this.#window.delete(oldest);
+      this.#windowTokens -= oldest.tokens;
+    }
+    return 0;
+  }
+}

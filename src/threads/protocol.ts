@@ -1,0 +1,114 @@
+// What the main thread and a host say to each other. A `ticket` names one attempt at one call.
+import type { MessagePort } from 'node:worker_threads';
+import type { StallLimits } from '../code/stall.js';
+import type { EngineState, EventBody } from '../core/events.js';
+import type { Message, ToolCall, UserMessage } from '../core/messages.js';
+import type { Adapter, AdapterPart, Model, ModelRequest, ToolSpec } from '../core/model.js';
+import type { Ending, OutcomeSubject } from '../core/result.js';
+import type { Step, ToolOutcome, Verdict } from '../core/steps.js';
+import type { PricingMap } from '../core/usage.js';
+import type { Fence } from '../ledger/protocol.js';
+import type { Screened } from '../output/guard.js';
+
+/** All that a host needs to run a call, or to take it up where another host left it. */
+export interface CallPlan {
+  engineId: string;
+  taskId: string;
+  attempt: number;
+  fence: Fence;
+  /** The task's steps so far, and the engine's highest step number. */
+  steps: Step[];
+  lastStep: number;
+  hasMail: boolean;
+
+  conversation: string;
+  /** Other engines write to the conversation too. */
+  shared: boolean;
+  /** What comes before the conversation, when the caller keeps the history. */
+  history?: readonly Message[];
+  systemPrompt?: string;
+  prompt: UserMessage;
+
+  /** One with no `api` stands for the user's adapter. */
+  model: Model | (Omit<Adapter, 'stream'> & { name: string; api?: never; baseURL?: never });
+  pricingMap?: PricingMap;
+  mode: 'tools' | 'code';
+  tools: ToolSpec[];
+  /** The tools whose calls the main thread must clear first, or all of them. */
+  gated: string[] | 'all';
+  /** The tools whose calls run beside the rest of their round, or all of them. */
+  concurrent: string[] | 'all';
+
+  singleTurn: boolean;
+  maxRounds: number;
+  completionPhrases: string[];
+  maxContextTokens?: number;
+  stall?: StallLimits;
+  retry: { attempts: number; backoffMs: number };
+  timeouts: { stepMs: number; streamIdleMs: number };
+
+  streaming: boolean;
+  /** Someone is reading the text who cannot be told to take it back. */
+  hasReader: boolean;
+  flushMs: number;
+  blocks: boolean;
+  guardrailWindow?: number;
+  /** Which of the main thread's services have anything to say. The host spares itself the others. */
+  uses: Record<'screen' | 'shouldStop' | 'review' | 'checkOutcome', boolean>;
+}
+
+/** A string is a `text_delta`, by far the commonest report. A finished step stands for the events that follow from it. */
+export type Report = string | EventBody | { type: 'state'; state: EngineState } | { type: 'step'; step: Step };
+
+/** Tickets and reports in turn, since one flat array is the cheapest thing to clone. */
+export type ReportBatch = (number | Report)[];
+
+/** A tool call's outcome, perhaps with an ending for the whole call; or no outcome yet, and an open ending. */
+export type ToolAnswer = { outcome: ToolOutcome; ending?: Ending } | { outcome?: never; ending: Ending };
+
+export type ReviewPoint = 'round' | 'reply' | 'last';
+
+export interface HostApi {
+  /** Answers with the thread's id. */
+  connect(ledger: MessagePort): number;
+  run(ticket: number, plan: CallPlan): Promise<Ending>;
+  interrupt(ticket: number, ending: Ending): void;
+  /** Lets the steps in flight finish, and begins no other. */
+  drain(ticket: number): void;
+  /** There is steering mail in the ledger. */
+  mail(ticket: number): void;
+  /** A child has joined the conversation. */
+  share(ticket: number): void;
+  drop(engineId: string): void;
+}
+
+export interface MainApi {
+  report(batch: ReportBatch): void;
+  /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
+  acquire(ticket: number, tokens: number): Promise<void>;
+  release(ticket: number, tokens?: number): void;
+  throttle(ticket: number, ms: number): void;
+  /** Nothing, if the call may run. `reply` is the number of the step that asked for it. */
+  clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
+  runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;
+  screen(ticket: number, text: string): Promise<Screened>;
+  shouldStop(ticket: number): Promise<boolean>;
+  review(ticket: number, at: ReviewPoint): Promise<Verdict | undefined>;
+  checkOutcome(ticket: number, subject: OutcomeSubject): Promise<string | undefined>;
+  openAdapter(ticket: number, request: ModelRequest): void;
+  readAdapter(ticket: number): Promise<IteratorResult<AdapterPart>>;
+  closeAdapter(ticket: number): void;
+}
+
+/** Flags in shared memory, which the other side can read without a message. */
+export interface HostFlags {
+  /** Set by the host whenever its event loop turns, and cleared by the watchdog. */
+  pulse: Int32Array;
+  /** Set once any limit or 429 applies. Until then hosts do not ask the limiter. */
+  limited: Int32Array;
+}
+
+export interface HostTask extends HostFlags {
+  port: MessagePort;
+  pulseMs: number;
+}

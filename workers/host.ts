@@ -1,0 +1,3 @@
+import { serveHost } from '../src/engine/host.js';
+
+export default serveHost;
