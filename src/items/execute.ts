@@ -2,8 +2,8 @@
 import { abortable } from '../core/async.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
+import type { Wait } from '../ledger/protocol.js';
 import { beginWithinBudget } from '../ledger/reserve.js';
-import { classify } from '../models/errors.js';
 import { Bill } from './bill.js';
 import type { Entry } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
@@ -33,9 +33,8 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
   const attempt = await perform(scope, plan, begun, bill?.hold.bounded ?? false);
   const entry = await conclude(item, plan, begun, attempt, bill);
   const { error, failure, notes } = entry.data;
-  if (bill && error && classify(error).code === 'credit_exhausted') {
-    item.end({ status: 'credit_exhausted', reason: error.message });
-  } else if (!failure) notes.place = item.turns.next();
+  const isHeld = bill && error && item.pauseIfOutOfCredit(error);
+  if (!isHeld && !failure) notes.place = item.turns.next();
 
   item.record.journal.set(notes.key, entry);
   await Promise.all([item.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence), item.save()]);
@@ -45,10 +44,16 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
 /** Whether the step was begun. If not, the item has ended. */
 async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Promise<boolean> {
   const { ledger, record, share, closing: signal } = item;
+  let hasWaited = false;
+  const showWait = (wait: Wait | null) => {
+    hasWaited = true;
+    // Only for those who watch the run. If the ledger is broken, the step's own writes will say so.
+    ledger.call('updateNode', { id: record.task.nodeId, wait }, share.fence).catch(() => {});
+  };
   try {
     while (!signal.aborted) {
       const args = { ...record.task, step, hold: bill?.hold };
-      const refusal = await beginWithinBudget(ledger, args, share.fence, { signal });
+      const refusal = await beginWithinBudget(ledger, args, share.fence, { signal, onWait: () => showWait('budget') });
       if (!refusal) return true;
       if (refusal.why === 'unbounded') bill?.bound(step.label);
       else if (refusal.why === 'unpriced') throw bill?.unpriced(step.label);
@@ -59,6 +64,8 @@ async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Pr
     }
   } catch (error) {
     if (error !== signal.reason) throw error;
+  } finally {
+    if (hasWaited) showWait(null);
   }
   return false;
 }

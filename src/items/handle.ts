@@ -1,12 +1,12 @@
-import { callback } from '../core/check.js';
+import { type Check, callback } from '../core/check.js';
 import { checkName } from '../core/ids.js';
 import { failed, type ItemEnding } from './ending.js';
 import { opaqueCall } from './llm.js';
 import { checkLlmStepOptions, checkStepOptions } from './options.js';
 import type { RunningItem } from './running.js';
 import { currentScope, within } from './scope.js';
-import { runStep } from './step.js';
-import type { Item, ItemResult, LlmOptions, StepFunction, StepOptions } from './types.js';
+import { offerStep } from './step.js';
+import type { Item, ItemResult } from './types.js';
 import { storable } from './values.js';
 
 /** What the user's code sees of an item. Its methods need no `this`. */
@@ -25,25 +25,25 @@ export function handleOf(item: RunningItem): Item {
     ...item.name,
     signal: item.signal,
     result: item.result,
-    step<T>(label: string, fn: StepFunction<T>, options: StepOptions = {}) {
-      checkName(label, 'label');
-      callback(fn, 'fn');
-      checkStepOptions(options, 'options');
-      return runStep(here(), {
-        ...options,
-        label,
-        perform: async (context) => ({ value: await fn(context) }),
-      }) as Promise<T>;
-    },
-    llmStep<T>(label: string, fn: StepFunction<T>, options: LlmOptions = {}) {
-      checkName(label, 'label');
-      callback(fn, 'fn');
-      checkLlmStepOptions(options, 'options');
-      return runStep(here(), opaqueCall(label, fn, options)) as Promise<T>;
-    },
+    step: (label, fn, options = {}) =>
+      offerStep(here(), () => {
+        checkStep(label, fn, options, checkStepOptions);
+        return { ...options, label, perform: async (context) => ({ value: await fn(context) }) };
+      }),
+    llmStep: (label, fn, options = {}) =>
+      offerStep(here(), () => {
+        checkStep(label, fn, options, checkLlmStepOptions);
+        return opaqueCall(label, fn, options);
+      }),
     complete: <Output>(output?: Output) => end(completed(item, output)) as Promise<ItemResult<Output>>,
     fail: (error) => end(failed(error)),
   };
+}
+
+function checkStep(label: unknown, fn: unknown, options: unknown, checkOptions: Check): void {
+  checkName(label, 'label');
+  callback(fn, 'fn');
+  checkOptions(options, 'options');
 }
 
 function completed(item: RunningItem, output: unknown): ItemEnding {

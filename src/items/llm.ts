@@ -4,7 +4,7 @@ import { checkLlmOptions } from './options.js';
 import type { Plan } from './plan.js';
 import { readResponse } from './reading.js';
 import { currentScope } from './scope.js';
-import { runStep } from './step.js';
+import { offerStep } from './step.js';
 import type { LlmOptions, StepFunction } from './types.js';
 
 /** A model step whose request Rookery cannot see, so that only the caller can say what it may cost. */
@@ -30,11 +30,15 @@ export function opaqueCall(label: string, fn: StepFunction<unknown>, options: Ll
 
 /** Calls `fn`, which makes one provider call, as a model step of the current item. Outside an item it only calls `fn`. */
 export function llm<T>(fn: StepFunction<T>, options: LlmOptions & { label?: string } = {}): Promise<T> {
-  callback(fn, 'fn');
-  checkLlmOptions(options, 'options');
+  const planned = () => {
+    callback(fn, 'fn');
+    checkLlmOptions(options, 'options');
+    return opaqueCall(options.label ?? options.model ?? 'llm', fn, options);
+  };
   const scope = currentScope();
-  if (scope) return runStep(scope, opaqueCall(options.label ?? options.model ?? 'llm', fn, options)) as Promise<T>;
-  return new Promise((resolve) =>
-    resolve(fn({ signal: new AbortController().signal, idempotencyKey: randomId('call') })),
-  );
+  if (scope) return offerStep(scope, planned);
+  return new Promise((resolve) => {
+    planned();
+    resolve(fn({ signal: new AbortController().signal, idempotencyKey: randomId('call') }));
+  });
 }

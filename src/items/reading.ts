@@ -112,5 +112,8 @@ export function readStream(events: readonly unknown[]): Reading {
 }
 
 export function inspectReading(reading: Reading): string | undefined {
-  return reading.other ? inspectValue(reading.other.value) : inspectReply(reading);
+  // A value with no text may still have a bad stop reason, and is no emptier for it than a reply that only calls tools.
+  return reading.other
+    ? (inspectReply({ ...reading, hasCalls: true }) ?? inspectValue(reading.other.value))
+    : inspectReply(reading);
 }

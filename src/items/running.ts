@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { abortable, deferred } from '../core/async.js';
-import { RookeryError } from '../core/errors.js';
+import { type ErrorInfo, RookeryError } from '../core/errors.js';
 import { isPause, type OutcomeSubject } from '../core/result.js';
 import type { Ledger, TaskState } from '../ledger/protocol.js';
+import { classify } from '../models/errors.js';
 import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
 import { hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import type { Share } from './leases.js';
@@ -82,6 +83,12 @@ export class RunningItem {
   abort(ending: ItemEnding): void {
     this.end(ending);
     this.#aborting.abort(this.closing.reason);
+  }
+
+  pauseIfOutOfCredit(error: ErrorInfo): boolean {
+    const isOut = classify(error).code === 'credit_exhausted';
+    if (isOut) this.end({ status: 'credit_exhausted', reason: error.message });
+    return isOut;
   }
 
   track<T>(step: Promise<T>, isDear: boolean): Promise<T> {

@@ -1,6 +1,6 @@
 // Decides what a step comes to: its recorded result, a new try, or a refusal.
 import { randomUUID } from 'node:crypto';
-import { RookeryError, reviveError } from '../core/errors.js';
+import { describeError, RookeryError, reviveError } from '../core/errors.js';
 import { hindered } from './ending.js';
 import { type Executed, execute } from './execute.js';
 import type { Entry } from './journal.js';
@@ -11,9 +11,14 @@ import { digest } from './values.js';
 /** Far more than an item that means to end will take. */
 const DEFAULT_MAX_STEPS = 10_000;
 
-/** Resolves with the value as it is stored. It need not be awaited: a rejection that nobody hears ends no process. */
+/** Resolves with the value as it is stored. */
 export function runStep(scope: Scope, plan: Plan): Promise<unknown> {
-  const step = plan.terms && scope.readings ? report(scope, plan) : replayOrRun(scope, plan);
+  return plan.terms && scope.readings ? report(scope, plan) : replayOrRun(scope, plan);
+}
+
+/** A step for the user's code, which may await it late or never: an item's ending rejects it, and must end no process. */
+export function offerStep<T>(scope: Scope, planned: () => Plan): Promise<T> {
+  const step = new Promise<T>((resolve) => resolve(runStep(scope, planned()) as Promise<T>));
   step.catch(() => {});
   return step;
 }
@@ -23,9 +28,14 @@ async function report(scope: Scope, plan: Plan): Promise<unknown> {
   const { item, readings = [] } = scope;
   if (item.signal.aborted) return item.refuse(scope);
   const before = readings.length;
-  const { value, reading } = await plan.perform({ signal: item.signal, idempotencyKey: randomUUID() }, false);
-  if (reading && (plan.request || readings.length === before)) readings.push(reading);
-  return value;
+  try {
+    const { value, reading } = await plan.perform({ signal: item.signal, idempotencyKey: randomUUID() }, false);
+    if (reading && (plan.request || readings.length === before)) readings.push(reading);
+    return value;
+  } catch (error) {
+    if (item.pauseIfOutOfCredit(describeError(error))) return item.refuse(scope);
+    throw error;
+  }
 }
 
 function nextKey(scope: Scope, plan: Plan): string {

@@ -50,8 +50,8 @@ export function storable(value: unknown, owner: string): Json | undefined {
   return JSON.parse(text);
 }
 
-export function digest(text: string): string {
-  return createHash('sha256').update(text).digest('base64url').slice(0, 22);
+export function digest(content: string | Uint8Array): string {
+  return createHash('sha256').update(content).digest('base64url').slice(0, 22);
 }
 
 /** Inputs are compared and never stored, so they may be richer than JSON. The order of an object's keys does not count. */
@@ -59,7 +59,8 @@ export function fingerprint(input: unknown): string {
   const sorted = new Map<object, object>();
   const comparable = (_key: string, value: unknown): unknown => {
     if (typeof value === 'bigint' || value instanceof RegExp) return String(value);
-    if (value instanceof ArrayBuffer) return Buffer.from(value).toString('base64');
+    if (value instanceof ArrayBuffer) return digest(new Uint8Array(value));
+    if (ArrayBuffer.isView(value)) return digest(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
     if (!isRecord(value)) return value;
     // One copy per object, so that JSON.stringify still notices a cycle.
     if (!sorted.has(value)) {

@@ -1,0 +1,78 @@
+// What a queue worker and the command line rely on, which the package does not export.
+import { createRequire } from 'node:module';
+import Anthropic from '@anthropic-ai/sdk';
+import OpenAI from 'openai';
+import { expect, onTestFinished, test } from 'vitest';
+import { createItems } from '../../src/items/index.js';
+import { autoInstrument, instrument } from '../../src/items/instrument.js';
+import { openLedger } from '../../src/ledger/open.js';
+import { latch, serve } from '../support/harness.js';
+import { ask, asking, ledgerFile, never } from './support.js';
+
+async function worker(path) {
+  const ledger = await openLedger(path, { thread: false });
+  const items = createItems({ ledger, logger: console });
+  onTestFinished(() => items.close().then(() => ledger.close()));
+  return { ledger, items };
+}
+
+test('two owners run items of one run at once, under its one budget', async () => {
+  const path = ledgerFile();
+  const [one, two] = [await worker(path), await worker(path)];
+  const run = { runId: 'job', budget: { tokens: 150 } };
+  const call = (item) => item.llmStep('call', () => 'text', { maxInputTokens: 50, maxOutputTokens: 50 });
+  const [paid, finish] = [latch(), latch()];
+  const first = one.items.runAlone({ ...run, id: 'a' }, (item) =>
+    call(item)
+      .then(paid.open)
+      .then(() => finish.opened),
+  );
+  await paid.opened;
+
+  await expect(two.items.runAlone({ ...run, id: 'a' }, call)).rejects.toMatchObject({ code: 'run_owned' });
+  expect((await two.items.runAlone({ ...run, id: 'b' }, call)).status).toBe('budget_exceeded');
+  finish.open();
+  expect((await first).status).toBe('completed');
+});
+
+test('a cancel from elsewhere ends one item, or the whole batch', async () => {
+  const path = ledgerFile();
+  const [owner, other] = [await worker(path), await worker(path)];
+  const started = [latch(), latch(), latch()];
+  const fn = (n) => never(started[n].open());
+  const mapped = owner.items.map([0, 1, 2], fn, { runId: 'job', concurrency: 1 });
+  await started[0].opened;
+  await other.ledger.call('cancel', { id: 'job/0' });
+  await started[1].opened;
+  await other.ledger.call('cancel', { id: 'job' });
+  expect((await mapped).map((result) => result.status)).toEqual(['cancelled', 'cancelled', 'cancelled']);
+  expect((await other.ledger.call('inspect', { runId: 'job' })).itemCount).toBe(2);
+});
+
+test('an item whose lease was taken ends, and writes nothing more', async () => {
+  const path = ledgerFile();
+  const [owner, other] = [await worker(path), await worker(path)];
+  const item = await owner.items.item({ runId: 'job', id: 'a' });
+  await other.ledger.call('prune', { runId: 'job', force: true });
+  expect(await item.result).toMatchObject({ status: 'failed', error: { code: 'ownership_lost' } });
+  await expect(item.step('late', () => 1)).rejects.toMatchObject({ code: 'ownership_lost' });
+  expect(await other.ledger.call('runs', {})).toEqual([]);
+});
+
+test('autoInstrument records each call once, from either copy of either SDK', async () => {
+  await autoInstrument();
+  await autoInstrument();
+  const require = createRequire(import.meta.url);
+  const server = await serve(({ path }) => (path.endsWith('messages') ? { raw: ['{}'] } : 'Hello'));
+  const options = { baseURL: server.url, apiKey: 'test' };
+  const { items, ledger } = await worker(':memory:');
+  const result = await items.runAlone({ runId: 'job', id: 'a' }, async () => {
+    const clients = [new OpenAI(options), instrument(new OpenAI(options)), new (require('openai').OpenAI)(options)];
+    for (const client of clients) await ask(client, 'Hi');
+    for (const Client of [Anthropic, require('@anthropic-ai/sdk').Anthropic]) {
+      await new Client(options).messages.create({ ...asking('Hi'), max_tokens: 5 }).asResponse();
+    }
+  });
+  expect(result.status).toBe('completed');
+  expect((await ledger.call('inspect', { runId: 'job' })).steps).toHaveLength(5);
+});
