@@ -23,7 +23,9 @@ function toolNames({ tools }: Body): string[] {
 }
 
 export function describeRequest(body: Body, incoming: IncomingMessage, response: ServerResponse): ScriptedRequest {
-  const messages = (body.messages ?? body.input ?? []) as WireMessage[];
+  // The Responses and embeddings APIs also take a bare string.
+  const input = typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : body.input;
+  const messages = (body.messages ?? input ?? []) as WireMessage[];
   const asked = messages.findLastIndex(({ role }) => role === 'user');
   let signal: AbortSignal | undefined;
   return {
