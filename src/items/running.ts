@@ -9,7 +9,7 @@ import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
 import { hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import type { Share } from './leases.js';
 import type { Opened } from './open.js';
-import { type Scope, within } from './scope.js';
+import { outsideItems, type Scope } from './scope.js';
 import { Turns } from './turns.js';
 import type { ItemResult, ItemSettings } from './types.js';
 
@@ -132,7 +132,7 @@ export class RunningItem {
     const { outcomeChecks } = this.settings;
     if (!outcomeChecks?.length) return undefined;
     // Outside the item, because a replay skips the checks, and so would miss any steps that they took.
-    const verdict = within(undefined, () => runOutcomeChecks(outcomeChecks, subject));
+    const verdict = outsideItems(() => runOutcomeChecks(outcomeChecks, subject));
     return abortable(verdict, this.signal).catch(() => 'unchecked');
   }
 

@@ -22,7 +22,12 @@ export function currentScope(): Scope | undefined {
   return storage?.getStore();
 }
 
-export function within<T>(scope: Scope | undefined, fn: () => T): T {
+export function within<T>(scope: Scope, fn: () => T): T {
   storage ??= new AsyncLocalStorage();
   return storage.run(scope, fn);
+}
+
+/** Calls `fn` as if there were no current item, and so also whatever it starts: promises, timers and ports. */
+export function outsideItems<T>(fn: () => T): T {
+  return storage ? storage.run(undefined, fn) : fn();
 }

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { latch, start } from '../support/harness.js';
 import { interruptedOnce, ledgerFile, never, runOne } from './support.js';
@@ -36,6 +38,48 @@ describe('replay', () => {
     });
     expect(second.output).toEqual(['A', 'B', 'C']);
     expect(parse.mock.calls.flat()).toEqual(['c', 'a', 'b']);
+  });
+
+  test('however branches with shared labels interleave and are interrupted, each gets its own values', async () => {
+    const { runtime } = await start();
+    const step = fc.record({
+      label: fc.constantFrom('a', 'b'),
+      ms: fc.nat(4),
+      isNested: fc.boolean(),
+      throws: fc.boolean(),
+    });
+    const program = fc.array(fc.array(step, { minLength: 1, maxLength: 4 }), { minLength: 2, maxLength: 4 });
+    let runs = 0;
+    const holds = async (branches, interruptions) => {
+      const runId = `run-${runs++}`;
+      const run = (stopAfter) => {
+        const controller = new AbortController();
+        let performed = 0;
+        const follow = async (item, steps, branch) => {
+          const values = [];
+          for (const [index, { label, ms, isNested, throws }] of steps.entries()) {
+            const work = async () => {
+              await sleep((ms + stopAfter * branch) % 5);
+              if (++performed === stopAfter) controller.abort();
+              if (throws) throw new Error(`${branch}.${index}`);
+              return `${branch}.${index}`;
+            };
+            values.push(
+              await item.step(label, isNested ? () => item.step(label, work) : work).catch(({ message }) => message),
+            );
+          }
+          return values;
+        };
+        const fn = (item) => Promise.all(branches.map((steps, branch) => follow(item, steps, branch)));
+        return runOne(runtime, fn, { runId, signal: controller.signal });
+      };
+      for (const stopAfter of interruptions) await run(stopAfter);
+      expect((await run(0)).output).toEqual(
+        branches.map((steps, branch) => steps.map((_, index) => `${branch}.${index}`)),
+      );
+    };
+    const interruptions = fc.array(fc.integer({ min: 1, max: 6 }), { minLength: 1, maxLength: 3 });
+    await fc.assert(fc.asyncProperty(program, interruptions, holds), { seed: 4, numRuns: 400 });
   });
 
   test('the steps inside a replayed step are skipped, and shift no label outside it', async () => {
