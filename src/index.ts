@@ -22,6 +22,7 @@ export { llm } from './items/llm.js';
 export type { Item, ItemResult } from './items/types.js';
 export type { Store } from './ledger/store.js';
 export type { RunSummary, RunView } from './ledger/views.js';
+export { readMcpConfig } from './mcp/config.js';
 export type { McpServer } from './mcp/connect.js';
 export { createRuntime, type Runtime, type RuntimeOptions } from './runtime/runtime.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/stop-conditions.js';
