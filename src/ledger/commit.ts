@@ -5,11 +5,14 @@ import { checkFence, heartbeat } from './operations/leases.js';
 import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
 import { LOCK_SPACE } from './schema.js';
 import type { Query, Store } from './store.js';
-import { type Notice, type Owner, Transaction } from './transaction.js';
+import { type Known, type Notice, type Owner, Transaction } from './transaction.js';
 import type { Answer, Call } from './wire.js';
 
 /** Runs share this many Postgres locks, since a server has room for only a few thousand in all. */
 const LOCKS = 64;
+
+/** More engines than one process runs at once. Stopped ones are not kept at all. */
+const MAX_KEPT_NODES = 20_000;
 
 const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => Promise<unknown>>;
 const writes = WRITES as Record<string, Scope<unknown> | false>;
@@ -64,9 +67,22 @@ async function answer(tx: Transaction, [operation, args, fence]: Call): Promise<
   }
 }
 
-/** Returns a function that commits one batch at a time, and never rejects. */
-export function committer(store: Store, owner: Owner): (calls: Call[]) => Promise<Committed> {
+/**
+ * Returns a function that commits one batch at a time, and never rejects. `keepsReads` is for an SQLite connection that
+ * nothing else uses: it can say whether any other has written, and until one has, rows need not be read again.
+ */
+export function committer(store: Store, owner: Owner, keepsReads: boolean): (calls: Call[]) => Promise<Committed> {
   let batches = 0;
+  let kept: (Known & { dataVersion?: unknown }) | undefined;
+
+  /** Takes what was kept, so that it is gone unless this transaction commits. */
+  async function recall(query: Query): Promise<NonNullable<typeof kept>> {
+    const last = kept;
+    kept = undefined;
+    const dataVersion = keepsReads ? (await query('PRAGMA data_version', []))[0]?.data_version : undefined;
+    if (last && last.dataVersion === dataVersion && last.nodes.size <= MAX_KEPT_NODES) return last;
+    return { nodes: new Map(), fences: new Set(), dataVersion };
+  }
 
   return async (calls) => {
     const spoilt = new Map<Call, Answer>();
@@ -74,11 +90,13 @@ export function committer(store: Store, owner: Owner): (calls: Call[]) => Promis
       const batch = ++batches;
       const readOnly = !calls.some((call) => writes[call[0]] && !spoilt.has(call));
       let running: Call | undefined;
+      let known: typeof kept;
       let result: Committed | undefined;
 
       const work = async (query: Query): Promise<Committed> => {
-        const tx = new Transaction(query, store.dialect, owner);
         running = undefined;
+        known = await recall(query);
+        const tx = new Transaction(query, store.dialect, owner, known);
         if (store.dialect === 'postgres' && !readOnly) {
           // A commit whose answer was lost with its connection has left its number, and must not be applied again.
           if (!(await heartbeat(tx, batch)) && result) return result;
@@ -93,7 +111,9 @@ export function committer(store: Store, owner: Owner): (calls: Call[]) => Promis
       };
 
       try {
-        return await store.transaction(work, { readOnly });
+        const committed = await store.transaction(work, { readOnly });
+        if (keepsReads) kept = known;
+        return committed;
       } catch (cause) {
         const failed = { error: describeError(storageError(cause)) };
         if (!running || isStorageError(cause)) return { answers: calls.map(() => failed), notices: [] };

@@ -39,8 +39,8 @@ function releases(fences: Map<string, Fence>): Call[] {
   return [...fences.values()].map((fence) => ['release', fence]);
 }
 
-function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
-  const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs });
+function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
+  const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs }, keepsReads);
   const waiting: { calls: Call[]; resolve(answers: Answer[]): void }[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
@@ -137,7 +137,8 @@ function start(store: Store, leaseMs: number, main: Link<Listener>): Omit<Servic
 
 /** Opens the store and serves the main thread over `port`. */
 export function serveLedger(port: MessagePort, target: string | Store, settings: Settings): void {
-  const opening = openStore(target, settings).then((store) => start(store, settings.leaseMs, main));
+  const isOwnSqlite = typeof target === 'string' && !isPostgres(target);
+  const opening = openStore(target, settings).then((store) => start(store, isOwnSqlite, settings.leaseMs, main));
   // The main thread hears of a failure when it asks.
   opening.catch(() => {});
   const service: Service = {

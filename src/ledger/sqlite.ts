@@ -78,6 +78,7 @@ function configure(db: Sqlite.Database, path: string, create: boolean): void {
   }
   db.pragma('journal_mode = WAL');
   db.pragma('synchronous = FULL');
+  db.pragma('temp_store = MEMORY');
   db.pragma(`journal_size_limit = ${16 * 2 ** 20}`);
 }
 

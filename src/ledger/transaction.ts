@@ -26,6 +26,21 @@ export interface Amount {
   nanos: number;
 }
 
+/** A node's row, with what has been looked up about it. */
+export interface KnownNode extends NodeColumns {
+  /** The task that was last looked up, since a node works on one at a time. */
+  task?: { id: string; ref: number };
+  /** By step. */
+  holds?: Map<number, Amount>;
+}
+
+/** What has been read, and stays true until another connection writes. */
+export interface Known {
+  nodes: Map<string, KnownNode>;
+  /** The tokens of leases that stand. */
+  fences: Set<string>;
+}
+
 const numbered = new Map<string, string>();
 
 function forPostgres(query: Query): Query {
@@ -56,18 +71,18 @@ export class Transaction {
   readonly clock: string;
   /** For this process, to be delivered after the commit. */
   readonly notices: Notice[] = [];
-  /** The tokens of leases that are known to stand. */
-  readonly fences = new Set<string>();
+  readonly fences: Known['fences'];
   /** What is held against a budget, by its node's id. */
   readonly held = new Map<string, Amount>();
   /** The budgets under which dead owners have been looked for. */
   readonly swept = new Set<string>();
   readonly #query: Query;
-  readonly #nodes = new Map<string, NodeColumns>();
-  readonly #tasks = new Map<string, number>();
-  readonly #changed = new Set<NodeColumns>();
+  readonly #nodes: Known['nodes'];
+  readonly #changed = new Set<KnownNode>();
 
-  constructor(query: Query, dialect: Store['dialect'], owner: Owner) {
+  constructor(query: Query, dialect: Store['dialect'], owner: Owner, known: Known) {
+    this.#nodes = known.nodes;
+    this.fences = known.fences;
     this.owner = owner;
     this.#query = dialect === 'postgres' ? forPostgres(query) : query;
     this.clock =
@@ -85,14 +100,16 @@ export class Transaction {
     return (await this.#query(sql, params))[0] as Row;
   }
 
-  async findNode(id: string): Promise<NodeColumns | undefined> {
-    const node =
-      this.#nodes.get(id) ?? (await this.query<NodeColumns>('SELECT * FROM rookery_nodes WHERE id = ?', id))[0];
-    if (node) this.#nodes.set(id, node);
+  async findNode(id: string): Promise<KnownNode | undefined> {
+    if (this.#nodes.has(id)) return this.#nodes.get(id);
+    const [row] = await this.query<NodeColumns>('SELECT * FROM rookery_nodes WHERE id = ?', id);
+    if (!row) return undefined;
+    const node = { ...row, task: undefined, holds: undefined };
+    this.#nodes.set(id, node);
     return node;
   }
 
-  async node(id: string, what = 'engine or item'): Promise<NodeColumns> {
+  async node(id: string, what = 'engine or item'): Promise<KnownNode> {
     const node = this.#nodes.get(id) ?? (await this.findNode(id));
     if (!node) throw notFound(what, id);
     return node;
@@ -106,25 +123,23 @@ export class Transaction {
   }
 
   async findTask({ nodeId, taskId }: TaskKey): Promise<number | undefined> {
-    const key = `${nodeId}\n${taskId}`;
-    const known = this.#tasks.get(key);
-    if (known !== undefined) return known;
     const node = await this.findNode(nodeId);
-    if (!node) return undefined;
+    if (!node || node.task?.id === taskId) return node?.task?.ref;
     const sql = 'SELECT ref FROM rookery_tasks WHERE node = ? AND id = ?';
     const [task] = await this.query<{ ref: number }>(sql, node.ref, taskId);
-    if (task) this.#tasks.set(key, task.ref);
+    if (task) node.task = { id: taskId, ref: task.ref };
     return task?.ref;
   }
 
   async task(key: TaskKey): Promise<number> {
-    const ref = await this.findTask(key);
+    const known = this.#nodes.get(key.nodeId)?.task;
+    const ref = known?.id === key.taskId ? known.ref : await this.findTask(key);
     if (ref === undefined) throw notFound('task', `${key.taskId} of ${key.nodeId}`);
     return ref;
   }
 
   /** The node, stamped with its run's next revision. Changes to its columns are saved by `flush`. */
-  async change(id: string): Promise<NodeColumns> {
+  async change(id: string): Promise<KnownNode> {
     const node = this.#nodes.get(id) ?? (await this.node(id));
     if (this.#changed.has(node)) return node;
     node.revision = id.includes('/') ? (await this.change(runIdOf(id))).revision : node.revision + 1;
@@ -150,13 +165,14 @@ export class Transaction {
           node.ref,
         ],
       );
+      if (node.stopped) this.#nodes.delete(node.id);
     }
     this.#changed.clear();
   }
 
   /** For after rows have been deleted. */
   forget(): void {
-    for (const cache of [this.#nodes, this.#tasks, this.#changed, this.held]) cache.clear();
+    for (const cache of [this.#nodes, this.#changed, this.held]) cache.clear();
   }
 }
 

@@ -2,7 +2,7 @@
 import { lineage } from '../../core/ids.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import { subtree, toJson, within } from '../rows.js';
-import type { Amount, Transaction } from '../transaction.js';
+import type { Amount, KnownNode, Transaction } from '../transaction.js';
 
 export function nanosOf(usd: number): number {
   return Math.round(usd * 1e9);
@@ -35,26 +35,36 @@ function adjust(tx: Transaction, nodeId: string, amount: Amount, sign: 1 | -1): 
   }
 }
 
-export async function takeHold(tx: Transaction, nodeId: string, n: number, usage: Usage): Promise<void> {
+/** The node's holds, by step. */
+export async function holdsOf(tx: Transaction, node: KnownNode): Promise<Map<number, Amount>> {
+  if (!node.holds) {
+    const rows = await tx.query<Amount & { n: number }>(
+      'SELECT n, tokens, nanos FROM rookery_holds WHERE node_id = ?',
+      node.id,
+    );
+    node.holds = new Map(rows.map((row) => [row.n, row]));
+  }
+  return node.holds;
+}
+
+export async function takeHold(tx: Transaction, node: KnownNode, n: number, usage: Usage): Promise<void> {
   const amount = amountOf(usage);
   await tx.query(
     'INSERT INTO rookery_holds VALUES (?, ?, ?, ?, ?)',
-    nodeId,
+    node.id,
     n,
     amount.tokens,
     amount.nanos,
     toJson(usage),
   );
-  adjust(tx, nodeId, amount, 1);
+  node.holds?.set(n, amount);
+  adjust(tx, node.id, amount, 1);
 }
 
-export async function findHold(tx: Transaction, nodeId: string, n: number): Promise<Amount | undefined> {
-  return (await tx.query<Amount>('SELECT tokens, nanos FROM rookery_holds WHERE node_id = ? AND n = ?', nodeId, n))[0];
-}
-
-export async function freeHold(tx: Transaction, nodeId: string, n: number, amount: Amount): Promise<void> {
-  await tx.query('DELETE FROM rookery_holds WHERE node_id = ? AND n = ?', nodeId, n);
-  adjust(tx, nodeId, amount, -1);
+export async function freeHold(tx: Transaction, node: KnownNode, n: number, amount: Amount): Promise<void> {
+  await tx.query('DELETE FROM rookery_holds WHERE node_id = ? AND n = ?', node.id, n);
+  node.holds?.delete(n);
+  adjust(tx, node.id, amount, -1);
 }
 
 export async function charge(tx: Transaction, nodeId: string, usage: Usage): Promise<void> {
@@ -81,7 +91,7 @@ export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 
       node.ref,
       hold.n,
     );
-    await freeHold(tx, node.id, hold.n, hold);
+    await freeHold(tx, node, hold.n, hold);
     await charge(tx, node.id, usage);
   }
 }

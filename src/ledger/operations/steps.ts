@@ -5,7 +5,7 @@ import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { refusalOf } from './budgets.js';
 import { removeRounds } from './conversations.js';
-import { abandonHolds, charge, findHold, freeHold, takeHold } from './holds.js';
+import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
 
 const REWRITTEN =
   'task revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
@@ -56,12 +56,13 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
   async begin(tx, args) {
     const { nodeId, step, hold } = args;
     const task = await tx.task(args);
-    const earlier = await findHold(tx, nodeId, step.n);
+    const node = await tx.node(nodeId);
+    const earlier = (await holdsOf(tx, node)).get(step.n);
     const refusal = hold && (await refusalOf(tx, nodeId, hold, earlier));
     if (refusal) return refusal;
     await put(tx, await tx.change(nodeId), task, step);
-    if (earlier) await freeHold(tx, nodeId, step.n, earlier);
-    if (hold) await takeHold(tx, nodeId, step.n, hold.usage);
+    if (earlier) await freeHold(tx, node, step.n, earlier);
+    if (hold) await takeHold(tx, node, step.n, hold.usage);
     return undefined;
   },
 
@@ -70,8 +71,8 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
     const task = await tx.task(args);
     const node = await tx.change(nodeId);
     await put(tx, node, task, step);
-    const hold = await findHold(tx, nodeId, step.n);
-    if (hold) await freeHold(tx, nodeId, step.n, hold);
+    const hold = (await holdsOf(tx, node)).get(step.n);
+    if (hold) await freeHold(tx, node, step.n, hold);
     if (step.usage) await charge(tx, nodeId, step.usage);
     if (mail !== undefined) await tx.query('DELETE FROM rookery_mail WHERE ref = ? AND node = ?', mail, node.ref);
   },

@@ -22,6 +22,7 @@ async function create(tx: Transaction, task: TaskSpec): Promise<undefined> {
     toJson(task.meta),
   );
   node.last_task = ref;
+  node.task = { id: task.taskId, ref };
 }
 
 export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateTask'>> = {
