@@ -10,7 +10,7 @@ interface Pending {
   reject(error: unknown): void;
 }
 
-export function ledgerGone(cause: unknown): RookeryError {
+function ledgerGone(cause: unknown): RookeryError {
   return new RookeryError('ledger_unavailable', "The ledger's thread has ended, so nothing more can be recorded.", {
     cause,
   });

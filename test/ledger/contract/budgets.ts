@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { beginWithinBudget } from '../../../src/ledger/reserve.js';
 import { begun, done, holding, open, usage, working } from '../support.js';
@@ -62,6 +63,49 @@ export function budgets(fresh, startPeer) {
       { status: 'begun' },
     ]);
     expect((await ledger.call('node', { id: 'r' })).spent).toEqual(charged);
+  });
+
+  test('however two connections interleave calls, each is answered as plain arithmetic would', async () => {
+    const target = await fresh();
+    const ledgers = [await open(target), await open(target)];
+    const move = fc.record({
+      kind: fc.constantFrom('begin', 'begin', 'finish', 'abandon'),
+      child: fc.nat(1),
+      n: fc.nat(1),
+      tokens: fc.nat(45),
+    });
+    const batches = fc.array(fc.tuple(fc.nat(1), fc.array(move, { maxLength: 4 })), { minLength: 5, maxLength: 10 });
+    let runs = 0;
+    const property = fc.asyncProperty(batches, async (turns) => {
+      const id = `r${++runs}`;
+      await working(ledgers[0], id, { budget: { tokens: 100 } });
+      const tasks = [await working(ledgers[0], `${id}/a`), await working(ledgers[1], `${id}/b`)];
+      const holds = [
+        [0, 0],
+        [0, 0],
+      ];
+      let spent = 0;
+
+      async function play(ledger, { kind, child, n, tokens }) {
+        const [task, own] = [tasks[child], holds[child]];
+        if (kind === 'begin') {
+          const others = holds.flat().reduce((a, b) => a + b) - own[n];
+          const why = spent + tokens > 100 ? 'exceeded' : spent + others + tokens > 100 ? 'wait' : undefined;
+          if (!why) own[n] = tokens;
+          expect((await ledger.call('begin', holding(task, n + 1, tokens)))?.why).toBe(why);
+        } else if (kind === 'finish') {
+          [spent, own[n]] = [spent + (tokens >> 2), 0];
+          await ledger.call('finish', { ...task, step: done(n + 1, { usage: usage(tokens >> 2) }) });
+        } else {
+          [spent, holds[child]] = [spent + own[0] + own[1], [0, 0]];
+          await ledger.call('abandon', task);
+        }
+      }
+
+      for (const [at, moves] of turns) await Promise.all(moves.map((each) => play(ledgers[at], each)));
+      for (const ledger of ledgers) expect((await ledger.call('node', { id })).spent.inputTokens).toBe(spent);
+    });
+    await fc.assert(property, { seed: 4, numRuns: 15 });
   });
 
   test('three processes that start together make one ledger and never hold more than its budget', async () => {
