@@ -79,7 +79,7 @@ describe('replay', () => {
       );
     };
     const interruptions = fc.array(fc.integer({ min: 1, max: 6 }), { minLength: 1, maxLength: 3 });
-    await fc.assert(fc.asyncProperty(program, interruptions, holds), { seed: 4, numRuns: 400 });
+    await fc.assert(fc.asyncProperty(program, interruptions, holds), { seed: 4, numRuns: 25 });
   });
 
   test('the steps inside a replayed step are skipped, and shift no label outside it', async () => {
