@@ -1,4 +1,4 @@
-// Main thread: gathers what a user's adapter yields into a reply.
+// Gathers what a user's adapter yields into a reply.
 import * as check from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import type { AdapterPart, Reply, ReplyListener } from '../core/model.js';
@@ -33,9 +33,6 @@ function checkPart(part: AdapterPart): void {
 
 /** Rejects with whatever the adapter throws. Parts that end without a `finish` are a whole reply. */
 export async function collectReply(parts: AsyncIterable<AdapterPart>, listener: ReplyListener): Promise<Reply> {
-  if (typeof parts?.[Symbol.asyncIterator] !== 'function') {
-    throw new ModelError('adapter_error', 'adapter.stream must return an async iterable: make it an async generator.');
-  }
   const draft = new Draft(listener);
   for await (const part of parts) {
     checkPart(part);

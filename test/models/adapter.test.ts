@@ -54,7 +54,8 @@ test.each([
   expect((await engine.runResponse('Go.')).error).toMatchObject({ code, message: expect.stringMatching(message) });
 });
 
-test('a stream method that returns no iterable is told so', async () => {
-  const { engine } = await spawn(undefined, { adapter: { stream: () => 'Hi.' } });
-  expect((await engine.runResponse('Go.')).error.message).toMatch(/must return an async iterable/);
+test('a stream method that returns no iterable fails the call', async () => {
+  const { engine } = await spawn(undefined, { adapter: { stream: async () => 'Hi.' } });
+  const { error } = await engine.runResponse('Go.');
+  expect(error).toMatchObject({ code: 'adapter_error', message: expect.stringContaining('iterable') });
 });
