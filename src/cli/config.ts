@@ -1,0 +1,40 @@
+// The `--config` file: a module whose default export is engine options.
+import { readFile, stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { isRecord } from '../core/check.js';
+import type { EngineOptions } from '../core/engine.js';
+import { messageOf, RookeryError } from '../core/errors.js';
+import { checkEngineOptions } from '../runtime/options.js';
+import type { RuntimeOptions } from '../runtime/runtime.js';
+import { importModule } from '../tools/import.js';
+
+export interface Config {
+  /** The default export. */
+  engine: EngineOptions;
+  /** The export named `runtime`. `createRuntime` checks it. */
+  runtime: RuntimeOptions;
+}
+
+export async function loadConfig(path: string | undefined): Promise<Config> {
+  if (path === undefined) return { engine: {}, runtime: {} };
+  try {
+    const { default: engine, runtime = {} } = await exportsOf(resolve(path));
+    if (!isRecord(engine))
+      throw new Error("its default export must be engine options, as in `export default { model: 'gpt-4o' }`.");
+    if (!isRecord(runtime)) throw new Error('its export named runtime must be an object.');
+    checkEngineOptions(engine, 'config');
+    return { engine, runtime };
+  } catch (cause) {
+    throw new RookeryError('invalid_config', `The config file ${path} cannot be used: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function exportsOf(file: string): Promise<Record<string, unknown>> {
+  if (!(await stat(file).catch(() => undefined))?.isFile()) throw new Error('there is no such file.');
+  if (!/\.[cm]?[jt]s$/.test(file))
+    throw new Error('it must be a TypeScript or JavaScript module (.ts, .mts, .js, .mjs or .cjs).');
+  if ((await readFile(file)).includes(0)) throw new Error('it must be saved as UTF-8.');
+  const exports = await importModule(pathToFileURL(file));
+  return { ...exports, default: await exports.default };
+}

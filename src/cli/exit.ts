@@ -1,0 +1,43 @@
+import { CommanderError } from 'commander';
+import { describeError, RookeryError } from '../core/errors.js';
+import { isPause } from '../core/result.js';
+import { err, flushed } from './terminal/streams.js';
+import { oneLine, safe } from './terminal/text.js';
+
+export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3 } as const;
+
+/** The errors that a different command line, config file or environment would avoid. */
+const USAGE_CODES = [
+  'invalid_option',
+  'invalid_config',
+  'missing_api_key',
+  'missing_dependency',
+  'module_not_found',
+  'price_unknown',
+  'task_changed',
+  'tool_missing',
+];
+
+export function exitCodeFor(status: string): number {
+  if (status === 'completed') return EXIT.completed;
+  return isPause(status) ? EXIT.paused : EXIT.other;
+}
+
+/** Says what went wrong in one line, and sets the exit code. Only `ROOKERY_LOG=debug` adds the stack. */
+export function reportError(error: unknown): void {
+  if (error instanceof CommanderError) {
+    // Commander has had its say.
+    process.exitCode = error.exitCode === 0 ? EXIT.completed : EXIT.usage;
+    return;
+  }
+  const { message, code = '', stack } = describeError(error);
+  err(`rookery: ${oneLine(message)}\n`);
+  if (stack && process.env.ROOKERY_LOG === 'debug') err(`${safe(stack)}\n`);
+  process.exitCode = error instanceof RookeryError && USAGE_CODES.includes(code) ? EXIT.usage : EXIT.other;
+}
+
+/** Ends the process once all output is written, even if a config file has left a timer or a socket open. */
+export async function exit(): Promise<never> {
+  await flushed();
+  process.exit();
+}

@@ -1,0 +1,27 @@
+// Parsers for the values of flags. Each refuses what it could only guess at.
+import { InvalidArgumentError } from 'commander';
+
+export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    const value = /^\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
+    if (value >= min && value <= max) return value;
+    const range = max === Number.MAX_SAFE_INTEGER ? `, ${min} or more` : ` from ${min} to ${max}`;
+    throw new InvalidArgumentError(`Give a whole number${range}.`);
+  };
+}
+
+export function dollars(text: string): number {
+  const digits = /^\$?(\d{1,12}(\.\d*)?|\.\d+)$/.exec(text.trim())?.[1];
+  if (digits) return Number(digits);
+  throw new InvalidArgumentError('Give dollars as a plain number, such as 5 or 0.25.');
+}
+
+const UNIT_MS: Record<string, number> = { s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+
+/** In milliseconds. */
+export function duration(text: string): number {
+  const [, count, unit = ''] = /^(\d{1,12}(?:\.\d+)?) ?([a-z])$/.exec(text.trim()) ?? [];
+  const ms = UNIT_MS[unit];
+  if (ms) return Number(count) * ms;
+  throw new InvalidArgumentError('Give a number and a unit (s, m, h, d or w), such as 90m or 30d.');
+}
