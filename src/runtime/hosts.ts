@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import type { Piscina } from 'piscina';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { outsideItems } from '../items/scope.js';
 import { entryOf } from '../threads/entry.js';
 import { Host, type HostDependencies, type HostRunner } from './host.js';
 
@@ -73,10 +74,15 @@ export class Hosts {
 
   #start(): Host {
     if (this.#closed) throw new RookeryError('closed', 'The runtime is closed.');
-    const host = new Host(this.#dependencies, ({ threadId, death }) => {
-      this.#open.delete(host);
-      if (this.#all.delete(host) && threadId) this.logger.warn({ threadId, reason: death }, 'A host thread was lost');
-    });
+    // A host outlives an item that happens to start it, and all that comes over its port would seem to be in that item.
+    const host: Host = outsideItems(
+      () =>
+        new Host(this.#dependencies, ({ threadId, death }) => {
+          this.#open.delete(host);
+          if (this.#all.delete(host) && threadId)
+            this.logger.warn({ threadId, reason: death }, 'A host thread was lost');
+        }),
+    );
     this.#all.add(host);
     return host;
   }

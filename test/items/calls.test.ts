@@ -1,6 +1,6 @@
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
-import { instrument, llm } from 'rookery';
+import { instrument, llm, tool } from 'rookery';
 import { describe, expect, test, vi } from 'vitest';
 import { latch, serve, start } from '../support/harness.js';
 import { ask, asking, clientOf, interruptedOnce, runOne } from './support.js';
@@ -194,6 +194,22 @@ describe('instrument', () => {
     expect(() => instrument({})).toThrow('client must be an OpenAI or Anthropic client');
   });
 });
+
+test.each([0, 1])(
+  "with %i threads, an engine's tools do not belong to the item that started their host",
+  async (threads) => {
+    const server = await serve(({ tools, round }) =>
+      tools.length > 0 && round === 0 ? { toolCalls: [{ name: 'ask' }] } : 'Hello',
+    );
+    const tools = [tool({ name: 'ask', description: 'Asks', execute: () => ask(clientOf(server), 'Hi') })];
+    const { runtime } = await start({ threads });
+    const delegate = async () =>
+      (await (await runtime.spawn({ model: server.model, tools })).runTask('Go')).toolResults[0].result;
+    expect((await runOne(runtime, (item) => item.step('engine', delegate))).output).toBe('Hello');
+    expect(await delegate()).toBe('Hello');
+    expect((await runtime.inspect('job')).steps).toMatchObject([{ label: 'engine' }]);
+  },
+);
 
 describe('llm', () => {
   test('it reads usage from the response, and replays it', async () => {
