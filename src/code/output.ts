@@ -19,7 +19,7 @@ export class Output {
     const room = KEPT_BYTES - this.#head.length;
     if (room > 0) this.#head = Buffer.concat([this.#head, chunk.subarray(0, room)]);
     const rest = chunk.subarray(room);
-    const tail = Buffer.concat([this.#tail, rest.subarray(-KEPT_BYTES)]).subarray(-KEPT_BYTES);
+    const tail = (rest.length < KEPT_BYTES ? Buffer.concat([this.#tail, rest]) : rest).subarray(-KEPT_BYTES);
     this.#dropped += this.#tail.length + rest.length - tail.length;
     this.#tail = tail;
   }

@@ -47,14 +47,14 @@ export function reviewer(
       const value = (await ask(`code.pace.${name}.count`, () => count(turn), signal)) ?? 0;
       if (stop && value >= stop)
         return { end: { status, reason: `The pace signal '${name}' reached its limit of ${stop}.` } };
-      if (nudge && value >= nudge && !turn.hasHeard(name, text)) due ??= { nudge: name, text };
+      if (nudge && value >= nudge && turn.timesTold(name, text) === 0) due ??= { nudge: name, text };
     }
     return due;
   }
 
   async function readGuards(turn: Turn, signal: AbortSignal): Promise<Verdict | undefined> {
     for (const [name, { when, text }] of guards) {
-      if (turn.hasHeard(name, text)) continue;
+      if (turn.timesTold(name, text) > 0) continue;
       if (await ask(`code.guards.${name}.when`, () => when(turn), signal)) return { nudge: name, text };
     }
     return undefined;
@@ -94,8 +94,8 @@ export function reviewer(
   };
 }
 
-function askToContinue({ cut, timesNudged }: Turn): Verdict | undefined {
-  return cut && timesNudged('continue') < MAX_CONTINUES ? { nudge: 'continue', text: CONTINUE } : undefined;
+function askToContinue({ cut, timesTold }: Turn): Verdict | undefined {
+  return cut && timesTold('continue', CONTINUE) < MAX_CONTINUES ? { nudge: 'continue', text: CONTINUE } : undefined;
 }
 
 /** The options check has made sure that a new row is whole. */

@@ -12,13 +12,11 @@ export type BlockNotes = { exitCode?: number; changes?: Change[] };
 export interface Turn extends CodeTurn {
   /** The output limit ended the latest reply. */
   cut: boolean;
-  timesNudged(name: string): number;
-  /** The text matters because a guard and a pace signal may share a name, as `no-edit` does. */
-  hasHeard(name: string, text: string): boolean;
+  /** The text matters because nudges may share a name, as the guard and the pace signal `no-edit` do. */
+  timesTold(name: string, text: string): number;
 }
 
 export function readTurn(steps: readonly Step[], expectsOutput: boolean): Turn {
-  const nudges = (name: string) => steps.filter((step) => step.kind === 'input' && step.label === name);
   const turn: Turn = {
     prompt: '',
     reply: '',
@@ -27,8 +25,7 @@ export function readTurn(steps: readonly Step[], expectsOutput: boolean): Turn {
     changed: [],
     expectsOutput,
     cut: false,
-    timesNudged: (name) => nudges(name).length,
-    hasHeard: (name, text) => nudges(name).some((step) => step.message?.content === text),
+    timesTold: (name, text) => steps.filter((step) => step.label === name && step.message?.content === text).length,
   };
   const hashes = new Map<string, { first: string | null; last: string | null }>();
   let calls: ToolCall[] = [];

@@ -93,8 +93,8 @@ test('in the sandbox, even a child that leaves its process group ends with the b
 
 test('a gigabyte of output costs little memory, and keeps its head and its tail', async () => {
   const before = process.resourceUsage().maxRSS;
-  const flood = block('echo first; yes | head -c 1000000000; echo last');
+  const flood = block('echo first; dd if=/dev/zero bs=1000000 count=1000 status=none; echo; echo last');
   const { outputs } = await runCode('Go', [flood, 'Over.'], { sandbox: 'workspace' });
-  expect(outputs[0]).toMatch(/^Exit code 0\nfirst\n(y\n)+\[… 99999\d{4} bytes left out …\]\n(y\n)+last\n$/);
+  expect(outputs[0]).toMatch(/^Exit code 0\nfirst\n\0+\n\[… 99999\d{4} bytes left out …\]\nlast\n$/);
   expect((process.resourceUsage().maxRSS - before) / 1024).toBeLessThan(300);
 });
