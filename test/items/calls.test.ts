@@ -195,21 +195,20 @@ describe('instrument', () => {
   });
 });
 
-test.each([0, 1])(
-  "with %i threads, an engine's tools do not belong to the item that started their host",
-  async (threads) => {
-    const server = await serve(({ tools, round }) =>
-      tools.length > 0 && round === 0 ? { toolCalls: [{ name: 'ask' }] } : 'Hello',
-    );
-    const tools = [tool({ name: 'ask', description: 'Asks', execute: () => ask(clientOf(server), 'Hi') })];
-    const { runtime } = await start({ threads });
-    const delegate = async () =>
-      (await (await runtime.spawn({ model: server.model, tools })).runTask('Go')).toolResults[0].result;
-    expect((await runOne(runtime, (item) => item.step('engine', delegate))).output).toBe('Hello');
-    expect(await delegate()).toBe('Hello');
-    expect((await runtime.inspect('job')).steps).toMatchObject([{ label: 'engine' }]);
-  },
-);
+test("an engine's tools do not belong to the item that started their host", async () => {
+  const server = await serve(({ tools, round }) =>
+    tools.length > 0 && round === 0 ? { toolCalls: [{ name: 'ask' }] } : 'Hello',
+  );
+  const tools = [tool({ name: 'ask', description: 'Asks', execute: () => ask(clientOf(server), 'Hi') })];
+  const { runtime } = await start();
+  const spawn = () => runtime.spawn({ model: server.model, tools });
+  // The first host starts with the runtime, so this fills it.
+  await spawn();
+  const spawned = latch();
+  await runOne(runtime, () => spawn().then(spawned.open));
+  const engine = await spawned.opened;
+  expect((await engine.runTask('Go')).toolResults).toMatchObject([{ result: 'Hello' }]);
+});
 
 describe('llm', () => {
   test('it reads usage from the response, and replays it', async () => {
