@@ -80,6 +80,14 @@ describe('a guardrail window', () => {
     expect(ending).toEqual({ text: dropThoughts(padding + risky + padding) });
   });
 
+  test('holds a span of any length from a sanitiser that removes an unclosed one', async () => {
+    const sanitizeOutput = (text) => text.replace(/\[T\].*?(\[\/T\]|$)/gs, '');
+    const padding = 'plain text '.repeat(40);
+    const { events, live } = await play(cut(`${padding}[T]${'§ '.repeat(200)}[/T]${padding}`, [2]), { sanitizeOutput });
+    expect(JSON.stringify(events)).not.toMatch(/§|text_reset/);
+    expect(live.length).toBeGreaterThan(padding.length);
+  });
+
   test('stays exactly its size behind plain text', async () => {
     const { live } = await play([...'a'.repeat(100)], { sanitizeOutput: dropThoughts });
     expect(live).toHaveLength(100 - WINDOW);
