@@ -63,6 +63,7 @@ export async function modelStep(
       if (!('blocked' in reply)) return { step, reply, usage };
       journal.finish(step, { status: 'failed', usage, data: { failure: 'guardrail', notes: reply.blocked } });
       call.emit({ type: 'guardrail_triggered', label: reply.blocked });
+      if (exchange.stream.shown !== '') call.emit({ type: 'text_reset' });
       return {
         to: 'end',
         ending: { status: 'guardrail_blocked', reason: `A guardrail blocked the reply: ${reply.blocked}` },

@@ -59,7 +59,7 @@ export class ReplyStream {
     } else this.#queue(piece);
   }
 
-  /** The whole reply has come. Emits all that is left, and gives the text to store. */
+  /** The whole reply has come. Emits all that is left, and gives the text to store. A blocked reply emits nothing more. */
   async end(): Promise<Screened> {
     const { guard } = this.#options;
     const rest = this.#halt();
@@ -69,8 +69,8 @@ export class ReplyStream {
       return { text: this.#shown };
     }
     const screened = this.#verdict ?? (await guard.screen(this.#raw));
-    if (this.#discarded) return screened;
-    const text = 'text' in screened ? screened.text : '';
+    if (this.#discarded || 'blocked' in screened) return screened;
+    const { text } = screened;
     if (!text.startsWith(this.#shown)) this.#retract();
     this.#show(text.slice(this.#shown.length));
     this.#endBlocks();

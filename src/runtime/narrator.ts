@@ -46,13 +46,13 @@ export class Narrator {
     else if (report.type === 'step') this.#finished(report.step);
     else if (report.type === 'state') this.call.node.enter(report.state);
     else if (report.type === 'tool_start') this.#toolStarted(report);
-    else if (report.type === 'text_reset' && this.midReply) this.call.interrupt(UNSAID);
+    else if (report.type === 'text_reset') this.#reset();
     else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.#emit(report);
   }
 
   read(text: string): void {
     const { onChunk } = this.call.request;
-    if (!onChunk) return;
+    if (!onChunk || this.call.ending === UNSAID) return;
     this.midReply = true;
     this.delivered = true;
     harmless(this.call.node.services.logger, 'onChunk', () => onChunk(text));
@@ -63,9 +63,14 @@ export class Narrator {
   }
 
   #text(text: string): void {
-    if (this.call.ending === UNSAID) return;
     this.#emit({ type: 'text_delta', text });
     this.read(text);
+  }
+
+  /** Listeners can drop what they have shown. A reader cannot, so its call ends. */
+  #reset(): void {
+    if (this.midReply) this.call.interrupt(UNSAID);
+    this.#emit({ type: 'text_reset' });
   }
 
   #toolStarted(event: Extract<EventBody, { type: 'tool_start' }>): void {
@@ -79,7 +84,7 @@ export class Narrator {
   #finished(step: Step): void {
     const { kind, label, message, usage, data, degraded } = step;
     this.#steps.set(step.n, step);
-    if (isReply(step)) this.midReply = false;
+    if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
     if (kind === 'tool') this.#toolEnded(step);
     if (kind === 'input' && label !== 'prompt' && label !== 'steer') this.#emit({ type: 'nudge', name: label });
     if (usage) {

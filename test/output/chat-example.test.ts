@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { chromium } from 'playwright-core';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -8,7 +9,9 @@ import { WebSocket } from 'ws';
 import { ofType, serve } from '../support/harness.js';
 import { blocksOf, textOf } from './support.js';
 
-const CHROMIUM = '/usr/bin/chromium';
+const CHROMIUM = process.env.PATH.split(delimiter)
+  .map((dir) => join(dir, 'chromium'))
+  .find(existsSync);
 
 async function startChat(env = {}) {
   const child = spawn(process.execPath, ['examples/chat/server.js'], {
@@ -62,7 +65,7 @@ describe('the chat example', () => {
     expect(error.message).toContain('401');
   });
 
-  test.skipIf(!existsSync(CHROMIUM))('draws a reply in a browser, where markup stays text', async () => {
+  test.skipIf(!CHROMIUM)('draws a reply in a browser, where markup stays text', async () => {
     const { url } = await startChat();
     const browser = await chromium.launch({ executablePath: CHROMIUM });
     onTestFinished(() => browser.close());

@@ -15,7 +15,7 @@ async function witness(reply, options) {
   const dir = tempDir();
   const seen = [];
   const keep = (value) => void seen.push(value);
-  const script = () => ({ text: cut(reply, [3, 1, 7]), reasoning: 'Hmm.' });
+  const script = () => ({ text: cut(reply, [3, 1, 7]), reasoning: '§§ launch code §§' });
   const parent = { broadcast: keep, responseMode: 'blocks' };
   const { server, runtime, engine, events, logs } = await setUp(script, parent, { ledger: join(dir, 'ledger.db') });
   const child = await engine.spawnChild({ sharedConversation: true, ...options });
@@ -124,7 +124,7 @@ describe('a blocked reply', () => {
     ['a sanitiser returns nothing', { sanitizeOutput: () => {} }],
     ['a check throws behind a window', { checkGuardrail: (text) => JSON.parse(text), guardrailWindow: 2 }],
   ])('is what comes when %s, and the log does not quote it', async (_title, options) => {
-    const { engine, events, logs } = await setUp(['§ § § §'], options);
+    const { engine, events, logs } = await setUp(['§ § § §'], options, { threads: 0 });
     expect((await engine.runResponse('Go')).status).toBe('guardrail_blocked');
     expect(ofType(events, 'guardrail_triggered')).toMatchObject([{ label: 'guardrail_error' }]);
     expect(logs).toContainEqual(expect.objectContaining({ level: 'error', guardrail: Object.keys(options)[0] }));
@@ -176,10 +176,11 @@ describe('with guardrailWindow', () => {
   });
 
   test('a reader, which cannot take text back, fails on such a span', async () => {
-    const { engine } = await setUpLive(`[THINK]${PADDING}`, ['[/THINK]Hi'], { sanitizeOutput });
+    const { engine, events } = await setUpLive(`[THINK]${PADDING}`, ['[/THINK]Hi'], { sanitizeOutput });
     const chunks = [];
     const result = await engine.runResponse('Go', { onChunk: (chunk) => chunks.push(chunk) });
     expect(result.status).toBe('failed');
     expect(chunks.join('')).not.toContain('Hi');
+    expect(textOf(events)).not.toContain('THINK');
   });
 });

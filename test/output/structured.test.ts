@@ -59,7 +59,7 @@ describe('a task with an output schema', () => {
   });
 
   test.each([null, false, 0, ''])('may have the value %j', async (value) => {
-    const { engine } = await setUp([JSON.stringify(value)]);
+    const { engine } = await setUp([JSON.stringify(value)], {}, { threads: 0 });
     expect(await engine.runTask('Go', { output: z.json() })).toMatchObject({ status: 'completed', output: value });
   });
 
@@ -105,7 +105,7 @@ describe('a sub-agent with an output schema', () => {
   test('reports the validated value', async () => {
     const { isError, result } = await delegateTo(['Many.', `Here: ${JSON.stringify({ ...LISBON, extra: 1 })}`]);
     expect(isError).toBe(false);
-    expect(result).toEqual(LISBON);
+    expect(result).toEqual({ id: expect.any(String), status: 'completed', output: LISBON });
   });
 
   test('reports an error when its repairs run out', async () => {
