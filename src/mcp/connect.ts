@@ -11,15 +11,16 @@ export type { McpServer };
 
 const HASH_LENGTH = 8;
 
-/** Connects, and lists the server's tools. They share the connection until `close`. */
+/** Connects, and lists the server's tools. They share the connection until `close`. The signal gives up connecting. */
 export async function connectMcp(
   server: McpServer,
   logger: Logger,
+  signal?: AbortSignal,
 ): Promise<{ tools: Tool[]; close(): Promise<void> }> {
   checkServer(server, 'server');
   const { Connection } = await loadPeer('@modelcontextprotocol/client', 'MCP', () => import('./connection.js'));
   const connection = new Connection(server, logger);
-  const listed = await connection.listTools().catch(async (error) => {
+  const listed = await connection.listTools(signal).catch(async (error) => {
     await connection.close();
     throw error;
   });

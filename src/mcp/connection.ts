@@ -40,8 +40,10 @@ export class Connection {
   }
 
   /** Every page of them. */
-  async listTools(): Promise<McpTool[]> {
-    const { tools } = await this.#request((client) => client.listTools(undefined, { timeout: CONNECT_MS }));
+  async listTools(signal?: AbortSignal): Promise<McpTool[]> {
+    signal?.throwIfAborted();
+    const options = { signal, timeout: CONNECT_MS };
+    const { tools } = await this.#request((client) => client.listTools(undefined, options), signal);
     return tools;
   }
 
@@ -87,7 +89,8 @@ export class Connection {
     client.onerror = (error) => log(error.message);
     client.onclose = () => {
       this.#forget(session);
-      if (!session.closed) this.#logger.warn({ server: labelOf(server) }, 'an MCP server has gone');
+      const wasConnected = client.getServerVersion() !== undefined;
+      if (wasConnected && !session.closed) this.#logger.warn({ server: labelOf(server) }, 'an MCP server has gone');
       this.#sessions.delete(session);
     };
     const ready = client.connect(wire.transport, { timeout: CONNECT_MS }).catch(async (error) => {

@@ -90,6 +90,7 @@ export async function openRuntime(
   const { ledger, logger } = services;
   const items = createItems({ ledger, logger });
   const connections = new Set<ReturnType<typeof connectMcp>>();
+  const closing = new AbortController();
   let closed: Promise<void> | undefined;
 
   async function decide(id: string, decision: Decision): Promise<void> {
@@ -101,6 +102,7 @@ export async function openRuntime(
 
   async function shutDown(drainMs: number): Promise<void> {
     services.closing = true;
+    closing.abort(new RookeryError('closed', 'The runtime is closed.'));
     const roots = [...services.nodes.values()].filter((node) => !node.parent);
     if (drainMs > 0) await settlesWithin(Promise.all(roots.map((root) => root.drain())), drainMs);
     await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
@@ -117,7 +119,7 @@ export async function openRuntime(
     agent: items.agent,
     async mcp(server) {
       if (services.closing) throw new RookeryError('closed', 'The runtime is closed.');
-      const connecting = connectMcp(server, logger);
+      const connecting = connectMcp(server, logger, closing.signal);
       connections.add(connecting);
       return (await connecting).tools;
     },

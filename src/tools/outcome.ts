@@ -3,7 +3,7 @@ import type { ToolOutcome } from '../core/steps.js';
 import { clip } from '../core/text.js';
 
 /** About 12,000 tokens: a long source file, yet a small part of any current context window. */
-export const MAX_RESULT_LENGTH = 50_000;
+const MAX_RESULT_LENGTH = 50_000;
 const MAX_ERROR_LENGTH = 8_000;
 
 /** What the model sees of a tool's return value. Never throws. */

@@ -4,8 +4,6 @@ import { originOf } from './origin.js';
 import { cancelledOutcome, errorOutcome, outcomeOf, timeoutOutcome } from './outcome.js';
 import type { ToolPool } from './pool.js';
 
-export { errorOutcome, outcomeOf };
-
 /**
  * Runs one call to its end, its timeout or its cancellation. Never rejects.
  * `onStart`, which must not throw, is called when the tool really begins: after any wait for a thread.

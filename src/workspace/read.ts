@@ -4,7 +4,7 @@ import { textOf } from './text.js';
 import { walk } from './walk.js';
 
 /** Below the size at which a result loses its middle, so that a page is always whole. */
-export const PAGE_LENGTH = 40_000;
+const PAGE_LENGTH = 40_000;
 const PAGE_ENTRIES = 500;
 export const PAGE_LINES = 2_000;
 

@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { tempDir } from '../support/harness.js';
-import { caller, isRunning, until } from '../tools/support.js';
+import { announced, caller, isRunning, until } from '../tools/support.js';
 
 const command = process.execPath;
 const reference = (name) => resolve(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
@@ -73,10 +73,23 @@ describe('over stdio', () => {
   });
 
   test('close leaves no process, even a stubborn one behind a shell', async () => {
-    const { call, runtime } = await connect({ command: 'sh', args: ['-c', '"$0" "$1"; :', command, ...awkward.args] });
+    const { call, runtime } = await connect({
+      command: 'sh',
+      args: ['-c', 'STUBBORN=1 "$0" "$1"; :', command, ...awkward.args],
+    });
     const { pid } = (await call('state')).result;
     await runtime.close();
     expect(isRunning(pid)).toBe(false);
+  });
+
+  test('close does not wait for a server that never answers', async () => {
+    const { runtime } = await caller();
+    const file = join(tempDir(), 'pid');
+    const script = 'echo $$ > "$0.part"; mv "$0.part" "$0"; exec sleep 600';
+    const connecting = runtime.mcp({ command: 'sh', args: ['-c', script, file] }).catch((error) => error.code);
+    const pid = await announced(file);
+    await runtime.close();
+    expect([await connecting, isRunning(pid)]).toEqual(['closed', false]);
   });
 
   test('a secret that a server repeats in an error is hidden', async () => {

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { toolsFrom } from 'rookery';
@@ -29,14 +30,14 @@ test('ten children complete although one has a tool that spins', async () => {
 });
 
 test('neither loading nor waiting for a thread counts against a timeout, and stuck calls starve nobody', async () => {
-  const { call } = await caller({ threads: 1 });
-  const [file, started] = [scratch(), Array.from({ length: 3 }, () => scratch())];
+  const { call } = await caller();
+  const [file, started] = [scratch(), Array.from({ length: Math.max(2, availableParallelism()) }, () => scratch())];
   const stuck = started.map((each) => call(loaded.thread, 'wait_for', { file, started: each }));
-  await announced(started[0]);
-  const hurried = loaded.thread.map((each) => ({ ...each, timeoutMs: 900 }));
+  await Promise.all(started.map(announced));
+  const hurried = loaded.thread.map((each) => ({ ...each, timeoutMs: 800 }));
   expect(await call(hurried, 'where')).toMatchObject({ isError: false });
   writeFileSync(file, '');
-  expect((await Promise.all(stuck)).map(({ result }) => result)).toEqual(Array(3).fill('released'));
+  expect((await Promise.all(stuck)).map(({ result }) => result)).toEqual(started.map(() => 'released'));
 });
 
 describe.each(['thread', 'process'])('on a %s', (isolation) => {

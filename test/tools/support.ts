@@ -6,9 +6,9 @@ import { serve, start } from '../support/harness.js';
 const PATIENCE = { timeout: 30_000, interval: 10 };
 
 /** A runtime whose `call` has a new engine's model call one tool. It gives the result, and as `text` what the model saw. */
-export async function caller(runtimeOptions = {}) {
+export async function caller() {
   const server = await serve(({ round, prompt }) => (round === 0 ? { toolCalls: [JSON.parse(prompt)] } : 'done'));
-  const { runtime, logs } = await start(runtimeOptions);
+  const { runtime, logs } = await start({ threads: 1 });
 
   async function call(tools, name, args: object | string = {}, { signal = undefined, approve = false } = {}) {
     const engine = await runtime.spawn({ model: server.model, tools });
