@@ -25,7 +25,7 @@ export const GUARDS: Record<(typeof GUARD_NAMES)[number], Guard> = {
   },
 };
 
-/** Matches any of the alternatives, but not inside a longer word. */
+/** Matches any of the patterns, but not inside a longer word. White space parts them, so `~` stands for a space. */
 function words(alternatives: string): RegExp {
   return new RegExp(
     `(?<![\\p{L}\\p{N}_])(?:${alternatives.trim().split(/\s+/).join('|').replaceAll('~', ' ')})(?![\\p{L}\\p{N}_])`,
@@ -57,7 +57,8 @@ const FORBIDDEN = /\b(?:do not|don['’]t|never) \w+/gi;
 const CHECK_COMMAND =
   words(`(?:npm|pnpm|yarn|bun|deno)~(?:run~)?(?:t|test|build|lint|check|typecheck) node~--test vitest jest mocha
   tsc eslint biome pytest unittest tox mypy ruff flake8 pylint (?:go|cargo|dotnet|swift)~(?:test|build|check|vet|clippy)
-  make ctest mvn gradlew? rspec phpunit (?:node|tsx|python3?|bash|sh)~[\\w./-]{0,80}(?<![a-z])(?:tests?|spec|check)`);
+  make ctest mvn gradlew? rspec phpunit (?:node|tsx|python3?|bash|sh)~[\\w./-]{0,80}(?<![a-z])(?:tests?|spec|check)(?:_\\w+)?
+  (?:run[_-])?(?:tests?|check|build|lint)\\.sh`);
 
 /** Where a command can start, with the launchers that may come before its name. */
 const COMMAND_START =
@@ -114,7 +115,7 @@ function isCheck({ language, code }: BlockRun): boolean {
   if (language !== 'bash') return /\b(?:pytest|unittest)\b|\bnode:test\b/.test(code);
   return [...code.matchAll(COMMAND_START)].some(({ index, 0: start }) => {
     const command = code.slice(index + start.length, index + start.length + 120);
-    return CHECK_COMMAND.exec(command)?.index === 0 || /^(?:run[_-])?tests?\.sh\b/.test(command);
+    return CHECK_COMMAND.exec(command)?.index === 0;
   });
 }
 

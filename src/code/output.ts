@@ -12,7 +12,7 @@ const NEWLINE = 10;
 /** What a block prints, in constant memory. */
 export class Output {
   #head = Buffer.alloc(0);
-  #tail = Buffer.alloc(0);
+  #tail: Buffer = Buffer.alloc(0);
   #dropped = 0;
 
   add(chunk: Buffer): void {

@@ -136,6 +136,24 @@ describe('verify-to-green', () => {
   });
 
   test.each([
+    'npm run lint',
+    'npx vitest run',
+    'python3 -m pytest -q',
+    'python test_sum.py',
+    'node src/sum.test.js',
+    './check.sh',
+    'go test ./...',
+  ])('knows %j for a check', async (command) => {
+    const run = async (_argv, { cwd }) => {
+      writeFileSync(join(cwd, 'a.txt'), 'two');
+      return { output: '', exitCode: 1 };
+    };
+    expect(await nudgesFor('Update it', [block(command), 'Updated.'], { sandbox: { run } })).toEqual([
+      'verify-to-green',
+    ]);
+  });
+
+  test.each([
     ['the check passed later', [edit, check, block('echo three > a.txt'), check]],
     ['no file changed', [check]],
     ['what failed was no check', [edit, block('grep pytest test.sh')]],
@@ -184,7 +202,9 @@ describe('the guard table', () => {
       broken: { when: () => JSON.parse('{'), text: 'Unused' },
       next: { when: () => true, text: 'Again' },
     };
-    expect(await nudgesFor('Go', ['Hello'], { guards })).toEqual(['next']);
+    const { nudges, logs } = await runCode('Go', ['Hello', 'Hello'], { guards });
+    expect(nudges).toEqual(['next']);
+    expect(logs).toContainEqual(expect.objectContaining({ level: 'error', message: 'code.guards.broken.when threw' }));
   });
 });
 

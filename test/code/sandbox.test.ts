@@ -131,8 +131,12 @@ describe('files', () => {
         `rm ${path}-wal`,
         `mv ${path.split('/')[0]} moved`,
       ];
-      const { passed, result } = await confined(commands, { workspace }, { ledger: join(workspace, path) });
-      expect(passed).toEqual([]);
+      const { passed, result } = await confined(
+        [...commands, 'touch other'],
+        { workspace },
+        { ledger: join(workspace, path) },
+      );
+      expect(passed).toEqual(['touch other']);
       expect(result.status).toBe('completed');
     },
   );
