@@ -4,6 +4,7 @@ import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { harmless } from '../core/logger.js';
 import { type Ending, failure, type Result, SUSPENDED } from '../core/result.js';
+import type { CallTrace } from '../tracing/types.js';
 import { SINK_GRACE_MS } from './audience.js';
 import { Sink } from './backlog.js';
 import { delegationTools } from './delegation-tools.js';
@@ -12,7 +13,7 @@ import { Narrator } from './narrator.js';
 import { CANCELLED, type EngineNode } from './node.js';
 import { Recovery } from './recovery.js';
 import { type CallRequest, withImages } from './requests.js';
-import { type Settings, toolsOf } from './settings.js';
+import { modelNameOf, type Settings, toolsOf } from './settings.js';
 import { combineStops } from './stop-conditions.js';
 import { type Progress, Task } from './task.js';
 import { type BuiltInTool, Toolbox } from './toolbox.js';
@@ -29,6 +30,7 @@ export class Call {
   readonly stops: ReturnType<typeof combineStops>;
   readonly sink: Sink | undefined;
   readonly task: Task;
+  readonly trace: CallTrace | undefined;
   readonly narrator = new Narrator(this);
   readonly tools = new Toolbox(this);
   readonly delegations = new Delegations(this, (node, request) => new Call(node, request));
@@ -61,6 +63,12 @@ export class Call {
     this.sink = request.sink && new Sink(request.sink, node.services.logger);
     this.task = new Task(this);
     if (request.toolsEnabled !== false) this.#gatherTools();
+    this.trace = node.services.traceCall?.({
+      engine: node,
+      modelName: modelNameOf(this.settings),
+      request,
+      origin: node.origin?.working ? { trace: node.origin.trace, step: node.originStep } : undefined,
+    });
     node.calls.add(this);
     this.result = this.#live();
   }
@@ -142,10 +150,12 @@ export class Call {
     let result: Result;
     try {
       if (node.current !== this) await this.#turn.promise;
+      this.trace?.begin();
       result = await this.#run();
       node.emit({ type: 'turn_complete', taskId: request.taskId, result }, this);
     } finally {
       unwatch?.();
+      this.trace?.end();
       this.ending ??= CANCELLED;
       node.calls.delete(this);
       const next = node.current;

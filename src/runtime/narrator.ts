@@ -86,6 +86,7 @@ export class Narrator {
     this.#steps.set(step.n, step);
     if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
     if (kind === 'tool') this.#toolEnded(step);
+    this.call.trace?.record(step);
     if (kind === 'input' && label !== 'prompt' && label !== 'steer') this.#emit({ type: 'nudge', name: label });
     if (usage) {
       const durationMs = (step.endedAt ?? step.beganAt) - step.beganAt;

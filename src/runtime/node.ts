@@ -45,6 +45,7 @@ export class EngineNode {
   shared = false;
   /** The parent's call for which this engine was started. */
   origin: Call | undefined;
+  originStep = 0;
   /** How many of the steps from the root to here a model took. */
   delegationDepth = 0;
   /** The sandbox and workspace, in code mode. */
@@ -94,6 +95,7 @@ export class EngineNode {
     event.at = Date.now();
     event.seq = ++this.seq;
     this.services.observe(event);
+    call?.trace?.hear(event);
     call?.sink?.push(event);
     for (let node: EngineNode | undefined = this; node; node = node.parent) {
       node.audience.deliver(event);

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { settlesWithin } from '../core/async.js';
 import * as check from '../core/check.js';
 import type { Engine, EngineOptions } from '../core/engine.js';
-import { RookeryError } from '../core/errors.js';
+import { loadPeer, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { SUSPENDED } from '../core/result.js';
 import type { Tool } from '../core/tools.js';
@@ -14,6 +14,7 @@ import type { Store } from '../ledger/store.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from '../ledger/views.js';
 import { connectMcp, type McpServer } from '../mcp/connect.js';
 import { ToolPool } from '../tools/pool.js';
+import type { TraceCall, TracingOptions } from '../tracing/types.js';
 import { type Attempt, serveHosts } from './attempt.js';
 import { sharedFlag } from './host.js';
 import { Hosts } from './hosts.js';
@@ -40,6 +41,8 @@ export interface RuntimeOptions {
   watchdogMs?: number;
   /** How long a process that has fallen silent keeps its runs before another may take them over. */
   leaseMs?: number;
+  /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
+  tracing?: boolean | TracingOptions;
 }
 
 export interface Runtime extends Items, AsyncDisposable {
@@ -72,6 +75,7 @@ const checkOptions = shape({
   } satisfies check.Checks<Limits>),
   watchdogMs: milliseconds(100),
   leaseMs: milliseconds(100),
+  tracing: (value, path) => (check.isRecord(value) ? shape({ content: check.boolean }) : check.boolean)(value, path),
 } satisfies check.Checks<RuntimeOptions>);
 
 /** Hosts mostly wait on the network, so a few serve thousands of engines. One core is left for the other threads. */
@@ -147,9 +151,15 @@ export async function openRuntime(
   return { runtime, services, items };
 }
 
+async function loadTracing(options: true | TracingOptions): Promise<TraceCall> {
+  const { startTracing } = await loadPeer('@opentelemetry/api', 'Tracing', () => import('../tracing/spans.js'));
+  return startTracing(options === true ? {} : options);
+}
+
 async function startServices(options: RuntimeOptions): Promise<Services> {
   const { threads = DEFAULT_THREADS, logger = defaultLogger(), watchdogMs = 10_000, leaseMs } = options;
   const { maxDepth = 4, maxDelegations = 200, ...rates } = options.limits ?? {};
+  const traceCall = options.tracing ? await loadTracing(options.tracing) : undefined;
   const limiters = new Map<string, Limiter>();
   const attempts = new Map<number, Attempt>();
   const limited = sharedFlag();
@@ -183,6 +193,7 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
       return limiter;
     },
     spawnChild,
+    traceCall,
     observe() {},
     nodes: new Map(),
     attempts,

@@ -4,6 +4,7 @@ import type { Logger } from '../core/logger.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import type { Decision, Lease } from '../ledger/protocol.js';
 import type { ToolPool } from '../tools/pool.js';
+import type { TraceCall } from '../tracing/types.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import type { Hosts } from './hosts.js';
@@ -22,6 +23,8 @@ export interface Services {
   spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode>;
   /** Hears every event once. */
   observe(event: EngineEvent): void;
+  /** Present when tracing is on. */
+  traceCall?: TraceCall;
   /** The engines that have not stopped, by id. */
   nodes: Map<string, EngineNode>;
   /** The attempts that are on a host, by ticket. */

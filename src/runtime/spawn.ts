@@ -131,6 +131,7 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
   node.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
   node.settings = settings;
   node.origin = origin?.call;
+  node.originStep = origin?.step ?? 0;
   node.audience.broadcastTo(settings.broadcast);
   if (origin) origin.call.task.hasChildren = true;
   if (parent && settings.sharedConversation) {

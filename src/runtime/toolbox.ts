@@ -83,7 +83,10 @@ export class Toolbox {
   }
 
   run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
-    const run = this.#runs.get(step.n) ?? this.#run(step, toolCall);
+    const run =
+      this.#runs.get(step.n) ??
+      this.call.trace?.inTool(step.n, toolCall, () => this.#run(step, toolCall)) ??
+      this.#run(step, toolCall);
     this.#runs.set(step.n, run);
     return run;
   }

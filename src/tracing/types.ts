@@ -1,0 +1,42 @@
+// What the runtime knows of tracing. Nothing here names OpenTelemetry, which is an optional peer.
+import type { EngineEvent } from '../core/events.js';
+import type { Message, ToolCall } from '../core/messages.js';
+import type { Model } from '../core/model.js';
+import type { Step } from '../core/steps.js';
+
+export interface TracingOptions {
+  /** Put prompts, replies, tool arguments, tool results and error messages in spans. */
+  content?: boolean;
+}
+
+export interface TracedEngine {
+  readonly id: string;
+  readonly runId: string;
+  readonly conversation: string;
+  readonly parent: TracedEngine | undefined;
+  readonly settings: { purpose?: string; systemPrompt?: string; model?: Model };
+}
+
+export interface TracedCall {
+  engine: TracedEngine;
+  modelName: string;
+  request: { taskId: string; taskName?: string; prompt: Message };
+  /** The call in progress, and its step, for which the engine was started. */
+  origin?: { trace: CallTrace | undefined; step: number };
+}
+
+/** The spans of one call of a run method. */
+export interface CallTrace {
+  /** The call has reached the head of its engine's queue. */
+  begin(): void;
+  hear(event: EngineEvent): void;
+  /** A step has finished. */
+  record(step: Step): void;
+  /** Runs `work` with the tool call's span as the active one. */
+  inTool<T>(step: number, toolCall: ToolCall, work: () => T): T;
+  /** Ends every span that is still open, however the call went. */
+  end(): void;
+}
+
+/** To be called while the caller's span is still the active one. */
+export type TraceCall = (call: TracedCall) => CallTrace;
