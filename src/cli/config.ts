@@ -23,6 +23,7 @@ export async function loadConfig(path: string | undefined): Promise<Config> {
     if (!isRecord(engine))
       throw new Error("its default export must be engine options, as in `export default { model: 'gpt-4o' }`.");
     if (!isRecord(runtime)) throw new Error('its export named runtime must be an object.');
+    if (runtime.ledger) throw new Error('name the ledger with --ledger or ROOKERY_LEDGER, where every command looks.');
     checkEngineOptions(engine, 'config');
     return { engine, runtime };
   } catch (cause) {

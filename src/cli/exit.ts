@@ -13,6 +13,7 @@ const USAGE_CODES = [
   'missing_api_key',
   'missing_dependency',
   'module_not_found',
+  'not_resumable',
   'price_unknown',
   'task_changed',
   'tool_missing',

@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import type { LedgerHandle } from '../ledger/open.js';
-import { checkLedger, defaultLedger } from '../ledger/target.js';
+import { checkLedger, defaultLedger, describeTarget, fileOf } from '../ledger/target.js';
+import { shellWord } from './terminal/text.js';
 
 export interface LedgerFlags {
   ledger?: string;
@@ -28,4 +29,17 @@ export async function withLedger<T>(flags: LedgerFlags, use: (ledger: LedgerHand
   } finally {
     await ledger.close();
   }
+}
+
+/** A command to print, which reaches the same ledger when it is copied. */
+export type Hint = (...words: string[]) => string;
+
+export function hintFor(flags: LedgerFlags): Hint {
+  const target = ledgerOf(flags);
+  const named = flags.ledger !== undefined || Boolean(process.env.ROOKERY_LEDGER);
+  // A URL may hold a password, which is not to be printed.
+  const place = fileOf(target) ?? (describeTarget(target) === target ? target : 'URL');
+  // What npx or an npm script started need not be on the PATH.
+  const program = process.env.npm_lifecycle_event ? ['npx', 'rookery'] : ['rookery'];
+  return (...words) => [...program, ...words, ...(named ? ['--ledger', place] : [])].map(shellWord).join(' ');
 }

@@ -1,13 +1,20 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { cancel } from './commands/cancel.js';
+import { approve, deny } from './commands/decide.js';
+import { prune } from './commands/prune.js';
+import { resume } from './commands/resume.js';
+import { run } from './commands/run.js';
 import { runs } from './commands/runs.js';
+import { send } from './commands/send.js';
+import { show } from './commands/show.js';
 import { exit, reportError } from './exit.js';
 import { out } from './terminal/streams.js';
 import { safe } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
-const COMMANDS = [runs];
+const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune];
 
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')

@@ -1,7 +1,7 @@
 // Text from models, tools and users is shown, never obeyed: a terminal gets none of its control characters.
 
 /** Controls but for tab and newline, and the characters that reorder or break a line unseen. */
-const ACTIVE = /[^\P{Cc}\t\n]|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
+const ACTIVE = /[^\P{Cc}\t\n]|[\u2028-\u202e\u2066-\u2069]/gu;
 
 /** Those, and all else that takes no room, so that what a person approves is what they saw. */
 const UNSEEN = /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;

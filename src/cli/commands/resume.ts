@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { refuse } from '../../core/check.js';
+import { RookeryError } from '../../core/errors.js';
+import { runIdOf } from '../../core/ids.js';
+import { dollars, wholeNumber } from '../flags.js';
+import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { type EngineFlags, recall } from '../run/record.js';
+
+interface Flags extends Pick<EngineFlags, 'model' | 'baseUrl' | 'maxRounds' | 'budget' | 'budgetTokens'>, LedgerFlags {
+  json?: boolean;
+}
+
+export function resume(program: Command): void {
+  program
+    .command('resume')
+    .description('continue a run with the flags and config file that it recorded')
+    .argument('<run>')
+    .option('--budget <dollars>', 'a new total, against which what has been spent still counts', dollars)
+    .option('--budget-tokens <n>', 'the same, in tokens', wholeNumber(0))
+    .option('--max-rounds <n>', 'a new limit on model calls for each engine', wholeNumber(0))
+    .option('--model <name>', 'go on with another model')
+    .option('--base-url <url>', 'go on with another model server')
+    .addOption(ledgerOption())
+    .option('--json', 'write events to stdout as JSON Lines')
+    .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {
+      if (id !== runIdOf(id)) refuse(`${id} is part of a run: resume ${runIdOf(id)} instead.`);
+      const known = await withLedger({ ledger }, (handle) => recall(handle, id));
+      if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
+      const task = known.task ?? refuse(`${id} ended before its task was recorded: run it again.`);
+      // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.
+      const record = { ...known.record, flags: { ...known.record.flags, ...changes } };
+      const topUp = (usd ?? tokens) === undefined ? undefined : { usd, tokens };
+      const { runSession } = await import('../run/session.js');
+      await runSession({ id, ledger, json, task, record, topUp });
+    });
+}

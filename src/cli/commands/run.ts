@@ -1,0 +1,44 @@
+import { type Command, Option } from 'commander';
+import { checkRunId } from '../../core/ids.js';
+import { dollars, wholeNumber } from '../flags.js';
+import { type LedgerFlags, ledgerOption } from '../ledger.js';
+import { type EngineFlags, recordOf } from '../run/record.js';
+import { taskFrom } from '../run/task.js';
+
+interface Flags extends EngineFlags, LedgerFlags {
+  id?: string;
+  json?: boolean;
+}
+
+const choice = (flags: string, description: string, choices: string[]) =>
+  new Option(flags, description).choices(choices);
+
+export function run(program: Command): void {
+  program
+    .command('run')
+    .description('give a task to a lead engine, which may delegate parts of it')
+    .argument('[task...]', 'what to do; - or no task reads stdin')
+    .option('--model <name>', 'default: $ROOKERY_MODEL, or gpt-4o')
+    .option('--base-url <url>', 'the model server (default: $OPENAI_BASE_URL, or OpenAI)')
+    .addOption(choice('--api <api>', 'the API that the server speaks', ['chat', 'responses', 'anthropic']))
+    .option('--config <file>', 'a TypeScript or JavaScript file of engine options')
+    .option('--mcp <file>', 'an mcpServers JSON file, whose tools are added')
+    .option('--workspace <folder>', 'the folder to work in (default: the current one)')
+    .addOption(choice('--edits <policy>', 'whether writing a file asks first, as by default', ['ask', 'allow', 'off']))
+    .option('--no-delegate', 'let the lead start no other engines')
+    .addOption(choice('--mode <mode>', 'act by tool calls, as by default, or by sandboxed code', ['tools', 'code']))
+    .addOption(choice('--sandbox <level>', 'what code may reach', ['workspace', 'read-only', 'network', 'none']))
+    .option('--verify <command>', 'a check that must pass before code mode may finish')
+    .option('--max-rounds <n>', 'model calls for each engine (default: 50; 0 sets no cap)', wholeNumber(0))
+    .option('--budget <dollars>', 'pause before the whole run could spend more', dollars)
+    .option('--budget-tokens <n>', 'the same, in tokens', wholeNumber(0))
+    .option('--id <run>', 'a name for the run (default: generated)')
+    .addOption(ledgerOption())
+    .option('--json', 'write events to stdout as JSON Lines')
+    .action(async (words: string[], { id, ledger, json, ...flags }: Flags) => {
+      if (id !== undefined) checkRunId(id, '--id');
+      const task = await taskFrom(words);
+      const { runSession } = await import('../run/session.js');
+      await runSession({ id, ledger, json, task, record: recordOf(task, flags) });
+    });
+}

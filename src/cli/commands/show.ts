@@ -1,0 +1,64 @@
+import type { Command } from 'commander';
+import { RookeryError } from '../../core/errors.js';
+import { runIdOf } from '../../core/ids.js';
+import type { LedgerHandle } from '../../ledger/open.js';
+import type { RunView, StepView } from '../../ledger/views.js';
+import { hintFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { outJson, outLines } from '../terminal/streams.js';
+
+interface Flags extends LedgerFlags {
+  conversation?: boolean;
+  all?: boolean;
+  json?: boolean;
+}
+
+export function show(program: Command): void {
+  program
+    .command('show')
+    .description("show a run's tree, timeline and cost, or one engine's conversation")
+    .argument('[id]', 'a run (default: the newest), or an engine, as in run/child')
+    .option('--conversation', "show the lead's conversation")
+    .option('--all', 'leave out no engine, step or text')
+    .addOption(ledgerOption())
+    .option('--json', 'write all of it as JSON')
+    .action((given: string | undefined, flags: Flags) =>
+      withLedger(flags, async (ledger) => {
+        const id = given ?? (await newestRun(ledger));
+        if (flags.conversation || id !== runIdOf(id)) {
+          const steps = await stepsOf(ledger, id);
+          if (flags.json) outJson(steps);
+          else outLines((await import('../views/conversation.js')).conversationLines(steps, flags));
+        } else {
+          const run = await wholeRun(ledger, id);
+          if (flags.json) outJson(run);
+          else outLines((await import('../views/run.js')).runLines(run, hintFor(flags), flags));
+        }
+      }),
+    );
+}
+
+async function newestRun(ledger: LedgerHandle): Promise<string> {
+  const [newest] = await ledger.call('runs', { limit: 1 });
+  if (!newest) throw new RookeryError('not_found', 'The ledger has no runs.');
+  return newest.id;
+}
+
+async function wholeRun(ledger: LedgerHandle, runId: string): Promise<RunView> {
+  const { next, ...run } = await ledger.call('inspect', { runId });
+  for (let after = next; after !== undefined; ) {
+    const page = await ledger.call('timeline', { runId, after });
+    run.steps.push(...page.steps);
+    after = page.next;
+  }
+  return run;
+}
+
+async function stepsOf(ledger: LedgerHandle, nodeId: string): Promise<StepView[]> {
+  const steps: StepView[] = [];
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const page: { steps: StepView[]; next?: number } = await ledger.call('transcript', { nodeId, after });
+    steps.push(...page.steps);
+    after = page.next;
+  }
+  return steps;
+}

@@ -1,0 +1,87 @@
+// A run as it goes: a line for each thing that happens, and in a terminal the live tree below them.
+import type { EngineEvent } from '../../core/events.js';
+import type { NodeView } from '../../ledger/views.js';
+import { cost, markOf, pathInRun, plural, time, tokens } from '../terminal/format.js';
+import { fit, padEnd, widthOf } from '../terminal/layout.js';
+import type { Screen } from '../terminal/screen.js';
+import { oneLine } from '../terminal/text.js';
+import { drawTree, toolLine } from './draw.js';
+import { type Row, Tree } from './tree.js';
+
+/** Fits `worker-s12` with room to spare. A longer name pushes its own line along. */
+const NAME_WIDTH = 16;
+const MAX_LINE_WIDTH = 90;
+
+export class Progress {
+  readonly #tree: Tree;
+
+  constructor(
+    private readonly screen: Screen,
+    known: NodeView[],
+  ) {
+    this.#tree = new Tree(known);
+    if (screen.live) screen.show((size) => this.#draw(size));
+  }
+
+  hear(event: EngineEvent): void {
+    const row = this.#tree.hear(event);
+    const { paint, width } = this.screen;
+    if (event.type === 'thinking_done' && row.lastTool) {
+      const name = this.#nameOf(row);
+      const room = Math.min(width, MAX_LINE_WIDTH) - widthOf(name);
+      this.screen.print(name + toolLine(row.lastTool, { width: room, now: event.at, paint }));
+      return;
+    }
+    const news = this.#newsOf(event, row);
+    if (news) this.screen.print(this.#nameOf(row) + news);
+  }
+
+  /** Leaves the tree as it ended. */
+  finish(): void {
+    const { screen } = this;
+    if (!screen.live) return;
+    screen.show(undefined);
+    screen.print('', ...this.#draw({ width: screen.width, height: Math.max(2, (process.stderr.rows || 24) - 4) }), '');
+  }
+
+  #draw(size: { width: number; height: number }): string[] {
+    return drawTree(this.#tree, { ...size, now: Date.now(), paint: this.screen.paint });
+  }
+
+  #nameOf({ id }: Row): string {
+    const room = Math.floor(this.screen.width / 3);
+    // The end of a path tells engines apart.
+    const path = pathInRun(id);
+    const name = widthOf(path) > room ? fit(path.replace(/^.*\//, '…/'), room) : path;
+    return `${this.screen.paint('dim', padEnd(name, Math.min(NAME_WIDTH, room)))}  `;
+  }
+
+  #newsOf(event: EngineEvent, row: Row): string | undefined {
+    const { paint, live } = this.screen;
+    switch (event.type) {
+      case 'task_started':
+        return live ? undefined : 'started';
+      case 'turn_complete': {
+        if (!row.parent || !row.status || (live && !row.reason)) return undefined;
+        const why = row.reason ? `: ${oneLine(row.reason)}` : '';
+        return `${paint(markOf(row.status).colour, row.status)} (${tokens(row.usage)} tokens, ${cost(row.usage)})${why}`;
+      }
+      case 'model_retry':
+        return paint('yellow', `retrying in ${time(event.delayMs)} (${oneLine(event.error.code ?? 'error')})`);
+      case 'engine_restarted':
+        return `${paint('yellow', '↻ restarted')}: ${oneLine(event.reason)}`;
+      case 'approval_decided':
+        return event.approved ? 'approved' : `denied${event.reason ? `: ${oneLine(event.reason)}` : ''}`;
+      case 'guardrail_triggered':
+        return paint('red', `blocked by a guardrail: ${oneLine(event.label)}`);
+      case 'outcome_degraded':
+        return paint('yellow', `degraded: ${oneLine(event.reason)}`);
+      case 'nudge':
+        return `nudged: ${oneLine(event.name)}`;
+      case 'context_compacted':
+        return `summarised ${plural(event.messages, 'message')}`;
+      default:
+        return undefined;
+    }
+  }
+}

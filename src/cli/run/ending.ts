@@ -1,0 +1,65 @@
+// What is said once a run has ended: the answer on stdout, and on stderr how it went and how to go on.
+import { isPause, type Result, SUSPENDED } from '../../core/result.js';
+import type { Budget, Usage } from '../../core/usage.js';
+import type { RunView } from '../../ledger/views.js';
+import type { Hint } from '../ledger.js';
+import { cost, markOf, plural, time, tokens } from '../terminal/format.js';
+import type { Paint } from '../terminal/paint.js';
+import { oneLine, safe } from '../terminal/text.js';
+
+export interface Ended {
+  result: Result;
+  /** Absent if the ledger could not be read. */
+  run: RunView | undefined;
+  elapsedMs: number;
+}
+
+/** The last reply, unless the run was stopped short of one that is worth reading alone. */
+export function answerOf({ status, text }: Result): string {
+  if (isPause(status) || status === 'cancelled' || status === 'failed' || text === '') return '';
+  return safe(text).replace(/\n?$/, '\n');
+}
+
+export function endingLines({ result, run, elapsedMs }: Ended, id: string, hint: Hint | undefined, paint: Paint) {
+  const suspended = result.reason === SUSPENDED.reason;
+  const why = result.reason && !suspended ? [`rookery: ${oneLine(result.reason)}`] : [];
+  // The model was never reached, and the reason says what to do about it.
+  if (result.status === 'failed' && result.rounds === 0) return why;
+
+  const status = suspended ? 'suspended' : result.status;
+  const { mark, colour } = markOf(status);
+  const facts = [oneLine(id), plural(run?.engineCount ?? 1, 'engine'), `${tokens(result.usage)} tokens`];
+  facts.push(cost(result.usage), time(elapsedMs));
+  const next = hint && wayOn(status, run);
+  return [
+    `${paint(colour, `${mark} ${status}`)} ${paint('dim', `· ${facts.join(' · ')}`)}`,
+    ...(status === 'completed' ? doubts(result, run).map((doubt) => paint('yellow', doubt)) : []),
+    ...why,
+    ...(next ? [`${next.lead}: ${hint(next.command, id, ...next.flags)}`] : []),
+  ];
+}
+
+/** A lead can complete with a poor reply, or over children that did not. */
+function doubts({ outcome }: Result, run: RunView | undefined): string[] {
+  const failed = run?.nodes.filter(({ status }) => markOf(status).colour === 'red').length ?? 0;
+  const degraded = run?.degradedCount ?? 0;
+  return [
+    outcome.reason ? `The answer is degraded: ${oneLine(outcome.reason)}.` : '',
+    !outcome.reason && degraded > 0 ? `${plural(degraded, 'task')} had a degraded step.` : '',
+    failed > 0 ? `${plural(failed, 'engine')} did not complete.` : '',
+  ].filter(Boolean);
+}
+
+function wayOn(status: string, run: RunView | undefined) {
+  const resume = (lead: string, ...flags: string[]) => ({ lead, command: 'resume', flags });
+  if (status === 'budget_exceeded') return resume('To go on, raise the budget', ...largerBudget(run));
+  if (status === 'max_rounds') return resume('To go on, raise the limit', '--max-rounds', 'N');
+  if (['suspended', 'credit_exhausted', 'failed', 'step_timeout'].includes(status)) return resume('To go on');
+  return { lead: 'To see the whole run', command: 'show', flags: [] };
+}
+
+function largerBudget(run: { budget?: Budget; usage: Usage } | undefined): string[] {
+  const { usd, tokens } = run?.budget ?? {};
+  if (tokens === undefined) return ['--budget', 'DOLLARS'];
+  return [...(usd === undefined ? [] : ['--budget', 'DOLLARS']), '--budget-tokens', 'TOKENS'];
+}

@@ -1,0 +1,96 @@
+// From flags and a config file to an engine's options. A flag outranks the file, and the file the environment.
+import { refuse } from '../../core/check.js';
+import type { EngineOptions, SubAgent } from '../../core/engine.js';
+import type { ModelOptions } from '../../core/model.js';
+import type { Tool } from '../../core/tools.js';
+import { readMcpConfig } from '../../mcp/config.js';
+import { checkModel, secretsOf } from '../../models/config.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { workspaceTools } from '../../workspace/tools.js';
+import type { EngineFlags } from './record.js';
+
+const DEFAULT_MODEL = 'gpt-4o';
+
+const LEAD_PROMPT = `You work in a folder, the workspace, through tools. Look at the files rather than guess, and say \
+plainly what you could not do or check. Your last reply is all that the user sees.`;
+
+const DELEGATION_ADVICE = `Do a small task yourself. Split a large one into parts that do not depend on each other, and \
+delegate them in one reply, so that they run in parallel.`;
+
+const WORKER_PROMPT = `You do one part of a larger task, in a folder that you reach through tools. Do it yourself unless \
+it is plainly too large. Your last reply is your report, and all that the agent who asked will see: give the findings, \
+name the files, and say what you could not do or check.`;
+
+/** `undefined` when the config file brings its own adapter. */
+export function modelFor(flags: EngineFlags, config: EngineOptions): ModelOptions | undefined {
+  const { baseUrl, api } = flags;
+  if (config.adapter && !config.model && (flags.model ?? baseUrl ?? api) === undefined) return undefined;
+  const own: Partial<ModelOptions> = typeof config.model === 'string' ? { name: config.model } : { ...config.model };
+  if (flags.model?.trim() === '') refuse('--model is empty.');
+  if (baseUrl !== undefined) checkBaseUrl(baseUrl);
+  // A key never follows a run to a server other than the one that the file gave it for.
+  if (baseUrl && own.baseURL && new URL(baseUrl).origin !== new URL(own.baseURL).origin)
+    own.apiKey = own.headers = undefined;
+  const name = flags.model ?? own.name ?? (process.env.ROOKERY_MODEL?.trim() || process.env.OPENAI_MODEL?.trim());
+  if (!name && api === 'anthropic') refuse('Name a model with --model or ROOKERY_MODEL.');
+  return { ...own, name: name || DEFAULT_MODEL, baseURL: baseUrl ?? own.baseURL, api: api ?? own.api };
+}
+
+function checkBaseUrl(baseURL: string): void {
+  try {
+    checkModel({ name: DEFAULT_MODEL, baseURL }, 'model');
+  } catch {
+    refuse('--base-url must be an http or https URL with no user name or password, such as http://localhost:11434/v1.');
+  }
+  if (secretsOf({ baseURL }).length > 0)
+    refuse('--base-url holds a key, and flags are recorded with the run: put that URL in OPENAI_BASE_URL instead.');
+}
+
+/** All but the tools of MCP servers, which need a runtime. */
+export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOptions {
+  const { budget: usd = config.budget?.usd, budgetTokens: tokens = config.budget?.tokens } = flags;
+  const model = modelFor(flags, config);
+  const mode = flags.mode ?? config.mode;
+  const workspace = flags.workspace ?? config.code?.workspace ?? process.cwd();
+  const { sandbox = config.code?.sandbox, verify = config.code?.verify } = flags;
+  const options: EngineOptions = {
+    ...config,
+    model,
+    adapter: model && !config.model ? undefined : config.adapter,
+    mode,
+    // Given in either mode, since a sub-agent may work in code mode.
+    code: { ...config.code, workspace, sandbox, verify },
+    maxRounds: flags.maxRounds ?? config.maxRounds,
+    budget: (usd ?? tokens) === undefined ? undefined : { usd, tokens },
+  };
+  const misplaced = (mode === 'code' ? (['edits', 'mcp'] as const) : (['sandbox', 'verify'] as const)).find(
+    (name) => flags[name] !== undefined,
+  );
+  if (misplaced) refuse(`--${misplaced} has no effect ${mode === 'code' ? 'with' : 'without'} --mode code.`);
+  if (mode === 'code') return options;
+
+  const own = [...(config.tools ?? [])];
+  const builtIn = builtInTools(workspace, flags).filter(({ name }) => !own.some((tool) => tool.name === name));
+  const subAgents = flags.delegate === false ? undefined : (config.subAgents ?? { worker: workerFor(config) });
+  const delegates = Object.keys(subAgents ?? {}).length > 0;
+  const systemPrompt = config.systemPrompt ?? (delegates ? `${LEAD_PROMPT}\n\n${DELEGATION_ADVICE}` : LEAD_PROMPT);
+  return { ...options, tools: [...builtIn, ...own], subAgents, systemPrompt };
+}
+
+function builtInTools(workspace: string, { edits }: EngineFlags): Tool[] {
+  const tools = workspaceTools(workspace, { write: edits !== 'off' });
+  return edits === 'allow' ? tools.map((tool) => ({ ...tool, needsApproval: false })) : tools;
+}
+
+function workerFor({ systemPrompt }: EngineOptions): SubAgent {
+  return {
+    description: 'Has all of your tools, and starts with no knowledge of this conversation.',
+    inheritTools: true,
+    systemPrompt: systemPrompt ?? WORKER_PROMPT,
+  };
+}
+
+export async function mcpTools(runtime: Runtime, file: string | undefined): Promise<Tool[]> {
+  const servers = file === undefined ? [] : await readMcpConfig(file);
+  return (await Promise.all(servers.map((server) => runtime.mcp(server)))).flat();
+}

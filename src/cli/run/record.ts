@@ -1,0 +1,71 @@
+// What the ledger keeps of a command line, so that `rookery resume` can make the same call again.
+import { resolve } from 'node:path';
+import { isRecord, refuse } from '../../core/check.js';
+import type { SandboxLevel } from '../../core/code.js';
+import { RookeryError } from '../../core/errors.js';
+import type { ModelOptions } from '../../core/model.js';
+import type { Ledger, NodeSpec } from '../../ledger/protocol.js';
+
+/** A run has one task, always under this id, so running it again continues it. */
+export const TASK_ID = 'main';
+
+/** The root's row is written again with every step, so it holds only so much of the task. The first step holds it all. */
+const MAX_TASK_LENGTH = 2_000;
+
+/** The flags that shape the engines. None holds a key. */
+export interface EngineFlags {
+  model?: string;
+  baseUrl?: string;
+  api?: ModelOptions['api'];
+  config?: string;
+  mcp?: string;
+  workspace?: string;
+  edits?: 'ask' | 'allow' | 'off';
+  delegate?: boolean;
+  mode?: 'tools' | 'code';
+  sandbox?: SandboxLevel;
+  verify?: string;
+  maxRounds?: number;
+  budget?: number;
+  budgetTokens?: number;
+}
+
+export type RunRecord = {
+  startedBy: 'rookery run';
+  task: string;
+  clipped?: true;
+  cwd: string;
+  flags: EngineFlags;
+};
+
+export function recordOf(task: string, given: EngineFlags): RunRecord {
+  const flags = { ...given };
+  for (const name of ['config', 'mcp', 'workspace'] as const) {
+    const path = flags[name];
+    if (path?.trim() === '') refuse(`--${name} is empty.`);
+    if (path !== undefined) flags[name] = resolve(path);
+  }
+  const start = task.slice(0, MAX_TASK_LENGTH).replace(/[\ud800-\udbff]$/, '');
+  return { startedBy: 'rookery run', task: start, ...(start !== task && { clipped: true }), cwd: process.cwd(), flags };
+}
+
+export function recordIn({ meta }: Pick<NodeSpec, 'meta'>): RunRecord | undefined {
+  return isRecord(meta) && meta.startedBy === 'rookery run' ? (meta as unknown as RunRecord) : undefined;
+}
+
+/** Nothing for an unknown run. Refuses one that a program started, whose gate and guardrails only that program has. */
+export async function recall(ledger: Ledger, id: string): Promise<{ record: RunRecord; task?: string } | undefined> {
+  const node = await ledger.call('node', { id });
+  if (!node) return undefined;
+  const record = recordIn(node);
+  const last = await ledger.call('lastTask', { nodeId: id });
+  if (!record || (last && last.taskId !== TASK_ID)) {
+    throw new RookeryError(
+      'not_resumable',
+      `${id} was started by a program, which alone has its tools, gate and guardrails: rerun that program to continue it.`,
+    );
+  }
+  if (!record.clipped) return { record, task: record.task };
+  const { steps } = await ledger.call('steps', { nodeId: id, taskId: TASK_ID });
+  return { record, task: steps[0]?.message?.content };
+}

@@ -1,0 +1,151 @@
+// One process's share of a run, from opening the runtime to the exit code. `run` and `resume` both end up here.
+
+import { refuse } from '../../core/check.js';
+import { describeError, RookeryError } from '../../core/errors.js';
+import type { EngineEvent } from '../../core/events.js';
+import { randomId } from '../../core/ids.js';
+import type { Logger } from '../../core/logger.js';
+import type { Json } from '../../core/messages.js';
+import type { Budget } from '../../core/usage.js';
+import type { Ledger } from '../../ledger/protocol.js';
+import { fileOf } from '../../ledger/target.js';
+import { priceOf } from '../../models/pricing.js';
+import type { EngineNode } from '../../runtime/node.js';
+import { openRuntime, type Runtime } from '../../runtime/runtime.js';
+import { modelNameOf } from '../../runtime/settings.js';
+import { spawnRoot } from '../../runtime/spawn.js';
+import { loadConfig } from '../config.js';
+import { exitCodeFor } from '../exit.js';
+import { type Hint, hintFor, type LedgerFlags, ledgerOf } from '../ledger.js';
+import { Progress } from '../progress/progress.js';
+import { Screen } from '../terminal/screen.js';
+import { out, outJson } from '../terminal/streams.js';
+import { oneLine } from '../terminal/text.js';
+import { Approvals } from './approvals.js';
+import { answerOf, type Ended, endingLines } from './ending.js';
+import { mcpTools, optionsFor } from './options.js';
+import { type RunRecord, recall, TASK_ID } from './record.js';
+import { onStopSignals } from './signals.js';
+
+export interface Session extends LedgerFlags {
+  id?: string;
+  task: string;
+  record: RunRecord;
+  /** Replaces these parts of the budget that the ledger holds. */
+  topUp?: Budget;
+  json?: boolean;
+}
+
+export async function runSession(session: Session): Promise<void> {
+  const { task, json } = session;
+  const target = ledgerOf(session);
+  const ledger = fileOf(target) ?? target;
+  const hint = target === ':memory:' ? undefined : hintFor(session);
+  // After the ledger is found, since its path is from where this command was typed.
+  enter(session.record.cwd);
+
+  const screen = new Screen();
+  screen.captureConsole();
+  const config = await loadConfig(session.record.flags.config);
+  const options = optionsFor(session.record.flags, config.engine);
+  const id = session.id ?? options.id ?? randomId('run');
+  const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
+  const { runtime, services } = await openRuntime({ ...config.runtime, ledger, logger });
+  const watcher = new Watcher(runtime, screen, hint, json);
+  const { observe } = services;
+  services.observe = (event) => {
+    observe(event);
+    watcher.hear(event);
+  };
+  const unwatch = onStopSignals(runtime, screen, () => watcher.approvals.dismiss());
+
+  let ended: Ended;
+  try {
+    await refuseAnother(services.ledger, id, session);
+    const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, session.record.flags.mcp))];
+    // The model's name may have come from the environment, which the next terminal need not share.
+    const model = config.engine.model ? session.record.flags.model : Object(options.model).name;
+    const meta = { ...session.record, flags: { ...session.record.flags, model } } as Json;
+    const root = await spawnRoot(services, { ...options, id, tools }, { meta });
+    if (session.topUp) await raiseBudget(root, session.topUp);
+    const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
+    if (!json) watcher.progress = new Progress(screen, (await inspect()).nodes);
+
+    const startedAt = performance.now();
+    const result = await root.handle.runTask(task, { taskId: TASK_ID });
+    ended = { result, elapsedMs: performance.now() - startedAt, run: await inspect().catch(() => undefined) };
+  } finally {
+    await watcher.finish();
+    await runtime.close();
+    unwatch();
+  }
+  if (!json) out(answerOf(ended.result));
+  for (const line of endingLines(ended, id, hint, screen.paint)) screen.print(line);
+  process.exitCode = exitCodeFor(ended.result.status);
+}
+
+/** Hands each event to those who show it, up to the root's `turn_complete`. */
+class Watcher {
+  readonly approvals: Approvals;
+  progress: Progress | undefined;
+  #over = false;
+
+  constructor(
+    runtime: Runtime,
+    screen: Screen,
+    hint: Hint | undefined,
+    private readonly json = false,
+  ) {
+    this.approvals = new Approvals(runtime, screen, hint);
+  }
+
+  hear(event: EngineEvent): void {
+    if (this.#over) return;
+    this.#over = event.type === 'turn_complete' && event.parentId === null;
+    if (this.json) outJson(event);
+    this.progress?.hear(event);
+    this.approvals.hear(event);
+  }
+
+  async finish(): Promise<void> {
+    this.#over = true;
+    await this.approvals.dismiss();
+    this.progress?.finish();
+  }
+}
+
+/** Relative paths in a config or MCP file mean what they meant when the run began. */
+function enter(folder: string): void {
+  try {
+    process.chdir(folder);
+  } catch {
+    refuse(`The run was started in ${folder}, which is gone: restore that folder to continue it.`);
+  }
+}
+
+function loggerOn(screen: Screen): Logger {
+  const report = (fields: { err?: unknown }, message: string) => {
+    const cause = fields.err === undefined ? '' : `: ${describeError(fields.err).message}`;
+    screen.print(screen.paint('yellow', oneLine(`warning: ${message}${cause}`)));
+  };
+  return { debug() {}, info() {}, warn: report, error: report };
+}
+
+/** A known id continues its run, which must be the same one: the same task, under the same config file's gate. */
+async function refuseAnother(ledger: Ledger, id: string, { task, record }: Session): Promise<void> {
+  const known = await recall(ledger, id);
+  if (!known) return;
+  const sameTask = (known.task ?? task) === task;
+  if (sameTask && known.record.flags.config === record.flags.config) return;
+  refuse(`${id} was started with another ${sameTask ? 'config file' : 'task'}: resume it, or choose another --id.`);
+}
+
+async function raiseBudget({ id, services, settings, handle }: EngineNode, { usd, tokens }: Budget): Promise<void> {
+  const name = modelNameOf(settings);
+  if (usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
+    const message = `The price of ${name} is unknown: add it to the config file's pricingMap, or use --budget-tokens.`;
+    throw new RookeryError('price_unknown', message);
+  }
+  const { budget } = (await services.ledger.call('node', { id })) ?? {};
+  await handle.setBudget({ usd: usd ?? budget?.usd, tokens: tokens ?? budget?.tokens });
+}

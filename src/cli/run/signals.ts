@@ -1,0 +1,33 @@
+import type { Runtime } from '../../runtime/runtime.js';
+import type { Screen } from '../terminal/screen.js';
+
+/** Long enough for most replies to finish, so that they need not be bought again. */
+const DRAIN_MS = 30_000;
+
+/** `npm run` passes on a Ctrl-C that the terminal has already delivered. */
+const ECHO_MS = 100;
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+/** The first signal drains, the second cuts the drain short, and a third ends the process. Returns the undoing. */
+export function onStopSignals(runtime: Runtime, screen: Screen, onStop: () => unknown): () => void {
+  let firstAt: number | undefined;
+  const unwatch = () => {
+    for (const signal of SIGNALS) process.off(signal, stop);
+  };
+  const stop = () => {
+    const now = performance.now();
+    if (firstAt === undefined) {
+      firstAt = now;
+      onStop();
+      screen.print('Stopping once the steps in flight have finished. Press Ctrl-C again to stop now.');
+      // The session closes the runtime too, and reports any failure.
+      runtime.close({ drainMs: DRAIN_MS }).catch(() => {});
+    } else if (now - firstAt > ECHO_MS) {
+      unwatch();
+      runtime.close().catch(() => {});
+    }
+  };
+  for (const signal of SIGNALS) process.on(signal, stop);
+  return unwatch;
+}

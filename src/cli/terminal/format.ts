@@ -1,0 +1,64 @@
+// Figures and statuses, worded the same by every command.
+import { isRecord } from '../../core/check.js';
+import { isPause } from '../../core/result.js';
+import type { Usage } from '../../core/usage.js';
+import type { Colour } from './paint.js';
+import { exact, oneLine, safeJson } from './text.js';
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function time(ms: number): string {
+  if (ms < 999.5) return `${Math.max(0, Math.round(ms))}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const [whole, unit, part] = seconds < 3600 ? [seconds, 'm', 's'] : [Math.floor(seconds / 60), 'h', 'm'];
+  return `${Math.floor(whole / 60)}${unit}${String(whole % 60).padStart(2, '0')}${part}`;
+}
+
+export function tokens({ inputTokens, outputTokens }: Usage): string {
+  const count = inputTokens + outputTokens;
+  if (count < 1000) return String(count);
+  return count < 999_950 ? `${(count / 1000).toFixed(1)}k` : `${(count / 1e6).toFixed(2)}M`;
+}
+
+/** `~` marks an estimate, and `+` a cost that leaves out tokens with no known price. */
+export function cost({ costUsd, estimated, unpriced }: Usage): string {
+  if (unpriced && costUsd === 0) return 'no price';
+  return `${estimated ? '~' : ''}$${costUsd.toFixed(costUsd < 1 ? 4 : 2)}${unpriced ? '+' : ''}`;
+}
+
+export function markOf(status: string): { mark: string; colour: Colour } {
+  if (status === 'completed') return { mark: '✓', colour: 'green' };
+  if (status === 'running') return { mark: '•', colour: 'cyan' };
+  if (status === 'idle' || status === 'cancelled') return { mark: '–', colour: 'dim' };
+  if (isPause(status) || status === 'suspended' || status === 'interrupted') return { mark: '‖', colour: 'yellow' };
+  return { mark: '✗', colour: 'red' };
+}
+
+/** An engine's id without its ancestors. */
+export function lastName(id: string): string {
+  return oneLine(id.slice(id.lastIndexOf('/') + 1));
+}
+
+/** An engine's id without its run, unless it is the root. */
+export function pathInRun(id: string): string {
+  return oneLine(id.slice(id.indexOf('/') + 1));
+}
+
+/** A call in a few words: the tool's name, and the start of the text among its arguments. */
+export function gist(name: string, args: unknown): string {
+  const values = (isRecord(args) ? Object.values(args) : [args]).filter((value) => typeof value === 'string');
+  return oneLine([name, ...values.slice(0, 2)].map((text) => text.slice(0, 200)).join(' '));
+}
+
+/** All of a call's arguments. Text of several lines stands behind a bar, so that none can pass for another argument. */
+export function argumentLines(args: unknown): string[] {
+  if (!isRecord(args)) return [`  ${safeJson(args)}`];
+  return Object.entries(args).flatMap(([key, value]) => {
+    const label = `  ${/^[\w-]+$/.test(key) ? key : safeJson(key)}:`;
+    if (typeof value !== 'string' || !value.includes('\n')) return [`${label} ${safeJson(value)}`];
+    return [label, ...value.split('\n').map((line) => `  │ ${exact(line)}`)];
+  });
+}

@@ -1,0 +1,165 @@
+// One run from the ledger: its tree, what it waits for, its timeline and its cost.
+import { isPause } from '../../core/result.js';
+import { sumUsage, type Usage } from '../../core/usage.js';
+import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
+import type { Hint } from '../ledger.js';
+import { recordIn } from '../run/record.js';
+import { argumentLines, cost, lastName, markOf, pathInRun, plural, time, tokens } from '../terminal/format.js';
+import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
+import { paintFor } from '../terminal/paint.js';
+import { oneLine } from '../terminal/text.js';
+import { caveatsOf, dateOf, statusOf } from './runs.js';
+
+/** Without `--all`: about a screenful of each. */
+const MAX_NODES = 50;
+const MAX_STEPS = 40;
+
+const paint = paintFor(process.stdout);
+const width = roomIn(process.stdout);
+
+export function runLines(run: RunView, hint: Hint, { all = false }): string[] {
+  const section = (title: string, lines: string[]) => (lines.length > 0 ? ['', paint('bold', title), ...lines] : []);
+  return [
+    ...heading(run),
+    ...section('Tree', tree(run, all)),
+    ...section('Timeline', timeline(run, all)),
+    ...section('Cost', costs(run)),
+    ...section('Waiting for approval', approvals(run, hint)),
+    '',
+    ...nextCommands(run, hint),
+  ];
+}
+
+function heading(run: RunView): string[] {
+  const facts = [`started ${dateOf(run.createdAt)}`, run.model && oneLine(run.model), paint('yellow', caveatsOf(run))];
+  const task = recordIn(run)?.task;
+  return [
+    `${paint('bold', oneLine(run.id))}  ${[statusOf(run.status, paint), ...facts].filter(Boolean).join(' · ')}`,
+    ...(task ? [fit(oneLine(task), width * 3)] : []),
+  ];
+}
+
+function groupBy<T>(items: T[], keyOf: (item: T) => string | null): Map<string | null, T[]> {
+  const groups = new Map<string | null, T[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return groups;
+}
+
+function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = []): string {
+  const task = tasks.at(-1);
+  const restarts = steps.reduce((most, { attempt }) => Math.max(most, attempt - 1), 0);
+  const notes = [
+    waitingFor && `waiting for ${waitingFor}`,
+    restarts > 0 && plural(restarts, 'restart'),
+    task?.degraded && `degraded: ${task.degraded}`,
+    task?.status !== 'suspended' && task?.reason,
+  ];
+  return oneLine(notes.filter(Boolean).join('; '));
+}
+
+function tree({ nodes, steps }: RunView, all: boolean): string[] {
+  const children = groupBy(nodes, (node) => node.parentId);
+  const stepsOf = groupBy(steps, (step) => step.nodeId);
+  const walk = nodes[0] ? [...branches(nodes[0], (node) => children.get(node.id) ?? [])] : [];
+  // Of a large tree, what did not complete matters most.
+  const open = walk.filter(([node]) => node.status !== 'completed' || node.parentId === null);
+  const kept = new Set(all ? walk : [...new Set([...open, ...walk])].slice(0, MAX_NODES));
+  const rows = walk
+    .filter((entry) => kept.has(entry))
+    .map(([node, lead]) => {
+      const { mark, colour } = markOf(node.status);
+      const name = `${paint('dim', lead)}${paint(colour, mark)} ${lastName(node.id)}`;
+      const note = paint('yellow', noteOn(node, stepsOf.get(node.id)));
+      return [name, paint(colour, node.status), `${tokens(node.spent)} tok`, cost(node.spent), note];
+    });
+  const rest = walk.length - kept.size;
+  return [...table(rows, [2, 3]), ...(rest > 0 ? [paint('dim', `… ${rest} more (--all shows them)`)] : [])];
+}
+
+function endOf(step: TimelineStep, live: boolean): string {
+  if (step.rewound) return paint('dim', 'rewound');
+  if (step.status === 'begun') return live ? paint('cyan', 'running') : paint('yellow', 'open');
+  const failure = step.failure ?? (step.status === 'done' ? undefined : step.status);
+  if (failure) return paint('red', `✗ ${fit(oneLine(failure), 20)}`);
+  return step.degraded ? paint('yellow', `! ${fit(oneLine(step.degraded), 20)}`) : paint('green', '✓');
+}
+
+function timeline({ steps: every, live, createdAt, updatedAt }: RunView, all: boolean): string[] {
+  const sorted = every.filter(({ kind, label }) => kind !== 'input' || label !== 'prompt');
+  sorted.sort((a, b) => a.beganAt - b.beganAt);
+  const steps = all ? sorted : sorted.slice(-MAX_STEPS);
+  const endAt = (step: TimelineStep) => step.endedAt ?? (live ? Date.now() : updatedAt);
+  const lines = table(
+    steps.map((step) => [
+      paint('dim', `+${time(step.beganAt - createdAt)}`),
+      fit(pathInRun(step.nodeId), 28),
+      fit(oneLine(step.kind === 'summary' || step.kind === 'input' ? `${step.kind} ${step.label}` : step.label), 24),
+      time(endAt(step) - step.beganAt),
+      endOf(step, live),
+    ]),
+    [0, 3],
+  );
+
+  const used = widest(lines) + 2;
+  const room = Math.min(width - used, 48);
+  const from = steps[0]?.beganAt ?? 0;
+  const span = steps.reduce((most, step) => Math.max(most, endAt(step) - from), 1);
+  const columnOf = (at: number) => Math.min(room - 1, Math.floor(((at - from) / span) * room));
+  const barred = steps.map((step, index) => {
+    const line = lines[index] ?? '';
+    if (room < 8) return line;
+    const start = columnOf(step.beganAt);
+    const bar = '━'.repeat(Math.max(0, columnOf(endAt(step)) - start) + 1);
+    return line + ' '.repeat(used - widest([line]) + start) + paint(step.kind === 'model' ? 'cyan' : 'dim', bar);
+  });
+  const earlier = sorted.length - steps.length;
+  return [...(earlier > 0 ? [paint('dim', `… ${plural(earlier, 'earlier step')} (--all shows them)`)] : []), ...barred];
+}
+
+function costs({ steps, usage, budget }: RunView): string[] {
+  const count = (n: number) => n.toLocaleString('en-US');
+  const row = (name: string, calls: number, spent: Usage) => [
+    name,
+    plural(calls, 'call'),
+    `${count(spent.inputTokens)} in`,
+    usage.cachedInputTokens > 0 ? `${count(spent.cachedInputTokens)} cached` : '',
+    `${count(spent.outputTokens)} out`,
+    cost(spent),
+  ];
+  const metered = steps.filter((step) => step.usage);
+  const models = [...groupBy(metered, (step) => step.label)].map(([model, calls]) =>
+    row(fit(oneLine(model ?? ''), 40), calls.length, sumUsage(calls.map((call) => call.usage))),
+  );
+  const limits = [
+    budget?.usd !== undefined && `$${budget.usd}`,
+    budget?.tokens !== undefined && `${count(budget.tokens)} tokens`,
+  ];
+  return [
+    ...table(models.length === 1 ? models : [...models, row('total', metered.length, usage)], [1, 2, 3, 4, 5]),
+    ...(limits.some(Boolean) ? [`budget: ${limits.filter(Boolean).join(' and ')}`] : []),
+  ];
+}
+
+function approvals(run: RunView, hint: Hint): string[] {
+  return run.approvals
+    .filter(({ status }) => status === 'pending')
+    .flatMap(({ id, nodeId, name, args }) => [
+      `${paint('yellow', '?')} ${oneLine(nodeId)} asks to call ${oneLine(name)}`,
+      ...argumentLines(args),
+      `  ${hint('approve', id)}`,
+      `  ${hint('deny', id)}`,
+    ]);
+}
+
+function nextCommands(run: RunView, hint: Hint): string[] {
+  const resumable = recordIn(run) && !run.live && (run.status === 'interrupted' || isPause(run.status));
+  const child = run.nodes[1]?.id;
+  return [
+    paint('dim', `To read a conversation: ${child ? hint('show', child) : hint('show', run.id, '--conversation')}`),
+    ...(resumable ? [`To go on: ${hint('resume', run.id)}`] : []),
+  ];
+}
