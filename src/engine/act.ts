@@ -17,13 +17,9 @@ const among = (names: string[] | 'all', { name }: ToolCall) => names === 'all' |
 /** Answers each call of the open reply, and closes the round unless an open ending leaves some for later. */
 export async function act(call: Call): Promise<Next> {
   const round = new OpenRound(call, call.journal.openReply as Step);
-  const answers: Promise<Step | undefined>[] = [];
-  for (const toolCall of round.calls) {
-    const answer = round.answer(toolCall).catch((error) => call.fail(error));
-    answers.push(answer);
-    if (!among(call.plan.concurrent, toolCall)) await answer;
-  }
-  const steps = await Promise.all(answers);
+  let steps = await round.answerAll();
+  // A call that was left open for a pause must be answered after all if a cancel has overtaken the pause.
+  if (call.ending && !call.ending.open && steps.includes(undefined)) steps = await round.answerAll();
   round.release();
 
   if (steps.every((step) => step !== undefined)) {
@@ -38,8 +34,6 @@ class OpenRound {
   readonly calls: ToolCall[];
   /** An ending that one of the calls brought about. */
   ending: Ending | undefined;
-  /** The steps that an earlier attempt made for these calls. */
-  readonly #earlier = new Map<string | undefined, Step>();
   /** After an open ending the running tools are not waited for: a later attempt finds them again by step. */
   readonly #abandoned = deferred<ToolAnswer>();
   readonly #abandon = () => {
@@ -50,9 +44,7 @@ class OpenRound {
     private readonly call: Call,
     readonly reply: Step,
   ) {
-    const { steps } = call.journal;
     this.calls = (reply.message as AssistantMessage).toolCalls ?? [];
-    for (const step of steps.slice(steps.lastIndexOf(reply) + 1)) this.#earlier.set(step.data?.callId, step);
     call.signal.addEventListener('abort', this.#abandon);
   }
 
@@ -60,11 +52,24 @@ class OpenRound {
     this.call.signal.removeEventListener('abort', this.#abandon);
   }
 
-  /** The call's finished step, or nothing if it is left open. */
-  async answer(toolCall: ToolCall): Promise<Step | undefined> {
+  /** Each call's finished step, in call order, or nothing for one that is left open. */
+  async answerAll(): Promise<(Step | undefined)[]> {
+    const { call } = this;
+    const { steps } = call.journal;
+    const earlier = new Map(steps.slice(steps.lastIndexOf(this.reply) + 1).map((step) => [step.data?.callId, step]));
+    const answers: Promise<Step | undefined>[] = [];
+    for (const toolCall of this.calls) {
+      const answer = this.#answer(toolCall, earlier.get(toolCall.id)).catch((error) => call.fail(error));
+      answers.push(answer);
+      if (!among(call.plan.concurrent, toolCall)) await answer;
+    }
+    return Promise.all(answers);
+  }
+
+  /** `earlier` is the step that has already been made for this call, if there is one. */
+  async #answer(toolCall: ToolCall, earlier: Step | undefined): Promise<Step | undefined> {
     const { call } = this;
     const { id: callId, name } = toolCall;
-    const earlier = this.#earlier.get(callId);
     if (earlier && earlier.status !== 'begun') return earlier;
 
     let answer = this.#stopped(earlier);

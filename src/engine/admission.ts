@@ -42,7 +42,7 @@ export async function reserve(
 ): Promise<Ending | undefined> {
   for (;;) {
     if (call.budgeted) request.maxOutputTokens ??= DEFAULT_OUTPUT_TOKENS;
-    const hold = call.budgeted ? worstCase(request, price) : likelyCase(tokens, price);
+    const hold = call.budgeted ? worstCase(call, request, price) : likelyCase(tokens, price);
     const refusal = await call.journal.reserve(step, hold, {
       signal: call.signal,
       onWait: () => call.waitFor('budget'),
@@ -53,9 +53,9 @@ export async function reserve(
   }
 }
 
-function worstCase(request: ModelRequest, price: Price | undefined): Hold {
+function worstCase({ plan: { model } }: Call, request: ModelRequest, price: Price | undefined): Hold {
   const tokens = {
-    inputTokens: inputUpperBound(request),
+    inputTokens: inputUpperBound(request, model.api && model.params),
     outputTokens: request.maxOutputTokens ?? 0,
     cachedInputTokens: 0,
   };

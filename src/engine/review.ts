@@ -16,10 +16,10 @@ export async function review(call: Call): Promise<Verdict | undefined> {
     return plan.stall && checkStall(journal.steps, plan.stall);
   }
   if (phrases.length > 0 && !saysDone) {
-    return {
-      nudge: 'continue',
-      text: `Go on with the task. When it is done, write a line that is exactly: ${phrases[0]}`,
-    };
+    // With no cap on rounds, the pace table is all that bounds a model that only talks.
+    const pace = plan.mode === 'code' ? await call.consult('review', 'round') : undefined;
+    const text = `Go on with the task. When it is done, write a line that is exactly: ${phrases[0]}`;
+    return pace ?? { nudge: 'continue', text };
   }
   const objection = plan.uses.review ? await call.consult('review', reply.toolCalls ? 'last' : 'reply') : undefined;
   return objection ?? { end: { status: 'completed' } };

@@ -184,7 +184,7 @@ export class Call {
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
     if (ending.open && ending.status !== 'failed') await this.delegations.settled();
     this.interrupt(ending);
-    await this.delegations.settled();
+    await this.delegations.stop(this.ending ?? ending);
 
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();

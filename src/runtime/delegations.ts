@@ -75,11 +75,13 @@ export class Delegations {
   }
 
   stop(ending: Ending): Promise<unknown> {
-    if (this.running.size === 0) return Promise.resolve();
+    if (this.running.size + this.#live.size === 0) return Promise.resolve();
     this.#stopped.ending = ending;
     this.#stopped = {};
-    void EngineNode.stopAll([...this.#live], "its parent's call ended", ending.open ? SUSPENDED : undefined);
-    return this.settled();
+    // A pause leaves its children idle, to be resumed with it.
+    const children = isPause(ending.status) ? [] : [...this.#live];
+    const stopping = EngineNode.stopAll(children, "its parent's call ended", ending.open ? SUSPENDED : undefined);
+    return Promise.all([stopping, this.settled()]);
   }
 
   settled(): Promise<unknown> {
@@ -100,8 +102,10 @@ export class Delegations {
       if (call.ending?.open && call.ending.status !== 'failed' && call.ending.budgetOf !== child.id) held = call.ending;
       return { held };
     } finally {
-      this.#live.delete(child);
-      if (!held) await child.stop('it has reported');
+      if (!held) {
+        this.#live.delete(child);
+        await child.stop('it has reported');
+      }
     }
   }
 }

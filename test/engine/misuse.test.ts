@@ -1,0 +1,119 @@
+import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { inspect } from 'node:util';
+import { createRuntime, wallClockStop } from 'rookery';
+import { expect, test } from 'vitest';
+import { serve, setUp, start, tempDir } from '../support/harness.js';
+import { runProgram } from '../support/node.js';
+import { calls, quickTool } from '../support/scripts.js';
+
+test('a wrong or misspelt option is refused at once, by name', async () => {
+  const { runtime, engine, server } = await setUp([]);
+  const { model } = server;
+  const push = quickTool('push', () => 1);
+  const cases = [
+    [() => createRuntime({ thread: 2 }), 'options.thread is not an option. Did you mean threads?'],
+    [() => createRuntime({ limits: { maxDepth: -1 } }), 'options.limits.maxDepth must be a whole number'],
+    [() => runtime.spawn({ model, maxRound: 3 }), 'Did you mean maxRounds?'],
+    [() => runtime.spawn({ model, budget: { usd: '5' } }), 'options.budget.usd must be a number'],
+    [() => runtime.spawn({ model, id: 'a/b' }), 'options.id must be'],
+    [() => runtime.spawn({ model, inheritTools: true }), 'options.inheritTools is not an option'],
+    [() => runtime.spawn({ model, tools: [push, push] }), 'two tools named push'],
+    [() => runtime.spawn({ model, subAgents: { a: {} } }), 'options.subAgents.a.description is required'],
+    [() => runtime.spawn({}), 'needs a model or an adapter'],
+    [() => runtime.runs({ statuss: 'failed' }), 'Did you mean status?'],
+    [
+      () => engine.spawnChild({ supervision: { strategy: 'all' } }),
+      "options.supervision.strategy must be one of 'one_for_one'",
+    ],
+    [() => engine.spawnChild({ restartFrom: 'start', tools: [push] }), 'would run the tool push twice'],
+    [() => engine.spawnChild({ restartFrom: 'start', sharedConversation: true }), 'shared conversation'],
+    [() => engine.runTask('x', { taskID: 'a' }), 'Did you mean taskId?'],
+    [() => engine.runTask(undefined), 'prompt must be a string'],
+    [() => engine.runTask('x', { taskContext: 1n }), 'options.taskContext'],
+    [() => engine.stream('x', { onChunk() {} }), 'options.onChunk is not an option'],
+    [() => engine.turn([{ role: 'robot', content: '' }], 'x'), 'history[0].role'],
+    [() => engine.on('tool_started', () => {}), 'Did you mean tool_start?'],
+    [() => engine.setBudget({ dollars: 1 }), 'budget.dollars is not an option'],
+    [() => wallClockStop(2 ** 31), 'wallClockStop'],
+  ];
+  for (const [misuse, words] of cases) {
+    await expect((async () => misuse())()).rejects.toMatchObject({
+      code: 'invalid_option',
+      message: expect.stringContaining(words),
+    });
+  }
+  expect([server.requests, engine.children]).toEqual([[], []]);
+});
+
+test('a closed runtime refuses new work', async () => {
+  const { runtime, engine, server } = await setUp([]);
+  await runtime[Symbol.asyncDispose]();
+  expect(engine.state).toBe('stopped');
+  for (const work of [
+    () => runtime.spawn({ model: server.model }),
+    () => engine.runTask('x'),
+    () => engine.spawnChild(),
+  ]) {
+    await expect(work()).rejects.toMatchObject({ code: 'closed' });
+  }
+});
+
+test('the API key is in no event, log, result or ledger byte, even when a server or a tool says it', async () => {
+  const apiKey = 'sk-very-secret-0123456789';
+  const dir = tempDir();
+  const server = await serve([
+    calls('env', 'crash'),
+    { error: { status: 401, message: `Incorrect API key: ${apiKey}` } },
+  ]);
+  const { runtime, logs } = await start({ ledger: join(dir, 'ledger.db') });
+  const events = [];
+  const tools = [
+    quickTool('env', () => ({ KEY: apiKey })),
+    quickTool('crash', () => Promise.reject(new Error(apiKey))),
+  ];
+  const engine = await runtime.spawn({
+    model: { ...server.model, apiKey },
+    tools,
+    broadcast: (event) => events.push(event),
+  });
+  expect(await engine.runTask('go')).toMatchObject({
+    error: { code: 'auth_failed' },
+    toolResults: [{ result: { KEY: '[redacted]' } }, {}],
+  });
+  await runtime.close();
+  const files = readdirSync(dir).map((name) => readFileSync(join(dir, name), 'latin1'));
+  expect(
+    inspect([events, logs, files, engine], { depth: null, showHidden: true, maxStringLength: null }),
+  ).not.toContain(apiKey);
+});
+
+test('where threads cannot start, the error names the cause and the option that works', async () => {
+  const { model } = await serve(['no threads needed']);
+  const { stdout, stderr, code } = await runProgram(new URL('fixtures/no-threads.js', import.meta.url), { model });
+  expect(stdout).toMatch(/^thread_start_failed: .*workers are forbidden here.*threads: 0.*\nno threads needed\n$/);
+  expect({ stderr, code }).toEqual({ stderr: '', code: 0 });
+});
+
+test('a host whose code cannot load gives that cause, and leaves nothing running', async () => {
+  const dir = tempDir();
+  cpSync('dist', dir, { recursive: true, filter: (path) => !path.endsWith('types') });
+  symlinkSync(resolve('node_modules'), join(dir, 'node_modules'));
+  writeFileSync(join(dir, 'package.json'), '{"type":"module"}');
+  writeFileSync(join(dir, 'host-thread.js'), 'throw new Error("a bundler broke this file")');
+  writeFileSync(
+    join(dir, 'main.js'),
+    `await (await import('./index.js')).createRuntime({ ledger: ':memory:' }).catch((e) => console.log(e.message))`,
+  );
+  expect(await runProgram(pathToFileURL(join(dir, 'main.js')))).toMatchObject({
+    stdout: expect.stringMatching(/a bundler broke this file.*threads: 0/),
+    code: 0,
+  });
+});
+
+test('the default logger is pino, on stderr', async () => {
+  const { model } = await serve(['ok']);
+  const { stderr } = await runProgram(new URL('fixtures/listener-throws.js', import.meta.url), { model });
+  expect(JSON.parse(stderr)).toMatchObject({ name: 'rookery', level: 50, err: { message: 'boom' } });
+});

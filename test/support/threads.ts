@@ -1,0 +1,28 @@
+import { Session } from 'node:inspector';
+import { onTestFinished } from 'vitest';
+
+/** Lets a test end this process's own worker threads as a crash would. Call it before the runtime is made. */
+export function watchThreads() {
+  const workers = new Map();
+  const keep = (worker) => workers.set(worker.threadId, worker);
+  process.on('worker', keep);
+  onTestFinished(() => void process.off('worker', keep));
+  return { kill: (threadId) => workers.get(threadId).terminate() };
+}
+
+/** Puts one of this process's worker threads in an endless loop. Hosts run no user code, so only the inspector can. */
+export function hangThread(threadId) {
+  const session = new Session();
+  session.connect();
+  onTestFinished(() => session.disconnect());
+  const expression = `if (require('node:worker_threads').threadId === ${threadId}) setTimeout(() => { for (;;); })`;
+  const message = JSON.stringify({
+    id: 1,
+    method: 'Runtime.evaluate',
+    params: { expression, includeCommandLineAPI: true },
+  });
+  session.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) => {
+    session.post('NodeWorker.sendMessageToWorker', { sessionId, message });
+  });
+  session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+}
