@@ -12,6 +12,10 @@ const entries = {
   'tool-thread': 'workers/tool.ts',
   'tool-process': 'workers/tool-process.ts',
   'module-hooks': 'workers/module-hooks.ts',
+  bench: 'src/bench/index.ts',
+  'bench-server': 'src/bench/entries/server.ts',
+  'bench-point': 'src/bench/entries/point.ts',
+  'bench-tools': 'src/bench/entries/tools.ts',
 };
 
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {

@@ -1,0 +1,57 @@
+// One contender on one workload, in a fresh process.
+//
+// A contender exports `open({ model, database, rounds, heavy, threads })`, which gives `{ run, close }`.
+// `run(job, onDelta)` makes a new agent, prompts it with the job's name, and resolves with its last reply.
+import { existsSync, statSync } from 'node:fs';
+import { answerParent, findMistake, HELD, liveHeap, tell, watchLoop } from './kit.js';
+
+/** Enough jobs at once to start every thread and load all that is lazy, so that no agent is charged for it. */
+const WARM_UP_JOBS = 8;
+
+await answerParent(async ({ contender, workload, model, database }) => {
+  const { agents, scenario, parked } = workload;
+  const { rounds } = scenario;
+  const beforeImport = performance.now();
+  const { open } = await import(`./contenders/${contender.module}.js`);
+  const subject = await open({ model, database, rounds, heavy: scenario.spinMs > 0, threads: contender.threads });
+
+  const runAll = (count, prefix) =>
+    Promise.all(
+      Array.from({ length: count }, async (_, index) => {
+        const seen = { job: `${prefix}${index}`, streamed: '' };
+        seen.text = await subject.run(seen.job, (delta) => {
+          seen.streamed += delta;
+        });
+        return seen;
+      }),
+    );
+
+  async function timed() {
+    const stopWatching = watchLoop();
+    const cpuBefore = process.cpuUsage();
+    const start = performance.now();
+    const results = await runAll(agents, 'job-');
+    const end = performance.now();
+    const { user, system } = process.cpuUsage(cpuBefore);
+    const stallMs = Math.max(...stopWatching());
+    return { results, runMs: end - start, coldMs: end - beforeImport, stallMs, cpuMs: (user + system) / 1000 };
+  }
+
+  async function weighed() {
+    await runAll(WARM_UP_JOBS, 'warm-');
+    const before = await liveHeap();
+    const running = runAll(agents, HELD);
+    await Promise.race([tell(model, `await ${agents}`), running]);
+    const heapKiB = ((await liveHeap()) - before) / agents / 1024;
+    await tell(model, 'release');
+    return { results: await running, heapKiB };
+  }
+
+  const { results, ...measures } = await (parked ? weighed() : timed());
+  await subject.close?.();
+  const mistake = results.map((seen) => findMistake(seen.job, rounds, seen)).find(Boolean);
+  if (mistake) throw new Error(mistake);
+  const files = [database, `${database}-wal`].filter((file) => existsSync(file));
+  if (files.length > 0) measures.databaseMB = files.reduce((sum, file) => sum + statSync(file).size, 0) / 1e6;
+  return measures;
+});
