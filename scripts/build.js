@@ -33,3 +33,18 @@ await build({
   packages: 'external',
   logLevel: 'warning',
 });
+
+// The dashboard's server puts these two files into the one document that it serves.
+await build({
+  entryPoints: [
+    { in: 'src/dashboard/page/main.tsx', out: 'dashboard-page' },
+    { in: 'src/dashboard/page/styles/main.css', out: 'dashboard-page' },
+  ],
+  outdir: 'dist',
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: ['chrome123', 'firefox121', 'safari17.5'],
+  banner: { js: '/* Includes Preact, copyright Jason Miller, under the MIT licence. */' },
+  logLevel: 'warning',
+});

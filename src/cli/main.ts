@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { cancel } from './commands/cancel.js';
+import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
 import { prune } from './commands/prune.js';
 import { resume } from './commands/resume.js';
@@ -14,7 +15,7 @@ import { out } from './terminal/streams.js';
 import { safe } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
-const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune];
+const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard];
 
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')
