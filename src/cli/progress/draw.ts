@@ -1,5 +1,5 @@
 // The tree of engines as lines that fit the terminal.
-import { cost, lastName, markOf, time, tokens } from '../terminal/format.js';
+import { cost, lastName, markOf, plural, time, tokens } from '../terminal/format.js';
 import { branches, fit, padEnd, padStart, widest, widthOf } from '../terminal/layout.js';
 import type { Colour, Paint } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
@@ -8,7 +8,10 @@ import type { Row, ToolUse, Tree } from './tree.js';
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 
 /** The terminal widths from which each column is shown. */
-const ROOM_FOR = { cost: 30, activity: 48, state: 70, tokens: 70 };
+const ROOM_FOR = { cost: 30, state: 42, activity: 64, tokens: 76 };
+
+/** In a narrower tool line, the reason for a failure would crowd out the tool's name. */
+const ROOM_FOR_REASON = 44;
 
 /** Fixed, so that the columns stand still while the figures grow. */
 const WIDTH = { state: 9, tokens: 10, cost: 8 };
@@ -25,7 +28,7 @@ export interface Canvas {
 
 /** A tool call in `width` columns: its name, dots, a tick or a cross once it has ended, and its time. */
 export function toolLine({ gist, startedAt, done }: ToolUse, { width, now, paint }: Omit<Canvas, 'height'>): string {
-  const why = done?.reason ? ` ${fit(oneLine(done.reason), Math.min(20, width - 24))}`.trimEnd() : '';
+  const why = done?.reason && width >= ROOM_FOR_REASON ? ` ${fit(oneLine(done.reason), 18)}` : '';
   const mark = done ? paint(done.ok ? 'green' : 'red', done.ok ? '✓' : `✗${why}`) : ' ';
   const end = `${mark} ${paint('dim', padStart(time(done?.durationMs ?? now - startedAt), 5))}`;
   const room = width - widthOf(end) - 2;
@@ -35,6 +38,8 @@ export function toolLine({ gist, startedAt, done }: ToolUse, { width, now, paint
 
 function activityOf(row: Row, canvas: Canvas): string {
   if (row.reason) return canvas.paint('dim', fit(oneLine(row.reason), canvas.width));
+  if (row.status)
+    return row.toolCalls > 0 ? canvas.paint('dim', fit(plural(row.toolCalls, 'tool call'), canvas.width)) : '';
   const running = [...row.running.values()];
   const [first] = running;
   if (!first) return row.lastTool ? toolLine(row.lastTool, canvas) : '';

@@ -20,7 +20,7 @@ export class Progress {
     known: NodeView[],
   ) {
     this.#tree = new Tree(known);
-    if (screen.live) screen.show((size) => this.#draw(size));
+    if (screen.live) screen.show(() => this.#draw());
   }
 
   hear(event: EngineEvent): void {
@@ -30,6 +30,8 @@ export class Progress {
       const name = this.#nameOf(row);
       const room = Math.min(width, MAX_LINE_WIDTH) - widthOf(name);
       this.screen.print(name + toolLine(row.lastTool, { width: room, now: event.at, paint }));
+      const { error } = row.lastTool;
+      if (error) this.screen.print(`${name}${paint('dim', fit(`  ${oneLine(error.slice(0, 1_000))}`, room))}`);
       return;
     }
     const news = this.#newsOf(event, row);
@@ -41,11 +43,12 @@ export class Progress {
     const { screen } = this;
     if (!screen.live) return;
     screen.show(undefined);
-    screen.print('', ...this.#draw({ width: screen.width, height: Math.max(2, (process.stderr.rows || 24) - 4) }), '');
+    screen.print('', ...this.#draw(), '');
   }
 
-  #draw(size: { width: number; height: number }): string[] {
-    return drawTree(this.#tree, { ...size, now: Date.now(), paint: this.screen.paint });
+  #draw(): string[] {
+    const { width, height, paint } = this.screen;
+    return drawTree(this.#tree, { width, height, now: Date.now(), paint });
   }
 
   #nameOf({ id }: Row): string {

@@ -11,6 +11,8 @@ export interface ToolUse {
   name: string;
   gist: string;
   startedAt: number;
+  /** What the tool threw. */
+  error?: string;
   done?: { ok: boolean; durationMs: number; reason?: string };
 }
 
@@ -27,6 +29,7 @@ export interface Row {
   approvals: Set<string>;
   running: Map<string, ToolUse>;
   lastTool?: ToolUse;
+  toolCalls: number;
   /** By this engine and all below it. */
   usage: Usage;
   changedAt: number;
@@ -52,6 +55,7 @@ export class Tree {
       children: [],
       state: 'idle',
       restarts: 0,
+      toolCalls: 0,
       retrying: false,
       approvals: new Set(),
       running: new Map(),
@@ -94,6 +98,12 @@ export class Tree {
           startedAt: event.at,
         });
         break;
+      case 'tool_end': {
+        const use = row.running.get(event.callId);
+        if (use) use.error = event.error?.message;
+        row.toolCalls++;
+        break;
+      }
       case 'thinking_done': {
         const use = row.running.get(event.callId);
         row.running.delete(event.callId);

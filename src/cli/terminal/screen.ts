@@ -5,8 +5,8 @@ import { paintFor } from './paint.js';
 import { err } from './streams.js';
 import { safe } from './text.js';
 
-/** Lines that fit a terminal of this size. */
-export type Frame = (size: { width: number; height: number }) => string[];
+/** Lines that fit the screen's `width` and `height`, which may have changed since it was last called. */
+type Frame = () => string[];
 
 const FRAME_MS = 100;
 
@@ -34,6 +34,11 @@ export class Screen {
 
   get width(): number {
     return roomIn(process.stderr);
+  }
+
+  /** Leaves a third of the terminal to the lines above the frame. */
+  get height(): number {
+    return Math.max(1, Math.floor(((process.stderr.rows || 24) * 2) / 3));
   }
 
   print(...lines: string[]): void {
@@ -77,8 +82,7 @@ export class Screen {
 
   #draw(given?: string[]): void {
     if (this.#held) return;
-    const height = Math.max(1, (process.stderr.rows || 24) - 2);
-    const rows = given ?? this.#frame?.({ width: this.width, height }) ?? [];
+    const rows = given ?? this.#frame?.() ?? [];
     // With wrapping off, a character that is wider than it was measured costs the end of its line, not the count of rows.
     const frame = rows.length > 0 ? `${NO_WRAP}\n${rows.join('\n')}${WRAP}\x1b[${rows.length}A\r` : '';
     if (frame === this.#drawn && this.#lines.length === 0) return;
