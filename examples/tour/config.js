@@ -11,13 +11,14 @@ async function chooseModel() {
     console.log(`Using ${name} at ${URL.canParse(baseURL) ? new URL(baseURL).host : 'OPENAI_BASE_URL'}.`);
     return { name, baseURL, apiKey: OPENAI_API_KEY };
   }
-  console.log('No model server is set, so a script stands in for the model, and the costs are only notional.');
-  console.log('The engines, threads, tools and ledger are real. Set OPENAI_API_KEY or OPENAI_BASE_URL to use a model.');
+  console.log('No model server is set, so a scripted one stands in, and costs nothing.');
+  console.log('The engines, threads, tools and ledger are real. To use a real model too,');
+  console.log('set OPENAI_API_KEY or OPENAI_BASE_URL, and ROOKERY_MODEL.');
   return (await startScriptedServer(script, { record: false })).model;
 }
 
 const model = await chooseModel();
-console.log('One request will be failed on purpose, so that you can see a reader restarted.\n');
+console.log('One request will fail on purpose, so that you can see a reader restarted.\n');
 
 export default {
   model,

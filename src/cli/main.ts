@@ -12,7 +12,7 @@ import { send } from './commands/send.js';
 import { show } from './commands/show.js';
 import { exit, reportError } from './exit.js';
 import { out } from './terminal/streams.js';
-import { safe } from './terminal/text.js';
+import { oneLine } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
 const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard];
@@ -20,7 +20,10 @@ const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, d
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')
   .version(createRequire(import.meta.url)('../package.json').version)
-  .configureOutput({ writeOut: out, outputError: (text, write) => write(safe(text).replace(/^error:/, 'rookery:')) })
+  .configureOutput({
+    writeOut: out,
+    outputError: (text, write) => write(`${oneLine(text).replace(/^error:/, 'rookery:')}\n`),
+  })
   .exitOverride();
 for (const add of COMMANDS) add(program);
 

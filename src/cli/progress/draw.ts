@@ -13,8 +13,10 @@ const ROOM_FOR = { cost: 30, state: 42, activity: 64, tokens: 76 };
 /** In a narrower tool line, the reason for a failure would crowd out the tool's name. */
 const ROOM_FOR_REASON = 44;
 
-/** Fixed, so that the columns stand still while the figures grow. */
+/** Wide enough that the columns stand still while the figures grow. */
 const WIDTH = { state: 9, tokens: 10, cost: 8 };
+
+const MIN_NAME_WIDTH = 10;
 
 /** Beyond this the dots only carry the eye away from the name. */
 const MAX_ACTIVITY_WIDTH = 64;
@@ -32,6 +34,7 @@ export function toolLine({ gist, startedAt, done }: ToolUse, { width, now, paint
   const mark = done ? paint(done.ok ? 'green' : 'red', done.ok ? '✓' : `✗${why}`) : ' ';
   const end = `${mark} ${paint('dim', padStart(time(done?.durationMs ?? now - startedAt), 5))}`;
   const room = width - widthOf(end) - 2;
+  if (room < 4) return fit(gist, width);
   const name = fit(gist, room - 2);
   return `${name} ${paint('dim', '·'.repeat(Math.max(0, room - widthOf(name))))} ${end}`;
 }
@@ -39,7 +42,7 @@ export function toolLine({ gist, startedAt, done }: ToolUse, { width, now, paint
 function activityOf(row: Row, canvas: Canvas): string {
   if (row.reason) return canvas.paint('dim', fit(oneLine(row.reason), canvas.width));
   if (row.status)
-    return row.toolCalls > 0 ? canvas.paint('dim', fit(plural(row.toolCalls, 'tool call'), canvas.width)) : '';
+    return row.toolCalls ? canvas.paint('dim', fit(plural(row.toolCalls, 'tool call'), canvas.width)) : '';
   const running = [...row.running.values()];
   const [first] = running;
   if (!first) return row.lastTool ? toolLine(row.lastTool, canvas) : '';
@@ -93,7 +96,7 @@ export function drawTree(tree: Tree, canvas: Canvas): string[] {
   const column = (name: keyof typeof WIDTH, least = 0) => (width < ROOM_FOR[name] ? 0 : Math.max(WIDTH[name], least));
   const stateWidth = column('state', widest(shown.map(({ word }) => word)));
   const costWidth = column('cost', widest(shown.map(({ row }) => cost(row.usage))));
-  const tokensWidth = column('tokens');
+  const tokensWidth = column('tokens', widest(shown.map(({ row }) => `${tokens(row.usage)} tok`)));
   const room = [stateWidth, costWidth, tokensWidth].reduce((left, used) => left - (used && used + 2), width);
   const wanted = widest(shown.map(({ row, lead, restarts }) => `${lead}  ${lastName(row.id)}${restarts}`));
   const nameWidth = Math.min(wanted, width < ROOM_FOR.activity ? room : Math.floor(room / 2));
@@ -101,8 +104,9 @@ export function drawTree(tree: Tree, canvas: Canvas): string[] {
 
   const lines = shown.map(({ row, lead, mark, colour, word, restarts }) => {
     // Where the lines of a deep branch would leave no room for its name, they give way.
-    const stem = lead.slice(Math.max(0, lead.length - Math.max(0, nameWidth - 10)));
-    const name = fit(lastName(row.id), nameWidth - stem.length - 2 - restarts.length);
+    const free = nameWidth - 2 - restarts.length;
+    const stem = lead.slice(Math.max(0, lead.length - free + Math.min(MIN_NAME_WIDTH, widthOf(lastName(row.id)))));
+    const name = fit(lastName(row.id), free - stem.length);
     const label = `${paint('dim', stem)}${paint(colour, mark)} ${paint(row.parent ? undefined : 'bold', name)}`;
     const cells = [
       padEnd(label + paint('yellow', restarts), nameWidth),

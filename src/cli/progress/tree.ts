@@ -29,7 +29,8 @@ export interface Row {
   approvals: Set<string>;
   running: Map<string, ToolUse>;
   lastTool?: ToolUse;
-  toolCalls: number;
+  /** Absent if an earlier process made some, which no event tells of. */
+  toolCalls?: number;
   /** By this engine and all below it. */
   usage: Usage;
   changedAt: number;
@@ -41,7 +42,8 @@ export class Tree {
   /** `known` is what the ledger holds of the run from earlier processes. */
   constructor(known: NodeView[]) {
     for (const { id, status, spent } of known) {
-      Object.assign(this.row(id), { usage: spent, status: ['idle', 'running'].includes(status) ? undefined : status });
+      if (status === 'idle') this.row(id);
+      else Object.assign(this.row(id), { usage: spent, toolCalls: undefined, ...(status !== 'running' && { status }) });
     }
   }
 
@@ -101,7 +103,7 @@ export class Tree {
       case 'tool_end': {
         const use = row.running.get(event.callId);
         if (use) use.error = event.error?.message;
-        row.toolCalls++;
+        if (row.toolCalls !== undefined) row.toolCalls++;
         break;
       }
       case 'thinking_done': {

@@ -60,6 +60,6 @@ function wayOn(status: string, run: RunView | undefined) {
 
 function largerBudget(run: { budget?: Budget; usage: Usage } | undefined): string[] {
   const { usd, tokens } = run?.budget ?? {};
-  if (tokens === undefined) return ['--budget', 'DOLLARS'];
-  return [...(usd === undefined ? [] : ['--budget', 'DOLLARS']), '--budget-tokens', 'TOKENS'];
+  if (tokens === undefined) return ['--budget', 'N'];
+  return [...(usd === undefined ? [] : ['--budget', 'N']), '--budget-tokens', 'N'];
 }

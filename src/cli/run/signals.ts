@@ -25,6 +25,7 @@ export function onStopSignals(runtime: Runtime, screen: Screen, onStop: () => un
       runtime.close({ drainMs: DRAIN_MS }).catch(() => {});
     } else if (now - firstAt > ECHO_MS) {
       unwatch();
+      screen.print('Stopping now.');
       runtime.close().catch(() => {});
     }
   };
