@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { tool } from 'rookery';
 import { expect, test } from 'vitest';
 import { latch } from '../support/harness.js';
@@ -35,6 +37,30 @@ test('a person watches a live run, approves a call and sees it finish, and marku
   expect(await page.locator('main img, main script, #bold').count()).toBe(0);
   expect(await approval.count()).toBe(0);
   await expect.poll(() => page.title()).toBe('lead · Rookery');
+});
+
+test('a browser without the token gets no page, and a page from another origin can do nothing even with it', async ({
+  onTestFinished,
+}) => {
+  const { url, engine, server } = await watched(['Done.']);
+  const { origin, searchParams } = new URL(url);
+  await see((await open(origin)).locator('body'), 'The token is missing or wrong');
+
+  const elsewhere = createServer((_, response) => response.end('Elsewhere')).listen(0, '127.0.0.1');
+  onTestFinished(() => void elsewhere.close().closeAllConnections());
+  await once(elsewhere, 'listening');
+  const page = await (await open(url)).context().browser().newPage();
+  await page.goto(`http://127.0.0.1:${elsewhere.address().port}/`);
+  const init = {
+    method: 'POST',
+    headers: { authorization: `Bearer ${searchParams.get('token')}` },
+    body: JSON.stringify({ nodeId: 'lead', text: 'Smuggled' }),
+  };
+  const sending = page.evaluate(([to, init]) => fetch(to, init), [`${origin}/api/send`, init]);
+  await expect(sending).rejects.toThrow('Failed to fetch');
+  await page.close();
+  await engine.runTask('Work');
+  expect(JSON.stringify(server.requests[0].messages)).not.toContain('Smuggled');
 });
 
 test('a denial and a steering message reach the model, and a double click decides one call only', async () => {

@@ -104,7 +104,7 @@ test('a poll gets nothing while the run is unchanged, and then only what is new'
 test('a named host and a fixed token pass the same checks, and that token is not printed', async () => {
   const { ledger } = await watched([]);
   const token = 'a-fixed-token-for-tests';
-  const { url, cli } = await startDashboard(ledger, ['--allow-host', 'Dash.example'], {
+  const { url, cli } = await startDashboard(ledger, ['--host', '0.0.0.0', '--allow-host', 'Dash.example'], {
     ROOKERY_DASHBOARD_TOKEN: token,
   });
   const statusOf = async (headers) =>
@@ -115,6 +115,8 @@ test('a named host and a fixed token pass the same checks, and that token is not
   expect(await statusOf({ host: 'dash.example.other.example' })).toBe(403);
   expect(await statusOf({ host: 'dash.example', origin: 'https://other.example' })).toBe(403);
   expect((await api(url, 'runs', {})).status).toBe(401);
+  await cli.until(/Other machines can connect/);
+  expect(url).toMatch(/^http:\/\/dash\.example:/);
   expect(cli.output.stdout + cli.output.stderr).not.toContain(token);
 });
 

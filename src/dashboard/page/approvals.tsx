@@ -20,8 +20,10 @@ function Decide({ approval: { id }, onDecided }: { approval: ApprovalView; onDec
     const timer = setTimeout(setArmed, ARMING_MS, true);
     return () => clearTimeout(timer);
   }, []);
-  const decide = (approved: boolean) =>
-    action.run(() => ask('decide', { id, approved, reason: reason.trim() || undefined }).then(onDecided));
+  function decide({ detail: clicks }: MouseEvent, approved: boolean): void {
+    if (clicks > 1) return;
+    void action.run(() => ask('decide', { id, approved, reason: reason.trim() || undefined }).then(onDecided));
+  }
   return (
     <div class="decide">
       <input
@@ -30,10 +32,10 @@ function Decide({ approval: { id }, onDecided }: { approval: ApprovalView; onDec
         value={reason}
         onInput={(event) => setReason(event.currentTarget.value)}
       />
-      <button type="button" disabled={!armed || action.busy} onClick={() => decide(false)}>
+      <button type="button" disabled={!armed || action.busy} onClick={(event) => decide(event, false)}>
         Deny
       </button>
-      <button type="button" class="primary" disabled={!armed || action.busy} onClick={() => decide(true)}>
+      <button type="button" class="primary" disabled={!armed || action.busy} onClick={(event) => decide(event, true)}>
         Approve
       </button>
       <Problem message={action.error} />

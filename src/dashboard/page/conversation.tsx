@@ -105,7 +105,7 @@ export function Conversation({ runId, node, steps, selectedStep }: Props) {
     if (!target && aim.current !== 'start') return;
     current.scrollTop = target ? target.offsetTop - 12 : 0;
     aim.current = undefined;
-  });
+  }, [transcript, selectedStep]);
 
   function onScroll({ currentTarget: list }: { currentTarget: HTMLElement }): void {
     if (aim.current === 'step' || aim.current === 'start') return;
