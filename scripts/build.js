@@ -15,7 +15,7 @@ const entries = {
   bench: 'src/bench/index.ts',
   'bench-server': 'src/bench/entries/server.ts',
   'bench-point': 'src/bench/entries/point.ts',
-  'bench-tools': 'src/bench/entries/tools.ts',
+  'bench-tool': 'src/bench/tool.ts',
 };
 
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {

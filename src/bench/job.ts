@@ -60,5 +60,5 @@ export function findMistake(job: string, rounds: number, seen: { text: string; s
   if (seen.streamed === undefined) return undefined;
   const whole = Array.from({ length: rounds }, (_, round) => roundPieces(job, round).join('')).join('') + answer;
   if (seen.streamed === whole) return undefined;
-  return `${job} streamed the wrong text: ${seen.streamed.length} characters, where ${whole.length} were sent`;
+  return `${job} streamed the wrong text (${seen.streamed.length} characters arrived, and ${whole.length} were sent)`;
 }

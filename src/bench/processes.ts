@@ -56,6 +56,8 @@ export async function askOnce<Answer>(entry: URL, question: unknown, options?: P
 /** The other side of `ask`. */
 export async function answerParent<Question>(answer: (question: Question) => Promise<unknown>): Promise<void> {
   for (const event of ['message', 'disconnect'] as const) process.on(event, () => process.exit());
+  // The parent may have gone while this module was loading.
+  if (!process.connected) process.exit();
   process.send?.(await answer(JSON.parse(process.argv[2] ?? 'null')));
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { bench } from './commands/bench.js';
 import { cancel } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
@@ -15,7 +16,7 @@ import { out } from './terminal/streams.js';
 import { oneLine } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
-const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard];
+const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard, bench];
 
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')

@@ -4,7 +4,7 @@ import { TOOL, work } from '../kit.js';
 export async function open({ model, database, rounds, heavy, threads }) {
   const runtime = await createRuntime({ ledger: database, threads });
   const tools = heavy
-    ? await toolsFrom(new URL('bench-tools.js', import.meta.resolve('rookery')))
+    ? await toolsFrom(new URL('bench-tool.js', import.meta.resolve('rookery')))
     : [tool({ ...TOOL, execute: work })];
   return {
     async run(job, onDelta) {

@@ -1,0 +1,51 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { refuse } from '../core/check.js';
+import { messageOf } from '../core/errors.js';
+import { openFileLimit } from './machine.js';
+import type { Trial } from './measure.js';
+import type { Axes, Figures, Measured, Point } from './point.js';
+import { askOnce, startModel } from './processes.js';
+
+/** Lists multiply quickly, and this many points already take a quarter of an hour. */
+const MAX_POINTS = 500;
+/** What a process has open besides its connections, and what each thread adds. */
+const SPARE_FILES = 64;
+const FILES_PER_THREAD = 8;
+
+/** Every combination, with the thread counts of one workload side by side. Refuses a sweep that could not finish. */
+export function pointsOf(axes: Axes): Point[] {
+  const count = Object.values(axes).reduce((product, values) => product * values.length, 1);
+  if (count > MAX_POINTS) refuse(`These lists make ${count} points, and a sweep may have ${MAX_POINTS}. Shorten one.`);
+
+  const engines = Math.max(...axes.engines);
+  const needed = engines + SPARE_FILES + FILES_PER_THREAD * Math.max(...axes.threads);
+  const limit = openFileLimit();
+  if (needed > limit) {
+    refuse(
+      `${engines} engines need ${needed} open files, since each has a connection, and the limit is ${limit}. Raise it with \`ulimit -n ${needed}\`, or give --engines less.`,
+    );
+  }
+
+  const order = ['latencyMs', 'tokensPerSecond', 'toolMs', 'faultRate', 'engines', 'threads'] as const;
+  return order.reduce(
+    (points, axis) => points.flatMap((point) => axes[axis].map((value) => ({ ...point, [axis]: value }))),
+    [{} as Point],
+  );
+}
+
+/** With a fresh server, process and ledger, none of which is left behind. The ledger is made under `dir`. */
+export async function runPoint(point: Point, rounds: number, dir: string, signal: AbortSignal): Promise<Measured> {
+  const folder = await mkdtemp(join(dir, '.rookery-bench-')).catch((error) =>
+    refuse(`No ledger can be made in ${dir} (${messageOf(error)}). Name another folder with --dir.`),
+  );
+  try {
+    const { latencyMs, tokensPerSecond, toolMs: spinMs, faultRate } = point;
+    const { model, close } = await startModel({ rounds, latencyMs, tokensPerSecond, spinMs, faultRate }, signal);
+    const trial: Trial = { point, rounds, model, ledger: join(folder, 'ledger.db') };
+    const entry = new URL('./bench-point.js', import.meta.url);
+    return { ...point, ...(await askOnce<Figures>(entry, trial, { signal }).finally(close)) };
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

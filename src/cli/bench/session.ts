@@ -1,0 +1,64 @@
+import { closeSync, openSync, writeFileSync } from 'node:fs';
+import { readMachine } from '../../bench/machine.js';
+import type { Axes, Report } from '../../bench/point.js';
+import { pointsOf, runPoint } from '../../bench/sweep.js';
+import { refuse } from '../../core/check.js';
+import { messageOf, RookeryError } from '../../core/errors.js';
+import { plural, time } from '../terminal/format.js';
+import { Screen } from '../terminal/screen.js';
+import { outJson, outLines } from '../terminal/streams.js';
+import { chartOf } from './chart.js';
+import { progressLine, reportLines } from './table.js';
+
+export interface SweepOptions {
+  rounds: number;
+  dir: string;
+  json?: boolean;
+  svg?: string;
+}
+
+/** However a sweep ends, the points that were measured are reported. */
+export async function sweep(axes: Axes, { rounds, dir, json, svg }: SweepOptions): Promise<void> {
+  const points = pointsOf(axes);
+  if (svg !== undefined) assertWritable(svg);
+  const report: Report = { machine: readMachine(), rounds, points: [] };
+  const screen = new Screen();
+  const stopping = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    process.on(signal, () => {
+      stopping.abort(
+        new RookeryError('cancelled', `Stopped after ${report.points.length} of ${points.length} points.`),
+      );
+    });
+  }
+
+  const start = performance.now();
+  try {
+    for (const [done, point] of points.entries()) {
+      const progress = (width: number) => progressLine(done, points.length, point, width);
+      if (screen.live) screen.show(({ width }) => [`${progress(width - 8)}  ${time(performance.now() - start)}`]);
+      else screen.print(progress(screen.width));
+      report.points.push(await runPoint(point, rounds, dir, stopping.signal));
+    }
+  } finally {
+    screen.show(undefined);
+    if (report.points.length > 0) {
+      if (json) outJson(report);
+      else outLines(reportLines(report));
+      if (svg !== undefined) writeFileSync(svg, chartOf(report));
+    }
+  }
+
+  const wrong = report.points.reduce((sum, point) => sum + point.wrong, 0);
+  const first = report.points.find((point) => point.mistake)?.mistake;
+  if (first) throw new RookeryError('wrong_result', `${plural(wrong, 'wrong result')}. The first: ${first}`);
+}
+
+/** Before the sweep, and without emptying a chart that is there. */
+function assertWritable(path: string): void {
+  try {
+    closeSync(openSync(path, 'a'));
+  } catch (error) {
+    refuse(`The chart cannot be written to ${path}: ${messageOf(error)}`);
+  }
+}
