@@ -123,6 +123,9 @@ export interface Operations {
   lastTask(args: { nodeId: string }): TaskRow | undefined;
   updateTask(args: TaskKey & Partial<TaskState>): undefined;
 
+  /** Marks the unfinished tasks of a node and all below it as cancelled, for an owner that will not be continuing them. */
+  giveUp(args: { id: string; reason: string }): undefined;
+
   /** A task's steps in order, and apart from them the usage of those that were rewound. `last` is the node's highest `n`, or 0. */
   steps(task: TaskKey): { steps: Step[]; rewound: Usage; last: number };
   /** Records a step as begun, or as begun again, unless a budget refuses its hold. */

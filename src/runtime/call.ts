@@ -184,11 +184,14 @@ export class Call {
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
     if (ending.open && ending.status !== 'failed') await this.delegations.settled();
     this.interrupt(ending);
-    await this.delegations.stop(this.ending ?? ending);
+    ending = this.ending ?? ending;
+    await this.delegations.stop(ending);
+    // Should the ledger be failing, closing the task will say so.
+    if (task.known && task.clock && !ending.open) await this.delegations.giveUp().catch(() => {});
 
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();
-    const result = await task.close(this.ending ?? ending);
+    const result = await task.close(ending);
     if (task.clock) node.resumable = result.status === 'completed' ? undefined : request;
     if (!narrator.delivered && result.status === 'completed' && result.text) narrator.read(result.text);
     return result;

@@ -74,6 +74,14 @@ export class Delegations {
     }
   }
 
+  /** A continued task that ends for good may not have come back to every child. None of them is to be continued now. */
+  async giveUp(): Promise<void> {
+    const { node, task } = this.call;
+    const started = await node.services.ledger.call('started', { id: node.id, originTask: task.key.taskId });
+    const reason = "Its parent's call ended.";
+    await Promise.all(started.filter(({ meta }) => meta).map(({ id }) => node.write('giveUp', { id, reason })));
+  }
+
   stop(ending: Ending): Promise<unknown> {
     if (this.running.size + this.#live.size === 0) return Promise.resolve();
     this.#stopped.ending = ending;

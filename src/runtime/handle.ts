@@ -132,7 +132,7 @@ export class EngineHandle implements Engine {
   }
 
   async cancel() {
-    await this.#node.interrupt(CANCELLED);
+    await this.#node.cancel();
   }
 
   stop() {

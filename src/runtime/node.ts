@@ -17,7 +17,7 @@ import type { Supervisor } from './supervisor.js';
 /** How long a parent waits for one child to wind down before it goes on to the next. */
 export const STOP_DEADLINE_MS = 5_000;
 
-export const CANCELLED: Ending = { status: 'cancelled', reason: 'The call was cancelled.' };
+export const CANCELLED = { status: 'cancelled', reason: 'The call was cancelled.' } as const satisfies Ending;
 
 /** An engine as the main thread knows it: its place in the tree, its calls, and its life. All of this outlives a host. */
 export class EngineNode {
@@ -148,6 +148,12 @@ export class EngineNode {
     const calls = [...this.subtree()].flatMap((node) => [...node.calls]);
     for (const call of calls) call.interrupt(ending);
     return Promise.all(calls.map((call) => call.ended));
+  }
+
+  /** Ends all work here and below: what is running, and what is paused or left over from an earlier process. */
+  cancel(): Promise<unknown> {
+    if (!this.stopping) this.note('giveUp', { id: this.id, reason: CANCELLED.reason });
+    return this.interrupt(CANCELLED);
   }
 
   /** Lets the steps in flight finish and begins no others. A child of an inline tool runs on, as part of that tool's step. */

@@ -110,7 +110,8 @@ async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Prom
     const node = services.nodes.get(signal.nodeId);
     if (signal.kind === 'decision') root.tree.approvals.get(signal.approvalId)?.(signal.decision);
     else if (signal.kind === 'mail') node?.current?.tell('mail');
-    else void (node ?? (id.startsWith(`${signal.nodeId}/`) ? root : undefined))?.interrupt(CANCELLED);
+    else if (node) void node.cancel();
+    else root.note('giveUp', { id: signal.nodeId, reason: CANCELLED.reason });
   };
   const lost = () => {
     const message = `Another process has taken over ${id}.`;

@@ -15,11 +15,18 @@ function randomModel({ chance, pick, below }) {
   let tokens = 0;
   const action = (tools) => {
     const name = pick(...tools.filter((offered) => !/_agent$|report/.test(offered)));
-    if (name === 'delegate') return { name, args: { agent: pick('a', 'b'), task: `task ${++tokens}`, background: chance(0.3) } };
+    if (name === 'delegate')
+      return { name, args: { agent: pick('a', 'b'), task: `task ${++tokens}`, background: chance(0.3) } };
     return { name, id: pick(undefined, 'call_0'), args: name === 'wait_for_agents' ? {} : { token: `t${++tokens}` } };
   };
   return ({ tools, system }) => {
-    const text = ['# Note\n\nthe ', 'SEC', 'RET is ', chance(0.03) ? 'BAN' : 'BUN', 'NED, and that is all there is to it'];
+    const text = [
+      '# Note\n\nthe ',
+      'SEC',
+      'RET is ',
+      chance(0.03) ? 'BAN' : 'BUN',
+      'NED, and that is all there is to it',
+    ];
     const reply = { text, latencyMs: below(6), pieceMs: pick(0, 0, 1) };
     if (chance(0.18)) {
       const error = { status: pick(429, 429, 500, 500, 402), headers: { 'retry-after-ms': '5' } };
@@ -43,7 +50,12 @@ function checkSteps(id, steps) {
       answerable = true;
     }
     if (kind !== 'model') continue;
-    expect({ id, owed, answerable, status }).toEqual({ id, owed: [], answerable: true, status: expect.not.stringMatching('begun') });
+    expect({ id, owed, answerable, status }).toEqual({
+      id,
+      owed: [],
+      answerable: true,
+      status: expect.not.stringMatching('begun'),
+    });
     if (status === 'done') [owed, answerable] = [(message.toolCalls ?? []).map((call) => call.id), false];
   }
 }
@@ -91,6 +103,8 @@ test.each(seeds)('the invariants hold for the tree and the faults of seed %i', a
   const unsafe = tokensOf(/^(push|deploy|block) /);
   expect(unsafe, 'an unsafe action ran twice').toEqual([...new Set(unsafe)]);
   expect(tokensOf(/^deploy t\d*[13579] /), 'a denied call ran').toEqual([]);
-  expect(new Set(notes.filter((line) => line.startsWith('read '))).size, 'a rerun had a new key').toBe(new Set(tokensOf(/^read /)).size);
+  expect(new Set(notes.filter((line) => line.startsWith('read '))).size, 'a rerun had a new key').toBe(
+    new Set(tokensOf(/^read /)).size,
+  );
   await checkLedger(join(dir, 'ledger.db'), notes.includes('guarded true'));
 });

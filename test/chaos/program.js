@@ -51,9 +51,19 @@ const someChild = () => ({
 const events = watchEvents((fault) => note(`FAULT ${fault}`));
 const workers = new Map();
 process.on('worker', (worker) => workers.set(worker.threadId, worker));
-const logger = { debug() {}, info() {}, warn() {}, error: ({ err }, message) => note(`FAULT ${message}: ${err?.message}`) };
+const logger = {
+  debug() {},
+  info() {},
+  warn() {},
+  error: ({ err }, message) => note(`FAULT ${message}: ${err?.message}`),
+};
 const limits = { maxConcurrentRequests: shape.pick(undefined, 1, 3), maxDelegations: 8, maxDepth: 2 };
-const runtime = await createRuntime({ threads: shape.pick(1, 1, 2, 0), ledger: join(dir, 'ledger.db'), limits, logger });
+const runtime = await createRuntime({
+  threads: shape.pick(1, 1, 2, 0),
+  ledger: join(dir, 'ledger.db'),
+  limits,
+  logger,
+});
 
 const firstBudget = shape.pick(undefined, 9_000, 30_000);
 const leadOptions = {
@@ -69,7 +79,10 @@ const leadOptions = {
   gate: shape.pick(undefined, () => 'allow'),
   sanitizeOutput: (text) => text.replaceAll('SECRET', '***'),
   checkGuardrail: (text) => ({ safe: !text.includes('BANNED'), label: 'banned' }),
-  subAgents: { a: { description: 'a', ...someChild() }, b: { description: 'b', ...someChild(), budget: shape.pick(undefined, { tokens: 6_000 }) } },
+  subAgents: {
+    a: { description: 'a', ...someChild() },
+    b: { description: 'b', ...someChild(), budget: shape.pick(undefined, { tokens: 6_000 }) },
+  },
 };
 const guarded = shape.chance(0.6);
 if (!guarded) Object.assign(leadOptions, { sanitizeOutput: undefined, checkGuardrail: undefined });
@@ -86,7 +99,13 @@ function onEvent(event) {
   if (countdown-- === 0) process.kill(process.pid, 'SIGKILL');
   if (event.type === 'approval_requested') {
     const decide = Number(event.args.token.slice(1)) % 2 ? runtime.deny : runtime.approve;
-    setTimeout(() => decide(event.approvalId).catch(({ code }) => ['approval_withdrawn', 'closed'].includes(code) || note(`FAULT ${code}`)), faults.below(10));
+    setTimeout(
+      () =>
+        decide(event.approvalId).catch(
+          ({ code }) => ['approval_withdrawn', 'closed'].includes(code) || note(`FAULT ${code}`),
+        ),
+      faults.below(10),
+    );
   }
   if (mischief === 0 || !faults.chance(0.02)) return;
   mischief--;
@@ -114,7 +133,10 @@ async function finish(child) {
         const [{ usage, budget }] = await runtime.runs();
         if (usage.inputTokens + usage.outputTokens > budget.tokens) note('FAULT the budget was overspent');
         if (lead.state !== 'stopped') await lead.setBudget({ tokens: budget.tokens + 15_000 });
-      } else if (status === 'failed' && !/^(restarts_exhausted|child_failed|host_lost|rate_limited|server_error|stream_cut)$/.test(error.code)) {
+      } else if (
+        status === 'failed' &&
+        !/^(restarts_exhausted|child_failed|host_lost|rate_limited|server_error|stream_cut)$/.test(error.code)
+      ) {
         note(`FAULT ${engine.id} failed: ${error.stack ?? reason}`);
       } else if (!['cancelled', 'failed', 'credit_exhausted'].includes(status)) return;
     } catch (error) {

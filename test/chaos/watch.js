@@ -15,11 +15,13 @@ export function watchEvents(fault) {
       expect(event.from === engine.state, `left ${event.from}, but was ${engine.state}`);
       engine.state = event.to;
     } else if (type === 'task_started') expect(++engine.started === 1, 'two calls at once');
-    else if (type === 'task_progressed' || type === 'text_reset') Object.assign(engine, { text: '', blocks: new Set() });
+    else if (type === 'task_progressed' || type === 'text_reset')
+      Object.assign(engine, { text: '', blocks: new Set() });
     else if (type === 'text_delta') engine.text += event.text;
     else if (type === 'block_start') engine.blocks.add(event.id);
     else if (type === 'block_end') expect(engine.blocks.delete(event.id), 'a block ended that had not started');
-    else if (type === 'tool_start') expect(!engine.tools.has(event.callId) && engine.tools.add(event.callId), 'a tool started twice');
+    else if (type === 'tool_start')
+      expect(!engine.tools.has(event.callId) && engine.tools.add(event.callId), 'a tool started twice');
     else if (type === 'tool_end') expect(engine.tools.delete(event.callId), 'a tool ended that had not started');
     else if (type === 'turn_complete') {
       const { status, text, messages } = event.result;
@@ -27,7 +29,10 @@ export function watchEvents(fault) {
       expect(ids.join() === messages.flatMap(({ callId }) => callId ?? []).join(), 'calls and results do not match');
       if (status === 'completed') {
         expect(engine.tools.size + engine.blocks.size === 0, 'a tool or a block never ended');
-        expect(engine.text === undefined || engine.text === text, `the pieces "${engine.text}" are not the text "${text}"`);
+        expect(
+          engine.text === undefined || engine.text === text,
+          `the pieces "${engine.text}" are not the text "${text}"`,
+        );
       }
       expect(engine.started === 1 || status === 'cancelled', 'a call ended that had not started');
       Object.assign(engine, { ...fresh, seq: engine.seq, state: engine.state });
@@ -35,7 +40,8 @@ export function watchEvents(fault) {
   }
 
   function end() {
-    for (const [id, { started, state }] of engines) if (started || state !== 'stopped') fault(`${id} was left ${state}, with ${started} calls`);
+    for (const [id, { started, state }] of engines)
+      if (started || state !== 'stopped') fault(`${id} was left ${state}, with ${started} calls`);
   }
 
   return { see, end };

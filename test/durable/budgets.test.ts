@@ -158,3 +158,12 @@ test('a top-up survives a rerun of the program that gave the first budget', asyn
   await first.runtime.close();
   expect((await (await boot()).engine.runTask('go', { taskId: 'job' })).status).toBe('completed');
 });
+
+test('a cancel ends a paused tree in the ledger too', async () => {
+  const { engine, runtime } = await setUp([calls(delegate('x')), { error: { status: 402 } }], {
+    subAgents: { w: { description: 'w' } },
+  });
+  await engine.runTask('lead');
+  await engine.cancel();
+  expect((await runtime.inspect('lead')).nodes.map(({ status }) => status)).toEqual(['cancelled', 'cancelled']);
+});

@@ -152,3 +152,18 @@ test("a live owner's run is refused, and a dead owner's is taken over at once", 
   await owner;
   expect(await (await boot()).engine.usage()).toMatchObject({ estimated: true });
 });
+
+test('a continued task that ends before it comes back to a child leaves that child cancelled, not unfinished', async () => {
+  const asked = latch();
+  const script = ({ prompt }) =>
+    prompt === 'lead' ? calls(['delegate', { agent: 'w', task: 'w' }]) : (asked.open() ?? never());
+  const { boot } = await durable(script, { subAgents: { w: { description: 'w' } } });
+  const first = await boot();
+  void first.engine.runTask('lead', job);
+  await asked.opened;
+  await first.runtime.close();
+
+  const { engine, runtime } = await boot({ stopConditions: [wallClockStop(1)] });
+  await engine.runTask('lead', job);
+  expect((await runtime.inspect('lead')).nodes.map(({ status }) => status)).toEqual(['wall_clock', 'cancelled']);
+});

@@ -19,84 +19,96 @@ export async function findApproval(tx: Transaction, id: string) {
   return approval;
 }
 
-export const steering: Handlers<Pick<Operations & Controls, 'send' | 'mail' | 'ask' | 'decide' | 'cancel'>> = {
-  async send(tx, { nodeId, text }) {
-    string(text, 'text');
-    const node = await tx.node(nodeId, 'engine');
-    if (node.kind !== 'engine') throw notFound('engine', nodeId);
-    const { waiting } = await tx.one<{ waiting: number }>(
-      'SELECT count(*) AS waiting FROM rookery_mail WHERE node = ?',
-      node.ref,
-    );
-    if (waiting >= MAX_MAIL) {
-      throw new RookeryError('mailbox_full', `${JSON.stringify(nodeId)} already has ${MAX_MAIL} messages waiting.`);
-    }
-    await tx.query('INSERT INTO rookery_mail (node, body) VALUES (?, ?)', node.ref, toJson(text));
-    await signalOwner(tx, { kind: 'mail', nodeId });
-  },
+/** Marks the subtree's unfinished tasks as cancelled, and returns how many there were. */
+async function cancelTasks(tx: Transaction, id: string, reason: string, spare = (_nodeId: string) => false) {
+  const unfinished = await tx.query<{ node_id: string; id: string }>(
+    `SELECT n.id AS node_id, t.id FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
+      WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
+    ...subtree(id),
+  );
+  const doomed = unfinished.filter((task) => !spare(task.node_id));
+  for (const task of doomed)
+    await tasks.updateTask(tx, { nodeId: task.node_id, taskId: task.id, status: 'cancelled', reason });
+  return doomed.length;
+}
 
-  async mail(tx, { nodeId }) {
-    const sql = 'SELECT ref, body FROM rookery_mail WHERE node = ? ORDER BY ref';
-    const rows = await tx.query<{ ref: number; body: string }>(sql, (await tx.node(nodeId)).ref);
-    return rows.map(({ ref, body }) => ({ id: ref, text: JSON.parse(body) }));
-  },
-
-  async ask(tx, approval) {
-    const { id, name, args } = approval;
-    const known = await findApproval(tx, id);
-    if (known?.decision) return JSON.parse(known.decision);
-    await tx.query(
-      `INSERT INTO rookery_approvals (id, task, status, asked_at, request) VALUES (?, ?, 'pending', ?, ?)
-        ON CONFLICT (id) DO UPDATE SET status = 'pending'`,
-      id,
-      await tx.task(approval),
-      tx.now,
-      toJson({ name, args }),
-    );
-    await tx.change(approval.nodeId);
-    return undefined;
-  },
-
-  async decide(tx, { id, approved, reason }) {
-    boolean(approved, 'approved');
-    if (reason !== undefined) string(reason, 'reason');
-    const known = await findApproval(tx, id);
-    if (!known) throw notFound('approval', id);
-    if (known.decision) return { ...JSON.parse(known.decision), fresh: false };
-    if (known.status === 'withdrawn') {
-      throw new RookeryError(
-        'approval_withdrawn',
-        `Approval ${JSON.stringify(id)} is no longer wanted: its task has ended.`,
+export const steering: Handlers<Pick<Operations & Controls, 'send' | 'mail' | 'ask' | 'decide' | 'cancel' | 'giveUp'>> =
+  {
+    async send(tx, { nodeId, text }) {
+      string(text, 'text');
+      const node = await tx.node(nodeId, 'engine');
+      if (node.kind !== 'engine') throw notFound('engine', nodeId);
+      const { waiting } = await tx.one<{ waiting: number }>(
+        'SELECT count(*) AS waiting FROM rookery_mail WHERE node = ?',
+        node.ref,
       );
-    }
-    const decision: Decision = reason === undefined ? { approved } : { approved, reason };
-    await tx.query(
-      'UPDATE rookery_approvals SET status = ?, decided_at = ?, decision = ? WHERE id = ?',
-      approved ? 'approved' : 'denied',
-      tx.now,
-      toJson(decision),
-      id,
-    );
-    await tx.change(known.node_id);
-    await signalOwner(tx, { kind: 'decision', nodeId: known.node_id, approvalId: id, decision });
-    return { ...decision, fresh: true };
-  },
+      if (waiting >= MAX_MAIL) {
+        throw new RookeryError('mailbox_full', `${JSON.stringify(nodeId)} already has ${MAX_MAIL} messages waiting.`);
+      }
+      await tx.query('INSERT INTO rookery_mail (node, body) VALUES (?, ?)', node.ref, toJson(text));
+      await signalOwner(tx, { kind: 'mail', nodeId });
+    },
 
-  async cancel(tx, { id }) {
-    await tx.node(id, 'run, engine or item');
-    const live = await evictDead(tx, id);
-    for (const lease of live)
-      await notify(tx, lease, { kind: 'cancel', nodeId: isWithin(id, lease.key) ? id : lease.key });
-    const unfinished = await tx.query<{ node_id: string; id: string }>(
-      `SELECT n.id AS node_id, t.id FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
-        WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
-      ...subtree(id),
-    );
-    const orphans = unfinished.filter((task) => !live.some((lease) => isWithin(task.node_id, lease.key)));
-    for (const task of orphans) {
-      const reason = 'Cancelled while no process was running it.';
-      await tasks.updateTask(tx, { nodeId: task.node_id, taskId: task.id, status: 'cancelled', reason });
-    }
-    return { signalled: live.length, cancelled: orphans.length };
-  },
-};
+    async mail(tx, { nodeId }) {
+      const sql = 'SELECT ref, body FROM rookery_mail WHERE node = ? ORDER BY ref';
+      const rows = await tx.query<{ ref: number; body: string }>(sql, (await tx.node(nodeId)).ref);
+      return rows.map(({ ref, body }) => ({ id: ref, text: JSON.parse(body) }));
+    },
+
+    async ask(tx, approval) {
+      const { id, name, args } = approval;
+      const known = await findApproval(tx, id);
+      if (known?.decision) return JSON.parse(known.decision);
+      await tx.query(
+        `INSERT INTO rookery_approvals (id, task, status, asked_at, request) VALUES (?, ?, 'pending', ?, ?)
+        ON CONFLICT (id) DO UPDATE SET status = 'pending'`,
+        id,
+        await tx.task(approval),
+        tx.now,
+        toJson({ name, args }),
+      );
+      await tx.change(approval.nodeId);
+      return undefined;
+    },
+
+    async decide(tx, { id, approved, reason }) {
+      boolean(approved, 'approved');
+      if (reason !== undefined) string(reason, 'reason');
+      const known = await findApproval(tx, id);
+      if (!known) throw notFound('approval', id);
+      if (known.decision) return { ...JSON.parse(known.decision), fresh: false };
+      if (known.status === 'withdrawn') {
+        throw new RookeryError(
+          'approval_withdrawn',
+          `Approval ${JSON.stringify(id)} is no longer wanted: its task has ended.`,
+        );
+      }
+      const decision: Decision = reason === undefined ? { approved } : { approved, reason };
+      await tx.query(
+        'UPDATE rookery_approvals SET status = ?, decided_at = ?, decision = ? WHERE id = ?',
+        approved ? 'approved' : 'denied',
+        tx.now,
+        toJson(decision),
+        id,
+      );
+      await tx.change(known.node_id);
+      await signalOwner(tx, { kind: 'decision', nodeId: known.node_id, approvalId: id, decision });
+      return { ...decision, fresh: true };
+    },
+
+    async cancel(tx, { id }) {
+      await tx.node(id, 'run, engine or item');
+      const live = await evictDead(tx, id);
+      for (const lease of live)
+        await notify(tx, lease, { kind: 'cancel', nodeId: isWithin(id, lease.key) ? id : lease.key });
+      const owned = (nodeId: string) => live.some((lease) => isWithin(nodeId, lease.key));
+      return {
+        signalled: live.length,
+        cancelled: await cancelTasks(tx, id, 'Cancelled while no process was running it.', owned),
+      };
+    },
+
+    async giveUp(tx, { id, reason }) {
+      await cancelTasks(tx, id, reason);
+    },
+  };

@@ -64,6 +64,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   // An approval that is not there yet may be by the time the call runs.
   decide: async ({ id }, tx) => (await findApproval(tx, id))?.node_id ?? EVERY_RUN,
   cancel: byId,
+  giveUp: byId,
   prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,
   runs: false,
   inspect: false,
