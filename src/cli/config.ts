@@ -1,4 +1,5 @@
 // The `--config` file: a module whose default export is engine options.
+import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -35,7 +36,10 @@ async function exportsOf(file: string): Promise<Record<string, unknown>> {
   if (!(await stat(file).catch(() => undefined))?.isFile()) throw new Error('there is no such file.');
   if (!/\.[cm]?[jt]s$/.test(file))
     throw new Error('it must be a TypeScript or JavaScript module (.ts, .mts, .js, .mjs or .cjs).');
-  if ((await readFile(file)).includes(0)) throw new Error('it must be saved as UTF-8.');
+  const source = await readFile(file);
+  if (!isUtf8(source) || source.includes(0)) throw new Error('it must be saved as UTF-8.');
+  // Read as CommonJS, such a file would give empty options, and the run would go ahead without its gate.
+  if (!source.includes('export')) throw new Error('it exports nothing.');
   const exports = await importModule(pathToFileURL(file));
   return { ...exports, default: await exports.default };
 }

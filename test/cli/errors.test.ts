@@ -8,6 +8,8 @@ const files = {
   'broken.mjs': 'export default {',
   'ledger.mjs': "export const runtime = { ledger: 'x.db' }; export default {}",
   'wide.mjs': Buffer.from('\ufeffexport default {}', 'utf16le'),
+  'latin.mjs': Buffer.from("export default { systemPrompt: 'café' }", 'latin1'),
+  'empty.ts': '',
   'c.json': '{}',
 };
 
@@ -27,6 +29,8 @@ test.each([
   [['run', 'Go', '--config', 'broken.mjs'], /broken\.mjs cannot be used: Unexpected end/],
   [['run', 'Go', '--config', 'ledger.mjs'], /name the ledger with --ledger/],
   [['run', 'Go', '--config', 'wide.mjs'], /saved as UTF-8/],
+  [['run', 'Go', '--config', 'latin.mjs'], /saved as UTF-8/],
+  [['run', 'Go', '--config', 'empty.ts'], /exports nothing/],
   [['run', 'Go', '--config', 'c.json'], /TypeScript or JavaScript/],
   [['prune'], /either a run or --older-than/],
   [['prune', '--older-than', '30'], /a number and a unit/],

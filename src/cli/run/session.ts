@@ -1,31 +1,28 @@
 // One process's share of a run, from opening the runtime to the exit code. `run` and `resume` both end up here.
 
 import { refuse } from '../../core/check.js';
-import { describeError, RookeryError } from '../../core/errors.js';
-import type { EngineEvent } from '../../core/events.js';
+import { RookeryError } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
-import type { Logger } from '../../core/logger.js';
 import type { Json } from '../../core/messages.js';
 import type { Budget } from '../../core/usage.js';
 import type { Ledger } from '../../ledger/protocol.js';
 import { fileOf } from '../../ledger/target.js';
 import { priceOf } from '../../models/pricing.js';
 import type { EngineNode } from '../../runtime/node.js';
-import { openRuntime, type Runtime } from '../../runtime/runtime.js';
+import { openRuntime } from '../../runtime/runtime.js';
 import { modelNameOf } from '../../runtime/settings.js';
 import { spawnRoot } from '../../runtime/spawn.js';
 import { loadConfig } from '../config.js';
 import { exitCodeFor } from '../exit.js';
-import { type Hint, hintFor, type LedgerFlags, ledgerOf } from '../ledger.js';
+import { hintFor, type LedgerFlags, ledgerOf } from '../ledger.js';
 import { Progress } from '../progress/progress.js';
 import { Screen } from '../terminal/screen.js';
-import { out, outJson } from '../terminal/streams.js';
-import { oneLine } from '../terminal/text.js';
-import { Approvals } from './approvals.js';
+import { out } from '../terminal/streams.js';
 import { answerOf, type Ended, endingLines } from './ending.js';
-import { mcpTools, optionsFor } from './options.js';
+import { mcpTools, modelFor, optionsFor } from './options.js';
 import { type RunRecord, recall, TASK_ID } from './record.js';
 import { onStopSignals } from './signals.js';
+import { loggerOn, Watcher } from './watcher.js';
 
 export interface Session extends LedgerFlags {
   id?: string;
@@ -37,17 +34,18 @@ export interface Session extends LedgerFlags {
 }
 
 export async function runSession(session: Session): Promise<void> {
-  const { task, json } = session;
+  const { task, record, json } = session;
+  const { flags } = record;
   const target = ledgerOf(session);
   const ledger = fileOf(target) ?? target;
   const hint = target === ':memory:' ? undefined : hintFor(session);
   // After the ledger is found, since its path is from where this command was typed.
-  enter(session.record.cwd);
+  enter(record.cwd);
 
   const screen = new Screen();
   screen.captureConsole();
-  const config = await loadConfig(session.record.flags.config);
-  const options = optionsFor(session.record.flags, config.engine);
+  const config = await loadConfig(flags.config);
+  const options = optionsFor(flags, config.engine);
   const id = session.id ?? options.id ?? randomId('run');
   const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
   const { runtime, services } = await openRuntime({ ...config.runtime, ledger, logger });
@@ -62,10 +60,10 @@ export async function runSession(session: Session): Promise<void> {
   let ended: Ended;
   try {
     await refuseAnother(services.ledger, id, session);
-    const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, session.record.flags.mcp))];
+    const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags.mcp))];
     // The model's name may have come from the environment, which the next terminal need not share.
-    const model = config.engine.model ? session.record.flags.model : Object(options.model).name;
-    const meta = { ...session.record, flags: { ...session.record.flags, model } } as Json;
+    const model = config.engine.model ? flags.model : modelFor(flags, config.engine)?.name;
+    const meta = { ...record, flags: { ...flags, model } } as Json;
     const root = await spawnRoot(services, { ...options, id, tools }, { meta });
     if (session.topUp) await raiseBudget(root, session.topUp);
     const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
@@ -84,36 +82,6 @@ export async function runSession(session: Session): Promise<void> {
   process.exitCode = exitCodeFor(ended.result.status);
 }
 
-/** Hands each event to those who show it, up to the root's `turn_complete`. */
-class Watcher {
-  readonly approvals: Approvals;
-  progress: Progress | undefined;
-  #over = false;
-
-  constructor(
-    runtime: Runtime,
-    screen: Screen,
-    hint: Hint | undefined,
-    private readonly json = false,
-  ) {
-    this.approvals = new Approvals(runtime, screen, hint);
-  }
-
-  hear(event: EngineEvent): void {
-    if (this.#over) return;
-    this.#over = event.type === 'turn_complete' && event.parentId === null;
-    if (this.json) outJson(event);
-    this.progress?.hear(event);
-    this.approvals.hear(event);
-  }
-
-  async finish(): Promise<void> {
-    this.#over = true;
-    await this.approvals.dismiss();
-    this.progress?.finish();
-  }
-}
-
 /** Relative paths in a config or MCP file mean what they meant when the run began. */
 function enter(folder: string): void {
   try {
@@ -121,14 +89,6 @@ function enter(folder: string): void {
   } catch {
     refuse(`The run was started in ${folder}, which is gone: restore that folder to continue it.`);
   }
-}
-
-function loggerOn(screen: Screen): Logger {
-  const report = (fields: { err?: unknown }, message: string) => {
-    const cause = fields.err === undefined ? '' : `: ${describeError(fields.err).message}`;
-    screen.print(screen.paint('yellow', oneLine(`warning: ${message}${cause}`)));
-  };
-  return { debug() {}, info() {}, warn: report, error: report };
 }
 
 /** A known id continues its run, which must be the same one: the same task, under the same config file's gate. */
