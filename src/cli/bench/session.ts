@@ -36,7 +36,7 @@ export async function sweep(axes: Axes, { rounds, dir, json, svg }: SweepOptions
   try {
     for (const [done, point] of points.entries()) {
       const progress = (width: number) => progressLine(done, points.length, point, width);
-      if (screen.live) screen.show(({ width }) => [`${progress(width - 8)}  ${time(performance.now() - start)}`]);
+      if (screen.live) screen.show(() => [`${progress(screen.width - 8)}  ${time(performance.now() - start)}`]);
       else screen.print(progress(screen.width));
       report.points.push(await runPoint(point, rounds, dir, stopping.signal));
     }
