@@ -24,6 +24,8 @@ export type { Store } from './ledger/store.js';
 export type { RunSummary, RunView } from './ledger/views.js';
 export { readMcpConfig } from './mcp/config.js';
 export type { McpServer } from './mcp/connect.js';
+export { connectQueue } from './queue/index.js';
+export type { Batch, Job, JobResult, Queue, WorkerConfig } from './queue/types.js';
 export { createRuntime, type Runtime, type RuntimeOptions } from './runtime/runtime.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/stop-conditions.js';
 export { toolsFrom } from './tools/module.js';

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { isRecord } from '../core/check.js';
+import { type Check, isRecord } from '../core/check.js';
 import type { EngineOptions } from '../core/engine.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { checkEngineOptions } from '../runtime/options.js';
@@ -19,14 +19,20 @@ export interface Config {
 
 export async function loadConfig(path: string | undefined): Promise<Config> {
   if (path === undefined) return { engine: {}, runtime: {} };
+  const form = "be engine options, as in `export default { model: 'gpt-4o' }`";
+  const { main, runtime } = await readConfig<EngineOptions>(path, checkEngineOptions, form);
+  return { engine: main, runtime };
+}
+
+/** `main` is the default export, and `form` says what that must do. */
+export async function readConfig<Main>(path: string, check: Check, form: string) {
   try {
-    const { default: engine, runtime = {} } = await exportsOf(resolve(path));
-    if (!isRecord(engine))
-      throw new Error("its default export must be engine options, as in `export default { model: 'gpt-4o' }`.");
+    const { default: main, runtime = {} } = await exportsOf(resolve(path));
+    if (!isRecord(main)) throw new Error(`its default export must ${form}.`);
     if (!isRecord(runtime)) throw new Error('its export named runtime must be an object.');
     if (runtime.ledger) throw new Error('name the ledger with --ledger or ROOKERY_LEDGER, where every command looks.');
-    checkEngineOptions(engine, 'config');
-    return { engine, runtime };
+    check(main, 'config');
+    return { main: main as Main, runtime: runtime as RuntimeOptions };
   } catch (cause) {
     throw new RookeryError('invalid_config', `The config file ${path} cannot be used: ${messageOf(cause)}`, { cause });
   }

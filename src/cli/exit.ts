@@ -8,6 +8,8 @@ export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3 } as const;
 
 /** The errors that a different command line, config file or environment would avoid. */
 const USAGE_CODES = [
+  'duplicate_key',
+  'input_changed',
   'invalid_option',
   'invalid_config',
   'missing_api_key',
@@ -15,6 +17,7 @@ const USAGE_CODES = [
   'module_not_found',
   'not_resumable',
   'price_unknown',
+  'run_conflict',
   'task_changed',
   'tool_missing',
 ];

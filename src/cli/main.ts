@@ -11,12 +11,14 @@ import { run } from './commands/run.js';
 import { runs } from './commands/runs.js';
 import { send } from './commands/send.js';
 import { show } from './commands/show.js';
+import { submit } from './commands/submit.js';
+import { worker } from './commands/worker.js';
 import { exit, reportError } from './exit.js';
 import { out } from './terminal/streams.js';
 import { oneLine } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
-const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard, bench];
+const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard, submit, worker, bench];
 
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')

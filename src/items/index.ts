@@ -4,8 +4,9 @@ import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
 import type { Logger } from '../core/logger.js';
 import type { LedgerHandle } from '../ledger/open.js';
+import type { Fence } from '../ledger/protocol.js';
 import { iterBounded, mapBounded } from './batch.js';
-import { cancelled, hindered, type ItemName, resultOf } from './ending.js';
+import { cancelled, hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import { drive, handleOf } from './handle.js';
 import { Leases, type Share } from './leases.js';
 import { openGroup, openItem, refuseEngineRun } from './open.js';
@@ -17,38 +18,50 @@ import { fingerprint } from './values.js';
 /** Enough to hide a provider's latency, and few enough for a small rate limit. */
 const DEFAULT_CONCURRENCY = 8;
 
+const CLOSED: ItemEnding = { ...cancelled('The runtime was closed.'), open: true };
+
 export interface ItemService extends Items {
-  /** Runs one item under a lease on that item alone, so that other processes can work on its run and share its budget. */
-  runAlone<Output>(options: ItemOptions & ItemName, fn: (item: Item) => Output): Promise<ItemResult<Awaited<Output>>>;
+  /**
+   * Runs one item of an existing run under a lease on that item alone, so that other processes can work on the run and
+   * share its budget. `admit` is awaited once the lease is held, and may throw to leave the item unopened.
+   */
+  runAlone(
+    options: ItemOptions & ItemName,
+    fn: (item: Item) => unknown,
+    admit: (fence: Fence) => Promise<unknown>,
+  ): Promise<ItemResult>;
+  /** Lets the steps in flight finish and begins no others. Resolves when no item is running. */
+  drain(): Promise<unknown>;
   /** Ends running items as `cancelled`, to be continued by a rerun, and releases every lease. */
   close(): Promise<void>;
 }
 
 export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: Logger }): ItemService {
   const leases = new Leases(ledger, logger);
-  /** Settles when the item with this node id has ended, or has failed to open. */
-  const active = new Map<string, Promise<unknown>>();
+  /** By node id. `ended` settles when the item has ended, or has failed to open. */
+  const active = new Map<string, { opening: Promise<RunningItem>; ended: Promise<unknown> }>();
+  const allEnded = () => Promise.all([...active.values()].map(({ ended }) => ended));
   let closed = false;
 
   function checkOpen(): void {
     if (closed) throw new RookeryError('closed', 'The runtime is closed.');
   }
 
-  /** Takes a share in the lease on `key`, which is the run or one of its items, and opens the run's group. */
-  async function enter(runId: string, key: string, nodeId: string, { budget, signal }: ItemSettings): Promise<Share> {
-    const share = await leases.join(key, nodeId, signal).catch(async (error) => {
+  /** Takes a share in the lease on the run, and opens the run's group. */
+  async function enter(runId: string, nodeId: string, { budget, signal }: ItemSettings): Promise<Share> {
+    const share = await leases.join(runId, nodeId, signal).catch(async (error) => {
       // Waiting for the owner, as `run_owned` advises, would not help then.
       await refuseEngineRun(ledger, runId);
       throw error;
     });
-    await leavingOnError(share, openGroup(ledger, runId, budget, key === runId ? share.fence : undefined));
+    await leavingOnError(share, openGroup(ledger, runId, budget, share.fence));
     return share;
   }
 
   async function start(
     name: ItemName,
     settings: ItemOptions,
-    join = (nodeId: string) => enter(name.runId, name.runId, nodeId, settings),
+    join = (nodeId: string) => enter(name.runId, nodeId, settings),
   ): Promise<RunningItem> {
     checkOpen();
     const { runId, id } = name;
@@ -61,10 +74,7 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
       return new RunningItem(name, settings, ledger, share, record);
     });
     const forget = () => active.delete(nodeId);
-    active.set(
-      nodeId,
-      opening.then((item) => item.result.then(forget), forget),
-    );
+    active.set(nodeId, { opening, ended: opening.then((item) => item.result.then(forget), forget) });
     return opening;
   }
 
@@ -77,11 +87,12 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
   async function openBatch<Input, Output>(fn: ItemFunction<Input, Output>, settings: IterOptions<Input>) {
     checkOpen();
     const { runId = randomId('run') } = settings;
-    const share = await enter(runId, runId, runId, settings);
+    const share = await enter(runId, runId, settings);
     const join = (nodeId: string) => leases.join(runId, nodeId, share);
     const runInput = async (input: Input, id: string): Promise<ItemResult<Output>> => {
       const name = { runId, id };
       if (share.signal.aborted) return resultOf(name, share.signal.reason);
+      if (closed) return resultOf(name, CLOSED);
       const result = run<Output>(start(name, { ...settings, input }, join), (item) => fn(input, item));
       return result.catch((error) => resultOf(name, hindered(error)));
     };
@@ -149,17 +160,30 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
       };
     },
 
-    async runAlone(settings, fn) {
-      options.checkItemOptions(settings, 'options');
-      const { runId, id } = settings;
-      const join = (nodeId: string) => enter(runId, nodeId, nodeId, settings);
+    async runAlone(settings, fn, admit) {
+      const { runId, id, signal } = settings;
+      const join = async (nodeId: string) => {
+        const share = await leases.join(nodeId, nodeId, signal);
+        await leavingOnError(share, admit(share.fence));
+        return share;
+      };
       return run(start({ runId, id }, settings, join), fn);
+    },
+
+    drain() {
+      closed = true;
+      for (const { opening } of active.values())
+        opening.then(
+          (item) => item.drain(CLOSED),
+          () => {},
+        );
+      return allEnded();
     },
 
     async close() {
       closed = true;
-      leases.cancelAll({ ...cancelled('The runtime was closed.'), open: true });
-      await Promise.all(active.values());
+      leases.cancelAll(CLOSED);
+      await allEnded();
       await leases.releaseAll();
     },
   };

@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { pathToFileURL } from 'node:url';
 import { is } from '../core/check.js';
 import { describeError } from '../core/errors.js';
 import { recordExchange } from './exchange.js';
@@ -73,16 +75,27 @@ export function instrument<C extends object>(client: C, options: InstrumentOptio
 
 const SDKS = { openai: 'OpenAI', '@anthropic-ai/sdk': 'BaseAnthropic' };
 
-/** Instruments every client of the installed SDKs, in their ES module and CommonJS copies. */
-export async function autoInstrument(): Promise<void> {
-  const loaders = [(name: string) => import(name), createRequire(import.meta.url)];
-  for (const [name, base] of Object.entries(SDKS)) {
-    for (const load of loaders) {
-      try {
-        patch((await load(name))[base].prototype, {});
-      } catch (error) {
-        if (!describeError(error).code?.endsWith('MODULE_NOT_FOUND')) throw error;
+/** Instruments every client of the SDKs that Rookery or the module `user` would get, by `import` or by `require`. */
+export async function autoInstrument(user: URL): Promise<void> {
+  for (const require of [createRequire(import.meta.url), createRequire(user)]) {
+    for (const [name, base] of Object.entries(SDKS)) {
+      const commonJs = findModule(require, name);
+      if (!commonJs) continue;
+      // Node cannot be asked what another module would import, but both SDKs keep the two forms side by side.
+      const esm = commonJs.replace(/\.js$/, '.mjs');
+      const copies = [require(commonJs), existsSync(esm) && (await import(pathToFileURL(esm).href))];
+      for (const prototype of copies.map((copy) => copy[base]?.prototype)) {
+        if (prototype?.fetchWithTimeout) patch(prototype, {});
       }
     }
+  }
+}
+
+function findModule(require: NodeJS.Require, name: string): string | undefined {
+  try {
+    return require.resolve(name);
+  } catch (error) {
+    if (describeError(error).code?.endsWith('MODULE_NOT_FOUND')) return undefined;
+    throw error;
   }
 }

@@ -25,7 +25,7 @@ export async function refuseEngineRun(ledger: Ledger, id: string): Promise<void>
 }
 
 /** Makes or takes up the node that holds a run's items and their budget. */
-export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence?: Fence): Promise<void> {
+export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence: Fence): Promise<void> {
   await refuseEngineRun(ledger, id);
   await ledger.call('attach', { id, kind: 'group', purpose: 'items', budget }, fence);
 }

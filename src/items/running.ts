@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { abortable, deferred } from '../core/async.js';
+import { abortable, deferred, onAbort } from '../core/async.js';
 import { type ErrorInfo, RookeryError } from '../core/errors.js';
 import { isPause, type OutcomeSubject } from '../core/result.js';
 import type { Ledger, TaskState } from '../ledger/protocol.js';
@@ -35,6 +35,7 @@ export class RunningItem {
   readonly #openedAt = performance.now();
   #clock: NodeJS.Timeout | undefined;
   #refusals = 0;
+  #drainTo: ItemEnding | undefined;
 
   constructor(name: ItemName, settings: ItemSettings, ledger: Ledger, share: Share, record: Opened) {
     this.name = name;
@@ -79,6 +80,18 @@ export class RunningItem {
     this.#settle(ending).then(this.#result.resolve);
   }
 
+  /** Lets the steps in flight run to their end, with any steps inside them, and then ends the item. */
+  drain(ending: ItemEnding): void {
+    this.#drainTo = ending;
+    this.#endIfDrained();
+  }
+
+  /** During a drain, a new step of the item's own function waits for the ending, which refuses it. */
+  turnOf(scope: Scope): Promise<void> | undefined {
+    if (!this.#drainTo || scope.key !== undefined) return undefined;
+    return new Promise((resolve) => onAbort(this.closing, resolve));
+  }
+
   /** Ends the item without waiting for any step. */
   abort(ending: ItemEnding): void {
     this.end(ending);
@@ -93,7 +106,10 @@ export class RunningItem {
 
   track<T>(step: Promise<T>, isDear: boolean): Promise<T> {
     this.#steps.set(step, isDear);
-    return step.finally(() => this.#steps.delete(step));
+    return step.finally(() => {
+      this.#steps.delete(step);
+      this.#endIfDrained();
+    });
   }
 
   /** The answer to a step that the ending stopped. The steps around it are interrupted, so none records a fallback. */
@@ -134,6 +150,11 @@ export class RunningItem {
     // Outside the item, because a replay skips the checks, and so would miss any steps that they took.
     const verdict = outsideItems(() => runOutcomeChecks(outcomeChecks, subject));
     return abortable(verdict, this.signal).catch(() => 'unchecked');
+  }
+
+  #endIfDrained(): void {
+    const ending = this.#drainTo;
+    if (ending && this.#steps.size === 0) this.end(ending);
   }
 
   #activeMs(): number {

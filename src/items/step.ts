@@ -71,6 +71,8 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   const { item } = scope;
   const { record } = item;
   const { maxSteps = DEFAULT_MAX_STEPS } = item.settings;
+  const held = item.turnOf(scope);
+  if (held) await held;
   item.checkClock();
   if (!known && record.journal.size >= maxSteps) {
     item.end({ status: 'max_steps', reason: `The step "${plan.label}" would pass the limit of ${maxSteps} steps.` });

@@ -15,7 +15,7 @@ import type { Listener, Service, Settings } from './wire.js';
 
 export { checkLedger, defaultLedger } from './target.js';
 
-const LEASE_MS = 30_000;
+export const LEASE_MS = 30_000;
 
 export interface LedgerOptions {
   /** Whether to serve the ledger from a thread of its own. A `Store` object is always served on this one. */

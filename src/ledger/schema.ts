@@ -60,6 +60,16 @@ const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     `CREATE TABLE rookery_leases (node_id ${id} PRIMARY KEY, token TEXT NOT NULL, owner ${id} NOT NULL) ${keyed}`,
     `CREATE TABLE rookery_signals (ref ${ref}, owner ${id} NOT NULL, notice TEXT NOT NULL)`,
   ],
+  ({ ref, id }) => [
+    `CREATE TABLE rookery_jobs (
+      ref ${ref}, id ${id} NOT NULL UNIQUE, agent TEXT NOT NULL, state TEXT NOT NULL, turn INTEGER NOT NULL DEFAULT 0,
+      takes INTEGER NOT NULL DEFAULT 0, losses INTEGER NOT NULL DEFAULT 0, woken INTEGER NOT NULL DEFAULT 0,
+      cancelled INTEGER NOT NULL DEFAULT 0, again INTEGER NOT NULL DEFAULT 0, input TEXT, ending TEXT)`,
+    "CREATE INDEX rookery_due_jobs ON rookery_jobs (ref) WHERE state = 'due'",
+    `CREATE TABLE rookery_events (
+      ref ${ref}, run ${id} NOT NULL, job ${id} NOT NULL, added_at DOUBLE PRECISION NOT NULL, body TEXT NOT NULL)`,
+    'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
+  ],
 ];
 
 /** The first key of every advisory lock: "Rook" in ASCII. */

@@ -2,10 +2,11 @@
 import type { Json } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
 import type { Budget, Usage } from '../core/usage.js';
+import type { JobOperations } from './jobs.js';
 import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatus, Wait } from './protocol.js';
 
-/** `interrupted` is unfinished work with no live owner. `idle` is a run that has had no task. */
-export type RunStatus = TaskStatus | 'interrupted' | 'idle';
+/** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
+export type RunStatus = TaskStatus | 'interrupted' | 'queued' | 'idle';
 
 export type OutcomeStatus = 'ok' | 'degraded' | 'failed';
 
@@ -128,6 +129,7 @@ export interface Reads {
   /** Newest first. */
   runs(filter: RunFilter): RunSummary[];
   inspect(query: TimelineQuery): RunView;
+  approvals(args: { runId: string }): ApprovalView[];
   /** Further pages of `inspect`'s steps. */
   timeline(query: TimelineQuery): Page<TimelineStep>;
   /** One node's steps with their messages, and the values of its completed tasks, by task id. */
@@ -143,4 +145,4 @@ export interface Controls {
   prune(options: PruneOptions): Pruned;
 }
 
-export type AllOperations = Operations & Reads & Controls;
+export type AllOperations = Operations & Reads & Controls & JobOperations;

@@ -1,8 +1,13 @@
 import { createRequire } from 'node:module';
 import type { pino } from 'pino';
+import { is } from '../core/check.js';
 import type { Logger } from '../core/logger.js';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
+
+export const checkLogger = is('a pino logger', (value) =>
+  ['debug', 'info', 'warn', 'error'].every((level) => typeof Object(value)[level] === 'function'),
+);
 
 /** pino on stderr, at the level in `ROOKERY_LOG`. It is loaded by the first record, since most runs log none. */
 export function defaultLogger(): Logger {

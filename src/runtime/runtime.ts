@@ -9,17 +9,17 @@ import type { Tool } from '../core/tools.js';
 import { createItems, type ItemService } from '../items/index.js';
 import type { Items } from '../items/types.js';
 import { checkLedger, defaultLedger, openLedger } from '../ledger/open.js';
-import type { Decision } from '../ledger/protocol.js';
 import type { Store } from '../ledger/store.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from '../ledger/views.js';
 import { connectMcp, type McpServer } from '../mcp/connect.js';
 import { ToolPool } from '../tools/pool.js';
 import type { TraceCall, TracingOptions } from '../tracing/types.js';
 import { type Attempt, serveHosts } from './attempt.js';
+import { decisionsOn } from './decisions.js';
 import { sharedFlag } from './host.js';
 import { Hosts } from './hosts.js';
 import { Limiter, type RateLimits } from './limiter.js';
-import { defaultLogger } from './logger.js';
+import { checkLogger, defaultLogger } from './logger.js';
 import type { Services } from './services.js';
 import { spawnChild, spawnRoot } from './spawn.js';
 
@@ -54,7 +54,7 @@ export interface Runtime extends Items, AsyncDisposable {
   /** The first decision stands. Repeating it does nothing, and contradicting it rejects. */
   approve(approvalId: string): Promise<void>;
   deny(approvalId: string, reason?: string): Promise<void>;
-  /** Stops every engine, leaving unfinished tasks to be continued. Steps in flight get `drainMs` to finish first. */
+  /** Stops every engine and item, leaving unfinished tasks to be continued. Steps in flight get `drainMs` to finish first. */
   close(options?: { drainMs?: number }): Promise<void>;
 }
 
@@ -63,9 +63,7 @@ const { integer, milliseconds, shape } = check;
 const checkOptions = shape({
   threads: integer(0, 256),
   ledger: checkLedger,
-  logger: check.is('a pino logger', (value) =>
-    ['debug', 'info', 'warn', 'error'].every((level) => typeof Object(value)[level] === 'function'),
-  ),
+  logger: checkLogger,
   limits: shape({
     maxConcurrentRequests: integer(1),
     requestsPerMinute: integer(1),
@@ -105,18 +103,11 @@ export async function openRuntime(
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
 
-  async function decide(id: string, decision: Decision): Promise<void> {
-    check.name(id, 'approvalId');
-    const { approved } = await ledger.call('decide', { id, ...decision });
-    if (approved !== decision.approved)
-      throw new RookeryError('already_decided', `${id} has already been ${approved ? 'approved' : 'denied'}.`);
-  }
-
   async function shutDown(drainMs: number): Promise<void> {
     services.closing = true;
     closing.abort(new RookeryError('closed', 'The runtime is closed.'));
     const roots = [...services.nodes.values()].filter((node) => !node.parent);
-    if (drainMs > 0) await settlesWithin(Promise.all(roots.map((root) => root.drain())), drainMs);
+    if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
     await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
     const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
     await Promise.allSettled([services.hosts.close(), services.toolPool.close(), ...servers]);
@@ -144,16 +135,14 @@ export async function openRuntime(
       shape({ after: integer(0), limit: integer(1) })(page, 'page');
       return ledger.call('inspect', { ...page, runId });
     },
-    approve: (approvalId) => decide(approvalId, { approved: true }),
-    async deny(approvalId, reason) {
-      if (reason !== undefined) check.string(reason, 'reason');
-      await decide(approvalId, { approved: false, reason });
-    },
+    ...decisionsOn(ledger),
     async close(closeOptions = {}) {
       shape({ drainMs: milliseconds(0) })(closeOptions, 'options');
       // A second close cuts a drain short.
-      if (closed && !closeOptions.drainMs)
+      if (closed && !closeOptions.drainMs) {
         for (const node of services.nodes.values()) if (!node.parent) void node.interrupt(SUSPENDED);
+        void items.close();
+      }
       closed ??= shutDown(closeOptions.drainMs ?? 0);
       return closed;
     },

@@ -19,18 +19,19 @@ async function worker(path) {
 test('two owners run items of one run at once, under its one budget', async () => {
   const path = ledgerFile();
   const [one, two] = [await worker(path), await worker(path)];
-  const run = { runId: 'job', budget: { tokens: 150 } };
+  await one.ledger.call('attach', { id: 'job', kind: 'group', purpose: 'items', budget: { tokens: 150 } });
+  const alone = ({ items }, id, fn) => items.runAlone({ runId: 'job', id }, fn, async () => {});
   const call = (item) => item.llmStep('call', () => 'text', { maxInputTokens: 50, maxOutputTokens: 50 });
   const [paid, finish] = [latch(), latch()];
-  const first = one.items.runAlone({ ...run, id: 'a' }, (item) =>
+  const first = alone(one, 'a', (item) =>
     call(item)
       .then(paid.open)
       .then(() => finish.opened),
   );
   await paid.opened;
 
-  await expect(two.items.runAlone({ ...run, id: 'a' }, call)).rejects.toMatchObject({ code: 'run_owned' });
-  expect((await two.items.runAlone({ ...run, id: 'b' }, call)).status).toBe('budget_exceeded');
+  await expect(alone(two, 'a', call)).rejects.toMatchObject({ code: 'run_owned' });
+  expect((await alone(two, 'b', call)).status).toBe('budget_exceeded');
   finish.open();
   expect((await first).status).toBe('completed');
 });
@@ -60,19 +61,23 @@ test('an item whose lease was taken ends, and writes nothing more', async () => 
 });
 
 test('autoInstrument records each call once, from either copy of either SDK', async () => {
-  await autoInstrument();
-  await autoInstrument();
+  await autoInstrument(new URL(import.meta.url));
+  await autoInstrument(new URL(import.meta.url));
   const require = createRequire(import.meta.url);
   const server = await serve(({ path }) => (path.endsWith('messages') ? { raw: ['{}'] } : 'Hello'));
   const options = { baseURL: server.url, apiKey: 'test' };
   const { items, ledger } = await worker(':memory:');
-  const result = await items.runAlone({ runId: 'job', id: 'a' }, async () => {
-    const clients = [new OpenAI(options), instrument(new OpenAI(options)), new (require('openai').OpenAI)(options)];
-    for (const client of clients) await ask(client, 'Hi');
-    for (const Client of [Anthropic, require('@anthropic-ai/sdk').Anthropic]) {
-      await new Client(options).messages.create({ ...asking('Hi'), max_tokens: 5 }).asResponse();
-    }
-  });
+  const [result] = await items.map(
+    [0],
+    async () => {
+      const clients = [new OpenAI(options), instrument(new OpenAI(options)), new (require('openai').OpenAI)(options)];
+      for (const client of clients) await ask(client, 'Hi');
+      for (const Client of [Anthropic, require('@anthropic-ai/sdk').Anthropic]) {
+        await new Client(options).messages.create({ ...asking('Hi'), max_tokens: 5 }).asResponse();
+      }
+    },
+    { runId: 'job' },
+  );
   expect(result.status).toBe('completed');
   expect((await ledger.call('inspect', { runId: 'job' })).steps).toHaveLength(5);
 });

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
+import { isSubmitted } from '../../ledger/jobs.js';
 import { dollars, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { type EngineFlags, recall } from '../run/record.js';
@@ -24,12 +25,17 @@ export function resume(program: Command): void {
     .option('--json', 'write events to stdout as JSON Lines')
     .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {
       if (id !== runIdOf(id)) refuse(`${id} is part of a run: resume ${runIdOf(id)} instead.`);
+      const topUp = (usd ?? tokens) === undefined ? undefined : { usd, tokens };
+      const root = await withLedger({ ledger }, (handle) => handle.call('node', { id }));
+      if (isSubmitted(root)) {
+        const { resumeSubmitted } = await import('../fleet/resume.js');
+        return resumeSubmitted(id, { ledger, json }, topUp, changes);
+      }
       const known = await withLedger({ ledger }, (handle) => recall(handle, id));
       if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
       const task = known.task ?? refuse(`${id} ended before its task was recorded: run it again.`);
       // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.
       const record = { ...known.record, flags: { ...known.record.flags, ...changes } };
-      const topUp = (usd ?? tokens) === undefined ? undefined : { usd, tokens };
       const { runSession } = await import('../run/session.js');
       await runSession({ id, ledger, json, task, record, topUp });
     });

@@ -11,6 +11,19 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** The first signal drains, the second cuts the drain short, and a third ends the process. Returns the undoing. */
 export function onStopSignals(runtime: Runtime, screen: Screen, onStop: () => unknown): () => void {
+  // The session closes the runtime too, and reports any failure.
+  const drain = () => {
+    onStop();
+    screen.print('Stopping once the steps in flight have finished. Press Ctrl-C again to stop now.');
+    runtime.close({ drainMs: DRAIN_MS }).catch(() => {});
+  };
+  return onRepeatedSignals(drain, () => {
+    screen.print('Stopping now.');
+    runtime.close().catch(() => {});
+  });
+}
+
+export function onRepeatedSignals(onFirst: () => void, onSecond: () => void): () => void {
   let firstAt: number | undefined;
   const unwatch = () => {
     for (const signal of SIGNALS) process.off(signal, stop);
@@ -19,14 +32,10 @@ export function onStopSignals(runtime: Runtime, screen: Screen, onStop: () => un
     const now = performance.now();
     if (firstAt === undefined) {
       firstAt = now;
-      onStop();
-      screen.print('Stopping once the steps in flight have finished. Press Ctrl-C again to stop now.');
-      // The session closes the runtime too, and reports any failure.
-      runtime.close({ drainMs: DRAIN_MS }).catch(() => {});
+      onFirst();
     } else if (now - firstAt > ECHO_MS) {
       unwatch();
-      screen.print('Stopping now.');
-      runtime.close().catch(() => {});
+      onSecond();
     }
   };
   for (const signal of SIGNALS) process.on(signal, stop);

@@ -32,7 +32,7 @@ export function cost({ costUsd, estimated, unpriced }: Usage): string {
 export function markOf(status: string): { mark: string; colour: Colour } {
   if (status === 'completed') return { mark: '✓', colour: 'green' };
   if (status === 'running') return { mark: '•', colour: 'cyan' };
-  if (status === 'idle' || status === 'cancelled') return { mark: '–', colour: 'dim' };
+  if (status === 'idle' || status === 'queued' || status === 'cancelled') return { mark: '–', colour: 'dim' };
   if (isPause(status) || status === 'suspended' || status === 'interrupted') return { mark: '‖', colour: 'yellow' };
   return { mark: '✗', colour: 'red' };
 }

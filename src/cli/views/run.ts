@@ -1,6 +1,8 @@
 // One run from the ledger: its tree, what it waits for, its timeline and its cost.
+import { groupBy } from '../../core/group.js';
 import { isPause } from '../../core/result.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
+import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
 import { recordIn } from '../run/record.js';
@@ -37,16 +39,6 @@ function heading(run: RunView): string[] {
     `${paint('bold', oneLine(run.id))}  ${[statusOf(run.status, paint), ...facts].filter(Boolean).join(' · ')}`,
     ...(task ? [fit(oneLine(task), width * 3)] : []),
   ];
-}
-
-function groupBy<T>(items: T[], keyOf: (item: T) => string | null): Map<string | null, T[]> {
-  const groups = new Map<string | null, T[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }
 
 function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = []): string {
@@ -156,7 +148,8 @@ function approvals(run: RunView, hint: Hint): string[] {
 }
 
 function nextCommands(run: RunView, hint: Hint): string[] {
-  const resumable = recordIn(run) && !run.live && (run.status === 'interrupted' || isPause(run.status));
+  const resumable =
+    (recordIn(run) || isSubmitted(run)) && !run.live && (run.status === 'interrupted' || isPause(run.status));
   const child = run.nodes[1]?.id;
   return [
     paint('dim', `To read a conversation: ${child ? hint('show', child) : hint('show', run.id, '--conversation')}`),

@@ -19,7 +19,9 @@ import { Tree } from './tree.js';
 
 /** A paused task that a live process holds is that process's to resume or drop. */
 function isCancellable(status: RunStatus, { live }: Run): boolean {
-  return status === 'running' || status === 'interrupted' || (isPause(status) && !live);
+  return (
+    ['running', 'interrupted', 'queued'].includes(status) || ((isPause(status) || status === 'suspended') && !live)
+  );
 }
 
 function Figure({ label, children }: { label: string; children: ComponentChildren }) {

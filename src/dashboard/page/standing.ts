@@ -19,6 +19,7 @@ export const STATUS_TONES: Record<RunStatus, Tone> = {
   budget_exceeded: 'warn',
   credit_exhausted: 'warn',
   cancelled: 'quiet',
+  queued: 'quiet',
   idle: 'quiet',
   max_rounds: 'bad',
   max_steps: 'bad',

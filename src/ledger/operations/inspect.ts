@@ -75,7 +75,7 @@ function byNode<Row extends { node: number }>(rows: Row[]): Map<number, Row[]> {
   return groups;
 }
 
-async function approvalsOf(tx: Transaction, runId: string): Promise<ApprovalView[]> {
+export async function approvalsOf(tx: Transaction, { runId }: { runId: string }): Promise<ApprovalView[]> {
   type Row = Record<'id' | 'node_id' | 'task_id' | 'request', string> &
     Pick<ApprovalView, 'status'> & { asked_at: number; decided_at: number; decision: string | null };
   const rows = await tx.query<Row>(
@@ -128,7 +128,7 @@ export async function inspect(tx: Transaction, query: TimelineQuery): Promise<Ru
   const root = await rootOf(tx, query.runId);
   const live = await liveKeys(tx, root.id);
   const version = versionOf(root, live);
-  const approvals = await approvalsOf(tx, root.id);
+  const approvals = await approvalsOf(tx, query);
   const asking = new Set(approvals.filter(({ status }) => status === 'pending').map(({ nodeId }) => nodeId));
   // When owners have come or gone, any node's state may have changed.
   const sameOwners = query.since?.split('.')[2] === version.split('.')[2];

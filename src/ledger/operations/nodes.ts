@@ -4,6 +4,7 @@ import { type Budget, sumUsage } from '../../core/usage.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
+import { wakeJobs } from './wake.js';
 
 const checkBudget = shape({ usd: amount, tokens: amount });
 
@@ -42,6 +43,7 @@ async function takeUp(tx: Transaction, { id, budget, model, meta }: NodeSpec) {
   if (budget && budgetJson(budget) !== node.given_budget) {
     node.given_budget = budgetJson(budget);
     node.budget = node.given_budget;
+    await wakeJobs(tx, id);
   }
   await tx.query(
     'UPDATE rookery_nodes SET spec = ?, given_budget = ? WHERE ref = ?',
@@ -82,5 +84,6 @@ export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'u
   async setBudget(tx, { id, budget }) {
     checkBudget(budget, 'budget');
     (await tx.change(id)).budget = budgetJson(budget);
+    await wakeJobs(tx, id);
   },
 };

@@ -5,6 +5,7 @@ import type { Transaction } from '../transaction.js';
 import type { Pruned, PruneOptions } from '../views.js';
 import { evict, leasesUnder, owned } from './leases.js';
 import { rootOf } from './runs.js';
+import { jobStates } from './wake.js';
 
 const checkOptions = shape({ runId: name, olderThanMs: amount, dryRun: boolean, force: boolean });
 
@@ -19,6 +20,8 @@ const DELETIONS = [
   `DELETE FROM rookery_mail WHERE node IN (${NODES})`,
   `DELETE FROM rookery_tasks WHERE node IN (${NODES})`,
   `DELETE FROM rookery_holds WHERE ${within('node_id')}`,
+  `DELETE FROM rookery_events WHERE ${within('run')}`,
+  `DELETE FROM rookery_jobs WHERE ${within('id')}`,
   `DELETE FROM rookery_nodes WHERE ${within('id')}`,
 ];
 
@@ -33,6 +36,7 @@ async function candidates(tx: Transaction, { runId, olderThanMs }: { runId?: str
 }
 
 async function isUnfinished(tx: Transaction, runId: string): Promise<boolean> {
+  if ((await jobStates(tx, runId)).some((state) => state !== 'ended')) return true;
   return (await tx.query(`${TASKS} AND status IN ${UNFINISHED_SQL} LIMIT 1`, ...subtree(runId))).length > 0;
 }
 

@@ -1,9 +1,11 @@
 import { type Checks, integer, oneOf, shape, string } from '../../core/check.js';
+import type { JobState } from '../jobs.js';
 import type { TaskStatus } from '../protocol.js';
 import { type NodeColumns, subtree, toNode, UNFINISHED, within } from '../rows.js';
 import { notFound, type Transaction } from '../transaction.js';
 import type { RunFilter, RunStatus, RunSummary } from '../views.js';
 import { leasesUnder } from './leases.js';
+import { jobStates } from './wake.js';
 
 /** A group has the first of these that any member has: what needs someone's attention comes first. */
 const BY_URGENCY: TaskStatus[] = [
@@ -27,7 +29,7 @@ const BY_URGENCY: TaskStatus[] = [
 const NOT_FAILURES: TaskStatus[] = [...UNFINISHED, 'cancelled', 'completed'];
 
 const checkFilter = shape({
-  status: oneOf(...BY_URGENCY, 'interrupted', 'idle'),
+  status: oneOf(...BY_URGENCY, 'interrupted', 'queued', 'idle'),
   search: string,
   outcome: oneOf('ok', 'degraded', 'failed'),
   limit: integer(0, 10_000),
@@ -54,10 +56,28 @@ const TALLY = `SELECT n.depth, t.status, count(CASE WHEN t.ref = n.last_task THE
   FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
   WHERE ${within('n.id')} GROUP BY n.depth, t.status ORDER BY n.depth`;
 
-function statusOf(tallies: Tally[], live: boolean): RunStatus {
+/** The jobs that were cancelled or refused before they had a task, counted as if they had had one. */
+async function unstartedJobs(tx: Transaction, runId: string): Promise<Tally[]> {
+  const rows = await tx.query<{ ending: string }>(
+    `SELECT DISTINCT j.ending FROM rookery_jobs j LEFT JOIN rookery_nodes n ON n.id = j.id
+      WHERE ${within('j.id')} AND j.state = 'ended' AND n.last_task IS NULL`,
+    ...subtree(runId),
+  );
+  return rows.map(({ ending }) => ({
+    depth: 1,
+    status: JSON.parse(ending).status,
+    latest: 1,
+    degraded: 0,
+    approvals: 0,
+  }));
+}
+
+function statusOf(tallies: Tally[], live: boolean, jobs: JobState[]): RunStatus {
   const has = (status: TaskStatus) => tallies.some((tally) => tally.status === status);
   if (live && has('running')) return 'running';
-  if (!live && (has('running') || has('suspended'))) return 'interrupted';
+  if (jobs.some((state) => state !== 'held' && state !== 'ended')) return 'queued';
+  // A held job needs no owner.
+  if (!live && !jobs.includes('held') && (has('running') || has('suspended'))) return 'interrupted';
   // The root if it has tasks, and otherwise the nearest level that does.
   const top = tallies.filter((tally) => tally.latest > 0 && tally.depth === tallies[0]?.depth);
   return BY_URGENCY.find((status) => top.some((tally) => tally.status === status)) ?? 'idle';
@@ -72,7 +92,9 @@ export async function rootOf(tx: Transaction, runId: string): Promise<NodeColumn
 export async function summarise(tx: Transaction, root: NodeColumns): Promise<RunSummary> {
   const { spent, restarts, conversation, originTask, ...spec } = toNode(root);
   const live = (await leasesUnder(tx, root.id)).some((lease) => lease.live);
-  const tallies = await tx.query<Tally>(TALLY, ...subtree(root.id));
+  const jobs = root.kind === 'group' ? await jobStates(tx, root.id) : [];
+  const unstarted = jobs.includes('ended') ? await unstartedJobs(tx, root.id) : [];
+  const tallies = [...unstarted, ...(await tx.query<Tally>(TALLY, ...subtree(root.id)))];
   const { engines, items } = await tx.one<{ engines: number; items: number }>(
     `SELECT count(CASE WHEN kind = 'engine' THEN 1 END) AS engines, count(CASE WHEN kind = 'item' THEN 1 END) AS items
       FROM rookery_nodes WHERE ${within('id')}`,
@@ -82,7 +104,7 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
   const failed = tallies.some((tally) => !NOT_FAILURES.includes(tally.status));
   return {
     ...spec,
-    status: statusOf(tallies, live),
+    status: statusOf(tallies, live, jobs),
     live,
     createdAt: root.created_at,
     updatedAt: root.updated_at,

@@ -1,12 +1,14 @@
 // What people say to a run while it goes: messages, decisions and cancellation.
 import { boolean, string } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
+import { runIdOf } from '../../core/ids.js';
 import type { Decision, Operations } from '../protocol.js';
-import { isWithin, subtree, toJson, UNFINISHED_SQL, within } from '../rows.js';
+import { isWithin, toJson } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import type { ApprovalView, Controls } from '../views.js';
 import { evictDead, notify, signalOwner } from './leases.js';
-import { tasks } from './tasks.js';
+import { cancelTasks } from './tasks.js';
+import { cancelJobs, jobStates, wakeJobs } from './wake.js';
 
 const MAX_MAIL = 1000;
 
@@ -17,19 +19,6 @@ export async function findApproval(tx: Transaction, id: string) {
     id,
   );
   return approval;
-}
-
-/** Marks the subtree's unfinished tasks as cancelled, and returns how many there were. */
-async function cancelTasks(tx: Transaction, id: string, reason: string, spare = (_nodeId: string) => false) {
-  const unfinished = await tx.query<{ node_id: string; id: string }>(
-    `SELECT n.id AS node_id, t.id FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
-      WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
-    ...subtree(id),
-  );
-  const doomed = unfinished.filter((task) => !spare(task.node_id));
-  for (const task of doomed)
-    await tasks.updateTask(tx, { nodeId: task.node_id, taskId: task.id, status: 'cancelled', reason });
-  return doomed.length;
 }
 
 export const steering: Handlers<Pick<Operations & Controls, 'send' | 'mail' | 'ask' | 'decide' | 'cancel' | 'giveUp'>> =
@@ -93,22 +82,25 @@ export const steering: Handlers<Pick<Operations & Controls, 'send' | 'mail' | 'a
       );
       await tx.change(known.node_id);
       await signalOwner(tx, { kind: 'decision', nodeId: known.node_id, approvalId: id, decision });
+      await wakeJobs(tx, known.node_id);
       return { ...decision, fresh: true };
     },
 
     async cancel(tx, { id }) {
-      await tx.node(id, 'run, engine or item');
+      // A job has no node until a worker has taken it.
+      if (!(await tx.findNode(id)) && (await jobStates(tx, id)).length === 0) throw notFound('run, engine or item', id);
       const live = await evictDead(tx, id);
       for (const lease of live)
         await notify(tx, lease, { kind: 'cancel', nodeId: isWithin(id, lease.key) ? id : lease.key });
-      const owned = (nodeId: string) => live.some((lease) => isWithin(nodeId, lease.key));
-      return {
-        signalled: live.length,
-        cancelled: await cancelTasks(tx, id, 'Cancelled while no process was running it.', owned),
-      };
+      const reason = 'Cancelled while no process was running it.';
+      const orphans = await cancelTasks(tx, id, live, { status: 'cancelled', reason });
+      const unstarted = new Set(await cancelJobs(tx, id));
+      if (unstarted.size > 0) await tx.change(runIdOf(id));
+      for (const nodeId of orphans) unstarted.delete(nodeId);
+      return { signalled: live.length, cancelled: orphans.length + unstarted.size };
     },
 
     async giveUp(tx, { id, reason }) {
-      await cancelTasks(tx, id, reason);
+      await cancelTasks(tx, id, [], { status: 'cancelled', reason });
     },
   };

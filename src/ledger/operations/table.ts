@@ -3,7 +3,9 @@ import type { Awaitable } from '../../core/async.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import type { AllOperations } from '../views.js';
 import { conversations } from './conversations.js';
-import { inspect, version } from './inspect.js';
+import { events } from './events.js';
+import { approvalsOf, inspect, version } from './inspect.js';
+import { jobs } from './jobs.js';
 import { type Ownership, ownership } from './leases.js';
 import { nodes } from './nodes.js';
 import { prune } from './prune.js';
@@ -22,8 +24,11 @@ export const HANDLERS: Handlers<Served> = {
   ...conversations,
   ...steering,
   ...ownership,
+  ...jobs,
+  ...events,
   runs,
   inspect,
+  approvals: approvalsOf,
   timeline,
   transcript,
   version,
@@ -38,6 +43,7 @@ export type Scope<Args> = (args: Args, tx: Transaction) => Awaitable<string | ty
 const byId = ({ id }: { id: string }) => id;
 const byNode = ({ nodeId }: { nodeId: string }) => nodeId;
 const byKey = ({ key }: { key: string }) => key;
+const byRun = ({ runId }: { runId: string }) => runId;
 const noRun = () => undefined;
 
 export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | false } = {
@@ -68,6 +74,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,
   runs: false,
   inspect: false,
+  approvals: false,
   timeline: false,
   transcript: false,
   version: false,
@@ -77,4 +84,16 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   hasNotices: false,
   takeNotices: noRun,
   retire: noRun,
+  submit: byRun,
+  resumeJobs: byRun,
+  jobsOf: false,
+  dueJobs: false,
+  markQueued: byRun,
+  jobFor: false,
+  takeJob: byId,
+  partWithJob: byId,
+  jobResults: false,
+  addEvents: byRun,
+  eventsAfter: false,
+  expireEvents: noRun,
 };

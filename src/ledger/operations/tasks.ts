@@ -1,5 +1,15 @@
-import type { Operations, TaskRow, TaskSpec } from '../protocol.js';
-import { parsed, type TaskColumns, toJson, toTaskState, UNFINISHED } from '../rows.js';
+import type { Fence, Operations, TaskRow, TaskSpec, TaskState } from '../protocol.js';
+import {
+  isWithin,
+  parsed,
+  subtree,
+  type TaskColumns,
+  toJson,
+  toTaskState,
+  UNFINISHED,
+  UNFINISHED_SQL,
+  within,
+} from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
@@ -23,6 +33,24 @@ async function create(tx: Transaction, task: TaskSpec): Promise<undefined> {
   );
   node.last_task = ref;
   node.task = { id: task.taskId, ref };
+}
+
+/** Ends the unfinished tasks of a subtree, but for those under the `spared` leases. Returns their nodes. */
+export async function cancelTasks(
+  tx: Transaction,
+  id: string,
+  spared: Fence[],
+  { status, reason, error }: Pick<TaskState, 'status' | 'reason' | 'error'>,
+): Promise<string[]> {
+  const unfinished = await tx.query<{ node_id: string; id: string }>(
+    `SELECT n.id AS node_id, t.id FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
+      WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
+    ...subtree(id),
+  );
+  const orphans = unfinished.filter((task) => !spared.some((lease) => isWithin(task.node_id, lease.key)));
+  for (const task of orphans)
+    await tasks.updateTask(tx, { nodeId: task.node_id, taskId: task.id, status, reason, error });
+  return orphans.map((task) => task.node_id);
 }
 
 export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateTask'>> = {

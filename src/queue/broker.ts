@@ -1,0 +1,148 @@
+// BullMQ, on the ledger's own server. Each agent has a queue, so a worker gets only the jobs that it can run.
+import type * as BullMq from 'bullmq';
+import type { Pool } from 'pg';
+import { loadPeer, messageOf, RookeryError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import type { DueJob, Ticket } from '../ledger/jobs.js';
+import { describeTarget } from '../ledger/target.js';
+
+/** For short statements. Each agent that is served keeps one more, to listen on. */
+const CONNECTIONS = 3;
+const CONNECT_MS = 10_000;
+const SILENCE_MS = 60_000;
+/** The wait before a job that could not be run comes round again, and before the server is tried again. */
+const RETRY_MS = 500;
+/** An outage raises an error for every job, several times a second. */
+const QUIET_MS = 5_000;
+/** The ledger decides when a job has been lost too often. */
+const ALWAYS = 1_000_000_000;
+
+const JOB_OPTIONS = {
+  attempts: ALWAYS,
+  backoff: { type: 'fixed', delay: RETRY_MS },
+  stackTraceLimit: 1,
+  removeOnComplete: true,
+} satisfies BullMq.JobsOptions;
+
+export interface Consumer {
+  /** Takes no more jobs, and resolves once those it has are done. */
+  close(): Promise<void>;
+}
+
+export interface Broker {
+  /** A ticket that is in the queue already is not added again. */
+  add(agent: string, jobs: DueJob[]): Promise<void>;
+  /** If `handle` rejects, or its process falls silent for `lockMs`, the ticket is handed out again. */
+  consume(
+    agent: string,
+    handle: (ticket: Ticket) => Promise<void>,
+    options: { concurrency: number; lockMs: number },
+  ): Promise<Consumer>;
+  isServed(agent: string): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+export async function loadPeers() {
+  const feature = 'A queue of workers';
+  const { default: pg } = await loadPeer('pg', feature, () => import('pg'));
+  return { pg, bullmq: await loadPeer('bullmq', feature, () => import('bullmq')) };
+}
+
+type Peers = Awaited<ReturnType<typeof loadPeers>>;
+
+/** Makes BullMQ's tables if they are missing or old, and returns the schema that the ledger's are in. */
+async function prepare({ pg, bullmq }: Peers, url: string): Promise<string> {
+  const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: CONNECT_MS }).on('error', () => {});
+  try {
+    await client.connect();
+    // Asked first, since a migration needs rights that a submitter may not have.
+    await bullmq.assertSchemaCompatibility(client).catch(() => bullmq.runMigrations(client));
+    return (await client.query('SELECT current_schema() AS name')).rows[0].name;
+  } catch (error) {
+    const message = `The queue at ${describeTarget(url)} cannot be set up (${messageOf(error)}).`;
+    throw new RookeryError('queue_unavailable', message);
+  } finally {
+    await client.end();
+  }
+}
+
+/** In the URL, since what that says of `options` overrides anything given beside it. */
+function inSchema(url: string, schema: string): string {
+  const [place, query] = url.split(/\?(.*)/s);
+  const params = new URLSearchParams(query);
+  params.set('options', `${params.get('options') ?? process.env.PGOPTIONS ?? ''} -c search_path=${schema}`.trim());
+  return `${place}?${params.toString().replaceAll('+', '%20')}`;
+}
+
+export async function openBroker(peers: Peers, url: string, logger: Logger, served = 0): Promise<Broker> {
+  const { pg, bullmq } = peers;
+  const schema = await prepare(peers, url);
+  // Two ledgers in one database must not get each other's tickets.
+  const nameOf = (agent: string) => `rookery.${schema === 'public' ? '' : `${encodeURIComponent(schema)}.`}${agent}`;
+
+  let quietUntil = 0;
+  const complain = (error: unknown) => {
+    if (performance.now() < quietUntil) return;
+    quietUntil = performance.now() + QUIET_MS;
+    // Not the error itself, to which the driver attaches its connection.
+    logger.warn({ reason: messageOf(error) }, 'The queue met an error, and will try again');
+  };
+  const connection: Pool = new pg.Pool({
+    connectionString: inSchema(url, bullmq.DEFAULT_SCHEMA),
+    fallback_application_name: 'rookery-queue',
+    max: CONNECTIONS + served,
+    connectionTimeoutMillis: CONNECT_MS,
+    query_timeout: SILENCE_MS,
+    keepAlive: true,
+  });
+  connection.setMaxListeners(0).on('error', complain);
+  // The pool does not listen to a connection while it is lent out.
+  connection.on('connect', (client) => client.on('error', complain));
+
+  const open = (agent: string) => new bullmq.Queue(nameOf(agent), { connection }, bullmq.createPostgresBackend);
+  const queues = new Map<string, ReturnType<typeof open>>();
+
+  async function queueOf(agent: string) {
+    const queue = queues.get(agent) ?? open(agent).on('error', complain);
+    queues.set(agent, queue);
+    // One that was opened during an outage stays broken.
+    await queue.waitUntilReady().catch((error) => {
+      queues.delete(agent);
+      throw error;
+    });
+    return queue;
+  }
+
+  return {
+    async add(agent, jobs) {
+      const entries = jobs.map(({ id, ref, turn }) => ({
+        name: id,
+        data: { ref, turn },
+        opts: { ...JOB_OPTIONS, jobId: `${ref}-${turn}` },
+      }));
+      await (await queueOf(agent)).addBulk(entries);
+    },
+
+    async consume(agent, handle, { concurrency, lockMs }) {
+      const options = {
+        connection,
+        concurrency,
+        lockDuration: Math.ceil(lockMs),
+        stalledInterval: Math.ceil(lockMs / 4),
+        maxStalledCount: ALWAYS,
+        runRetryDelay: RETRY_MS,
+      };
+      const worker = new bullmq.Worker(nameOf(agent), (job) => handle(job.data), options, bullmq.createPostgresBackend);
+      await worker.on('error', complain).waitUntilReady();
+      return worker;
+    },
+
+    // Workers are found by the names of their connections, which Postgres cuts at 63 bytes.
+    isServed: async (agent) => nameOf(agent).length > 63 || (await (await queueOf(agent)).getWorkersCount()) > 0,
+
+    async close() {
+      await Promise.allSettled([...queues.values()].map((queue) => queue.close()));
+      await connection.end();
+    },
+  };
+}
