@@ -25,17 +25,18 @@ const adapter = {
   },
 };
 
-function report(what, times) {
+function report(what, times, cpuMs?) {
   const sorted = times.toSorted((a, b) => a - b);
   const at = (fraction) => sorted[Math.ceil(fraction * sorted.length) - 1].toFixed(1);
-  console.log(`${what}: median ${at(0.5)} ms, 95th percentile ${at(0.95)} ms (${times.length} times)`);
+  const cpu = cpuMs === undefined ? '' : `, page CPU ${(cpuMs / times.length).toFixed(1)} ms each`;
+  console.log(`${what}: median ${at(0.5)} ms, 95th percentile ${at(0.95)} ms${cpu} (${times.length} times)`);
 }
 
 /** From a key or a scroll to the end of the frame that shows it. Runs in the page. */
 async function timeFrames(how) {
   const tree = document.querySelector('[role=tree]');
   const times = [];
-  for (let i = 0; i < 100; i++) {
+  for (let i = 0; i < 60; i++) {
     const start = performance.now();
     if (how === 'scroll') tree.scrollTop = ((i * 37) % 100) * (tree.scrollHeight / 100);
     else tree.dispatchEvent(new KeyboardEvent('keydown', { key: how === 'zoom' ? '+-'[i % 2] : 'ArrowDown' }));
@@ -52,6 +53,10 @@ async function timePolls(page) {
   await sleep(10_000);
   const entries = await page.evaluate(() => performance.getEntriesByType('resource').map((entry) => entry.toJSON()));
   return entries.filter(({ name }) => name.endsWith('/run')).map(({ duration }) => duration);
+}
+
+async function keepWorking(engine) {
+  while ((await engine.runTask('Read on')).status === 'completed');
 }
 
 const dir = mkdtempSync(join(tmpdir(), 'rookery-'));
@@ -93,13 +98,26 @@ try {
   report('Open, to the tree', first);
   report('Open, to the last step', all);
 
+  // The page's own CPU time, unlike the clock, says the same on a busy machine.
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send('Performance.enable', { timeDomain: 'threadTicks' });
+  async function cpuMs() {
+    const { metrics } = await devtools.send('Performance.getMetrics');
+    return metrics.find(({ name }) => name === 'TaskDuration').value * 1000;
+  }
+  async function measure(what, work) {
+    const before = await cpuMs();
+    report(what, await work(), (await cpuMs()) - before);
+  }
+
   for (const state of ['at rest', `with ${WRITERS} engines writing`]) {
     await page.getByRole('tree').press('Home');
-    for (const how of ['select', 'scroll', 'zoom']) report(`${how}, ${state}`, await page.evaluate(timeFrames, how));
-    report(`poll, ${state}`, await timePolls(page));
+    for (const how of ['select', 'scroll', 'zoom'])
+      await measure(`${how}, ${state}`, () => page.evaluate(timeFrames, how));
+    await measure(`poll, ${state}`, () => timePolls(page));
     if (thinkMs) break;
     thinkMs = 2000;
-    for (const child of children.slice(0, WRITERS)) void child.runTask('Read on');
+    for (const child of children.slice(0, WRITERS)) void keepWorking(child);
   }
   console.log(`Load average: ${loadavg()[0].toFixed(1)}`);
 } finally {

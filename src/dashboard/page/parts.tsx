@@ -8,7 +8,7 @@ import { cost, count, dollars, roughly, tokensOf } from './format.js';
 import type { Standing } from './standing.js';
 
 const PREVIEW_LENGTH = 900;
-const PREVIEW_LINES = 12;
+const PREVIEW_LINES = 8;
 
 export function Badge({ label, tone, busy }: Standing) {
   return (

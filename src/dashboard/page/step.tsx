@@ -1,4 +1,5 @@
 // One step of an engine's conversation, or of an item.
+import { useMemo } from 'preact/hooks';
 import { isRecord } from '../../core/check.js';
 import type { ToolCall } from '../../core/messages.js';
 import { argumentsOf } from '../../core/steps.js';
@@ -12,6 +13,8 @@ import { Arguments, pretty, Text } from './parts.js';
 
 export type FullStep = Transcript['steps'][number];
 
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium' });
+
 const INPUTS: Record<string, string> = { prompt: 'Prompt', steer: 'Steering' };
 
 function titleOf({ kind, label }: FullStep): string {
@@ -20,7 +23,7 @@ function titleOf({ kind, label }: FullStep): string {
 }
 
 function factsOf({ kind, status, usage, beganAt, endedAt }: FullStep, working: boolean): string {
-  if (kind === 'input') return new Date(beganAt).toLocaleTimeString();
+  if (kind === 'input') return clock.format(beganAt);
   if (status === 'begun') return working ? `running for ${duration(now() - beganAt)}` : 'unfinished';
   const spent = usage && tokensOf(usage) > 0 ? [`${roughly(tokensOf(usage))} tokens`, cost(usage)] : [];
   return [...spent, duration((endedAt ?? beganAt) - beganAt)].join(' · ');
@@ -59,6 +62,16 @@ interface Props {
 export function StepEntry({ step, call, working, selected, link }: Props) {
   const { kind, status, failure, degraded, rewound } = step;
   const failed = status === 'failed' || status === 'lost';
+  // A running step's header changes with the clock, which is no reason to parse every message again.
+  const body = useMemo(
+    () => (
+      <>
+        {call && <Arguments args={argumentsOf(call)} />}
+        <Body step={step} />
+      </>
+    ),
+    [step, call],
+  );
   return (
     <li class={`step ${kind === 'input' ? kind : kindOf(step)}`} aria-current={selected || undefined}>
       <header>
@@ -70,8 +83,7 @@ export function StepEntry({ step, call, working, selected, link }: Props) {
         {rewound && <span class="flag muted">set aside</span>}
         <small>{factsOf(step, working)}</small>
       </header>
-      {call && <Arguments args={argumentsOf(call)} />}
-      <Body step={step} />
+      {body}
     </li>
   );
 }
