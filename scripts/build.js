@@ -1,6 +1,6 @@
 // Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
 // and so that a thread starts by reading a few files instead of a hundred.
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const entries = {
@@ -45,6 +45,6 @@ await build({
   minify: true,
   format: 'esm',
   target: ['chrome123', 'firefox121', 'safari17.5'],
-  banner: { js: '/* Includes Preact, copyright Jason Miller, under the MIT licence. */' },
+  banner: { js: `/* Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8').replaceAll('\r', '')}*/` },
   logLevel: 'warning',
 });

@@ -2,8 +2,11 @@ import type { RefObject } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { describeError, type ErrorInfo, messageOf } from '../../core/errors.js';
 
+/** A hidden tab still polls, since its title counts the calls that await approval. */
+const HIDDEN_SLOWDOWN = 10;
+
 /**
- * Runs `task` now, whenever `key` changes, and `intervalMs` after each run while the tab is visible. Runs never overlap,
+ * Runs `task` now, whenever `key` changes, and `intervalMs` after each run. Runs never overlap,
  * so a slow ledger is asked less often. Returns the last run's error.
  */
 export function usePoll(task: () => Promise<void>, intervalMs: number, key?: unknown): ErrorInfo | undefined {
@@ -26,7 +29,7 @@ export function usePoll(task: () => Promise<void>, intervalMs: number, key?: unk
         if (poll.due) continue;
         await new Promise<void>((resolve) => {
           poll.wake = resolve;
-          if (!document.hidden) setTimeout(resolve, intervalMs);
+          setTimeout(resolve, document.hidden ? intervalMs * HIDDEN_SLOWDOWN : intervalMs);
         });
       }
     }
