@@ -150,7 +150,7 @@ export function Steer({ node, onSent }: { node: NodeView; onSent(): void }) {
       <textarea
         rows={1}
         aria-label="Steering message"
-        placeholder={`Steer ${safe(nameOf(node.id))}…`}
+        placeholder="Steer this engine…"
         value={text}
         onInput={(event) => setText(event.currentTarget.value)}
         onKeyDown={(event) => {
