@@ -5,7 +5,7 @@ import { parseJson } from './text.js';
 import type { Usage } from './usage.js';
 
 /**
- * - `input`: a user message. The label is `prompt`, `steer` or a nudge's name.
+ * - `input`: a user message. The label is `prompt`, `steer`, `notice` or a nudge's name.
  * - `model`, `summary`: one request to a model. The label is the model's name.
  * - `tool`: one tool call. The label is the tool's name.
  * - `code`: an item's own step. The label is the user's.

@@ -59,9 +59,11 @@ class OpenRound {
     const earlier = new Map(steps.slice(steps.lastIndexOf(this.reply) + 1).map((step) => [step.data?.callId, step]));
     const answers: Promise<Step | undefined>[] = [];
     for (const toolCall of this.calls) {
+      const alone = !among(call.plan.concurrent, toolCall);
+      if (alone && answers.length > 0) await Promise.all(answers);
       const answer = this.#answer(toolCall, earlier.get(toolCall.id)).catch((error) => call.fail(error));
       answers.push(answer);
-      if (!among(call.plan.concurrent, toolCall)) await answer;
+      if (alone) await answer;
     }
     return Promise.all(answers);
   }
@@ -86,11 +88,12 @@ class OpenRound {
     const step = earlier ?? call.journal.newStep('tool', name, { callId });
     if (!answer && !earlier) await call.journal.begin(step);
     call.emit({ type: 'tool_start', callId, name, args: argumentsOf(toolCall) });
-    if (!answer && call.ending && !earlier) answer = notRun(call.ending, call.ending.open);
+    if (!answer && call.ending && !earlier) answer = notRun(call.ending);
     answer ??= await Promise.race([
       call.request('runTool', { n: step.n, beganAt: step.beganAt }, toolCall),
       this.#abandoned.promise,
     ]);
+    if (!answer.outcome && call.ending && !call.ending.open) answer = { outcome: UNKNOWN_OUTCOME };
     if (!answer.outcome) return this.#leaveOpen(answer.ending);
 
     this.ending ??= answer.ending;
@@ -112,8 +115,8 @@ class OpenRound {
   /** The answer for a call that comes up after the round has been told to end. */
   #stopped(earlier?: Step): ToolAnswer | undefined {
     const ending = this.call.ending ?? this.ending ?? (this.call.draining ? SUSPENDED : undefined);
-    if (!ending) return undefined;
-    return earlier && !ending.open ? { outcome: UNKNOWN_OUTCOME } : notRun(ending, ending.open);
+    // What became of a call that was begun, only the main thread knows.
+    return ending && (ending.open || !earlier) ? notRun(ending) : undefined;
   }
 
   /** Only the last call can have been cut, and empty arguments then mean "not yet", not "none". */
@@ -126,7 +129,7 @@ class OpenRound {
   }
 }
 
-function notRun(ending: Ending, leaveOpen = false): ToolAnswer {
-  if (leaveOpen) return { ending };
+function notRun(ending: Ending): ToolAnswer {
+  if (ending.open) return { ending };
   return { outcome: { failure: 'cancelled', content: `Not run: the call had already ended (${ending.status}).` } };
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Next } from '../../machines/engine.js';
 import type { AssistantMessage, ToolCall } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
@@ -59,6 +59,6 @@ export async function ask(call: Call): Promise<Next> {
 /** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */
 function withUniqueId(call: Call, step: Step, toolCall: ToolCall, index: number): ToolCall {
   if (LEGAL_CALL_ID.test(toolCall.id) && call.conversation.claimCallId(toolCall.id)) return toolCall;
-  const digest = createHash('sha256').update(`${call.plan.engineId}\n${step.n}\n${index}`).digest('base64');
+  const digest = hash('sha256', `${call.plan.engineId}\n${step.n}\n${index}`, 'base64');
   return { ...toolCall, id: digest.replace(/[^A-Za-z0-9]/g, '').slice(0, 9) };
 }

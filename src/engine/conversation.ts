@@ -50,6 +50,11 @@ export class Conversation {
     return this.#shared || !this.#loaded;
   }
 
+  /** The task of this engine's newest round in view. */
+  get latestTask(): string | undefined {
+    return this.rounds.findLast(({ nodeId }) => nodeId === this.#engineId)?.taskId;
+  }
+
   /** Reads what this view lacks. */
   async refresh(): Promise<void> {
     if (!this.#loaded) {
@@ -80,9 +85,8 @@ export class Conversation {
   messages(taskId: string, prompt: Message): Message[] {
     const messages: Message[] = [];
     if (this.summary) {
-      const first = this.rounds.find((round) => round.taskId === taskId && round.nodeId === this.#engineId)
-        ?.messages[0];
-      if (first?.role !== 'user' || first.content !== prompt.content) messages.push(prompt);
+      const isPrompt = ({ role, content }: Message) => role === 'user' && content === prompt.content;
+      if (!this.rounds.some((round) => round.taskId === taskId && round.messages.some(isPrompt))) messages.push(prompt);
       messages.push(this.summary);
     }
     for (const round of this.rounds) messages.push(...round.messages);

@@ -50,6 +50,7 @@ export class HostedEngine {
         call.end(ending);
       },
     };
+    if (plan.ending) call.interrupt(plan.ending);
     this.#call = call;
     this.#actor.send({ type: 'RUN', work });
     return call;

@@ -55,13 +55,14 @@ export class Exchange implements ReplyListener {
   }
 
   /** The reply with its text as the guardrails left it, or their label if they blocked it. */
-  async run(): Promise<Reply | { blocked: string }> {
+  async run(onReceived: (reply: Reply) => void): Promise<Reply | { blocked: string }> {
     const { signal } = this.#abort;
     const interrupt = () => this.#abort.abort();
     this.call.signal.addEventListener('abort', interrupt);
     this.#watch();
     try {
       this.received = await this.#send(signal);
+      onReceived(this.received);
       const ending = this.stream.end();
       const screened = await (this.call.plan.uses.screen ? abortable(ending, signal) : ending);
       return 'blocked' in screened ? screened : { ...this.received, text: screened.text };

@@ -4,7 +4,7 @@ import type { EventBody } from '../core/events.js';
 import type { ModelRequest, Reply } from '../core/model.js';
 import { failure } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import { sumUsage, type Usage } from '../core/usage.js';
+import { sumUsage, type Tokens, type Usage } from '../core/usage.js';
 import { isRetryable, ModelError, retryDelay } from '../models/errors.js';
 import { type Price, priceOf } from '../models/pricing.js';
 import { priced, reserve, waitForSlot } from './admission.js';
@@ -41,11 +41,15 @@ export async function modelStep(
   const { plan, journal } = call;
   const request: ModelRequest = { maxOutputTokens: plan.model.maxOutputTokens, streaming: plan.streaming, ...content };
   const price = await priceOf(plan.model, plan.pricingMap);
-  const limited = Atomics.load(call.host.limited, 0) !== 0;
+  let holdsSlot = Atomics.load(call.host.limited, 0) !== 0;
+  const release = (used: Tokens | undefined) => {
+    if (holdsSlot) call.notify('release', used && used.inputTokens + used.outputTokens);
+    holdsSlot = false;
+  };
   let usage = sumUsage([]);
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
-    if (limited) await waitForSlot(call, tokens);
+    if (holdsSlot) await waitForSlot(call, tokens);
     call.signal.throwIfAborted();
     const step = journal.newStep(kind, plan.model.name);
     const heldBack = await reserve(call, step, request, tokens, price);
@@ -57,7 +61,8 @@ export async function modelStep(
 
     const exchange = new Exchange(call, request, presentation(call, step));
     try {
-      const reply = await exchange.run();
+      // A guardrail may ask a model itself, so the slot is not kept while it thinks.
+      const reply = await exchange.run((received) => release(received.usage));
       usage = charge(exchange, request, tokens, price);
       call.failures = 0;
       if (!('blocked' in reply)) return { step, reply, usage };
@@ -76,7 +81,7 @@ export async function modelStep(
       return afterFailure(call, error, kind === 'model' && exchange.stream.shown !== '');
     }
   } finally {
-    if (limited) call.notify('release', usage.inputTokens + usage.outputTokens);
+    release(usage);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Next } from '../../machines/engine.js';
 import type { UserMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
-import { isReply } from '../core/steps.js';
+import { isReply, type Step } from '../core/steps.js';
 import { openReplyStream } from '../output/reply-stream.js';
 import type { Call } from './call.js';
 import { isCrowded } from './compact.js';
@@ -14,7 +14,7 @@ const end = (ending: Ending): Next => ({ to: 'end', ending });
 export async function prepare(call: Call): Promise<Next> {
   const { plan, journal, conversation } = call;
   call.stopWaiting();
-  if (!call.opened) await open(call);
+  const overtaken = !call.opened && (await open(call));
   if (journal.openReply) return { to: 'act' };
   if (call.ending) return end(call.ending);
 
@@ -34,6 +34,8 @@ export async function prepare(call: Call): Promise<Next> {
     return end({ status: 'stop_condition', reason: 'A stop callback ended the call.' });
   }
 
+  // Another task has run since this one stopped, and the model would take that one's end for the place to go on from.
+  if (overtaken) say(call, 'prompt', plan.prompt);
   if (call.hasMail) await takeMail(call);
   if (conversation.stale) await conversation.refresh();
   const tokens = conversation.tokens(call.strategy.overhead);
@@ -44,20 +46,31 @@ export async function prepare(call: Call): Promise<Next> {
   return { to: call.mustCompact || isCrowded(call, tokens) ? 'compact' : 'ask' };
 }
 
-/** Starts a new task, or finds the place where an earlier attempt stopped. That is all there is to replay. */
-async function open(call: Call): Promise<void> {
+/**
+ * Starts a new task, or finds the place where an earlier attempt stopped. That is all there is to replay.
+ * Says whether the conversation has since gone on to another task.
+ */
+async function open(call: Call): Promise<boolean> {
   const { plan, journal, conversation } = call;
   call.opened = true;
   if (conversation.stale) await conversation.refresh();
   const last = journal.steps.at(-1);
-  if (!last) return say(call, 'prompt', plan.prompt);
+  if (!last) {
+    if (plan.notice) say(call, 'notice', { role: 'user', content: plan.notice });
+    say(call, 'prompt', plan.prompt);
+    return false;
+  }
 
   await journal.reopen();
   call.unreviewed = last.kind === 'tool' || isReply(last);
   const reply = journal.openReply ?? (isReply(last) ? last : undefined);
-  if (!reply || plan.hasReader) return;
-  // This reply is whole and will not be asked for again, but a listener may have seen all of it or none.
-  call.announced = journal.rounds;
+  if (reply && !plan.hasReader && !plan.ending) await showAgain(call, reply);
+  return conversation.latestTask !== undefined && conversation.latestTask !== plan.taskId;
+}
+
+/** This reply is whole and will not be asked for again, but a listener may have seen all of it or none. */
+async function showAgain(call: Call, reply: Step): Promise<void> {
+  call.announced = call.journal.rounds;
   call.emit({ type: 'text_reset' });
   const stream = openReplyStream({ ...presentation(call, reply), flushMs: 0, onBlocked() {} });
   stream.push(reply.message?.content ?? '');

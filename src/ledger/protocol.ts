@@ -44,7 +44,7 @@ export interface TaskState {
   reason?: string;
   error?: ErrorInfo;
   degraded?: string;
-  /** An item's output. An engine's result is rebuilt from its steps instead. */
+  /** An item's output. An engine's result is rebuilt from its steps, and only its usage is here, if it had children. */
   value?: Json;
 }
 

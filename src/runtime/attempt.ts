@@ -76,9 +76,11 @@ export class Attempt {
   }
 
   async readAdapter(): Promise<IteratorResult<AdapterPart>> {
-    const part = await this.#adapter?.parts.next();
+    const adapter = this.#adapter;
+    const part = await adapter?.parts.next();
     if (part && !part.done) return structuredClone(part);
-    this.#adapter = undefined;
+    // A stalled adapter may end long after its retry has begun.
+    if (this.#adapter === adapter) this.#adapter = undefined;
     return { done: true, value: undefined };
   }
 

@@ -13,7 +13,7 @@ export const SINK_GRACE_MS = 1_000;
 export class Audience {
   readonly #emitter = new EventEmitter<Record<string, Listener>>();
   readonly #iterators = new Set<Backlog>();
-  #broadcast: Sink | undefined;
+  #broadcast: Sink<EngineEvent> | undefined;
   #closed = false;
 
   constructor(private readonly logger: Logger) {}
@@ -27,7 +27,7 @@ export class Audience {
   }
 
   broadcastTo(sink: Listener | undefined): void {
-    this.#broadcast = sink && new Sink(sink, this.logger);
+    this.#broadcast = sink && new Sink(sink, this.logger, 'An event sink', new Backlog());
   }
 
   iterate(): AsyncIterableIterator<EngineEvent> {
@@ -47,7 +47,8 @@ export class Audience {
   async close(): Promise<void> {
     this.#closed = true;
     for (const backlog of this.#iterators) backlog.close();
-    if (this.#broadcast) await settlesWithin(this.#broadcast.idle(), SINK_GRACE_MS);
+    const behind = this.#broadcast?.idle();
+    if (behind) await settlesWithin(behind, SINK_GRACE_MS);
   }
 
   /** Not `emit`, where one listener's error would rob those after it. */

@@ -87,31 +87,32 @@ export class Backlog extends Channel<EngineEvent> {
   }
 }
 
-/** Feeds a user's sink one event at a time, waiting for each promise that it returns. */
-export class Sink {
-  readonly #backlog = new Backlog();
+/** Feeds a user's callback one item at a time, waiting for each promise that it returns. */
+export class Sink<T> {
   #busy: Promise<void> | undefined;
 
   constructor(
-    private readonly sink: (event: EngineEvent) => unknown,
+    private readonly callback: (item: T) => unknown,
     private readonly logger: Logger,
+    private readonly name: string,
+    private readonly queue = new Channel<T>(),
   ) {}
 
-  push(event: EngineEvent): void {
-    this.#backlog.push(event);
+  push(item: T): void {
+    this.queue.push(item);
     if (!this.#busy) this.#pump();
   }
 
-  /** Resolves when the sink has caught up. */
-  async idle(): Promise<void> {
-    while (this.#busy) await this.#busy;
+  /** Resolves when the callback has caught up. Nothing if it already has. */
+  idle(): Promise<void> | undefined {
+    return this.#busy?.then(() => this.idle());
   }
 
   #pump(): void {
     this.#busy = undefined;
-    while (!this.#busy && this.#backlog.size > 0) {
-      const event = this.#backlog.shift() as EngineEvent;
-      this.#busy = harmless(this.logger, 'An event sink', () => this.sink(event))?.then(() => this.#pump());
+    while (!this.#busy && this.queue.size > 0) {
+      const item = this.queue.shift() as T;
+      this.#busy = harmless(this.logger, this.name, () => this.callback(item))?.then(() => this.#pump());
     }
   }
 }

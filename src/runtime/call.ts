@@ -1,12 +1,14 @@
 import type { Order } from '../../machines/supervisor.js';
 import { deferred, onAbort, settlesWithin } from '../core/async.js';
 import { refuse } from '../core/check.js';
+import type { Gate } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
+import type { EngineEvent } from '../core/events.js';
 import { harmless } from '../core/logger.js';
 import { type Ending, failure, type Result, SUSPENDED } from '../core/result.js';
 import type { CallTrace } from '../tracing/types.js';
 import { SINK_GRACE_MS } from './audience.js';
-import { Sink } from './backlog.js';
+import { Backlog, Sink } from './backlog.js';
 import { delegationTools } from './delegation-tools.js';
 import { Delegations } from './delegations.js';
 import { Narrator } from './narrator.js';
@@ -27,8 +29,10 @@ const MISUSE = ['task_changed', 'tool_missing'];
 export class Call {
   readonly result: Promise<Result>;
   readonly settings: Settings;
+  /** The ancestors' gates and the engine's own. The strictest answer wins. */
+  readonly gates: Gate[] = [];
   readonly stops: ReturnType<typeof combineStops>;
-  readonly sink: Sink | undefined;
+  readonly sink: Sink<EngineEvent> | undefined;
   readonly task: Task;
   readonly trace: CallTrace | undefined;
   readonly narrator = new Narrator(this);
@@ -43,6 +47,8 @@ export class Call {
   /** The engine stops because of this call, so the caller should find it stopped. */
   stopsEngine = false;
 
+  /** The parent's call that this one serves. */
+  readonly #origin: Call | undefined;
   readonly #recovery = new Recovery(this);
   readonly #turn = deferred();
   readonly #ended = deferred();
@@ -59,15 +65,19 @@ export class Call {
       );
     }
     this.settings = node.settings;
+    this.#origin = node.origin?.working ? node.origin : undefined;
+    for (let above: EngineNode | undefined = node; above; above = above.parent) {
+      if (above.settings.gate) this.gates.unshift(above.settings.gate);
+    }
     this.stops = combineStops(this.settings.stopConditions ?? []);
-    this.sink = request.sink && new Sink(request.sink, node.services.logger);
+    this.sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog());
     this.task = new Task(this);
     if (request.toolsEnabled !== false) this.#gatherTools();
     this.trace = node.services.traceCall?.({
       engine: node,
       modelName: modelNameOf(this.settings),
       request,
-      origin: node.origin?.working ? { trace: node.origin.trace, step: node.originStep } : undefined,
+      origin: this.#origin && { trace: this.#origin.trace, step: node.originStep },
     });
     node.calls.add(this);
     this.result = this.#live();
@@ -82,10 +92,11 @@ export class Call {
     return !this.ending;
   }
 
-  /** This call, the call that its engine was started for, and so on up. */
-  lineage(): Call[] {
-    const { origin } = this.node;
-    return origin?.working ? [this, ...origin.lineage()] : [this];
+  /** Stops or restarts the clock of this call, and of those above that have nothing to do but wait for it. */
+  awaitApproval(change: 1 | -1): void {
+    this.task.holdClock(change);
+    if (this.node.background) this.#origin?.delegations.noteWaits({ approvals: change });
+    else this.#origin?.awaitApproval(change);
   }
 
   /** Ends the call, and what it has running. */
@@ -163,7 +174,8 @@ export class Call {
       this.#ended.resolve();
     }
     if (this.stopsEngine) await node.stopping;
-    if (this.sink) await settlesWithin(this.sink.idle(), SINK_GRACE_MS);
+    const behind = [this.sink?.idle(), this.narrator.idle()];
+    if (behind.some(Boolean)) await settlesWithin(Promise.all(behind), SINK_GRACE_MS);
     if (onCompletion) await harmless(node.services.logger, 'onCompletion', () => onCompletion(result as never));
     return result;
   }
@@ -176,10 +188,11 @@ export class Call {
     let ending: Ending;
     try {
       ending = await this.#work(await task.open());
+      if (ending.status === 'completed') ending = await task.judge();
     } catch (error) {
       const info = describeError(error);
       if (MISUSE.includes(info.code ?? '')) throw error;
-      ending = failure(info);
+      ending = this.ending ?? failure(info);
     }
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
     if (ending.open && ending.status !== 'failed') await this.delegations.settled();
@@ -192,7 +205,7 @@ export class Call {
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();
     const result = await task.close(ending);
-    if (task.clock) node.resumable = result.status === 'completed' ? undefined : request;
+    if (task.clock) node.unfinished.record(request, result.status, ending.open);
     if (!narrator.delivered && result.status === 'completed' && result.text) narrator.read(result.text);
     return result;
   }

@@ -24,7 +24,7 @@ export async function clear(
   signal: AbortSignal,
 ): Promise<ToolAnswer | undefined> {
   let ask = tool.needsApproval;
-  for (const gate of call.settings.gates) {
+  for (const gate of call.gates) {
     const decision = await abortable(consult(call, gate, tool.name, args), signal);
     if (typeof decision === 'object') return denied(decision.deny);
     ask ||= decision === 'ask';
@@ -59,9 +59,8 @@ async function approval(
   // The same after a restart, so that a request or a decision made before it is found again.
   const approvalId = `ap-${digest([node.id, reply, toolCall.id])}`;
   const decided = deferred<Decision>();
-  const tasks = call.lineage().map(({ task }) => task);
   node.tree.approvals.set(approvalId, decided.resolve);
-  for (const task of tasks) task.pauseClock();
+  call.awaitApproval(1);
   try {
     let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args });
     if (!decision) {
@@ -73,6 +72,6 @@ async function approval(
     return decision;
   } finally {
     node.tree.approvals.delete(approvalId);
-    for (const task of tasks) task.clock?.resume();
+    call.awaitApproval(-1);
   }
 }

@@ -47,7 +47,8 @@ async function reportOf(call: Call, name: string) {
   const status = task?.status ?? (live ? 'running' : 'cancelled');
   const { text, rounds } = workIn(steps);
   const schema = call.settings.subAgents?.[agent]?.output;
-  const parsed = schema && status === 'completed' ? await parseOutput(schema, text) : undefined;
+  const parsed =
+    schema && status === 'completed' ? await call.tools.unlessAborted(parseOutput(schema, text)) : undefined;
   const output = parsed && 'value' in parsed ? (parsed.value as Json) : undefined;
   const head = { id: name, status, reason: task?.reason, degraded: task?.degraded };
   return { head, rounds, steps, output, text: output === undefined ? text : JSON.stringify(output) };
@@ -118,7 +119,9 @@ const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
           .filter(({ meta }) => (meta as Delegation | undefined)?.task !== undefined)
           .map(({ id }) => nameOf(id));
     const all = Promise.all(names.map((name) => delegations.running.get(`${node.id}/${name}`)));
-    const settled = timeoutMs === undefined || (await settlesWithin(all, timeoutMs));
+    delegations.noteWaits({ forChildren: 1 });
+    const settled = await (timeoutMs === undefined ? all : settlesWithin(all, timeoutMs));
+    delegations.noteWaits({ forChildren: -1 });
     const held = settled && (await all).find((outcome) => outcome?.held)?.held;
     return held ? { ending: held } : answer(await Promise.all(names.map((name) => previewOf(call, name))));
   },

@@ -18,6 +18,7 @@ export class Delegations {
   /** By child id. A background child stays here after it has reported, until the model has had the report. */
   readonly running = new Map<string, Running>();
   readonly #live = new Set<EngineNode>();
+  #waits = { approvals: 0, forChildren: 0 };
   /** Children that are still being spawned see this change, and go no further. */
   #stopped: { ending?: Ending } = {};
 
@@ -72,6 +73,15 @@ export class Delegations {
       const unfinished = status === 'running' || status === 'suspended' || isPause(status);
       if (unfinished && this.call.working) this.start(delegation, delegation.task);
     }
+  }
+
+  /** A background child's approval stops its parent's clock only while the parent is waiting for its children. */
+  noteWaits({ approvals = 0, forChildren = 0 }): void {
+    const blocked = () => this.#waits.approvals > 0 && this.#waits.forChildren > 0;
+    const was = blocked();
+    this.#waits.approvals += approvals;
+    this.#waits.forChildren += forChildren;
+    if (blocked() !== was) this.call.awaitApproval(was ? -1 : 1);
   }
 
   /** A continued task that ends for good may not have come back to every child. None of them is to be continued now. */

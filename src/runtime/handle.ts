@@ -23,7 +23,7 @@ import { CANCELLED, type EngineNode } from './node.js';
 import { checkBudget, checkRunOptions } from './options.js';
 import { requestFor } from './requests.js';
 import { checkStopCondition } from './stop-conditions.js';
-import { unfinishedRequest } from './task.js';
+import { storedRequest } from './unfinished.js';
 
 type Listener = (event: EngineEvent) => unknown;
 
@@ -87,7 +87,7 @@ export class EngineHandle implements Engine {
 
   stream(prompt: string, options: StreamOptions = {}): TextStream {
     const chunks = new Channel<string>();
-    const call = this.#call('stream', prompt, options, { onChunk: (text) => chunks.push(text) });
+    const call = this.#call('stream', prompt, options, { streamed: true, onChunk: (text) => chunks.push(text) });
     const { result } = call;
     result.then(
       () => chunks.close(),
@@ -114,8 +114,10 @@ export class EngineHandle implements Engine {
     // A call that is in progress may yet become the one to resume.
     await [...node.calls].at(-1)?.ended;
     node.refuseIfStopped();
-    const request = node.resumable ?? (await unfinishedRequest(node));
-    return new Call(node, { ...request, signal: options.signal }).result;
+    const request = node.unfinished.next ?? (await storedRequest(node));
+    // A stream's iterator ended with its call, so there is no reader to keep faith with.
+    const onChunk = request.streamed ? undefined : request.onChunk;
+    return new Call(node, { ...request, onChunk, signal: options.signal }).result;
   }
 
   async spawnChild(options: ChildOptions = {}) {

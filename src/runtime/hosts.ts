@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import type { Piscina } from 'piscina';
+import { deferred } from '../core/async.js';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { outsideItems } from '../items/scope.js';
@@ -16,7 +16,6 @@ export class Hosts {
   /** The hosts that take new engines. The rest are wards, which hold only the suspects from one death. */
   readonly #open = new Set<Host>();
   readonly #wards = new WeakMap<Host, { hosts: Host[]; admitted: number }>();
-  #pool: Promise<Piscina> | undefined;
   #closed = false;
 
   constructor(
@@ -24,7 +23,7 @@ export class Hosts {
     dependencies: Omit<HostDependencies, 'run'>,
     private readonly logger: Logger,
   ) {
-    this.#dependencies = { ...dependencies, run: threads === 0 ? onThisThread : this.#onPool };
+    this.#dependencies = { ...dependencies, run: threads === 0 ? onThisThread : onOwnThread };
   }
 
   /** The least loaded host, which is a new one while there is room for more. */
@@ -64,7 +63,6 @@ export class Hosts {
     const hosts = [...this.#all];
     for (const host of hosts) this.#retire(host);
     await Promise.all(hosts.map((host) => host.gone));
-    await this.#pool?.then((pool) => pool.destroy()).catch(() => {});
   }
 
   #retire(host: Host): void {
@@ -86,24 +84,26 @@ export class Hosts {
     this.#all.add(host);
     return host;
   }
-
-  readonly #onPool: HostRunner = async (task, signal) => {
-    this.#pool ??= import('piscina').then(({ Piscina }) => {
-      // Placement bounds the threads, so the pool must never queue. The program's own flags may not suit a worker.
-      const pool = new Piscina({
-        minThreads: 0,
-        maxThreads: 1024,
-        atomics: 'disabled',
-        recordTiming: false,
-        execArgv: [],
-      });
-      // An unheard error would end the process. The task that it belongs to hears of it too.
-      return pool.on('error', (err) => this.logger.debug({ err }, 'A host thread failed'));
-    });
-    const pool = await this.#pool;
-    return pool.run(task, { filename: fileURLToPath(entryOf('host')), transferList: [task.port] as never, signal });
-  };
 }
+
+/** A pool of one, so that a thread's end is heard even while it boots, and a failed boot spoils no other host's. */
+const onOwnThread: HostRunner = async (task, signal) => {
+  const { Piscina } = await import('piscina');
+  // The program's own flags may not suit a worker.
+  const pool = new Piscina({ minThreads: 0, maxThreads: 1, atomics: 'disabled', recordTiming: false, execArgv: [] });
+  const died = deferred<never>();
+  // An unheard error would end the process.
+  pool.on('error', died.reject);
+  try {
+    const options = { filename: fileURLToPath(entryOf('host')), transferList: [task.port] as never, signal };
+    const running = pool.run(task, options);
+    pool.threads[0]?.once('exit', (code) => died.reject(new Error(`its thread exited with code ${code}`)));
+    await Promise.race([running, died.promise]);
+  } finally {
+    // Not awaited: the cause must reach the host before its port closes, which says only that it has ended.
+    pool.destroy().catch(() => {});
+  }
+};
 
 const onThisThread: HostRunner = async (task) => {
   const { default: serve } = (await import(entryOf('host').href)) as { default(task: unknown): Promise<void> };

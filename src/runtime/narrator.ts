@@ -1,11 +1,11 @@
 import type { EventBody } from '../core/events.js';
-import { harmless } from '../core/logger.js';
 import type { Message } from '../core/messages.js';
 import { failure } from '../core/result.js';
 import { argumentsOf, isReply, type Step } from '../core/steps.js';
 import type { Report } from '../threads/protocol.js';
+import { Sink } from './backlog.js';
 import type { Call } from './call.js';
-import { lastReply, resultOfTool } from './transcript.js';
+import { isTaskMessage, lastReply, resultOfTool } from './transcript.js';
 
 export const UNSAID = failure({
   name: 'RookeryError',
@@ -24,7 +24,16 @@ export class Narrator {
   /** When each running tool call started. */
   readonly #tools = new Map<string, number>();
 
+  #chunks: Sink<string> | undefined;
+  #messages: Sink<Message> | undefined;
+
   constructor(private readonly call: Call) {}
+
+  /** Resolves when `onChunk` and `onMessage` have caught up. Nothing if they already have. */
+  idle(): Promise<unknown> | undefined {
+    const behind = [this.#chunks?.idle(), this.#messages?.idle()];
+    return behind.some(Boolean) ? Promise.all(behind) : undefined;
+  }
 
   get steps(): Step[] {
     return [...this.#steps.values()].sort((a, b) => a.n - b.n);
@@ -55,7 +64,8 @@ export class Narrator {
     if (!onChunk || this.call.ending === UNSAID) return;
     this.midReply = true;
     this.delivered = true;
-    harmless(this.call.node.services.logger, 'onChunk', () => onChunk(text));
+    this.#chunks ??= new Sink(onChunk, this.call.node.services.logger, 'onChunk');
+    this.#chunks.push(text);
   }
 
   #emit(body: EventBody): void {
@@ -87,7 +97,7 @@ export class Narrator {
     if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
     if (kind === 'tool') this.#toolEnded(step);
     this.call.trace?.record(step);
-    if (kind === 'input' && label !== 'prompt' && label !== 'steer') this.#emit({ type: 'nudge', name: label });
+    if (kind === 'input' && !['notice', 'prompt', 'steer'].includes(label)) this.#emit({ type: 'nudge', name: label });
     if (usage) {
       const durationMs = (step.endedAt ?? step.beganAt) - step.beganAt;
       const error = step.status === 'done' ? undefined : (data?.failure ?? step.status);
@@ -102,8 +112,9 @@ export class Narrator {
     }
     if (degraded) this.#emit({ type: 'outcome_degraded', reason: degraded });
     const { onMessage } = this.call.request;
-    if (onMessage && message && kind !== 'summary')
-      harmless(this.call.node.services.logger, 'onMessage', () => onMessage(message as Message));
+    if (!onMessage || !message || !isTaskMessage(step)) return;
+    this.#messages ??= new Sink(onMessage, this.call.node.services.logger, 'onMessage');
+    this.#messages.push(message);
   }
 
   #toolEnded(step: Step): void {

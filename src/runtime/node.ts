@@ -9,12 +9,12 @@ import type { NodeRow, Operations } from '../ledger/protocol.js';
 import { Audience } from './audience.js';
 import type { Call } from './call.js';
 import type { Host } from './host.js';
-import type { CallRequest } from './requests.js';
 import type { Services, Tree } from './services.js';
 import type { Settings } from './settings.js';
 import type { Supervisor } from './supervisor.js';
+import { Unfinished } from './unfinished.js';
 
-/** How long a parent waits for one child to wind down before it goes on to the next. */
+/** How long engines that have been told to end are waited for. */
 export const STOP_DEADLINE_MS = 5_000;
 
 export const CANCELLED = { status: 'cancelled', reason: 'The call was cancelled.' } as const satisfies Ending;
@@ -46,12 +46,13 @@ export class EngineNode {
   /** The parent's call for which this engine was started. */
   origin: Call | undefined;
   originStep = 0;
+  /** That call goes on working meanwhile. */
+  background = false;
   /** How many of the steps from the root to here a model took. */
   delegationDepth = 0;
   /** The sandbox and workspace, in code mode. */
   code: CodeSession | undefined;
-  /** The latest call, while it has not completed. */
-  resumable: CallRequest | undefined;
+  readonly unfinished = new Unfinished();
   /** The latest steering message, until it is in the ledger. */
   sending: Promise<unknown> | undefined;
   stopping: Promise<void> | undefined;
@@ -153,7 +154,12 @@ export class EngineNode {
   /** Ends all work here and below: what is running, and what is paused or left over from an earlier process. */
   cancel(): Promise<unknown> {
     if (!this.stopping) this.note('giveUp', { id: this.id, reason: CANCELLED.reason });
-    return this.interrupt(CANCELLED);
+    const ended = this.interrupt(CANCELLED);
+    // Delegated children that a pause left idle will now never report.
+    const held = [...this.subtree()].filter(
+      (node) => node !== this && node.calls.size === 0 && this.tree.delegated.has(node.id),
+    );
+    return Promise.all([ended, EngineNode.stopAll(held, "its parent's call was cancelled")]);
   }
 
   /** Lets the steps in flight finish and begins no others. A child of an inline tool runs on, as part of that tool's step. */
@@ -175,11 +181,14 @@ export class EngineNode {
     ending: Ending = { status: 'cancelled', reason: `The engine was stopped: ${reason}` },
   ): Promise<void> {
     const asked = new Set(tops);
+    const deadline = performance.now() + STOP_DEADLINE_MS;
     let turn = Promise.resolve();
     // All are marked before any is told, since a listener may answer by calling an engine again.
     for (const node of tops.flatMap((top) => [...top.subtree()]).reverse()) {
       const { stopping } = node;
-      turn = turn.then(() => stopping ?? node.#windDown(asked.has(node) ? reason : 'its parent stopped', ending));
+      turn = turn.then(
+        () => stopping ?? node.#windDown(asked.has(node) ? reason : 'its parent stopped', ending, deadline),
+      );
       node.stopping ??= turn;
     }
     for (const top of tops) void top.interrupt(ending);
@@ -198,17 +207,19 @@ export class EngineNode {
     void EngineNode.stopAll([...this.children], message);
   }
 
-  async #windDown(reason: string, ending: Ending): Promise<void> {
+  async #windDown(reason: string, ending: Ending, deadline: number): Promise<void> {
     await this.ready.catch(() => {});
     if (this.calls.size > 0)
-      await settlesWithin(Promise.all([...this.calls].map((call) => call.ended)), STOP_DEADLINE_MS);
+      await settlesWithin(
+        Promise.all([...this.calls].map((call) => call.ended)),
+        Math.max(1, deadline - performance.now()),
+      );
     this.supervisor?.stop();
     this.unplace();
     this.enter('stopped');
     this.emit({ type: 'engine_stopped', reason });
     this.services.retiredSeq = Math.max(this.services.retiredSeq, this.seq);
     this.origin = undefined;
-    this.resumable = undefined;
     if (this.tree) {
       if (!ending.open) this.note('updateNode', { id: this.id, stopped: true });
       if (!this.parent) await this.tree.lease.release().catch(() => {});

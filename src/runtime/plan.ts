@@ -10,6 +10,10 @@ export function planFor(call: Call, progress: Progress): CallPlan {
   const { node, settings, request, stops } = call;
   const { adapter } = settings;
   const tools = [...call.tools.byName.values()];
+  const { history } = request;
+  // A history's opening system messages join the system prompt, which no summary replaces.
+  const opening = history?.findIndex(({ role }) => role !== 'system') ?? 0;
+  const instructions = history?.slice(0, opening < 0 ? undefined : opening).map(({ content }) => content) ?? [];
   const mode = call.tools.code ? 'code' : 'tools';
   return {
     engineId: node.id,
@@ -23,8 +27,9 @@ export function planFor(call: Call, progress: Progress): CallPlan {
     // A slash cannot follow a slash in an id, so a turn's log is no engine's.
     conversation: request.history ? `${node.id}//${request.taskId}` : node.conversation,
     shared: node.shared && !request.history,
-    history: request.history,
-    systemPrompt: settings.systemPrompt,
+    history: history?.slice(instructions.length),
+    systemPrompt: [settings.systemPrompt, ...instructions].filter(Boolean).join('\n\n'),
+    notice: call.task.notice,
     prompt: request.prompt,
 
     model: settings.model ?? {
@@ -35,7 +40,7 @@ export function planFor(call: Call, progress: Progress): CallPlan {
     pricingMap: settings.pricingMap,
     mode,
     tools: mode === 'code' ? [] : tools.map(specOf),
-    gated: settings.gates.length > 0 ? 'all' : tools.filter((tool) => tool.needsApproval).map(({ name }) => name),
+    gated: call.gates.length > 0 ? 'all' : tools.filter((tool) => tool.needsApproval).map(({ name }) => name),
     concurrent:
       settings.toolExecution === 'parallel' && mode === 'tools' ? 'all' : settings.subAgents ? ['delegate'] : [],
 

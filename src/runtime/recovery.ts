@@ -1,18 +1,24 @@
 import type { Order } from '../../machines/supervisor.js';
 import { deferred } from '../core/async.js';
-import { type Ending, failure } from '../core/result.js';
+import { type Ending, failure, SUSPENDED } from '../core/result.js';
+import { isReply } from '../core/steps.js';
 import { isRetryable } from '../models/errors.js';
+import type { CallPlan } from '../threads/protocol.js';
 import { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import type { Host } from './host.js';
 import { UNSAID } from './narrator.js';
-import { CANCELLED } from './node.js';
+import { CANCELLED, type EngineNode } from './node.js';
 import { planFor } from './plan.js';
 import { Supervisor } from './supervisor.js';
 import type { Progress } from './task.js';
+import { lastReply } from './transcript.js';
 
 /** A call that has lost this many hosts is set apart, and is blamed if it then loses one that it has to itself. */
 const SUSPECT_DEATHS = 2;
+
+/** A window counts only quick failures. Slow ones in a row, with no reply between them, must end some time too. */
+const MAX_BARREN_RESTARTS = 10;
 
 /** Steps stay open and tools run on, so that a restart finds them as they were. */
 const HALTED: Ending = { status: 'cancelled', open: true };
@@ -26,11 +32,21 @@ export class Recovery {
   #order: Promise<Order> | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #deaths = 0;
+  #barren = { restarts: 0, replies: 0 };
+  /** The last attempt may have left a round open. */
+  #unfinished = false;
   readonly #interrupted = deferred<undefined>();
 
   constructor(private readonly call: Call) {}
 
-  async run(first: Progress): Promise<Ending> {
+  async run(progress: Progress): Promise<Ending> {
+    this.#unfinished = progress.steps.length > 0;
+    const ending = await this.#supervised(progress);
+    if (this.#unfinished && !ending.open && ending.error?.code !== 'host_lost') await this.#closeRound(ending);
+    return ending;
+  }
+
+  async #supervised(first: Progress): Promise<Ending> {
     const { call } = this;
     for (let progress = first; ; ) {
       const running = this.#onAnyHost(progress);
@@ -45,7 +61,7 @@ export class Recovery {
         const failed = ending.status === 'failed' || ending.status === 'step_timeout';
         if (!failed || !parent || call.settings.restart === 'never') return ending;
         parent.supervisor ??= new Supervisor(parent);
-        this.#order = parent.supervisor.failed(call.node, this.#isCurable(ending));
+        this.#order = parent.supervisor.failed(call.node, this.#isCurable(ending) && !this.#isBarren(parent));
       }
       const order = await Promise.race([this.#order, this.#interrupted.promise]);
       this.#order = undefined;
@@ -79,26 +95,55 @@ export class Recovery {
     const { node } = call;
     let ward: Host | undefined;
     for (let progress = first; ; ) {
-      const host = await node.place(ward);
-      const early = call.ending ?? this.#breaking ?? (call.narrator.midReply ? UNSAID : undefined);
+      const host = await Promise.race([node.place(ward), this.#interrupted.promise]).catch((error) => {
+        if (++this.#deaths > SUSPECT_DEATHS) throw error;
+      });
+      const early = this.#reasonToEnd();
       if (early) return early;
-      this.attempt = new Attempt(call, host);
-      const ending = await this.attempt.run(planFor(call, progress));
-      this.attempt = undefined;
+      ward = undefined;
+      if (!host) continue;
+      const ending = await this.#attemptOn(host, planFor(call, progress));
       if (ending) return ending;
 
-      await host.gone;
-      node.enter('idle');
-      await node.write('abandon', { nodeId: node.id });
       progress = await this.#catchUp();
-      if (call.ending ?? this.#breaking) return (call.ending ?? this.#breaking) as Ending;
+      const late = this.#reasonToEnd();
+      if (late) return late;
       if (++this.#deaths > SUSPECT_DEATHS && host.busy === 1) {
         const message = `The engine's host thread died ${this.#deaths} times, the last time with no other engine on it: ${host.death}`;
         return failure({ name: 'RookeryError', code: 'host_lost', message });
       }
-      ward = this.#deaths >= SUSPECT_DEATHS ? node.services.hosts.ward(host) : undefined;
+      if (this.#deaths >= SUSPECT_DEATHS) ward = node.services.hosts.ward(host);
       this.#announce(`its host was lost: ${host.death}`);
     }
+  }
+
+  #reasonToEnd(): Ending | undefined {
+    const { ending, draining, narrator } = this.call;
+    return ending ?? this.#breaking ?? (narrator.midReply ? UNSAID : draining ? SUSPENDED : undefined);
+  }
+
+  /** Nothing if the host died, once the ledger has settled what it left in flight. */
+  async #attemptOn(host: Host, plan: CallPlan): Promise<Ending | undefined> {
+    const { node } = this.call;
+    this.attempt = new Attempt(this.call, host);
+    const ending = await this.attempt.run(plan);
+    this.attempt = undefined;
+    this.#unfinished = !ending || Boolean(ending.open);
+    if (ending) return ending;
+    await host.gone;
+    node.enter('idle');
+    await node.write('abandon', { nodeId: node.id });
+    return undefined;
+  }
+
+  /** Only a host can put a round in the conversation, and without it the model would not know what its tools had done. */
+  async #closeRound(ending: Ending): Promise<void> {
+    const { call } = this;
+    call.interrupt(ending);
+    const progress = await this.#catchUp();
+    if (!lastReply(progress.steps)?.toolCalls) return;
+    const closed = await this.#attemptOn(await call.node.place(), { ...planFor(call, progress), ending });
+    if (!closed) await this.#catchUp();
   }
 
   async #catchUp(): Promise<Progress> {
@@ -112,11 +157,14 @@ export class Recovery {
     if (settings.restartFrom === 'start') {
       tools.abort(CANCELLED);
       await delegations.stop(CANCELLED);
-      await node.write('rewind', task.key);
+      const steers = narrator.steps.filter(({ kind, label }) => kind === 'input' && label === 'steer');
+      const resent = steers.map(({ message }) => node.write('send', { nodeId: node.id, text: message?.content ?? '' }));
+      await Promise.all([node.write('rewind', task.key), ...resent]);
       narrator.recall([]);
     }
-    this.#breaking = this.#order ? HALTED : undefined;
-    if (!this.call.ending) tools.reopen();
+    // A new halt, or an escalation from below, may have come during the backoff.
+    if (this.#breaking === HALTED && !this.#order) this.#breaking = undefined;
+    if (!this.call.ending && this.#breaking?.status !== 'failed') tools.reopen();
     this.#announce(reason);
     return this.#catchUp();
   }
@@ -133,6 +181,13 @@ export class Recovery {
     if (narrator.midReply || (narrator.delivered && settings.restartFrom === 'start')) return false;
     const code = error?.code ?? status;
     return isRetryable(code) || ['step_timeout', 'adapter_error', 'child_failed', 'internal'].includes(code);
+  }
+
+  /** Counts this failure, and says whether too many have now come with no reply between them. */
+  #isBarren(parent: EngineNode): boolean {
+    const replies = this.call.settings.restartFrom === 'start' ? 0 : this.call.narrator.steps.filter(isReply).length;
+    this.#barren = { replies, restarts: replies > this.#barren.replies ? 1 : this.#barren.restarts + 1 };
+    return this.#barren.restarts > Math.max(MAX_BARREN_RESTARTS, parent.settings.supervision.maxRestarts);
   }
 
   #giveUp(last: Ending, escalate: boolean): Ending {

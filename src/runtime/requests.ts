@@ -1,5 +1,5 @@
 // Each run method is a way to fill in one request.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import * as check from '../core/check.js';
 import type { ImageSource, TaskOptions, TurnOptions } from '../core/engine.js';
 import { messageOf } from '../core/errors.js';
@@ -16,6 +16,7 @@ export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>
   singleTurn?: boolean;
   toolsEnabled?: boolean;
   streaming?: boolean;
+  streamed?: boolean;
   /** Gets the text, and cannot be told to take any back. */
   onChunk?: (text: string) => unknown;
 }
@@ -54,5 +55,5 @@ export async function withImages(prompt: UserMessage, sources: ImageSource[]): P
 
 /** A short digest of some plain data. */
 export function digest(value: unknown, length = 16): string {
-  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, length);
+  return hash('sha256', JSON.stringify(value)).slice(0, length);
 }

@@ -1,6 +1,6 @@
 // From what an engine was given and what it inherits, to what it runs with.
 import { refuse } from '../core/check.js';
-import type { ChildOptions, EngineOptions, Gate } from '../core/engine.js';
+import type { ChildOptions, EngineOptions } from '../core/engine.js';
 import type { Model } from '../core/model.js';
 import type { Tool } from '../core/tools.js';
 import { resolveModel } from '../models/config.js';
@@ -16,15 +16,13 @@ const DEFAULTS = {
 type Filled<K extends keyof EngineOptions> = { [Key in K]: Required<NonNullable<EngineOptions[Key]>> };
 
 export interface Settings
-  extends Omit<ChildOptions, 'model' | 'tools' | 'gate' | keyof typeof DEFAULTS>,
+  extends Omit<ChildOptions, 'model' | 'tools' | keyof typeof DEFAULTS>,
     Filled<'retry' | 'timeouts' | 'supervision'> {
   /** Left out exactly when there is an adapter. */
   model?: Model;
   maxRounds: number;
   /** Inherited lists first. They are kept apart so that a registry's later changes are seen. */
   toolLists: Iterable<Tool>[];
-  /** The ancestors' gates and the engine's own. The strictest answer wins. */
-  gates: Gate[];
 }
 
 function defined<T extends object>(options: T | undefined): Partial<T> {
@@ -32,8 +30,8 @@ function defined<T extends object>(options: T | undefined): Partial<T> {
 }
 
 export function settingsFor(options: ChildOptions, parent?: Settings): Settings {
-  const { model, tools, gate, ...own } = defined(options);
-  const inherited = parent ? inheritance(parent, own.inheritTools) : { ...DEFAULTS, toolLists: [], gates: [] };
+  const { model, tools, ...own } = defined(options);
+  const inherited = parent ? inheritance(parent, own.inheritTools) : { ...DEFAULTS, toolLists: [] };
   const settings: Settings = {
     ...inherited,
     ...own,
@@ -41,7 +39,6 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
     timeouts: { ...inherited.timeouts, ...defined(own.timeouts) },
     supervision: { ...inherited.supervision, ...defined(own.supervision) },
     toolLists: tools ? [...inherited.toolLists, tools] : inherited.toolLists,
-    gates: gate ? [...inherited.gates, gate] : inherited.gates,
   };
   if (parent?.pricingMap && own.pricingMap) settings.pricingMap = { ...parent.pricingMap, ...own.pricingMap };
   if (parent?.code && own.code) settings.code = { ...parent.code, ...defined(own.code) };
@@ -56,7 +53,8 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
 }
 
 function inheritance(parent: Settings, withTools: boolean | undefined): Settings {
-  const { id, purpose, broadcast, budget, inheritTools, sharedConversation, restart, restartFrom, ...rest } = parent;
+  const { id, purpose, broadcast, budget, gate, inheritTools, sharedConversation, restart, restartFrom, ...rest } =
+    parent;
   return withTools ? rest : { ...rest, toolLists: [], subAgents: undefined };
 }
 

@@ -95,6 +95,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
     node.place(),
   ]);
   node.restarts = row.restarts;
+  if (lastTask && lastTask.status !== 'completed') node.unfinished.interrupted = lastTask.taskId;
   if (lastTask) node.seq = services.retiredSeq;
   if (lastTask && !parent) {
     const started = await services.ledger.call('started', { id });
@@ -132,9 +133,10 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
   node.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
   node.settings = settings;
   node.origin = origin?.call;
+  node.background = origin?.delegation?.task !== undefined;
   node.originStep = origin?.step ?? 0;
   node.audience.broadcastTo(settings.broadcast);
-  if (origin) origin.call.task.hasChildren = true;
+  await origin?.call.task.adopt(node.id, settings.id !== undefined);
   if (parent && settings.sharedConversation) {
     node.conversation = parent.conversation;
     node.shared = true;

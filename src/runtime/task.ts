@@ -6,21 +6,15 @@ import { sumUsage, type Usage } from '../core/usage.js';
 import type { TaskKey, TaskRow } from '../ledger/protocol.js';
 import type { Call } from './call.js';
 import { Clock } from './clock.js';
-import type { EngineNode } from './node.js';
 import { checkOutcome, parseOutput } from './policies.js';
-import { type CallRequest, digest } from './requests.js';
+import { digest } from './requests.js';
 import { workIn } from './transcript.js';
+import { noticeOf, type TaskMeta } from './unfinished.js';
 
 export interface Progress {
   steps: Step[];
   last: number;
   hasMail: boolean;
-}
-
-interface TaskMeta extends Pick<CallRequest, 'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled'> {
-  tools?: string[];
-  /** The call had a schema or a history, which the ledger does not hold. */
-  needsCaller?: true;
 }
 
 /** A call's record in the ledger: opening it, reading it back, and closing it with a result. */
@@ -29,8 +23,14 @@ export class Task {
   clock: Clock | undefined;
   /** The task as an earlier call left it. */
   known: TaskRow | undefined;
-  hasChildren = false;
+  /** What the model should know of an earlier task before it starts this one. */
+  notice: string | undefined;
+  #hasChildren = false;
+  /** What named children had already spent, for other tasks, when this one took them up. */
+  #spentBefore: Usage | undefined;
   #rewound: Usage | undefined;
+  /** Set by `judge`. */
+  #verdict: { output?: unknown; degraded?: string } = {};
 
   constructor(private readonly call: Call) {
     this.key = { nodeId: call.node.id, taskId: call.request.taskId };
@@ -58,9 +58,10 @@ export class Task {
     const [known, progress] = await Promise.all([opening, this.read()]);
     if (known) await this.#refuseChanges(known, fingerprint, names);
     this.known = known;
-    this.hasChildren = Boolean(known);
+    this.#hasChildren = Boolean(known);
     narrator.recall(progress.steps);
     tools.inherited = progress.last;
+    if (progress.steps.length === 0 && !history && node.unfinished.interrupted) this.notice = await noticeOf(node);
     if (known?.status !== 'completed') this.#startClock(known?.activeMs ?? 0);
     return progress;
   }
@@ -75,32 +76,65 @@ export class Task {
     return { steps, last, hasMail: mail.length > 0 };
   }
 
-  pauseClock(): void {
-    this.clock?.pause();
-    this.#saveClock();
+  holdClock(change: 1 | -1): void {
+    if (change < 0) this.clock?.resume();
+    else {
+      this.clock?.pause();
+      this.#saveClock();
+    }
+  }
+
+  /** Counts a child's spend from now on as this task's. One with a name of its own may have served other tasks. */
+  async adopt(id: string, named: boolean): Promise<void> {
+    this.#hasChildren = true;
+    const row = named ? await this.call.node.services.ledger.call('node', { id }) : undefined;
+    if (row && row.originTask !== this.key.taskId) this.#spentBefore = sumUsage([this.#spentBefore, row.spent]);
   }
 
   async usage(): Promise<Usage> {
     const { node, narrator } = this.call;
+    if (this.known?.status === 'completed' && this.known.value) return this.known.value as unknown as Usage;
     const query = { id: node.id, originTask: this.key.taskId };
     // A ledger that cannot be read has already failed the call, whose own steps are still worth reporting.
-    const children = this.hasChildren ? await node.services.ledger.call('started', query).catch(() => []) : [];
+    const children = this.#hasChildren ? await node.services.ledger.call('started', query).catch(() => []) : [];
+    const own = narrator.steps.map((step) => step.usage);
     return sumUsage([
       this.#rewound,
-      ...narrator.steps.map((step) => step.usage),
+      ...own,
       ...children.map((child) => child.spent),
+      this.#spentBefore && negated(this.#spentBefore),
     ]);
+  }
+
+  /** Gives a completed task its output and its outcome. These come from the user's code, so an interrupt ends the wait. */
+  async judge(): Promise<Ending> {
+    const { call } = this;
+    const { narrator, request, settings, tools } = call;
+    const reply = narrator.steps.findLast(isReply);
+    const text = reply?.message?.content ?? '';
+    const parsed = request.output && (await tools.unlessAborted(parseOutput(request.output, text)));
+    if (parsed && 'issues' in parsed) {
+      const message = `The stored reply no longer fits the output schema: ${parsed.issues}`;
+      return failure({ name: 'RookeryError', code: 'output_invalid', message });
+    }
+    let degraded = this.clock ? reply?.degraded : this.known?.degraded;
+    if (!degraded && this.clock && settings.outcomeChecks?.length) {
+      degraded = await tools.unlessAborted(checkOutcome(call, { kind: 'result', text, value: parsed?.value }));
+      if (degraded) call.node.emit({ type: 'outcome_degraded', reason: degraded }, call);
+    }
+    this.#verdict = { output: parsed?.value, degraded };
+    return { status: 'completed' };
   }
 
   /** Records how the call ended, and makes its result. */
   async close(ending: Ending): Promise<Result> {
     const { clock, call } = this;
     clock?.pause();
-    const result = await this.#result(ending);
-    if (!clock) return result;
+    const usage = await this.usage();
+    if (!clock) return this.#result(ending, usage);
     const { status, reason, error } = ending;
+    const completed = status === 'completed';
     const suspended = ending.open && !isPause(status) && status !== 'failed';
-    const degraded = status === 'completed' ? result.outcome.reason : undefined;
     try {
       await call.node.write('updateTask', {
         ...this.key,
@@ -108,43 +142,28 @@ export class Task {
         activeMs: clock.elapsedMs,
         reason,
         error,
-        degraded,
+        degraded: completed ? this.#verdict.degraded : undefined,
+        // Children may go on to other work, so the steps alone could not give this figure again.
+        value: completed && this.#hasChildren ? { ...usage } : undefined,
       });
-      return result;
+      return this.#result(ending, usage);
     } catch (thrown) {
-      return status === 'failed' ? result : this.#result(failure(describeError(thrown)));
+      return this.#result(status === 'failed' ? ending : failure(describeError(thrown)), usage);
     }
   }
 
-  async #result({ status, reason, error }: Ending): Promise<Result> {
-    const { node, narrator, request, settings } = this.call;
-    const { steps } = narrator;
-    const result: Result = { status, ...workIn(steps), usage: await this.usage(), outcome: { status: 'ok' } };
-    if (result.messages.length === 0) result.messages.push(request.prompt);
-    if (status !== 'completed') {
-      return { ...result, outcome: { status: 'degraded', reason: status }, reason, ...(error && { error }) };
-    }
-
-    if (request.output) {
-      const parsed = await parseOutput(request.output, result.text);
-      if ('issues' in parsed) {
-        return this.#result(
-          failure({
-            name: 'RookeryError',
-            code: 'output_invalid',
-            message: `The stored reply no longer fits the output schema: ${parsed.issues}`,
-          }),
-        );
-      }
-      result.output = parsed.value;
-    }
-    let degraded = this.clock ? steps.findLast(isReply)?.degraded : this.known?.degraded;
-    if (!degraded && this.clock && settings.outcomeChecks?.length) {
-      degraded = await checkOutcome(this.call, { kind: 'result', text: result.text, value: result.output });
-      if (degraded) node.emit({ type: 'outcome_degraded', reason: degraded }, this.call);
-    }
-    if (degraded) result.outcome = { status: 'degraded', reason: degraded };
-    return result;
+  #result({ status, reason, error }: Ending, usage: Usage): Result {
+    const { narrator, request } = this.call;
+    const work = { status, ...workIn(narrator.steps), usage };
+    if (work.messages.length === 0) work.messages.push(request.prompt);
+    if (status !== 'completed')
+      return { ...work, outcome: { status: 'degraded', reason: status }, reason, ...(error && { error }) };
+    const { output, degraded } = this.#verdict;
+    return {
+      ...work,
+      ...(request.output && { output }),
+      outcome: degraded ? { status: 'degraded', reason: degraded } : { status: 'ok' },
+    };
   }
 
   /** What a continued task must still have: its tools, its sub-agents, and theirs. */
@@ -191,17 +210,11 @@ export class Task {
   }
 }
 
-/** The request that continues an engine's latest task, for a process that did not start it. */
-export async function unfinishedRequest({ id, services: { ledger } }: EngineNode): Promise<CallRequest> {
-  const task = await ledger.call('lastTask', { nodeId: id });
-  const prompt = task && (await ledger.call('steps', { nodeId: id, taskId: task.taskId })).steps[0]?.message;
-  if (!task || task.status === 'completed' || prompt?.role !== 'user') {
-    throw new RookeryError('nothing_to_resume', `The engine ${id} has no unfinished call.`);
-  }
-  const { tools: _, needsCaller, ...options } = task.meta as TaskMeta;
-  if (needsCaller) {
-    const message = `The task ${task.taskId} has an output schema or a history, which the ledger does not hold. Run it again with that taskId.`;
-    throw new RookeryError('nothing_to_resume', message);
-  }
-  return { ...options, prompt, taskId: task.taskId, taskName: task.name };
+function negated({ inputTokens, outputTokens, cachedInputTokens, costUsd }: Usage): Usage {
+  return {
+    inputTokens: -inputTokens,
+    outputTokens: -outputTokens,
+    cachedInputTokens: -cachedInputTokens,
+    costUsd: -costUsd,
+  };
 }

@@ -1,27 +1,21 @@
 import type { CodeSession } from '../code/session.js';
+import { abortable } from '../core/async.js';
 import { suggest } from '../core/check.js';
-import type { ChildOptions } from '../core/engine.js';
 import type { ToolCall } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
-import { type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
-import { redact } from '../core/text.js';
+import { type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
 import type { Tool, ToolDescription } from '../core/tools.js';
-import { secretsOf } from '../models/config.js';
 import type { ToolAnswer } from '../threads/protocol.js';
 import { parseArguments } from '../tools/arguments.js';
 import { errorOutcome } from '../tools/outcome.js';
-import { runTool } from '../tools/run.js';
 import type { Call } from './call.js';
 import { clear } from './clearance.js';
-import { CANCELLED, type EngineNode } from './node.js';
-import { digest } from './requests.js';
+import { runUserTool, type StepId, withoutSecrets } from './user-tool.js';
 
 /** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
 export interface BuiltInTool<Args = never> extends ToolDescription {
   perform(args: Args, context: { call: Call; step: number; signal: AbortSignal }): Promise<ToolAnswer>;
 }
-
-type StepId = Pick<Step, 'n' | 'beganAt'>;
 
 const NOT_RUN: ToolOutcome = { failure: 'cancelled', content: 'Not run: the call was cancelled.' };
 
@@ -50,6 +44,11 @@ export class Toolbox {
     }
   }
 
+  /** Waits for the user's code, but rejects as soon as the tools are told to stop. */
+  unlessAborted<T>(work: Promise<T>): Promise<T> {
+    return this.underSignal((signal) => abortable(work, signal));
+  }
+
   /** Stops all that is running or waiting, and refuses more until `reopen`. */
   abort(ending: Ending): void {
     this.#aborted ??= ending;
@@ -59,6 +58,7 @@ export class Toolbox {
   }
 
   reopen(): void {
+    if (!this.#aborted) return;
     this.#aborted = undefined;
     this.#waits = undefined;
     this.#clearances.clear();
@@ -106,12 +106,13 @@ export class Toolbox {
   }
 
   async #clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
-    const resolved = await this.#resolve(toolCall);
-    if ('content' in resolved) return { outcome: resolved };
     this.#waits ??= new AbortController();
     const { signal } = this.#waits;
     try {
-      return await clear(this.call, { ...resolved, toolCall, reply }, signal);
+      const resolved = await abortable(this.#resolve(toolCall), signal);
+      return 'content' in resolved
+        ? { outcome: resolved }
+        : await clear(this.call, { ...resolved, toolCall, reply }, signal);
     } catch (error) {
       if (!signal.aborted) throw error;
       return this.#aborted && !this.#aborted.open ? { outcome: NOT_RUN } : { ending: SUSPENDED };
@@ -122,68 +123,27 @@ export class Toolbox {
     const { node, settings } = this.call;
     if (step.n <= this.inherited && this.byName.get(toolCall.name)?.replay !== 'safe')
       return { outcome: UNKNOWN_OUTCOME };
-    const resolved = await this.#resolve(toolCall);
-    if ('content' in resolved) return { outcome: resolved };
-    if (this.#aborted) return { outcome: NOT_RUN };
-
-    const { tool, args } = resolved;
     const controller = this.#track(new AbortController());
-    const answer =
-      'perform' in tool
-        ? await tool
-            .perform(args as never, { call: this.call, step: step.n, signal: controller.signal })
-            .catch((error) => ({ outcome: errorOutcome(error) }))
-        : await this.#runUserTool(tool, args, step, controller);
+    const answer = await this.#perform(step, toolCall, controller).catch((error) => ({ outcome: errorOutcome(error) }));
     this.#running.delete(controller);
     // A message sent while the tool ran must be in the ledger by the time the host builds its next request.
-    await node.sending;
+    if (node.sending) await node.sending;
     return answer.outcome && settings.model
-      ? { ...answer, outcome: withoutSecrets(answer.outcome, secretsOf(settings.model)) }
+      ? { ...answer, outcome: withoutSecrets(answer.outcome, settings.model) }
       : answer;
   }
 
-  async #runUserTool(tool: Tool, args: unknown, step: StepId, controller: AbortController): Promise<ToolAnswer> {
+  async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {
     const { call } = this;
-    const { node } = call;
-    const { stepMs } = call.settings.timeouts;
-    const children: Promise<EngineNode>[] = [];
-    let timer: NodeJS.Timeout | undefined;
-    let overran = false;
-    const startTimer = () => {
-      if (tool.timeoutMs !== undefined) return;
-      timer = setTimeout(() => {
-        overran = true;
-        controller.abort();
-      }, stepMs);
-    };
-    const spawn = async (options: ChildOptions = {}) => {
-      controller.signal.throwIfAborted();
-      // From here the tool waits on children, which have limits of their own.
-      clearTimeout(timer);
-      const child = node.services.spawnChild(node, options, { call, step: step.n, ordinal: children.length });
-      children.push(child);
-      return (await child).handle;
-    };
-
-    // The time is in the key so that a run in another ledger, under the same ids, is not taken for this one.
-    const idempotencyKey = digest([node.id, step.n, step.beganAt], 32);
-    const context = { signal: controller.signal, idempotencyKey, engineId: node.id, spawnChild: spawn };
-    const outcome = await runTool(tool, args, context, node.services.toolPool, startTimer);
-    clearTimeout(timer);
-    if (outcome.failure === 'cancelled' || outcome.failure === 'timeout') {
-      controller.abort();
-      for (const child of children)
-        child.then(
-          (spawned) => spawned.interrupt(this.#aborted?.open ? SUSPENDED : CANCELLED),
-          () => {},
-        );
-    }
-    if (!overran) return { outcome };
-    const reason = `The tool ${tool.name} did not finish within ${stepMs} ms.`;
-    return {
-      outcome: { failure: 'timeout', content: `${reason} Its outcome is unknown.` },
-      ending: { status: 'step_timeout', reason },
-    };
+    const { signal } = controller;
+    // A schema is the user's code too, and may never answer.
+    const resolved = await abortable(this.#resolve(toolCall), signal).catch(() => NOT_RUN);
+    if (signal.aborted) return { outcome: NOT_RUN };
+    if ('content' in resolved) return { outcome: resolved };
+    const { tool, args } = resolved;
+    return 'perform' in tool
+      ? tool.perform(args as never, { call, step: step.n, signal })
+      : runUserTool(call, tool, args, step, controller);
   }
 
   #track(controller: AbortController): AbortController {
@@ -191,11 +151,4 @@ export class Toolbox {
     else this.#running.add(controller);
     return controller;
   }
-}
-
-/** A tool that reads an environment file would otherwise put the key in events, the ledger and the next request. */
-function withoutSecrets(outcome: ToolOutcome, secrets: string[]): ToolOutcome {
-  const content = redact(outcome.content, secrets);
-  const error = outcome.error && JSON.parse(redact(JSON.stringify(outcome.error), secrets));
-  return content === outcome.content && !error ? outcome : { ...outcome, content, error };
 }

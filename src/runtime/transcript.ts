@@ -7,6 +7,11 @@ export function lastReply(steps: readonly Step[]): AssistantMessage | undefined 
   return steps.findLast(isReply)?.message as AssistantMessage | undefined;
 }
 
+/** A summary or a notice is for the model alone: it tells of what came before the task. */
+export function isTaskMessage({ kind, label }: Step): boolean {
+  return kind !== 'summary' && !(kind === 'input' && label === 'notice');
+}
+
 /** What a finished tool step gave. */
 export function resultOfTool({ message, data }: Step): Pick<ToolResult, 'result' | 'isError' | 'error'> {
   const { content, isError = false } = message as ToolMessage;
@@ -32,7 +37,7 @@ export function workIn(steps: readonly Step[]): Pick<Result, 'text' | 'messages'
   };
 
   for (const step of steps) {
-    if (!step.message || step.kind === 'summary') continue;
+    if (!step.message || !isTaskMessage(step)) continue;
     if (step.kind === 'tool') answers.set(step.data?.callId, step);
     else {
       closeRound();

@@ -20,6 +20,10 @@ export interface CallPlan {
   steps: Step[];
   lastStep: number;
   hasMail: boolean;
+  /** The call has already ended this way, and is run only to close its last round. */
+  ending?: Ending;
+  /** Comes before the prompt, to tell of calls that an earlier task left out of the conversation. */
+  notice?: string;
 
   conversation: string;
   /** Other engines write to the conversation too. */

@@ -74,3 +74,9 @@ test('a prompt that can never fit ends as context_limit', async () => {
   const { engine } = await setUpReader(1, { told: false });
   expect((await engine.runTask('z'.repeat(20_000))).status).toBe('context_limit');
 });
+
+test("a summary leaves the system message of a turn's history in place", async () => {
+  const { server, engine } = await setUpReader(20, { told: true });
+  await engine.turn([{ role: 'system', content: 'Never guess.' }], 'read the book');
+  expect([server.requests.some(isSummary), server.requests.at(-1).system]).toEqual([true, 'Read.\n\nNever guess.']);
+});

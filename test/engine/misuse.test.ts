@@ -117,3 +117,12 @@ test('the default logger is pino, on stderr', async () => {
   const { stderr } = await runProgram(new URL('fixtures/listener-throws.js', import.meta.url), { model });
   expect(JSON.parse(stderr)).toMatchObject({ name: 'rookery', level: 50, err: { message: 'boom' } });
 });
+
+test.each([
+  ['12345678', { n: 9123456789 }, '{"n":9[redacted]9}'],
+  ['lm-studio', 'lm-studio is up', 'lm-studio is up'],
+])('hiding the key %s in a tool result breaks nothing', async (apiKey, value, result) => {
+  const { runtime, server } = await setUp([calls('t'), 'done']);
+  const engine = await runtime.spawn({ model: { ...server.model, apiKey }, tools: [quickTool('t', () => value)] });
+  expect((await engine.runTask('go')).toolResults).toMatchObject([{ result }]);
+});

@@ -238,3 +238,18 @@ test.each([2, 0])(
     expect(bytesPerChild).toBeLessThan(200);
   },
 );
+
+test('a named child that serves several tasks is charged to each for its part', async () => {
+  const ask = quickTool(
+    'ask',
+    async (_, { spawnChild }) => (await (await spawnChild({ id: 'expert' })).runTask('leaf')).text,
+  );
+  const script = ({ prompt, round }) => ({
+    ...(prompt !== 'leaf' && !round ? calls('ask') : { text: 'ok' }),
+    usage: { inputTokens: 100, outputTokens: 1 },
+  });
+  const { engine } = await setUp(script, { tools: [ask] });
+  const spent = [];
+  for (const taskId of ['a', 'b', 'a']) spent.push((await engine.runTask(taskId, { taskId })).usage.inputTokens);
+  expect(spent).toEqual([300, 300, 300]);
+});

@@ -117,3 +117,25 @@ test("a child's gate can be stricter than its parent's, but not looser", async (
   expect((await engine.runTask('lead')).toolResults[0].result.report).toContain('the parent says no');
   expect(slow.contexts).toEqual([]);
 });
+
+test('a tool that follows a delegation in one reply waits for it', async () => {
+  const { engine, events } = await setUp(
+    leading([calls(delegate('x'), 'wait_for_agents'), 'done'], () => 'ok'),
+    { subAgents },
+  );
+  await engine.runTask('lead');
+  expect(events.filter(({ type }) => type.startsWith('tool_')).map(({ type }) => type)).toEqual([
+    'tool_start',
+    'tool_end',
+    'tool_start',
+    'tool_end',
+  ]);
+});
+
+test('a gate given to a live parent covers the children that it already has', async () => {
+  const slow = heldTool('slow');
+  const { engine, runtime, server } = await setUp([calls('slow'), 'done']);
+  const child = await engine.spawnChild({ tools: [slow.tool] });
+  await runtime.spawn({ id: 'lead', model: server.model, gate: () => ({ deny: 'no' }) });
+  expect((await child.runTask('go')).toolResults).toMatchObject([{ isError: true }]);
+});

@@ -110,3 +110,26 @@ test("a dead host's places at the limiter and in the budget are freed", async ()
   const { status, usage } = await engine.runTask('go');
   expect([status, usage.estimated, usage.outputTokens > 4_096]).toEqual(['completed', true, true]);
 });
+
+test('a replacement that dies while it starts is replaced in turn', async () => {
+  const threads = watchThreads();
+  const script = async () => {
+    if (server.requests.length > 1) return 'done';
+    process.once('worker', (worker) => worker.terminate());
+    return threads.kill(engine.threadId).then(never);
+  };
+  const { engine, server } = await setUp(script, {}, { threads: 1 });
+  expect((await engine.runTask('go')).text).toBe('done');
+});
+
+test('a host that dies during a drain is not replaced to begin new steps', async () => {
+  const threads = watchThreads();
+  const asked = latch();
+  const { engine, runtime, server } = await setUp(() => asked.open() ?? never());
+  const running = engine.runTask('go');
+  await asked.opened;
+  const closing = runtime.close({ drainMs: 600_000 });
+  await threads.kill(engine.threadId);
+  await closing;
+  expect([(await running).status, server.requests.length]).toEqual(['cancelled', 1]);
+});

@@ -226,3 +226,37 @@ test("a call's signal reaches the children that its inline tool started", async 
   abort.abort();
   expect(await Promise.all([running, leaf])).toMatchObject([{ status: 'cancelled' }, { status: 'cancelled' }]);
 });
+
+test('failures too slow to fill the window do not restart for ever', async () => {
+  const { engine, events } = await setUp(() => down, supervised({ withinMs: 1, backoffMs: 3 }));
+  expect((await (await engine.spawnChild()).runTask('go')).error.code).toBe('restarts_exhausted');
+  expect(ofType(events, 'engine_restarted')).toHaveLength(10);
+});
+
+test('a steering message survives a restart from the start', async () => {
+  const { engine, server } = await setUp([down, 'done'], supervised());
+  const child = await engine.spawnChild({ restartFrom: 'start' });
+  await child.send('in French');
+  await child.runTask('go');
+  expect(server.requests[1].messages.map(({ content }) => content)).toEqual(['go', 'in French']);
+});
+
+test('a group restart leaves a pending approval as it was', async () => {
+  const asked = latch();
+  let failed = false;
+  const script = ({ prompt, round }) => {
+    if (prompt === 'deployer') return round ? 'deployed' : calls('deploy');
+    if (failed) return 'ok';
+    failed = true;
+    return asked.opened.then(() => down);
+  };
+  const { engine, events, runtime } = await setUp(script, supervised({ strategy: 'one_for_all' }));
+  engine.on('approval_requested', asked.open);
+  const [deployer, flaky] = await spawnMany(engine, 2, {
+    tools: [quickTool('deploy', () => 1, { needsApproval: true })],
+  });
+  const running = deployer.runTask('deployer');
+  await flaky.runTask('flaky');
+  await runtime.approve((await asked.opened).approvalId);
+  expect([(await running).text, ofType(events, 'approval_requested').length]).toEqual(['deployed', 1]);
+});
