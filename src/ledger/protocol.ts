@@ -104,7 +104,7 @@ export type Signal =
 /** The operations that engines and items run on. Each is atomic. */
 export interface Operations {
   /**
-   * Makes the node, or takes up the known one: no longer stopped or waiting, with this model and meta if they are given.
+   * Makes the node, or takes up the known one: no longer stopped or waiting, with the model, meta and origin given.
    * A known node's budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
    */
   attach(node: NodeSpec): NodeRow;

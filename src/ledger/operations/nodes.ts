@@ -34,10 +34,11 @@ async function create(tx: Transaction, { id, kind, originTask, budget, purpose, 
   return tx.change(id);
 }
 
-async function takeUp(tx: Transaction, { id, budget, model, meta }: NodeSpec) {
+async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: NodeSpec) {
   const node = await tx.change(id);
   node.stopped = 0;
   node.wait = null;
+  node.origin_task = originTask ?? node.origin_task;
   const spec = JSON.parse(node.spec);
   node.spec = JSON.stringify({ ...spec, model: model ?? spec.model, meta: meta === undefined ? spec.meta : meta });
   if (budget && budgetJson(budget) !== node.given_budget) {
@@ -46,8 +47,9 @@ async function takeUp(tx: Transaction, { id, budget, model, meta }: NodeSpec) {
     await wakeJobs(tx, id);
   }
   await tx.query(
-    'UPDATE rookery_nodes SET spec = ?, given_budget = ? WHERE ref = ?',
+    'UPDATE rookery_nodes SET spec = ?, origin_task = ?, given_budget = ? WHERE ref = ?',
     node.spec,
+    node.origin_task,
     node.given_budget,
     node.ref,
   );
