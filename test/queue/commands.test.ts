@@ -1,0 +1,133 @@
+import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, test } from 'vitest';
+import { envFor, jsonLines, runCli, startCli, startProcess } from '../support/cli.js';
+import { tempDir } from '../support/harness.js';
+import { noPostgres } from '../support/postgres.js';
+import { AGENTS, payScript, usingPostgres } from './support.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+/** For what is refused before any connection is made. */
+const UNUSED = 'postgres:///rookery?host=/nonexistent';
+const fleet = usingPostgres();
+
+function write(name, text, dir = tempDir()) {
+  writeFileSync(join(dir, name), text);
+  return join(dir, name);
+}
+
+describe.skipIf(noPostgres)('with Postgres', () => {
+  test('submit prints an answer, events or a line for each input, and resume raises the budget', async () => {
+    const { cli, worker, env } = await fleet(payScript, { ONLY: 'payer,careful,typed' });
+    await worker();
+    const lines = '{"id":"a"}\r\n\n{"id":"b/c"}\n';
+    const asking = startCli(['submit', 'careful', 'cy'], { env });
+    const [plain, json, mapped, detached, failed] = await Promise.all([
+      cli(['submit', 'payer', 'ann', '\x1b[2J']),
+      cli(['submit', 'payer', '--json'], { input: 'bob' }),
+      cli(['submit', 'payer', '--map', '-', '--key', 'id', '--id', 'm', '--budget-tokens', '1'], { input: lines }),
+      cli(['submit', 'payer', '--input', '[1]', '--id', 'later', '--detach']),
+      cli(['submit', 'typed', '--input', '{}']),
+    ]);
+    expect(plain).toMatchObject({ code: 0, stdout: 'done ann \\u001b[2J\n' });
+    expect(jsonLines(json.stdout).slice(-2)).toMatchObject([
+      { type: 'turn_complete' },
+      { type: 'job_ended', status: 'completed', text: 'done bob' },
+    ]);
+    expect(detached).toMatchObject({ code: 0, stdout: 'later\n' });
+    expect(failed).toMatchObject({ code: 1, stdout: '', stderr: expect.stringMatching(/makes no prompt/) });
+    expect(mapped).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(/2 budget_exceeded[\s\S]*rookery resume m/),
+    });
+
+    const [, approvalId] = await asking.until(/to: "cy"\n.*approve (\S+)/);
+    const [resumed, reshaped] = await Promise.all([
+      cli(['resume', 'm', '--budget-tokens', '100000']),
+      cli(['resume', 'm', '--model', 'other']),
+      cli(['approve', approvalId]),
+    ]);
+    expect(resumed.code).toBe(0);
+    expect(jsonLines(resumed.stdout)).toMatchObject([{ id: 'm/a' }, { id: 'm/b%2Fc', status: 'completed' }]);
+    expect(reshaped).toMatchObject({ code: 2, stderr: expect.stringMatching(/submitted to workers/) });
+    expect(await asking.exited).toMatchObject({ code: 0, stdout: 'done cy\n' });
+  });
+
+  test('run, resume, runs and show need only the URL', async () => {
+    const { cli, env, server } = await fleet(() => 'Hello');
+    const local = { env: { ...env, ...envFor(server) } };
+    expect((await cli(['run', 'Hi', '--id', 'here', '--budget-tokens', '1'], local)).code).toBe(3);
+    expect(await cli(['resume', 'here', '--budget-tokens', '100000'], local)).toMatchObject({
+      code: 0,
+      stdout: 'Hello\n',
+    });
+    for (const { stdout } of await Promise.all([cli(['runs']), cli(['show', 'here'])]))
+      expect(stdout).toMatch(/here.*completed|completed.*here/);
+  });
+
+  test("a TypeScript config's own copy of an SDK is recorded too", async () => {
+    const { queue, env, runtime } = await fleet();
+    const dir = tempDir();
+    const filter = (path) => !/\.(map|d\.m?ts)$|openai\/src$/.test(path);
+    cpSync(join(ROOT, 'node_modules/openai'), join(dir, 'node_modules/openai'), { recursive: true, filter });
+    const source = `import OpenAI from 'openai';
+      const client = new OpenAI({ baseURL: process.env.MODEL_URL, apiKey: 'test' });
+      const ask = (content: string) => client.chat.completions.create({ model: 'm', messages: [{ role: 'user', content }] });
+      export default { agents: { ask } };`;
+    const workers = ['one.mts', 'two.cts'].map((name) => {
+      const config = write(name, source.replace('{ ask }', `{ ${name.slice(0, 3)}: ask }`), dir);
+      return startCli(['worker', '--config', config], { env });
+    });
+    await Promise.all(workers.map((worker) => worker.until(/Serving/)));
+    for (const key of ['one', 'two']) await (await queue.submit(key, 'Hi', { runId: 'r', key })).result;
+    expect((await (await runtime()).inspect('r')).steps).toMatchObject([
+      { nodeId: 'r/one', kind: 'model' },
+      { nodeId: 'r/two', kind: 'model' },
+    ]);
+  });
+
+  test('submit refuses a bad line before it submits any', async () => {
+    const { cli, runtime } = await fleet();
+    const cases = [
+      [['--map', write('bad.jsonl', '"a"\nb\n')], /Line 2 of .* is not JSON/],
+      [['--map', 'missing.jsonl'], /--map cannot be read/],
+      [['--map', write('twice.jsonl', '{"k":1}\n{"k":1}'), '--key', 'k'], /same key/],
+      [['--map', write('bare.jsonl', '{"k":1}\n2'), '--key', 'k'], /Input 1 has no text or number named k/],
+    ];
+    const results = await Promise.all(cases.map(([args]) => cli(['submit', 'payer', ...args])));
+    expect(results).toMatchObject(cases.map(([, said]) => ({ code: 2, stderr: expect.stringMatching(said) })));
+    expect(await (await runtime()).runs()).toEqual([]);
+  });
+});
+
+test.each([
+  ['{ model: "gpt-4o" }', /config\.model is not an option/],
+  ['{ agents: {} }', /config\.agents is empty/],
+  ['{ agents: { "a b": () => 1 } }', /letters, digits/],
+  ['{ agents: { a: { model: "gpt-4o" } } }', /OPENAI_API_KEY/],
+  ['{ agents: { a: { run() {}, budget: {} } } }', /budget that their run is submitted with/],
+])('a worker refuses the config %s', async (config, said) => {
+  const path = write('worker.mjs', `export default ${config}`);
+  const result = await runCli(['worker', '--config', path, '--ledger', UNUSED]);
+  expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(said) });
+});
+
+test('both commands say that they need Postgres', async () => {
+  const results = await Promise.all([runCli(['worker', '--config', AGENTS]), runCli(['submit', 'a', 'b'])]);
+  for (const result of results)
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(/postgres:\/\//) });
+});
+
+test.each(['pg', 'bullmq'])('without %s the error says what to install', async (missing) => {
+  const dir = tempDir();
+  for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(dir, name), { recursive: true });
+  mkdirSync(join(dir, 'node_modules'));
+  for (const name of readdirSync(join(ROOT, 'node_modules')))
+    if (name !== missing) symlinkSync(join(ROOT, 'node_modules', name), join(dir, 'node_modules', name));
+  const argv = [process.execPath, join(dir, 'dist/cli.js'), 'submit', 'a', 'b', '--ledger', UNUSED];
+  expect(await startProcess(argv).exited).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(`npm install ${missing}`),
+  });
+});
