@@ -1,6 +1,6 @@
 // Runs a batch of calls as one transaction.
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
-import { runIdOf } from '../core/ids.js';
+import { lineage, runIdOf } from '../core/ids.js';
 import { checkFence, heartbeat } from './operations/leases.js';
 import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
 import { LOCK_SPACE } from './schema.js';
@@ -38,20 +38,28 @@ function lockOf(id: string): number {
   return hash % LOCKS;
 }
 
-/** Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock. */
+/**
+ * Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock.
+ * Then reads the nodes that it writes to.
+ */
 async function lockRuns(tx: Transaction, calls: Call[]): Promise<void> {
   const locks = new Set<number>();
+  const nodes = new Set<string>();
   for (const [operation, args] of calls) {
     const scope = writes[operation];
     const id = scope && (await scope(args ?? {}, tx));
     if (id === EVERY_RUN) for (let lock = 0; lock < LOCKS; lock++) locks.add(lock);
-    else if (typeof id === 'string') locks.add(lockOf(id));
+    else if (typeof id === 'string') {
+      locks.add(lockOf(id));
+      for (const each of lineage(id)) nodes.add(each);
+    }
   }
   if (locks.size === 0) return;
   await tx.query(
     `SELECT count(pg_advisory_xact_lock(${LOCK_SPACE}, k)) FROM unnest(CAST(? AS INTEGER[])) AS k`,
     `{${[...locks].sort((a, b) => a - b).join(',')}}`,
   );
+  await tx.preload([...nodes]);
 }
 
 /** A refusal is the call's answer. Anything else that it throws may have left half a write, and ends the transaction. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ClientConfig } from 'pg';
 import { describeError, loadPeer, RookeryError } from '../core/errors.js';
+import { LateError, pipelined } from './pipeline.js';
 import type { Query, Store } from './store.js';
 import { describeTarget } from './target.js';
 
@@ -37,12 +38,15 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     connectionTimeoutMillis: CONNECT_MS,
     query_timeout: SILENCE_MS,
     keepAlive: true,
+    pipeline: true,
   };
   // Set for each transaction, which also works behind a pooler. The second covers a freeze in the middle of an answer.
   const settings = [
     `idle_in_transaction_session_timeout = ${Math.ceil(stallMs)}`,
     `tcp_user_timeout = ${Math.ceil(stallMs)}`,
     'jit = off',
+    // A prepared statement keeps its plan, and one made while a table was small would go on reading all of it.
+    'enable_seqscan = off',
   ]
     .map((setting) => `; SET LOCAL ${setting}`)
     .join('');
@@ -76,8 +80,20 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     return connection;
   }
 
-  async function attempt<T>(connection: Client, work: (query: Query) => Promise<T>, readOnly: boolean): Promise<T> {
+  async function attempt<T>(
+    connection: Client,
+    work: (query: Query) => Promise<T>,
+    readOnly: boolean,
+    // Older versions of pg have no pipeline.
+    eager = connection.pipeline,
+  ): Promise<T> {
     async function send(text: string, values?: unknown[]) {
+      // The statements of one turn leave in one packet.
+      const { stream } = connection.connection;
+      if (!stream.writableCorked) {
+        stream.cork();
+        process.nextTick(() => stream.uncork());
+      }
       // Naming a statement has the server parse it once.
       if (values?.length && !names.has(text)) names.set(text, `rookery_${names.size}`);
       try {
@@ -87,14 +103,17 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
         throw error;
       }
     }
+    const query = eager ? pipelined(send) : send;
     try {
-      await send(`BEGIN ISOLATION LEVEL ${readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED'}${settings}`);
-      const result = await work(send);
-      await send('COMMIT');
+      await query(`BEGIN ISOLATION LEVEL ${readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED'}${settings}`, []);
+      const result = await work(query);
+      await query('COMMIT', []);
       return result;
     } catch (error) {
       if (client === connection) await send('ROLLBACK').catch(() => drop(connection));
-      throw error;
+      if (!(error instanceof LateError)) throw error;
+      if (client !== connection) throw error.cause;
+      return attempt(connection, work, readOnly, false);
     }
   }
 

@@ -62,6 +62,11 @@ export function toJson(value: unknown): string | null {
   return value === undefined ? null : JSON.stringify(value);
 }
 
+/** As Postgres spells an array of text. */
+export function textArray(values: string[]): string {
+  return `{${values.map((value) => `"${value.replace(/["\\]/g, '\\$&')}"`).join(',')}}`;
+}
+
 /** Parses each JSON column, and leaves out those that are NULL. */
 export function parsed<T>(columns: { [K in keyof T]?: string | null }): T {
   const values: Record<string, unknown> = {};

@@ -4,7 +4,7 @@ import { lineage, runIdOf } from '../core/ids.js';
 import { clip } from '../core/text.js';
 import type { ProcessId } from './process.js';
 import type { Signal, TaskKey } from './protocol.js';
-import type { NodeColumns } from './rows.js';
+import { type NodeColumns, textArray } from './rows.js';
 import type { Query, SqlValue, Store } from './store.js';
 
 /** One open ledger, as the holder of leases. */
@@ -76,6 +76,8 @@ export class Transaction {
   readonly held = new Map<string, Amount>();
   /** The budgets under which dead owners have been looked for. */
   readonly swept = new Set<string>();
+  /** The nodes that `preload` did not find, and that have not been made since. */
+  readonly absent = new Set<string>();
   readonly #query: Query;
   readonly #nodes: Known['nodes'];
   readonly #changed = new Set<KnownNode>();
@@ -100,8 +102,28 @@ export class Transaction {
     return (await this.#query(sql, params))[0] as Row;
   }
 
+  /** For Postgres: reads these nodes, with their last tasks, holds and leases, in one round trip instead of four each. */
+  async preload(ids: string[]): Promise<void> {
+    type Row = NodeColumns & Record<'task_id' | 'held' | 'token', string | null>;
+    const rows = await this.query<Row>(
+      `SELECT n.*, (SELECT id FROM rookery_tasks WHERE ref = n.last_task) AS task_id,
+          (SELECT token FROM rookery_leases WHERE node_id = n.id) AS token,
+          (SELECT CAST(json_agg(h) AS TEXT) FROM (SELECT h.n, tokens, nanos FROM rookery_holds h WHERE node_id = n.id) h) AS held
+        FROM rookery_nodes n WHERE id = ANY (CAST(? AS TEXT[]))`,
+      textArray(ids),
+    );
+    for (const id of ids) this.absent.add(id);
+    for (const { task_id: id, held, token, ...row } of rows) {
+      this.absent.delete(row.id);
+      const holds: (Amount & { n: number })[] = JSON.parse(held ?? '[]');
+      const task = id === null ? undefined : { id, ref: row.last_task as number };
+      this.#nodes.set(row.id, { ...row, task, holds: new Map(holds.map((hold) => [hold.n, hold])) });
+      if (token !== null) this.fences.add(token);
+    }
+  }
+
   async findNode(id: string): Promise<KnownNode | undefined> {
-    if (this.#nodes.has(id)) return this.#nodes.get(id);
+    if (this.#nodes.has(id) || this.absent.has(id)) return this.#nodes.get(id);
     const [row] = await this.query<NodeColumns>('SELECT * FROM rookery_nodes WHERE id = ?', id);
     if (!row) return undefined;
     const node = { ...row, task: undefined, holds: undefined };
@@ -124,7 +146,7 @@ export class Transaction {
 
   async findTask({ nodeId, taskId }: TaskKey): Promise<number | undefined> {
     const node = await this.findNode(nodeId);
-    if (!node || node.task?.id === taskId) return node?.task?.ref;
+    if (!node?.last_task || node.task?.id === taskId) return node?.task?.ref;
     const sql = 'SELECT ref FROM rookery_tasks WHERE node = ? AND id = ?';
     const [task] = await this.query<{ ref: number }>(sql, node.ref, taskId);
     if (task) node.task = { id: taskId, ref: task.ref };

@@ -95,6 +95,15 @@ describe.skipIf(noPostgres)('Postgres', () => {
     expect(await spentBy(other, 'r')).toBe(2);
   });
 
+  test('a write that the server refuses fails its own call, though it was not waited for', async () => {
+    const ledger = await open(await server.database());
+    const task = await working(ledger, 'r');
+    // Too large for its column.
+    const calls = [1, 2 ** 40, 3].map((n) => spend(ledger, task, n).catch((error) => error.code));
+    expect(await Promise.all(calls)).toEqual([undefined, 'ledger_failed', undefined]);
+    expect(await spentBy(ledger, 'r')).toBe(2);
+  });
+
   test('workers that write to the same runs in opposite orders neither deadlock nor lose a charge', async () => {
     const url = await server.database();
     const ledgers = await Promise.all([1, 2, 3].map(() => open(url)));

@@ -185,12 +185,12 @@ test('a file: URL names a file, whose folders are made', async () => {
   expect(statSync(path).isFile()).toBe(true);
 });
 
-test('a ledger of version 1 reads whole, and its interrupted run can be taken up', async () => {
-  const fixture = (name) => readFileSync(new URL(`fixtures/${name}`, import.meta.url));
+test.each([1, 2])('a ledger of version %i reads whole, and its interrupted run can be taken up', async (version) => {
+  const fixture = (ending) => readFileSync(new URL(`fixtures/v${version}.${ending}`, import.meta.url));
   const path = file();
-  writeFileSync(path, gunzipSync(fixture('v1.db.gz')));
+  writeFileSync(path, gunzipSync(fixture('db.gz')));
   const ledger = await open(path, { create: false });
-  expect(await readWhole(ledger)).toMatchObject(JSON.parse(fixture('v1.json').toString()));
+  expect(await readWhole(ledger)).toMatchObject(JSON.parse(fixture('json').toString()));
 
   const { fence } = await own(ledger, 'lead');
   const task = { nodeId: 'lead', taskId: 'task' };

@@ -11,7 +11,7 @@ import {
   SUBMITTED,
   type Ticket,
 } from '../jobs.js';
-import { parsed, subtree, toJson, within } from '../rows.js';
+import { parsed, subtree, textArray, toJson, within } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { nodes } from './nodes.js';
 import { cancelTasks } from './tasks.js';
@@ -34,8 +34,6 @@ const RUNNABLE = "ref = ? AND turn = ? AND state IN ('due', 'queued', 'running')
 export function given(columns: string): string {
   return `json_to_recordset(CAST(? AS JSON)) AS given (${columns})`;
 }
-
-const STRINGS = 'json_array_elements_text(CAST(? AS JSON))';
 
 type Progress = { state: JobState } & Record<'takes' | 'losses' | 'woken' | 'cancelled', number>;
 
@@ -105,8 +103,8 @@ export const jobs: Handlers<Omit<JobOperations, 'addEvents' | 'eventsAfter' | 'e
   async dueJobs(tx, { agents }) {
     return tx.query<DueJob>(
       `SELECT ref, turn, id, agent FROM rookery_jobs
-        WHERE state = 'due' AND agent IN (SELECT ${STRINGS}) ORDER BY ref LIMIT ${DUE_AT_ONCE}`,
-      JSON.stringify(agents),
+        WHERE state = 'due' AND agent = ANY (CAST(? AS TEXT[])) ORDER BY ref LIMIT ${DUE_AT_ONCE}`,
+      textArray(agents),
     );
   },
 
@@ -151,9 +149,9 @@ export const jobs: Handlers<Omit<JobOperations, 'addEvents' | 'eventsAfter' | 'e
   async jobResults(tx, { ids }) {
     const rows = await tx.query<{ id: string; ending: string | null; usage: string | null }>(
       `SELECT given.id, j.ending, (SELECT spent FROM rookery_nodes n WHERE n.id = j.id) AS usage
-        FROM ${STRINGS} AS given (id) LEFT JOIN rookery_jobs j ON j.id = given.id COLLATE "C"
+        FROM unnest(CAST(? AS TEXT[])) AS given (id) LEFT JOIN rookery_jobs j ON j.id = given.id COLLATE "C"
         WHERE j.ending IS NOT NULL OR j.id IS NULL`,
-      JSON.stringify(ids),
+      textArray(ids),
     );
     return rows.map(({ id, ...columns }) => ({ id, ...parsed<object>(columns) }));
   },

@@ -108,13 +108,13 @@ export async function heartbeat(tx: Transaction, batch?: number): Promise<boolea
   const rows = await tx.query(
     `INSERT INTO rookery_owners (id, process, expires_at, batch) VALUES (?, ?, ${tx.clock} + ?, ?)
       ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
-      ${batch === undefined ? '' : ', batch = excluded.batch WHERE rookery_owners.batch < excluded.batch'} RETURNING id`,
+      ${batch === undefined ? '' : ', batch = excluded.batch WHERE rookery_owners.batch < excluded.batch RETURNING id'}`,
     tx.owner.id,
     toJson(tx.owner.process),
     tx.owner.leaseMs,
     batch ?? 0,
   );
-  return rows.length > 0;
+  return batch === undefined || rows.length > 0;
 }
 
 export const ownership: Handlers<Ownership> = {

@@ -31,6 +31,7 @@ async function create(tx: Transaction, { id, kind, originTask, budget, purpose, 
     budgetJson(budget),
     toJson({ purpose, model, conversation, meta }),
   );
+  tx.absent.delete(id);
   return tx.change(id);
 }
 

@@ -1,0 +1,24 @@
+// One try of a Postgres transaction. Other processes wait for its locks, so it makes as few round trips as it can.
+import type { Query } from './store.js';
+
+/** Statements whose only answer is whether they failed. */
+const SILENT = /^(BEGIN|INSERT|UPDATE|DELETE)\b(?![\s\S]*\bRETURNING\b)/;
+
+/** A statement failed after its sender had gone on, so the error cannot be laid at the right call's door. */
+export class LateError extends Error {}
+
+/**
+ * Sends writes without waiting for their answers. The server runs statements in order, and after a failure refuses the
+ * rest and turns the commit into a rollback, so the next statement that is waited for can report it.
+ */
+export function pipelined(send: (...statement: Parameters<Query>) => Promise<Awaited<ReturnType<Query>>>): Query {
+  let late: LateError | undefined;
+  return (sql, params) => {
+    const answer = send(sql, params);
+    if (!SILENT.test(sql)) return answer.finally(() => late && Promise.reject(late));
+    answer.catch((cause) => {
+      late ??= new LateError('A pipelined statement failed.', { cause });
+    });
+    return [];
+  };
+}
