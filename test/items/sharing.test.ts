@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createItems } from '../../src/items/index.js';
 import { autoInstrument, instrument } from '../../src/items/instrument.js';
 import { openLedger } from '../../src/ledger/open.js';
-import { latch, serve } from '../support/harness.js';
+import { latch, serve, start } from '../support/harness.js';
 import { ask, asking, ledgerFile, never } from './support.js';
 
 async function worker(path) {
@@ -80,4 +80,33 @@ test('autoInstrument records each call once, from either copy of either SDK', as
   );
   expect(result.status).toBe('completed');
   expect((await ledger.call('inspect', { runId: 'job' })).steps).toHaveLength(5);
+});
+
+test('a draining close lets a running step finish with the steps inside it, and begins no other', async () => {
+  const ledger = ledgerFile();
+  const [paying, paid] = [latch(), latch()];
+  const ran = [];
+  const fn = async (n, item) => {
+    const pay = async () => {
+      paying.open();
+      await paid.opened;
+      return item.step('receipt', () => ran.push(`receipt ${n}`));
+    };
+    const slow = item.step('pay', pay, { replay: 'unsafe' });
+    const side = paid.opened.then(() => item.step('side', () => ran.push(`side ${n}`)));
+    await Promise.all([slow, side]);
+    return item.step('next', () => ran.push(`next ${n}`));
+  };
+  const options = { runId: 'job', concurrency: 1 };
+  const { runtime } = await start({ ledger });
+  const first = runtime.map([0, 1], fn, options);
+  await paying.opened;
+  const closed = runtime.close({ drainMs: 60_000 });
+  await runtime.runs();
+  paid.open();
+  await closed;
+  expect([(await first).map(({ status }) => status), ran]).toEqual([['cancelled', 'cancelled'], ['receipt 0']]);
+
+  const second = await (await start({ ledger })).runtime.map([0], fn, options);
+  expect([second[0].status, ran]).toEqual(['completed', ['receipt 0', 'side 0', 'next 0']]);
 });
