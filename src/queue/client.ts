@@ -1,6 +1,6 @@
 // The submitter's side. It runs on the calling thread, and starts no engines.
 import { refuse } from '../core/check.js';
-import { messageOf, RookeryError } from '../core/errors.js';
+import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
 import { checkInputs, idFromKey } from '../items/options.js';
@@ -11,7 +11,7 @@ import { decisionsOn } from '../runtime/decisions.js';
 import { defaultLogger } from '../runtime/logger.js';
 import { checkBudget } from '../runtime/options.js';
 import { loadPeers, openBroker } from './broker.js';
-import { dispatch } from './dispatch.js';
+import { announcer } from './dispatch.js';
 import { eventsOf, watchResults } from './follow.js';
 import { checkAgentName, checkMapOptions, checkQueueOptions, checkSubmitOptions, postgresUrl } from './options.js';
 import type { Batch, Job, Queue, QueueOptions, SubmitOptions } from './types.js';
@@ -66,7 +66,7 @@ export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
     throw error;
   });
   const resultOf = watchResults(ledger);
-  const announced = new Set<string>();
+  const announce = announcer(ledger, broker, logger);
   let closing: Promise<unknown> | undefined;
 
   const controlsOf = (id: string) => ({
@@ -91,19 +91,6 @@ export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
       },
       ...controlsOf(runId),
     };
-  }
-
-  /** The jobs are safe in the ledger by now, and workers look there too, so a failure here only delays them. */
-  async function announce(agents: string[]): Promise<void> {
-    try {
-      await dispatch(ledger, broker, agents);
-      for (const agent of agents.filter((each) => !announced.has(each))) {
-        announced.add(agent);
-        if (!(await broker.isServed(agent))) logger.warn({ agent }, `No worker serves ${agent} yet, so its jobs wait`);
-      }
-    } catch (error) {
-      logger.warn({ reason: messageOf(error) }, 'The queue could not be told of new jobs, so a worker will tell it');
-    }
   }
 
   async function submitAll<Input>(
@@ -143,7 +130,7 @@ export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
     async resume(runId) {
       const jobs = await jobsOf(runId);
       await ledger.call('resumeJobs', { runId });
-      await announce([...new Set(jobs.map(({ agent }) => agent))]);
+      await announce(jobs.map(({ agent }) => agent));
       return batchOf(runId, jobs);
     },
     ...decisionsOn(ledger),

@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { envFor, jsonLines, runCli, startCli, startProcess } from '../support/cli.js';
 import { tempDir } from '../support/harness.js';
 import { noPostgres } from '../support/postgres.js';
-import { AGENTS, payScript, usingPostgres } from './support.js';
+import { AGENTS, firstOf, payScript, usingPostgres } from './support.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 /** For what is refused before any connection is made. */
@@ -64,6 +64,25 @@ describe.skipIf(noPostgres)('with Postgres', () => {
     });
     for (const { stdout } of await Promise.all([cli(['runs']), cli(['show', 'here'])]))
       expect(stdout).toMatch(/here.*completed|completed.*here/);
+  });
+
+  test('the dashboard shows a submitted run, and its budget and approval set the job going', async () => {
+    const { queue, worker, env } = await fleet(payScript, { ONLY: 'careful' });
+    const dashboard = startCli(['dashboard', '--port', '0'], { env });
+    const [[, origin, token]] = await Promise.all([dashboard.until(/(http:\S+)\?token=(\S+)\n/), worker()]);
+    const api = async (name, args) => {
+      const headers = { authorization: `Bearer ${token}` };
+      return (await fetch(`${origin}api/${name}`, { method: 'POST', headers, body: JSON.stringify(args) })).json();
+    };
+    const job = await queue.submit('careful', 'ann', { runId: 'r', budget: { tokens: 1 } });
+    expect((await job.result).status).toBe('budget_exceeded');
+    await api('setBudget', { id: 'r', budget: { tokens: 100_000 } });
+    await api('decide', { id: (await firstOf(job, 'approval_requested')).approvalId, approved: true });
+    expect((await job.result).text).toBe('done ann');
+    expect(await api('run', { runId: 'r' })).toMatchObject({
+      status: 'completed',
+      approvals: [{ status: 'approved' }],
+    });
   });
 
   test("a TypeScript config's own copy of an SDK is recorded too", async () => {

@@ -211,6 +211,20 @@ describe.skipIf(noPostgres)('submitted jobs', () => {
     await expect(open).rejects.toMatchObject({ code: 'closed' });
   });
 
+  test('submitted all at once are sent to the queue once each, and workers send those that never were', async () => {
+    const { queue, url, warnings, worker } = await fleet();
+    await Promise.all(Array.from({ length: 300 }, (_, key) => queue.submit('crowd', key, { runId: 'r', key })));
+    // BullMQ numbers every job that it is sent, a repeated one too.
+    const [{ sent }] = await sql(url, 'SELECT last_value AS sent FROM bullmq.job_seq');
+    expect([sent, warnings.length]).toEqual(['300', 1]);
+
+    const job = await queue.submit('payer', 'ann');
+    // As if the submitter had died between the ledger and the queue.
+    await sql(url, "DELETE FROM bullmq.job; UPDATE rookery_jobs SET state = 'due'");
+    await worker({ ONLY: 'payer' });
+    expect((await job.result).status).toBe('completed');
+  });
+
   test('go only to workers of their own agent and ledger', async () => {
     const { queue, worker, url } = await fleet();
     await sql(url, 'CREATE SCHEMA other');
