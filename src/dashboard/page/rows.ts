@@ -1,6 +1,7 @@
 // The tree as the list of rows that are on show.
+import { groupBy } from '../../core/group.js';
 import type { NodeView } from '../../ledger/views.js';
-import { groupBy, type Run } from './run.js';
+import type { Run } from './run.js';
 import { isWorking, nodeStanding } from './standing.js';
 
 export interface Row {

@@ -2,6 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { isPause } from '../../core/result.js';
 import { safe } from '../../core/visible.js';
+import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunStatus } from '../../ledger/views.js';
 import { now } from './api.js';
 import { Approvals } from './approvals.js';
@@ -69,8 +70,10 @@ function Summary({ run, root }: { run: Run; root: NodeView }) {
 }
 
 /** Why the node is not simply working or done, if there is a reason. */
-function explain({ status, waitingFor, tasks }: NodeView): string | undefined {
+function explain({ status, waitingFor, tasks }: NodeView, run: Run): string | undefined {
   const task = tasks.at(-1);
+  if (status === 'interrupted' && isSubmitted(run))
+    return 'No worker has this now. One will go on with it when it can.';
   if (status === 'interrupted') return 'No process is running this. Rerun its program, or use rookery resume.';
   if (waitingFor === 'limiter') return 'A rate limit is holding its next request back.';
   if (waitingFor === 'backoff') return 'Its last request failed, and it is waiting to try again.';
@@ -80,7 +83,7 @@ function explain({ status, waitingFor, tasks }: NodeView): string | undefined {
 
 function Detail({ run, node, step }: { run: Run; node: NodeView; step: number | undefined }) {
   const standing = nodeStanding(node);
-  const why = explain(node);
+  const why = explain(node, run);
   return (
     <section class="card detail" aria-label="Details">
       <header>

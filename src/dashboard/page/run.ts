@@ -1,5 +1,7 @@
 // One run as the page holds it, kept up to date by asking only for what has changed.
+
 import { useRef, useState } from 'preact/hooks';
+import { groupBy } from '../../core/group.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import { ask } from './api.js';
 import { usePoll } from './hooks.js';
@@ -21,16 +23,6 @@ const POLL_MS = 500;
 const PAGE_STEPS = 5_000;
 
 export const NO_STEPS: TimelineStep[] = [];
-
-export function groupBy<T, Key>(values: Iterable<T>, keyOf: (value: T) => Key): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
-  for (const value of values) {
-    const group = groups.get(keyOf(value));
-    if (group) group.push(value);
-    else groups.set(keyOf(value), [value]);
-  }
-  return groups;
-}
 
 function withSteps(run: Run, page: Pick<RunView, 'steps' | 'next'>): Run {
   const steps = new Map(run.steps);

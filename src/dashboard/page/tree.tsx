@@ -1,5 +1,7 @@
 // The engine tree beside its waterfall. Only the rows in view are in the document.
+
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { groupBy } from '../../core/group.js';
 import { safe } from '../../core/visible.js';
 import { now } from './api.js';
 import { Axis, useZoom, type Zoom } from './axis.js';
@@ -9,7 +11,7 @@ import { useSize } from './hooks.js';
 import { Lane } from './lane.js';
 import { Badge } from './parts.js';
 import { ancestry, type Filter, type Row, rowsOf, SHOW } from './rows.js';
-import { groupBy, NO_STEPS, type Run } from './run.js';
+import { NO_STEPS, type Run } from './run.js';
 import { nodeStanding } from './standing.js';
 
 interface Props {
