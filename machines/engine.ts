@@ -1,73 +1,45 @@
-import { assign, fromPromise, setup } from 'xstate';
-import { describeError } from '../src/core/errors.js';
-import { type Ending, failure } from '../src/core/result.js';
+import { assign, setup } from 'xstate';
+import type { Ending } from '../src/core/result.js';
 
 type Phase = 'prepare' | 'ask' | 'compact' | 'act';
 
-/** What a phase found, from which the machine picks the next state. */
-export type Next = { to: Phase } | { to: 'backoff'; ms: number } | { to: 'end'; ending: Ending };
+/** What a phase found. It comes to the machine as an event, and the machine picks the next state. */
+export type Next = { type: Phase } | { type: 'backoff'; ms: number } | { type: 'end'; ending: Ending };
 
 /** One call, as the machine sees it. Tokens and transcripts stay behind this interface, out of events and context. */
 export interface Work {
+  /** Never rejects: every ending is a value. */
   run(phase: Phase): Promise<Next>;
   end(ending: Ending): void;
 }
 
 export type Waiting = 'model' | 'limiter' | 'budget' | 'tool' | 'approval';
 
-type Event =
-  | { type: 'RUN'; work: Work }
-  | { type: 'WAIT'; on: Waiting }
+export type EngineMachineEvent =
+  | Next
+  | { type: 'run'; work: Work }
+  | { type: `wait.${Waiting}` }
   /** A running phase hears of an interrupt through its signal. This is for the one state that runs none. */
-  | { type: 'INTERRUPT' }
-  | { type: 'STOP' };
+  | { type: 'interrupt' }
+  | { type: 'stop' };
 
-interface Context {
-  work?: Work;
-  backoffMs: number;
-}
-
-const nextOf = (event: unknown) => (event as { output: Next }).output;
-
-/** The loop: every phase ends by this one table. */
-const routes = [
-  { guard: { type: 'says', params: 'prepare' }, target: '#engine.reasoning.preparing' },
-  { guard: { type: 'says', params: 'ask' }, target: '#engine.reasoning.asking' },
-  { guard: { type: 'says', params: 'act' }, target: '#engine.acting' },
-  { guard: { type: 'says', params: 'compact' }, target: '#engine.reasoning.compacting' },
-  { guard: { type: 'says', params: 'backoff' }, target: '#engine.reasoning.backoff', actions: 'setBackoff' },
-  { guard: { type: 'says', params: 'end' }, target: '#engine.idle', actions: ['end', 'forget'] },
-] as const;
-
-function invoking(phase: Phase) {
-  const input = ({ context }: { context: Context }) => ({ work: context.work as Work, phase });
-  return { src: 'phase', input, onDone: routes } as const;
-}
-
-/** Sub-states that say what a phase is waiting for. The first is the usual one. */
-function waitingFor(...kinds: [Waiting, ...Waiting[]]) {
-  return {
-    initial: kinds[0],
-    states: Object.fromEntries(kinds.map((kind) => [kind, {}])),
-    on: { WAIT: kinds.map((kind) => ({ guard: { type: 'waitsFor', params: kind } as const, target: `.${kind}` })) },
-  };
-}
+/** A model request waits for the limiter and then for the budget, if it must, and then for the model. */
+const requesting = {
+  initial: 'model',
+  states: { model: {}, limiter: {}, budget: {} },
+  on: { 'wait.model': '.model', 'wait.limiter': '.limiter', 'wait.budget': '.budget' },
+};
 
 export const engineMachine = setup({
-  types: { context: {} as Context, events: {} as Event },
-  actors: {
-    // Every ending is a value, so even a phase that throws only ends its call.
-    phase: fromPromise<Next, { work: Work; phase: Phase }>(({ input }) =>
-      input.work.run(input.phase).catch((error) => ({ to: 'end', ending: failure(describeError(error)) })),
-    ),
-  },
-  guards: {
-    says: ({ event }, to: Next['to']) => nextOf(event).to === to,
-    waitsFor: ({ event }, kind: Waiting) => event.type === 'WAIT' && event.on === kind,
-  },
+  types: { context: {} as { work?: Work; backoffMs: number }, events: {} as EngineMachineEvent },
   actions: {
-    setBackoff: assign({ backoffMs: ({ event }) => (nextOf(event) as { ms: number }).ms }),
-    end: ({ context, event }) => context.work?.end((nextOf(event) as { ending: Ending }).ending),
+    // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
+    run({ context, self }, phase: Phase) {
+      context.work?.run(phase).then((next) => self.send(next));
+    },
+    end({ context, event }) {
+      if (event.type === 'end') context.work?.end(event.ending);
+    },
     forget: assign({ work: undefined }),
   },
   delays: { backoff: ({ context }) => context.backoffMs },
@@ -78,20 +50,36 @@ export const engineMachine = setup({
   states: {
     idle: {
       on: {
-        RUN: { target: 'reasoning', actions: assign({ work: ({ event }) => event.work }) },
-        STOP: 'stopped',
+        run: { target: 'reasoning', actions: assign({ work: ({ event }) => event.work }) },
+        stop: 'stopped',
       },
     },
     reasoning: {
       initial: 'preparing',
       states: {
-        preparing: { invoke: invoking('prepare') },
-        asking: { invoke: invoking('ask'), ...waitingFor('model', 'limiter', 'budget') },
-        compacting: { invoke: invoking('compact'), ...waitingFor('model', 'limiter', 'budget') },
-        backoff: { after: { backoff: 'preparing' }, on: { INTERRUPT: 'preparing' } },
+        preparing: { entry: { type: 'run', params: 'prepare' }, on: { ask: 'asking', compact: 'compacting' } },
+        asking: { entry: { type: 'run', params: 'ask' }, ...requesting },
+        compacting: { entry: { type: 'run', params: 'compact' }, ...requesting },
+        backoff: { after: { backoff: 'preparing' }, on: { interrupt: 'preparing' } },
+      },
+      on: {
+        prepare: '.preparing',
+        backoff: { target: '.backoff', actions: assign({ backoffMs: ({ event }) => event.ms }) },
+        act: 'acting',
+        end: { target: 'idle', actions: ['end', 'forget'] },
       },
     },
-    acting: { invoke: invoking('act'), ...waitingFor('tool', 'approval') },
+    acting: {
+      entry: { type: 'run', params: 'act' },
+      initial: 'tool',
+      states: { tool: {}, approval: {} },
+      on: {
+        'wait.tool': '.tool',
+        'wait.approval': '.approval',
+        prepare: 'reasoning',
+        end: { target: 'idle', actions: ['end', 'forget'] },
+      },
+    },
     stopped: { type: 'final' },
   },
 });

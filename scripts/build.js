@@ -1,6 +1,6 @@
 // Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
 // and so that a thread starts by reading a few files instead of a hundred.
-import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const entries = {
@@ -22,17 +22,44 @@ for (const name of existsSync('dist') ? readdirSync('dist') : []) {
   if (name !== 'types') rmSync(`dist/${name}`, { recursive: true });
 }
 
+/** What a first turn needs. Found and read file by file on each thread, these would double its time. */
+const INLINED = ['xstate', 'comlink', 'eventemitter3', 'eventsource-parser', 'openai/client', '@cfworker/json-schema'];
+
+const quickStart = {
+  name: 'quick-start',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
+      if (path.startsWith('node:')) return { path, namespace: 'builtin' };
+      return kind === 'entry-point' || INLINED.includes(path) ? undefined : { path, external: true };
+    });
+    // Importing a built-in runs all its lazy getters: `node:http` alone would load a whole WebSocket client.
+    onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule('${path}');`,
+    }));
+  },
+};
+
 await build({
-  entryPoints: Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(file))),
+  entryPoints: entries,
   outdir: 'dist',
   bundle: true,
   splitting: true,
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
-  packages: 'external',
+  mainFields: ['module', 'main'],
+  conditions: ['module'],
+  plugins: [quickStart],
   logLevel: 'warning',
 });
+
+const licences = [...INLINED, 'preact'].map((specifier) => {
+  const folder = `node_modules/${specifier.replace('/client', '')}`;
+  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  const { name, license, author } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
+  return `# ${name}\n\n${file ? readFileSync(`${folder}/${file}`, 'utf8') : `${license} licence, copyright ${author}.`}`;
+});
+writeFileSync('dist/BUNDLED-LICENCES.txt', licences.join('\n\n'));
 
 // The dashboard's server puts these two files into the one document that it serves.
 await build({

@@ -27,7 +27,7 @@ export async function act(call: Call): Promise<Next> {
     call.unreviewed = true;
   }
   const ending = call.ending ?? round.ending;
-  return ending ? { to: 'end', ending } : { to: 'prepare' };
+  return ending ? { type: 'end', ending } : { type: 'prepare' };
 }
 
 class OpenRound {

@@ -26,7 +26,7 @@ export async function ask(call: Call): Promise<Next> {
     { messages, tools: strategy.tools },
     conversation.tokens(strategy.overhead),
   );
-  if ('to' in answer) return answer;
+  if ('type' in answer) return answer;
   const { step, reply, usage } = answer;
   const { text, stopReason } = reply;
   if (reply.usage?.inputTokens) conversation.measured(reply.usage.inputTokens);
@@ -49,11 +49,11 @@ export async function ask(call: Call): Promise<Next> {
 
   if (toolCalls.length > 0) {
     journal.openReply = finished;
-    return { to: 'act' };
+    return { type: 'act' };
   }
   call.closeRound([finished]);
   call.unreviewed = true;
-  return { to: 'prepare' };
+  return { type: 'prepare' };
 }
 
 /** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */

@@ -1,4 +1,4 @@
-import type { Waiting } from '../../machines/engine.js';
+import type { EngineMachineEvent, Waiting } from '../../machines/engine.js';
 import { abortable, deferred } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import type { Message } from '../core/messages.js';
@@ -16,7 +16,8 @@ export interface HostServices {
   link: Link<MainApi>;
   limited: Int32Array;
   report(ticket: number, what: Report): void;
-  flush(): void;
+  /** Resolves once the reports so far have been sent. */
+  reported(): Promise<void>;
 }
 
 type Service = Exclude<keyof MainApi, 'report'>;
@@ -55,7 +56,7 @@ export class Call {
     readonly plan: CallPlan,
     readonly host: HostServices,
     readonly conversation: Conversation,
-    private readonly tellMachine: (event: { type: 'INTERRUPT' } | { type: 'WAIT'; on: Waiting }) => void,
+    private readonly tellMachine: (event: EngineMachineEvent) => void,
   ) {
     this.hasMail = plan.hasMail;
     this.recovered = plan.attempt > 1 || plan.steps.length > 0;
@@ -91,12 +92,14 @@ export class Call {
 
   /** Calls the main thread, after the events so far. */
   request<K extends Service>(service: K, ...args: Args<K>): Answer<K> {
-    this.host.flush();
-    return this.host.link.call(service, ...([this.ticket, ...args] as unknown as Parameters<MainApi[K]>));
+    const { host, ticket } = this;
+    return host
+      .reported()
+      .then(() => host.link.call(service, ...([ticket, ...args] as unknown as Parameters<MainApi[K]>)));
   }
 
   notify<K extends Service>(service: K, ...args: Args<K>): void {
-    this.host.link.tell(service, ...([this.ticket, ...args] as unknown as Parameters<MainApi[K]>));
+    this.request(service, ...args).catch(() => {});
   }
 
   /** Asks one of the user's policies, once the main thread has heard of every step. An interrupt ends the wait. */
@@ -108,7 +111,7 @@ export class Call {
 
   /** Says what the call is waiting for now. The ledger hears only of the waits that it cannot work out for itself. */
   waitFor(what: Waiting | 'backoff'): void {
-    if (what !== 'backoff') this.tellMachine({ type: 'WAIT', on: what });
+    if (what !== 'backoff') this.tellMachine({ type: `wait.${what}` });
     this.#recordWait(what === 'limiter' || what === 'budget' || what === 'backoff' ? what : undefined);
     if (this.draining) this.drain();
   }
@@ -130,7 +133,7 @@ export class Call {
     if (this.ending) return;
     this.ending = ending;
     this.#abort.abort();
-    this.tellMachine({ type: 'INTERRUPT' });
+    this.tellMachine({ type: 'interrupt' });
   }
 
   /** Ends the call because the ledger or the main thread has let it down, so that its round cannot be closed. */

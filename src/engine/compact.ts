@@ -44,7 +44,7 @@ export async function compact(call: Call): Promise<Next> {
   const through = older.at(-1)?.position;
   if (through === undefined || call.overflows > MAX_OVERFLOWS) {
     const reason = "The request does not fit the model's context window, and nothing more can be summarised.";
-    return { to: 'end', ending: { status: 'context_limit', reason } };
+    return { type: 'end', ending: { status: 'context_limit', reason } };
   }
 
   const originals = older.flatMap((round) => round.messages);
@@ -60,7 +60,7 @@ export async function compact(call: Call): Promise<Next> {
     maxOutputTokens: Math.min(room, plan.model.maxOutputTokens ?? room),
   };
   const answer = await modelStep(call, 'summary', request, estimateTokens(INSTRUCTIONS) + estimateTokens(source));
-  if ('to' in answer) return answer;
+  if ('type' in answer) return answer;
 
   // A model that gives no summary must not cost the conversation its past, so the ends of the transcript stand in.
   const blank = answer.reply.refused || answer.reply.text.trim() === '';
@@ -71,7 +71,7 @@ export async function compact(call: Call): Promise<Next> {
   call.mustCompact = false;
   const tokensAfter = conversation.tokens(strategy.overhead);
   call.emit({ type: 'context_compacted', messages: originals.length, tokensBefore, tokensAfter });
-  return { to: 'prepare' };
+  return { type: 'prepare' };
 }
 
 /** The oldest rounds, as many as one request can read, short of the newest. Whole rounds keep each call with its result. */

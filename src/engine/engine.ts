@@ -1,6 +1,8 @@
-import { createActor } from 'xstate';
+import { createActor, createEmptyActor } from 'xstate';
 import { engineMachine, type Work } from '../../machines/engine.js';
+import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
+import { failure } from '../core/result.js';
 import type { CallPlan } from '../threads/protocol.js';
 import { act } from './act.js';
 import { ask } from './ask.js';
@@ -11,9 +13,12 @@ import { prepare } from './prepare.js';
 
 const phases = { prepare, ask, compact, act };
 
+/** An actor with no parent gets a system of its own, which weighs more than the rest of an idle engine. */
+const host = createEmptyActor();
+
 /** An engine's machine, and the one thing worth keeping between its calls: the conversation, so as not to reread it. */
 export class HostedEngine {
-  readonly #actor = createActor(engineMachine);
+  readonly #actor = createActor(engineMachine, { parent: host });
   #conversation: Conversation | undefined;
   #call: Call | undefined;
 
@@ -41,10 +46,7 @@ export class HostedEngine {
     const call = new Call(ticket, plan, services, conversation, (event) => this.#actor.send(event));
     const work: Work = {
       run: (phase) =>
-        phases[phase](call).catch((error) => {
-          if (call.ending) return { to: 'end', ending: call.ending };
-          throw error;
-        }),
+        phases[phase](call).catch((error) => ({ type: 'end', ending: call.ending ?? failure(describeError(error)) })),
       end: (ending) => {
         if (ending.status === 'failed') this.#conversation = undefined;
         call.end(ending);
@@ -52,11 +54,11 @@ export class HostedEngine {
     };
     if (plan.ending) call.interrupt(plan.ending);
     this.#call = call;
-    this.#actor.send({ type: 'RUN', work });
+    this.#actor.send({ type: 'run', work });
     return call;
   }
 
   stop(): void {
-    this.#actor.send({ type: 'STOP' });
+    this.#actor.send({ type: 'stop' });
   }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
 import { connectLedger } from '../ledger/client.js';
 import type { Ledger } from '../ledger/protocol.js';
@@ -14,28 +15,37 @@ export async function serveHost({ port, pulse, pulseMs, limited }: HostTask): Pr
   const engines = new Map<string, HostedEngine>();
   const calls = new Map<number, Call>();
   let batch: ReportBatch = [];
+  let turnEnd: Promise<void> | undefined;
   let services: HostServices;
   let hangUp = () => {};
 
   const beat = () => Atomics.store(pulse, 0, 1);
 
   function flush(): void {
-    if (batch.length === 0) return;
-    link.tell('report', batch);
+    if (batch.length > 0) link.tell('report', batch);
     batch = [];
     beat();
   }
 
+  /** All that happens in one turn of the event loop goes out together, at its end. */
+  function reported(): Promise<void> {
+    turnEnd ??= nextTurn().then(() => {
+      turnEnd = undefined;
+      flush();
+    });
+    return turnEnd;
+  }
+
   function report(ticket: number, what: Report): void {
-    if (batch.length === 0) setImmediate(flush);
     if (batch.push(ticket, what) >= MAX_BATCH) flush();
+    else if (!turnEnd) void reported();
   }
 
   const api: HostApi = {
     connect(ledgerPort) {
       // Text goes out before the step that holds it, so a recovery never skips words that no one has seen.
       const ledger: Ledger = connectLedger(ledgerPort, flush);
-      services = { ledger, link, limited, report, flush };
+      services = { ledger, link, limited, report, reported };
       hangUp = () => ledgerPort.close();
       return threadId;
     },
@@ -48,8 +58,8 @@ export async function serveHost({ port, pulse, pulseMs, limited }: HostTask): Pr
       try {
         return await call.ended;
       } finally {
+        await reported();
         calls.delete(ticket);
-        flush();
       }
     },
     interrupt: (ticket, ending) => calls.get(ticket)?.interrupt(ending),

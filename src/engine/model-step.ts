@@ -53,10 +53,10 @@ export async function modelStep(
     call.signal.throwIfAborted();
     const step = journal.newStep(kind, plan.model.name);
     const heldBack = await reserve(call, step, request, tokens, price);
-    if (heldBack) return { to: 'end', ending: heldBack };
+    if (heldBack) return { type: 'end', ending: heldBack };
     if (call.ending) {
       journal.finish(step, { status: 'failed', usage, data: { failure: 'aborted' } });
-      return { to: 'end', ending: call.ending };
+      return { type: 'end', ending: call.ending };
     }
 
     const exchange = new Exchange(call, request, presentation(call, step));
@@ -70,7 +70,7 @@ export async function modelStep(
       call.emit({ type: 'guardrail_triggered', label: reply.blocked });
       if (exchange.stream.shown !== '') call.emit({ type: 'text_reset' });
       return {
-        to: 'end',
+        type: 'end',
         ending: { status: 'guardrail_blocked', reason: `A guardrail blocked the reply: ${reply.blocked}` },
       };
     } catch (error) {
@@ -112,27 +112,27 @@ function afterFailure(call: Call, error: unknown, shown: boolean): Next {
   const { retry, hasReader } = call.plan;
   const info = describeError(error);
   const reason = info.message;
-  if (call.ending) return { to: 'end', ending: call.ending };
-  if (info.code === 'step_timeout') return { to: 'end', ending: { status: 'step_timeout', reason } };
+  if (call.ending) return { type: 'end', ending: call.ending };
+  if (info.code === 'step_timeout') return { type: 'end', ending: { status: 'step_timeout', reason } };
   if (info.code === 'credit_exhausted')
-    return { to: 'end', ending: { status: 'credit_exhausted', reason, open: true } };
-  if (shown && hasReader) return { to: 'end', ending: failure(info) };
+    return { type: 'end', ending: { status: 'credit_exhausted', reason, open: true } };
+  if (shown && hasReader) return { type: 'end', ending: failure(info) };
   if (info.code === 'context_overflow') {
     if (shown) call.emit({ type: 'text_reset' });
     call.overflows++;
     call.mustCompact = true;
-    return { to: 'prepare' };
+    return { type: 'prepare' };
   }
-  if (!(error instanceof ModelError && isRetryable(error.code))) return { to: 'end', ending: failure(info) };
+  if (!(error instanceof ModelError && isRetryable(error.code))) return { type: 'end', ending: failure(info) };
 
   const ms = retryDelay(error, ++call.failures, retry.backoffMs);
   if (error.code === 'rate_limited') {
     Atomics.store(call.host.limited, 0, 1);
     call.notify('throttle', ms);
   }
-  if (call.failures >= retry.attempts) return { to: 'end', ending: failure(info) };
+  if (call.failures >= retry.attempts) return { type: 'end', ending: failure(info) };
   if (error.billed || shown) call.emit({ type: 'text_reset' });
   call.emit({ type: 'model_retry', retry: call.failures, delayMs: ms, error: info });
   call.waitFor('backoff');
-  return call.ending ? { to: 'end', ending: call.ending } : { to: 'backoff', ms };
+  return call.ending ? { type: 'end', ending: call.ending } : { type: 'backoff', ms };
 }

@@ -8,14 +8,14 @@ import { isCrowded } from './compact.js';
 import { presentation } from './model-step.js';
 import { review } from './review.js';
 
-const end = (ending: Ending): Next => ({ to: 'end', ending });
+const end = (ending: Ending): Next => ({ type: 'end', ending });
 
 /** Between steps: judges the work so far, applies the limits, and readies the next request. */
 export async function prepare(call: Call): Promise<Next> {
   const { plan, journal, conversation } = call;
   call.stopWaiting();
   const overtaken = !call.opened && (await open(call));
-  if (journal.openReply) return { to: 'act' };
+  if (journal.openReply) return { type: 'act' };
   if (call.ending) return end(call.ending);
 
   const outOfRounds = plan.maxRounds > 0 && journal.rounds >= plan.maxRounds;
@@ -43,7 +43,7 @@ export async function prepare(call: Call): Promise<Next> {
     const reason = `The context has reached about ${tokens} tokens, past the limit of ${plan.maxContextTokens}.`;
     return end({ status: 'context_limit', reason });
   }
-  return { to: call.mustCompact || isCrowded(call, tokens) ? 'compact' : 'ask' };
+  return { type: call.mustCompact || isCrowded(call, tokens) ? 'compact' : 'ask' };
 }
 
 /**

@@ -11,7 +11,6 @@ import type { Dialect, Protocol } from './protocol.js';
 import { replyReader } from './reader.js';
 import { responses } from './responses/index.js';
 import { type Route, routeTo } from './route.js';
-import { loadAnthropic, loadOpenAI } from './sdk.js';
 import { type BodyReader, post } from './transport.js';
 
 const PROTOCOLS: Record<Model['api'], Protocol> = { chat, responses, anthropic };
@@ -119,9 +118,4 @@ export async function requestReply(
     if (!change) throw answer.error;
     dialect = { ...dialect, ...Object.assign(changes, change) };
   }
-}
-
-/** Loads the API's SDK ahead of the first call. If that fails, the call says why. */
-export async function preload(api: Model['api']): Promise<void> {
-  await (api === 'anthropic' ? loadAnthropic() : loadOpenAI()).catch(() => {});
 }

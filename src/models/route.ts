@@ -7,6 +7,8 @@ import { cached } from './memo.js';
 export interface Route {
   request: typeof http.request;
   options: RequestOptions;
+  /** Names and values in turn. Node writes such a list as it is, where it would copy an object for each request. */
+  headers: string[];
   /** Keeps connections open between calls. They do not keep the process alive. */
   pooled: http.Agent;
   /** Always makes a new connection. */
@@ -15,7 +17,7 @@ export interface Route {
 }
 
 /** Node keeps 256, so that a larger fan-out would reconnect in every round. */
-const POOL = { keepAlive: true, maxFreeSockets: 4096 };
+const POOL = { keepAlive: true, maxFreeSockets: 16_384 };
 
 function variable(name: string): string {
   return process.env[name.toLowerCase()] || process.env[name] || '';
@@ -31,7 +33,7 @@ function bypassesProxy({ hostname, port }: URL): boolean {
   return entries.some((entry) => entry === '*' || names.some((name) => name.endsWith(entry.replace(/^\*?\.?/, '.'))));
 }
 
-async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'options'>> {
+async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'options' | 'headers'>> {
   const { request, Agent } = secure ? await import('node:https') : http;
   if (!proxy) return { request, pooled: new Agent(POOL), fresh: new Agent() };
   const url = proxy.includes('://') ? proxy : `http://${proxy}`;
@@ -46,9 +48,10 @@ export async function routeTo(url: URL, headers: Headers): Promise<Route> {
   const secure = url.protocol === 'https:';
   const proxy = secure && !bypassesProxy(url) ? variable('HTTPS_PROXY') : '';
   const { protocol, hostname, port, path } = urlToHttpOptions(url);
-  const allHeaders = { 'accept-encoding': 'gzip, deflate, br', ...Object.fromEntries(headers) };
+  const allHeaders = { host: url.host, 'accept-encoding': 'gzip, deflate, br', ...Object.fromEntries(headers) };
   return {
     ...(await cached(agents, url.protocol + proxy, () => agentsFor(secure, proxy))),
-    options: { method: 'POST', protocol, hostname, port, path, headers: allHeaders },
+    options: { method: 'POST', protocol, hostname, port, path },
+    headers: Object.entries(allHeaders).flat(),
   };
 }

@@ -4,9 +4,9 @@
 import { loadPeer } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 
-export const loadOpenAI = () => import('openai/client');
+const loadOpenAI = () => import('openai/client');
 
-export const loadAnthropic = () =>
+const loadAnthropic = () =>
   loadPeer('@anthropic-ai/sdk', "A model with api: 'anthropic'", () => import('@anthropic-ai/sdk/client'));
 
 function clientOptions({ baseURL, apiKey, headers }: Model) {

@@ -89,7 +89,9 @@ export function post<Result>(route: Route, exchange: Exchange<Result>, signal: A
 
     function send(agent: Route['pooled']): void {
       const sentAt = performance.now();
-      const sending = route.request({ ...route.options, agent }, receive);
+      const text = exchange.body();
+      const headers = [...route.headers, 'content-length', String(Buffer.byteLength(text))];
+      const sending = route.request({ ...route.options, headers, agent }, receive);
       request = sending;
       sending.on('error', (error: NodeJS.ErrnoException) => {
         // Once there is a response, its own events say how it ended.
@@ -98,7 +100,7 @@ export function post<Result>(route: Route, exchange: Exchange<Result>, signal: A
         if (dropped && sending.reusedSocket && performance.now() - sentAt < STALE_MS) return send(route.fresh);
         fail(exchange.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
       });
-      sending.end(exchange.body());
+      sending.end(text);
     }
 
     if (signal.aborted) return abort();

@@ -12,7 +12,7 @@ export const SINK_GRACE_MS = 1_000;
 /** Everyone who hears one engine: its listeners, its `events()` iterators and its `broadcast`. */
 export class Audience {
   readonly #emitter = new EventEmitter<Record<string, Listener>>();
-  readonly #iterators = new Set<Backlog>();
+  #iterators: Backlog[] = [];
   #broadcast: Sink<EngineEvent> | undefined;
   #closed = false;
 
@@ -33,8 +33,10 @@ export class Audience {
   iterate(): AsyncIterableIterator<EngineEvent> {
     const backlog = new Backlog();
     if (this.#closed) backlog.close();
-    else this.#iterators.add(backlog);
-    return backlog.iterator(() => this.#iterators.delete(backlog));
+    else this.#iterators.push(backlog);
+    return backlog.iterator(() => {
+      this.#iterators = this.#iterators.filter((other) => other !== backlog);
+    });
   }
 
   deliver(event: EngineEvent): void {

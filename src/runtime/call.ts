@@ -1,5 +1,5 @@
 import type { Order } from '../../machines/supervisor.js';
-import { deferred, onAbort, settlesWithin } from '../core/async.js';
+import { type Deferred, deferred, onAbort, settlesWithin } from '../core/async.js';
 import { refuse } from '../core/check.js';
 import type { Gate } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
@@ -37,7 +37,6 @@ export class Call {
   readonly trace: CallTrace | undefined;
   readonly narrator = new Narrator(this);
   readonly tools = new Toolbox(this);
-  readonly delegations = new Delegations(this, (node, request) => new Call(node, request));
   attempt = 1;
   /** How the call ends, once that is decided. The first decision stands. */
   ending: Ending | undefined;
@@ -49,8 +48,10 @@ export class Call {
 
   /** The parent's call that this one serves. */
   readonly #origin: Call | undefined;
+  #delegations: Delegations | undefined;
   readonly #recovery = new Recovery(this);
-  readonly #turn = deferred();
+  /** Set only while the call waits behind another. */
+  #turn: Deferred<void> | undefined;
   readonly #ended = deferred();
 
   constructor(
@@ -88,6 +89,12 @@ export class Call {
     return this.#ended.promise;
   }
 
+  /** Made on first use, as are a few other parts of a call, since thousands of calls may wait at once. */
+  get delegations(): Delegations {
+    this.#delegations ??= new Delegations(this, (node, request) => new Call(node, request));
+    return this.#delegations;
+  }
+
   get working(): boolean {
     return !this.ending;
   }
@@ -106,8 +113,8 @@ export class Call {
     // The host hears first, so that it knows what to make of the answers that the tools now give.
     this.#recovery.interrupt(ending);
     this.tools.abort(ending);
-    void this.delegations.stop(ending);
-    this.#turn.resolve();
+    void this.#delegations?.stop(ending);
+    this.#turn?.resolve();
   }
 
   /** Fails the attempt in progress, as if the failure were its own. */
@@ -160,7 +167,10 @@ export class Call {
     const unwatch = signal && onAbort(signal, cancel);
     let result: Result;
     try {
-      if (node.current !== this) await this.#turn.promise;
+      if (node.current !== this && !this.ending) {
+        this.#turn = deferred();
+        await this.#turn.promise;
+      }
       this.trace?.begin();
       result = await this.#run();
       node.emit({ type: 'turn_complete', taskId: request.taskId, result }, this);
@@ -170,7 +180,7 @@ export class Call {
       this.ending ??= CANCELLED;
       node.calls.delete(this);
       const next = node.current;
-      if (next) next.#turn.resolve();
+      if (next) next.#turn?.resolve();
       this.#ended.resolve();
     }
     if (this.stopsEngine) await node.stopping;
@@ -195,10 +205,10 @@ export class Call {
       ending = this.ending ?? failure(info);
     }
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
-    if (ending.open && ending.status !== 'failed') await this.delegations.settled();
+    if (ending.open && ending.status !== 'failed') await this.#delegations?.settled();
     this.interrupt(ending);
     ending = this.ending ?? ending;
-    await this.delegations.stop(ending);
+    await this.#delegations?.stop(ending);
     // Should the ledger be failing, closing the task will say so.
     if (task.known && task.clock && !ending.open) await this.delegations.giveUp().catch(() => {});
 

@@ -59,7 +59,7 @@ async function approval(
   // The same after a restart, so that a request or a decision made before it is found again.
   const approvalId = `ap-${digest([node.id, reply, toolCall.id])}`;
   const decided = deferred<Decision>();
-  node.tree.approvals.set(approvalId, decided.resolve);
+  node.services.approvals.set(approvalId, decided.resolve);
   call.awaitApproval(1);
   try {
     let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args });
@@ -71,7 +71,7 @@ async function approval(
     node.emit({ type: 'approval_decided', approvalId, ...decision }, call);
     return decision;
   } finally {
-    node.tree.approvals.delete(approvalId);
+    node.services.approvals.delete(approvalId);
     call.awaitApproval(-1);
   }
 }

@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { deferred } from '../core/async.js';
 import { RookeryError } from '../core/errors.js';
@@ -88,7 +89,8 @@ export class Hosts {
 
 /** A pool of one, so that a thread's end is heard even while it boots, and a failed boot spoils no other host's. */
 const onOwnThread: HostRunner = async (task, signal) => {
-  const { Piscina } = await import('piscina');
+  // Required, because importing a CommonJS package first parses it for its exports.
+  const { Piscina }: typeof import('piscina') = createRequire(import.meta.url)('piscina');
   // The program's own flags may not suit a worker.
   const pool = new Piscina({ minThreads: 0, maxThreads: 1, atomics: 'disabled', recordTiming: false, execArgv: [] });
   const died = deferred<never>();

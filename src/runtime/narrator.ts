@@ -22,7 +22,7 @@ export class Narrator {
   /** The finished steps, by number. */
   readonly #steps = new Map<number, Step>();
   /** When each running tool call started. */
-  readonly #tools = new Map<string, number>();
+  #tools: Map<string, number> | undefined;
 
   #chunks: Sink<string> | undefined;
   #messages: Sink<Message> | undefined;
@@ -85,6 +85,7 @@ export class Narrator {
 
   #toolStarted(event: Extract<EventBody, { type: 'tool_start' }>): void {
     const { callId, name } = event;
+    this.#tools ??= new Map();
     if (this.#tools.has(callId)) return;
     this.#tools.set(callId, performance.now());
     this.#emit(event);
@@ -120,11 +121,11 @@ export class Narrator {
   #toolEnded(step: Step): void {
     const callId = step.data?.callId as string;
     const reason = step.data?.failure;
-    const startedAt = this.#tools.get(callId);
+    const startedAt = this.#tools?.get(callId);
     if (startedAt === undefined)
       this.#toolStarted({ type: 'tool_start', callId, name: step.label, args: this.#argumentsOf(callId) });
     const durationMs = startedAt === undefined ? 0 : Math.round(performance.now() - startedAt);
-    this.#tools.delete(callId);
+    this.#tools?.delete(callId);
     this.call.tools.forget(step.n, callId);
     this.#emit({ type: 'tool_end', callId, name: step.label, ...resultOfTool(step) });
     this.#emit({ type: 'thinking_done', callId, ok: !reason, durationMs, ...(reason && { reason }) });

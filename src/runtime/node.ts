@@ -28,7 +28,7 @@ export class EngineNode {
   /** The call in progress, then those that wait their turn. */
   readonly calls = new Set<Call>();
   /** How many children of each purpose have been named. */
-  readonly ordinals = new Map<string, number>();
+  ordinals: Map<string, number> | undefined;
   /** These three are set by the time `spawn` resolves. */
   tree!: Tree;
   ready!: Promise<unknown>;

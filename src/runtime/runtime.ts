@@ -165,7 +165,10 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
   const limited = sharedFlag();
   if (Object.values(rates).some(Boolean)) Atomics.store(limited, 0, 1);
 
-  const opening = openLedger(options.ledger ?? defaultLedger(), { thread: threads > 0, leaseMs });
+  // A moment later than the first host, which has more to load.
+  const opening = Promise.resolve().then(() =>
+    openLedger(options.ledger ?? defaultLedger(), { thread: threads > 0, leaseMs }),
+  );
   const hosts = new Hosts(threads, { api: serveHosts(attempts), ledger: opening, limited, watchdogMs }, logger);
   // The first host starts beside the ledger, which saves time and shows at once whether threads can start at all.
   const first = hosts.leastLoaded();
@@ -197,6 +200,7 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
     observe() {},
     nodes: new Map(),
     attempts,
+    approvals: new Map(),
     retiredSeq: 0,
     closing: false,
   };

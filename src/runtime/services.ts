@@ -29,6 +29,8 @@ export interface Services {
   nodes: Map<string, EngineNode>;
   /** The attempts that are on a host, by ticket. */
   attempts: Map<number, Attempt>;
+  /** Who is waiting for which approval. */
+  approvals: Map<string, (decision: Decision) => void>;
   /** The highest `seq` of any stopped engine. One that is spawned again goes on from here, so its `seq` still rises. */
   retiredSeq: number;
   closing: boolean;
@@ -39,8 +41,6 @@ export interface Tree {
   lease: Lease;
   /** The children that models have started, in this process or an earlier one. */
   delegated: Set<string>;
-  /** Who is waiting for which approval. */
-  approvals: Map<string, (decision: Decision) => void>;
   /** A call that needs approval ends open instead of waiting, so as to hold no worker. */
   parksOnApproval: boolean;
 }

@@ -44,6 +44,7 @@ export async function spawnChild(parent: EngineNode, options: ChildOptions, orig
   const purpose = options.purpose ?? 'child';
   let id = options.id === undefined ? origin && childIdFor(parent.id, purpose, origin) : childId(parent.id, options.id);
   while (id === undefined) {
+    parent.ordinals ??= new Map();
     const ordinal = parent.ordinals.get(purpose) ?? 0;
     parent.ordinals.set(purpose, ordinal + 1);
     id = childIdFor(parent.id, purpose, { ordinal });
@@ -109,7 +110,7 @@ async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Prom
   const { id, services } = root;
   const hear = (signal: Signal) => {
     const node = services.nodes.get(signal.nodeId);
-    if (signal.kind === 'decision') root.tree.approvals.get(signal.approvalId)?.(signal.decision);
+    if (signal.kind === 'decision') services.approvals.get(signal.approvalId)?.(signal.decision);
     else if (signal.kind === 'mail') node?.current?.tell('mail');
     else if (node) void node.cancel();
     else root.note('giveUp', { id: signal.nodeId, reason: CANCELLED.reason });
@@ -122,7 +123,7 @@ async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Prom
     services.ledger.claim(id, { signal: hear, lost }),
     services.ledger.call('node', { id }),
   ]);
-  root.tree = { lease, delegated: new Set(), approvals: new Map(), parksOnApproval };
+  root.tree = { lease, delegated: new Set(), parksOnApproval };
   if (known && known.kind !== 'engine')
     throw new RookeryError('invalid_option', `The id ${id} belongs to a run of items.`);
 }

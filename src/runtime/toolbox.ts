@@ -26,9 +26,9 @@ export class Toolbox {
   /** Steps up to this one were begun before this call, so nothing here knows whether they ran. */
   inherited = 0;
 
-  readonly #runs = new Map<number, Promise<ToolAnswer>>();
-  readonly #clearances = new Map<string, Promise<ToolAnswer | undefined>>();
-  readonly #running = new Set<AbortController>();
+  #runs: Map<number, Promise<ToolAnswer>> | undefined;
+  #clearances: Map<string, Promise<ToolAnswer | undefined>> | undefined;
+  #running: Set<AbortController> | undefined;
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
 
@@ -40,7 +40,7 @@ export class Toolbox {
     try {
       return await work(controller.signal);
     } finally {
-      this.#running.delete(controller);
+      this.#running?.delete(controller);
     }
   }
 
@@ -53,15 +53,15 @@ export class Toolbox {
   abort(ending: Ending): void {
     this.#aborted ??= ending;
     this.dropWaits();
-    for (const controller of this.#running) controller.abort();
-    this.#running.clear();
+    for (const controller of this.#running ?? []) controller.abort();
+    this.#running = undefined;
   }
 
   reopen(): void {
     if (!this.#aborted) return;
     this.#aborted = undefined;
     this.#waits = undefined;
-    this.#clearances.clear();
+    this.#clearances = undefined;
   }
 
   /** Gives up waiting for gates and approvals. They stay pending in the ledger. */
@@ -72,17 +72,19 @@ export class Toolbox {
 
   /** The step is in the ledger, so no host will ask for it again. */
   forget(step: number, callId: string): void {
-    this.#runs.delete(step);
-    this.#clearances.delete(callId);
+    this.#runs?.delete(step);
+    this.#clearances?.delete(callId);
   }
 
   clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+    this.#clearances ??= new Map();
     const clearance = this.#clearances.get(toolCall.id) ?? this.#clear(reply, toolCall);
     this.#clearances.set(toolCall.id, clearance);
     return clearance;
   }
 
   run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
+    this.#runs ??= new Map();
     const run =
       this.#runs.get(step.n) ??
       this.call.trace?.inTool(step.n, toolCall, () => this.#run(step, toolCall)) ??
@@ -125,7 +127,7 @@ export class Toolbox {
       return { outcome: UNKNOWN_OUTCOME };
     const controller = this.#track(new AbortController());
     const answer = await this.#perform(step, toolCall, controller).catch((error) => ({ outcome: errorOutcome(error) }));
-    this.#running.delete(controller);
+    this.#running?.delete(controller);
     // A message sent while the tool ran must be in the ledger by the time the host builds its next request.
     if (node.sending) await node.sending;
     return answer.outcome && settings.model
@@ -148,7 +150,7 @@ export class Toolbox {
 
   #track(controller: AbortController): AbortController {
     if (this.#aborted) controller.abort();
-    else this.#running.add(controller);
+    else this.#running = (this.#running ?? new Set()).add(controller);
     return controller;
   }
 }
