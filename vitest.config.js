@@ -1,8 +1,11 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    // Tests spend much of their time waiting on threads and processes, so even two cores can run three files at once.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     globalSetup: ['test/support/build.ts'],
     // Generous, because a timeout here only reports a hang: no test measures speed with it.
     testTimeout: 60_000,

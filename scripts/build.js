@@ -29,7 +29,7 @@ const quickStart = {
   name: 'quick-start',
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
-      if (path.startsWith('node:')) return { path, namespace: 'builtin' };
+      if (path.startsWith('node:') && kind === 'import-statement') return { path, namespace: 'builtin' };
       return kind === 'entry-point' || INLINED.includes(path) ? undefined : { path, external: true };
     });
     // Importing a built-in runs all its lazy getters: `node:http` alone would load a whole WebSocket client.

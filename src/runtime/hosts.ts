@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
-import { deferred } from '../core/async.js';
+import { abortable, deferred } from '../core/async.js';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { outsideItems } from '../items/scope.js';
@@ -96,11 +96,11 @@ const onOwnThread: HostRunner = async (task, signal) => {
   const died = deferred<never>();
   // An unheard error would end the process.
   pool.on('error', died.reject);
+  // Should this throw there is no thread, and the pool must be left alone: it would reject a task that no one holds.
+  const running = pool.run(task, { filename: fileURLToPath(entryOf('host')), transferList: [task.port] as never });
+  pool.threads[0]?.once('exit', (code) => died.reject(new Error(`its thread exited with code ${code}`)));
   try {
-    const options = { filename: fileURLToPath(entryOf('host')), transferList: [task.port] as never, signal };
-    const running = pool.run(task, options);
-    pool.threads[0]?.once('exit', (code) => died.reject(new Error(`its thread exited with code ${code}`)));
-    await Promise.race([running, died.promise]);
+    await abortable(Promise.race([running, died.promise]), signal);
   } finally {
     // Not awaited: the cause must reach the host before its port closes, which says only that it has ended.
     pool.destroy().catch(() => {});

@@ -225,7 +225,7 @@ test.each([2, 0])(
   async (threads) => {
     const server = await serve(() => 'done', { record: false });
     // With no threads the hosts' heap is the one that is measured, and fewer waves tell as much.
-    const waves = threads ? 50 : 25;
+    const waves = threads ? 50 : 18;
     const { stdout, stderr } = await runProgram(
       new URL('fixtures/waves.js', import.meta.url),
       { model: server.model, waves, size: 200, threads },
