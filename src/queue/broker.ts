@@ -1,6 +1,6 @@
 // BullMQ, on the ledger's own server. Each agent has a queue, so a worker gets only the jobs that it can run.
 import type * as BullMq from 'bullmq';
-import type { Pool } from 'pg';
+import type Pg from 'pg';
 import { loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { DueJob, Ticket } from '../ledger/jobs.js';
@@ -42,13 +42,16 @@ export interface Broker {
   close(): Promise<void>;
 }
 
-export async function loadPeers() {
+interface Peers {
+  pg: typeof Pg;
+  bullmq: typeof BullMq;
+}
+
+export async function loadPeers(): Promise<Peers> {
   const feature = 'A queue of workers';
   const { default: pg } = await loadPeer('pg', feature, () => import('pg'));
   return { pg, bullmq: await loadPeer('bullmq', feature, () => import('bullmq')) };
 }
-
-type Peers = Awaited<ReturnType<typeof loadPeers>>;
 
 /** Makes BullMQ's tables if they are missing or old, and returns the schema that the ledger's are in. */
 async function prepare({ pg, bullmq }: Peers, url: string): Promise<string> {
@@ -87,7 +90,7 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
     // Not the error itself, to which the driver attaches its connection.
     logger.warn({ reason: messageOf(error) }, 'The queue met an error, and will try again');
   };
-  const connection: Pool = new pg.Pool({
+  const connection: Pg.Pool = new pg.Pool({
     connectionString: inSchema(url, bullmq.DEFAULT_SCHEMA),
     fallback_application_name: 'rookery-queue',
     max: CONNECTIONS + served,
