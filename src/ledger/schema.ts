@@ -21,7 +21,7 @@ const TYPES = {
  * Entry `i` takes a ledger from version `i` to `i + 1`. A released entry never changes.
  * Free text is stored as JSON, which spells out the NULs and lone surrogates that a database would refuse or mangle.
  */
-const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
+export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
   ({ ref, serial, id, keyed }) => [
     'CREATE TABLE rookery_format (version INTEGER NOT NULL)',
     'INSERT INTO rookery_format VALUES (0)',
@@ -59,8 +59,6 @@ const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
       id ${id} PRIMARY KEY, process TEXT NOT NULL, expires_at DOUBLE PRECISION NOT NULL, batch BIGINT NOT NULL) ${keyed}`,
     `CREATE TABLE rookery_leases (node_id ${id} PRIMARY KEY, token TEXT NOT NULL, owner ${id} NOT NULL) ${keyed}`,
     `CREATE TABLE rookery_signals (ref ${ref}, owner ${id} NOT NULL, notice TEXT NOT NULL)`,
-  ],
-  ({ ref, id }) => [
     `CREATE TABLE rookery_jobs (
       ref ${ref}, id ${id} NOT NULL UNIQUE, agent TEXT NOT NULL, state TEXT NOT NULL, turn INTEGER NOT NULL DEFAULT 0,
       takes INTEGER NOT NULL DEFAULT 0, losses INTEGER NOT NULL DEFAULT 0, woken INTEGER NOT NULL DEFAULT 0,
@@ -88,29 +86,29 @@ export function noLedger(name: string): RookeryError {
   );
 }
 
-/** Brings the store to the current format. A store that is already there is only read. */
-export async function migrate(store: Store, name: string, create: boolean): Promise<void> {
+/** Brings the store to the format of the last migration. A store that is already there is only read. */
+export async function migrate(store: Store, name: string, create: boolean, migrations = MIGRATIONS): Promise<void> {
   async function versionOf(query: Query): Promise<number> {
     if ((await query(FIND_FORMAT[store.dialect], [])).length === 0) return 0;
     const version = Number((await query('SELECT version FROM rookery_format', []))[0]?.version);
     if (!(version >= 1)) throw new RookeryError('ledger_corrupt', `The ledger at ${name} has lost its format version.`);
-    if (version <= MIGRATIONS.length) return version;
+    if (version <= migrations.length) return version;
     throw new RookeryError(
       'ledger_too_new',
-      `The ledger at ${name} has format ${version}, and this Rookery reads up to ${MIGRATIONS.length}. Upgrade Rookery; the ledger is unchanged.`,
+      `The ledger at ${name} has format ${version}, and this Rookery reads up to ${migrations.length}. Upgrade Rookery; the ledger is unchanged.`,
     );
   }
 
   async function upgrade(query: Query): Promise<void> {
     if (store.dialect === 'postgres') await query(`SELECT pg_advisory_xact_lock(${LOCK_SPACE}, -1)`, []);
     // Asked again under the lock, since another process may have come first.
-    for (const migration of MIGRATIONS.slice(await versionOf(query))) {
+    for (const migration of migrations.slice(await versionOf(query))) {
       for (const statement of migration(TYPES[store.dialect])) await query(statement, []);
     }
-    await query(`UPDATE rookery_format SET version = ${MIGRATIONS.length}`, []);
+    await query(`UPDATE rookery_format SET version = ${migrations.length}`, []);
   }
 
   const found = await store.transaction(versionOf, { readOnly: true });
   if (found === 0 && !create) throw noLedger(name);
-  if (found < MIGRATIONS.length) await store.transaction(upgrade, { readOnly: false });
+  if (found < migrations.length) await store.transaction(upgrade, { readOnly: false });
 }

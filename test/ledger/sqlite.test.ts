@@ -5,6 +5,8 @@ import { pathToFileURL } from 'node:url';
 import { gunzipSync } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { MIGRATIONS, migrate } from '../../src/ledger/schema.js';
+import { openSqlite } from '../../src/ledger/sqlite.js';
 import { tempDir } from '../support/harness.js';
 import { readWhole } from './fixtures/read.js';
 import { codeOf, done, holding, open, own, said, usage, usePeers, working } from './support.js';
@@ -185,12 +187,67 @@ test('a file: URL names a file, whose folders are made', async () => {
   expect(statSync(path).isFile()).toBe(true);
 });
 
-test.each([1, 2])('a ledger of version %i reads whole, and its interrupted run can be taken up', async (version) => {
-  const fixture = (ending) => readFileSync(new URL(`fixtures/v${version}.${ending}`, import.meta.url));
+const VERSIONS = MIGRATIONS.map((_, index) => index + 1);
+
+function fixture(version) {
+  const read = (ending) => readFileSync(new URL(`fixtures/v${version}.${ending}`, import.meta.url));
   const path = file();
-  writeFileSync(path, gunzipSync(fixture('db.gz')));
+  writeFileSync(path, gunzipSync(read('db.gz')));
+  return { path, whole: JSON.parse(read('json').toString()) };
+}
+
+function select(path, sql) {
+  const db = new Database(path);
+  const rows = db.prepare(sql).all();
+  db.close();
+  return rows;
+}
+
+describe('migrations', () => {
+  const addNotes = () => [
+    'CREATE TABLE rookery_notes (id TEXT)',
+    'INSERT INTO rookery_notes SELECT id FROM rookery_nodes',
+  ];
+  const tablesOf = (path) => select(path, 'SELECT sql FROM sqlite_master ORDER BY name');
+  const versionOf = (path) => select(path, 'SELECT version FROM rookery_format')[0].version;
+
+  async function upgrade(path, ...later) {
+    const store = await openSqlite(path, false);
+    try {
+      await migrate(store, path, false, [...MIGRATIONS, ...later]);
+    } finally {
+      await store.close();
+    }
+  }
+
+  test.each(VERSIONS)('a ledger of version %i ends up with the tables of a new one', async (version) => {
+    const [old, fresh] = [fixture(version).path, file()];
+    for (const path of [old, fresh]) await (await open(path)).close();
+    expect(tablesOf(old)).toEqual(tablesOf(fresh));
+  });
+
+  test('a later format is applied once, to the rows that are there', async () => {
+    const { path } = fixture(1);
+    await upgrade(path, addNotes);
+    await upgrade(path, addNotes);
+    expect(versionOf(path)).toBe(MIGRATIONS.length + 1);
+    expect(select(path, 'SELECT id FROM rookery_notes')).toHaveLength(5);
+  });
+
+  test('one that fails halfway leaves the ledger as it was', async () => {
+    const { path, whole } = fixture(1);
+    const before = tablesOf(path);
+    const broken = () => ['DELETE FROM rookery_steps', 'DROP TABLE missing'];
+    await expect(upgrade(path, addNotes, broken)).rejects.toThrow('no such table');
+    expect([versionOf(path), tablesOf(path)]).toEqual([1, before]);
+    expect(await readWhole(await open(path))).toMatchObject(whole);
+  });
+});
+
+test.each(VERSIONS)('a ledger of version %i reads whole, and its interrupted run can be taken up', async (version) => {
+  const { path, whole } = fixture(version);
   const ledger = await open(path, { create: false });
-  expect(await readWhole(ledger)).toMatchObject(JSON.parse(fixture('json').toString()));
+  expect(await readWhole(ledger)).toMatchObject(whole);
 
   const { fence } = await own(ledger, 'lead');
   const task = { nodeId: 'lead', taskId: 'task' };
