@@ -1,7 +1,7 @@
 import { enqueueActions, setup } from 'xstate';
 import type { Supervision } from '../src/core/engine.js';
 
-export type Policy = Required<Supervision>;
+type Policy = Required<Supervision>;
 
 /** When restarts happened, by child under `one_for_one` and under one key otherwise. */
 export type Restarts = Record<string, number[]>;

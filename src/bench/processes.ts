@@ -20,7 +20,7 @@ const STDERR_KEPT = 4000;
 const UNWANTED_ENV = /^(OPENAI_|LANGSMITH_|LANGCHAIN_|OTEL_)|_proxy$/i;
 
 /** Starts a module that calls `answerParent`, and waits for its answer. */
-export async function ask<Answer>(entry: URL, question: unknown, { execArgv = [], signal }: ProcessOptions = {}) {
+async function ask<Answer>(entry: URL, question: unknown, { execArgv = [], signal }: ProcessOptions = {}) {
   signal?.throwIfAborted();
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !UNWANTED_ENV.test(name)));
   const child = fork(entry, [JSON.stringify(question)], { execArgv, env, stdio: ['ignore', 'ignore', 'pipe', 'ipc'] });

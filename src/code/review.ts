@@ -7,7 +7,7 @@ import { GUARDS } from './guards.js';
 import { PACE } from './pace.js';
 import { readTurn, type Turn } from './turn.js';
 
-export interface ReviewRequest {
+interface ReviewRequest {
   /** After a round that ran code, after a reply with no runnable block, or when a single turn ends after its blocks. */
   at: 'round' | 'reply' | 'last';
   /** The call's finished steps, in order. */

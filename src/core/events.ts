@@ -46,7 +46,7 @@ export type EventBody =
   | { type: 'context_compacted'; messages: number; tokensBefore: number; tokensAfter: number }
   | { type: 'events_dropped'; count: number };
 
-export interface EventHeader {
+interface EventHeader {
   runId: string;
   engineId: string;
   parentId: string | null;

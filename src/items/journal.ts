@@ -3,7 +3,7 @@ import type { ErrorInfo } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import type { Step, StepData } from '../core/steps.js';
 
-export type Notes = {
+type Notes = {
   /** The same for the same step in every run: made of its parent's key, its label and its ordinal there. */
   key: string;
   parent?: string;

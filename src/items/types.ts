@@ -82,7 +82,7 @@ export interface ItemOptions extends ItemSettings {
   input?: unknown;
 }
 
-export interface MapOptions<Input> extends ItemSettings {
+interface MapOptions<Input> extends ItemSettings {
   /** Names an input's item. By default its index does. */
   key?: (input: Input, index: number) => string | number;
   concurrency?: number;
@@ -93,12 +93,12 @@ export interface IterOptions<Input> extends MapOptions<Input> {
   ordered?: boolean;
 }
 
-export interface AgentOptions<Input> extends ItemSettings {
+interface AgentOptions<Input> extends ItemSettings {
   /** Names a call's item. With neither this nor an `id`, each call is new. */
   key?: (input: Input) => string | number;
 }
 
-export type Agent<Input, Output> = (input: Input, options?: Omit<ItemOptions, 'input'>) => Promise<ItemResult<Output>>;
+type Agent<Input, Output> = (input: Input, options?: Omit<ItemOptions, 'input'>) => Promise<ItemResult<Output>>;
 
 export type ItemFunction<Input, Output> = (input: Input, item: Item) => Awaitable<Output>;
 

@@ -8,7 +8,7 @@ import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatu
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
 export type RunStatus = TaskStatus | 'interrupted' | 'queued' | 'idle';
 
-export type OutcomeStatus = 'ok' | 'degraded' | 'failed';
+type OutcomeStatus = 'ok' | 'degraded' | 'failed';
 
 export interface RunSummary {
   id: string;

@@ -17,7 +17,7 @@ export interface Dialect {
 }
 
 /** A rejection that matches all of `says` is sent again with `change` made. */
-export interface Remedy {
+interface Remedy {
   says: RegExp[];
   change: Dialect;
 }

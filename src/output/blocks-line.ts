@@ -1,7 +1,7 @@
 // What the start of a line means, by CommonMark's rules. Nothing here has an effect, so a line can be read again when more of it has come.
 import type { BlockKind } from '../core/events.js';
 
-export interface Item {
+interface Item {
   type: 'item';
   /** The columns of indentation that keep a later line inside the item. */
   width: number;
@@ -13,7 +13,7 @@ export interface Item {
 
 export type Container = Item | { type: 'quote' };
 
-export interface Fence {
+interface Fence {
   type: 'fence';
   marker: string;
   indent: number;

@@ -23,7 +23,7 @@ import { checkLogger, defaultLogger } from './logger.js';
 import type { Services } from './services.js';
 import { spawnChild, spawnRoot } from './spawn.js';
 
-export interface Limits extends RateLimits {
+interface Limits extends RateLimits {
   /** How many levels deep models may delegate. */
   maxDepth?: number;
   /** How many children models may start in one run. */

@@ -105,7 +105,7 @@ export interface MainApi {
 }
 
 /** Flags in shared memory, which the other side can read without a message. */
-export interface HostFlags {
+interface HostFlags {
   /** Set by the host whenever its event loop turns, and cleared by the watchdog. */
   pulse: Int32Array;
   /** Set once any limit or 429 applies. Until then hosts do not ask the limiter. */

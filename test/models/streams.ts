@@ -20,7 +20,7 @@ export function fragment(index, id, name, args, rest = {}) {
   return chunk({ tool_calls: [{ index, id, function: { name, arguments: args }, ...rest }] });
 }
 
-export const echo = tool({
+const echo = tool({
   name: 'echo',
   description: 'Gives back its arguments',
   parameters: { type: 'object', properties: { n: { type: 'number' } } },

@@ -6,7 +6,7 @@ import { tempDir } from './harness.js';
 export const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
 /** The environment without anything that would point a test at a real model, proxy or ledger. */
-export function cleanEnv(env = {}) {
+function cleanEnv(env = {}) {
   const kept = Object.entries(process.env).filter(
     ([name]) => !/^(OPENAI_|ANTHROPIC_|ROOKERY_|npm_lifecycle|NO_COLOR|FORCE_COLOR|CI$)|_proxy$/i.test(name),
   );

@@ -9,7 +9,7 @@ export interface Site {
   secrets: string[];
 }
 
-export interface Job {
+interface Job {
   argv: string[];
   output: Output;
   signal: AbortSignal;

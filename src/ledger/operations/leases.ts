@@ -50,7 +50,7 @@ export function leasesUnder(tx: Transaction, id: string): Promise<LeaseRow[]> {
 }
 
 /** Every lease that covers any of the subtree. */
-export async function leasesAround(tx: Transaction, id: string): Promise<LeaseRow[]> {
+async function leasesAround(tx: Transaction, id: string): Promise<LeaseRow[]> {
   const over = id.includes('/') && (await leaseOver(tx, id));
   return over ? [over] : leasesUnder(tx, id);
 }

@@ -1,0 +1,33 @@
+import { filesIn, imported, importsOf, parse } from './source.js';
+
+/** From the top. A file may import from its own place and from lower rows, but not from a neighbour in its row. */
+const LAYERS = [
+  ['workers/', 'src/cli/', 'src/index.ts'],
+  ['src/queue/', 'src/bench/'],
+  ['src/runtime/', 'src/engine/'],
+  // What those two say to each other, which takes in types from the features.
+  ['src/threads/protocol.ts'],
+  ['src/items/', 'src/mcp/', 'src/dashboard/'],
+  ['src/models/', 'src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/workspace/', 'src/tracing/'],
+  ['machines/', 'src/threads/', 'src/testing/'],
+  ['src/core/'],
+];
+
+const PLACES = LAYERS.flatMap((names, row) => names.map((name) => ({ name, row })));
+
+const placeOf = (path) => PLACES.find(({ name }) => path.startsWith(name));
+
+export function upwardImports() {
+  return ['src', 'machines', 'workers']
+    .flatMap((folder) => filesIn(folder, /\.tsx?$/))
+    .flatMap((file) => {
+      const from = placeOf(file);
+      if (!from) return `${file} is in no layer. Give its folder one in scripts/check/layers.js.`;
+      return importsOf(parse(file).program).flatMap((specifier) => {
+        const target = imported(file, specifier, '.ts');
+        if (!target) return [];
+        const to = placeOf(target);
+        return to === from || to?.row > from.row ? [] : `${file} imports ${target}, which is not below ${from.name}`;
+      });
+    });
+}
