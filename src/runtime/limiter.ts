@@ -18,7 +18,7 @@ interface Entry {
 }
 
 const MINUTE_MS = 60_000;
-/** After a pause the queue comes back over at most this long, and no two requests further apart than the gap. */
+/** The queue comes back over as long as it was paused, but no longer than this, and with no wider gaps than that. */
 const STAGGER_MS = 2_000;
 const MAX_GAP_MS = 50;
 
@@ -30,8 +30,9 @@ export class Limiter {
   #windowTokens = 0;
   #active = 0;
   #notBefore = 0;
-  #staggering = false;
-  #gapMs = 0;
+  /** How long the queue is to take to come back, until the pause ends and its length is known. */
+  #spreadMs = 0;
+  #stagger = { left: 0, gapMs: 0 };
   #timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly limits: RateLimits) {}
@@ -49,8 +50,7 @@ export class Limiter {
   /** The provider has answered 429. */
   pause(ms: number): void {
     this.#notBefore = Math.max(this.#notBefore, performance.now() + ms);
-    this.#staggering = true;
-    this.#gapMs = 0;
+    this.#spreadMs = Math.min(Math.max(this.#spreadMs, ms), STAGGER_MS);
   }
 
   #release(entry: Entry, used: number | undefined): void {
@@ -78,12 +78,13 @@ export class Limiter {
   }
 
   #start(entry: Entry, now: number): void {
-    if (this.#staggering) {
-      this.#gapMs ||= Math.min(MAX_GAP_MS, STAGGER_MS / this.#queue.size);
-      // Timers are no finer than a millisecond, so a long queue goes in small groups.
-      this.#notBefore = Math.max(this.#notBefore, now - 1) + this.#gapMs;
-      this.#staggering = this.#queue.size > 1;
+    if (this.#spreadMs > 0) {
+      // Only those who waited are spaced out. Counting newcomers too would hold a busy runtime to this pace for ever.
+      this.#stagger = { left: this.#queue.size, gapMs: Math.min(MAX_GAP_MS, this.#spreadMs / this.#queue.size) };
+      this.#spreadMs = 0;
     }
+    // Timers are no finer than a millisecond, so a long queue goes in small groups.
+    if (this.#stagger.left-- > 1) this.#notBefore = Math.max(this.#notBefore, now - 1) + this.#stagger.gapMs;
     this.#queue.delete(entry);
     this.#active++;
     if (this.limits.requestsPerMinute || this.limits.tokensPerMinute) {

@@ -148,7 +148,11 @@ export class Task {
       });
       return this.#result(ending, usage);
     } catch (thrown) {
-      return this.#result(status === 'failed' ? ending : failure(describeError(thrown)), usage);
+      // These two claim nothing that the ledger would have to remember.
+      return this.#result(
+        status === 'failed' || status === 'cancelled' ? ending : failure(describeError(thrown)),
+        usage,
+      );
     }
   }
 

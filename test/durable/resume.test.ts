@@ -167,3 +167,11 @@ test('a continued task that ends before it comes back to a child leaves that chi
   await engine.runTask('lead', job);
   expect((await runtime.inspect('lead')).nodes.map(({ status }) => status)).toEqual(['wall_clock', 'cancelled']);
 });
+
+test('active time reaches the ledger while a call runs, so that a crash cannot give it back', async () => {
+  const { boot } = await durable(never, { stopConditions: [wallClockStop(600_000)] });
+  const { engine, runtime } = await boot();
+  void engine.runTask('go', job);
+  const saved = async () => (await runtime.inspect('lead')).nodes[0].tasks[0]?.activeMs ?? 0;
+  await expect.poll(saved, { timeout: 30_000 }).toBeGreaterThanOrEqual(900);
+});

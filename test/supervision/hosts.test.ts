@@ -133,3 +133,19 @@ test('a host that dies during a drain is not replaced to begin new steps', async
   await closing;
   expect([(await running).status, server.requests.length]).toEqual(['cancelled', 1]);
 });
+
+test('a stop waits only until its deadline for a child whose host is stuck, and a close ends the call', async () => {
+  const { engine, runtime, events } = await setUp(
+    () => ({ text: 'a', stall: true }),
+    {},
+    { threads: 1, watchdogMs: 600_000 },
+  );
+  const child = await engine.spawnChild();
+  const running = child.runTask('go');
+  await nextEvent(child, 'text_delta');
+  await hangThread(child.threadId);
+  await engine.stop();
+  expect([child.state, ofType(events, 'turn_complete')]).toEqual(['stopped', []]);
+  await runtime.close();
+  expect((await running).status).toBe('cancelled');
+});

@@ -85,4 +85,16 @@ describe('on a fake clock, since a window is a minute long', () => {
   test('after a pause the queue comes back staggered', async () => {
     expect(await admissions({}, [1, 1, 1], (limiter) => limiter.pause(1_000))).toEqual([1_000, 1_050, 1_100]);
   });
+
+  test('and those who come later are not, however long the queue stays', async () => {
+    const later = [];
+    const pauseThenCrowd = (limiter) => {
+      limiter.pause(1_000);
+      const start = performance.now();
+      const join = () => limiter.acquire(1).granted.then(() => later.push(performance.now() - start));
+      setTimeout(() => [1, 2, 3].map(join), 1_010);
+    };
+    await admissions({}, [1, 1], pauseThenCrowd);
+    expect(later).toEqual([1_050, 1_050, 1_050]);
+  });
 });

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Session } from 'node:inspector';
 import { onTestFinished } from 'vitest';
 
@@ -10,12 +11,17 @@ export function watchThreads() {
   return { kill: (threadId) => workers.get(threadId).terminate() };
 }
 
-/** Puts one of this process's worker threads in an endless loop. Hosts run no user code, so only the inspector can. */
+/**
+ * Puts one of this process's worker threads in an endless loop, and resolves once it is in it. Hosts run no user code,
+ * so only the inspector can.
+ */
 export function hangThread(threadId) {
   const session = new Session();
+  const channel = new BroadcastChannel(`hung ${threadId}`);
   session.connect();
   onTestFinished(() => session.disconnect());
-  const expression = `if (require('node:worker_threads').threadId === ${threadId}) setTimeout(() => { for (;;); })`;
+  const hang = `new BroadcastChannel('${channel.name}').postMessage(0); for (;;);`;
+  const expression = `if (require('node:worker_threads').threadId === ${threadId}) setTimeout(() => { ${hang} })`;
   const message = JSON.stringify({
     id: 1,
     method: 'Runtime.evaluate',
@@ -25,4 +31,5 @@ export function hangThread(threadId) {
     session.post('NodeWorker.sendMessageToWorker', { sessionId, message });
   });
   session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+  return once(channel, 'message').finally(() => channel.close());
 }
