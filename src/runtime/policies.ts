@@ -50,7 +50,9 @@ export async function review(call: Call, at: ReviewPoint): Promise<Verdict | und
 
   const parsed = await parseOutput(output, lastReply(steps)?.content ?? '');
   if ('value' in parsed) return undefined;
-  const repairs = steps.filter(({ kind, label }) => kind === 'input' && label === 'output').length;
+  // A task that is run again after its repairs ran out gets new ones, or it could only fail again without asking.
+  const after = call.task.known?.error?.code === 'output_invalid' ? call.tools.inherited : 0;
+  const repairs = steps.filter(({ n, kind, label }) => n > after && kind === 'input' && label === 'output').length;
   if (repairs < MAX_REPAIRS) return { nudge: 'output', text: repairPrompt(parsed.issues) };
   const message = `The reply did not fit the output schema after ${MAX_REPAIRS} repairs: ${parsed.issues}`;
   return { end: failure({ name: 'RookeryError', code: 'output_invalid', message }) };

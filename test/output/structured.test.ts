@@ -47,6 +47,14 @@ describe('a task with an output schema', () => {
     expect(server.requests).toHaveLength(3);
   });
 
+  test('gets two more repairs each time that it is run again after they ran out', async () => {
+    const { engine, server } = await setUp([...Array(5).fill('No.'), VALID]);
+    expect((await engine.runTask('Go', { output, taskId: 'city' })).error?.code).toBe('output_invalid');
+    expect((await engine.runTask('Go', { output, taskId: 'city' })).error?.code).toBe('output_invalid');
+    expect(server.requests).toHaveLength(5);
+    expect(await engine.resume()).toMatchObject({ status: 'completed', output: LISBON });
+  });
+
   test('counts repairs against maxRounds', async () => {
     const { engine, server } = await setUp(() => 'No.');
     expect((await engine.runTask('Go', { output, maxRounds: 2 })).status).toBe('max_rounds');
