@@ -1,0 +1,3 @@
+const { sum } = require('./legacy.cjs');
+
+exports.total = (prices) => sum(prices);
