@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { onAbort } from '../core/async.js';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { LedgerHandle } from '../ledger/open.js';
@@ -42,10 +43,9 @@ export class Leases {
     const isUsers = until instanceof AbortSignal;
     const signal = isUsers ? until : until?.signal;
     const abort = () => sharer.abort(isUsers ? cancelled('The signal was aborted.') : signal?.reason);
-    if (signal?.aborted) abort();
-    else signal?.addEventListener('abort', abort);
+    const unwatch = signal && onAbort(signal, abort);
     const leave = async () => {
-      signal?.removeEventListener('abort', abort);
+      unwatch?.();
       holding.sharers.delete(sharer);
       if (holding.sharers.size === 0) await this.#release(key, holding);
     };

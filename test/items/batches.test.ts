@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { describe, expect, test, vi } from 'vitest';
 import { latch, start } from '../support/harness.js';
 import { never, runOne } from './support.js';
@@ -169,4 +170,21 @@ test('each call of an agent is an item, and one with a known id is not run again
   expect(outputs(results)).toEqual([2, 2, 3, 3]);
   expect(work).toHaveBeenCalledTimes(3);
   expect(await runtime.inspect('measure')).toMatchObject({ itemCount: 3, status: 'completed', live: false });
+});
+
+test('many items share one listener on a signal, and it cancels them all', async () => {
+  const { runtime } = await start();
+  const controller = new AbortController();
+  const begun = Array.from({ length: 20 }, () => latch());
+  const results = begun.map(({ open }, n) => {
+    const wait = () => {
+      open();
+      return never();
+    };
+    return runOne(runtime, (item) => item.step('wait', wait), { runId: `run-${n}`, signal: controller.signal });
+  });
+  await Promise.all(begun.map(({ opened }) => opened));
+  expect(getEventListeners(controller.signal, 'abort')).toHaveLength(1);
+  controller.abort();
+  expect((await Promise.all(results)).map(({ status }) => status)).toEqual(Array(20).fill('cancelled'));
 });
