@@ -23,6 +23,11 @@ export interface Budget {
 /** Dollars per million tokens, by model name. */
 export type PricingMap = Record<string, { inputPerM: number; outputPerM: number; cachedInputPerM?: number }>;
 
+/** What a budget's `tokens` counts. */
+export function tokensOf({ inputTokens, outputTokens }: Tokens): number {
+  return inputTokens + outputTokens;
+}
+
 export function sumUsage(parts: Iterable<Usage | undefined>): Usage {
   const sum: Usage = { inputTokens: 0, outputTokens: 0, cachedInputTokens: 0, costUsd: 0 };
   for (const part of parts) {

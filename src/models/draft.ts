@@ -1,5 +1,6 @@
 import type { ToolCall } from '../core/messages.js';
 import type { Metered, Reply, ReplyListener } from '../core/model.js';
+import { tokensOf } from '../core/usage.js';
 import { ModelError } from './errors.js';
 
 /** Many times what any model writes in one reply. */
@@ -77,7 +78,7 @@ export class Draft {
 
   /** No real call uses no tokens, so a report of none is a server's placeholder. */
   meter({ cacheWriteTokens, ...usage }: Metered): void {
-    if (usage.inputTokens + usage.outputTokens === 0) return;
+    if (tokensOf(usage) === 0) return;
     usage.cachedInputTokens = Math.min(usage.cachedInputTokens, usage.inputTokens);
     const written = Math.min(cacheWriteTokens ?? 0, usage.inputTokens - usage.cachedInputTokens);
     this.reply.usage = written > 0 ? { ...usage, cacheWriteTokens: written } : usage;

@@ -28,8 +28,8 @@ export class Workspace {
   /** The real path of something inside the workspace, which need not exist. */
   async locate(path: string): Promise<string> {
     const named = resolve(this.root, path);
-    const real = (isWithin(this.root, named) || isWithin(this.#alias, named)) && (await realPathOf(named));
-    if (real && isWithin(this.root, real)) return real;
+    const real = (contains(this.root, named) || contains(this.#alias, named)) && (await realPathOf(named));
+    if (real && contains(this.root, real)) return real;
     throw new RookeryError('outside_workspace', `${path} leads outside the workspace, or through a broken link.`);
   }
 
@@ -46,7 +46,7 @@ export class Workspace {
   }
 }
 
-function isWithin(folder: string, path: string): boolean {
+function contains(folder: string, path: string): boolean {
   const way = relative(folder, path);
   return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
 }

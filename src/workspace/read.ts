@@ -1,4 +1,5 @@
 import { RookeryError } from '../core/errors.js';
+import { headOf } from '../core/text.js';
 import type { Workspace } from './paths.js';
 import { textOf } from './text.js';
 import { walk } from './walk.js';
@@ -70,7 +71,7 @@ export async function readFile(workspace: Workspace, args: ReadArgs, signal?: Ab
       if (line >= first) page += piece;
       if (page.length > PAGE_LENGTH) {
         if (line > first) return continued(page.slice(0, page.length - piece.length - column + 1), `offset ${line}`);
-        const shown = page.slice(0, PAGE_LENGTH).replace(/[\ud800-\udbff]$/, '');
+        const shown = headOf(page, PAGE_LENGTH);
         return continued(`${shown}\n`, `offset ${line} and column ${(args.column ?? 1) + shown.length}`);
       }
       column = endsLine ? 1 : column + piece.length;

@@ -2,7 +2,7 @@
 
 import { describeMachine } from '../../bench/machine.js';
 import type { Measured, Report } from '../../bench/point.js';
-import { plural } from '../terminal/format.js';
+import { plural } from '../../core/text.js';
 import { byConditions, figure } from './labels.js';
 
 const PANELS = [

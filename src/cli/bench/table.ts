@@ -1,6 +1,6 @@
 import { describeMachine } from '../../bench/machine.js';
 import type { Measured, Point, Report } from '../../bench/point.js';
-import { plural } from '../terminal/format.js';
+import { plural } from '../../core/text.js';
 import { fit, table } from '../terminal/layout.js';
 import { byConditions, figure } from './labels.js';
 

@@ -1,5 +1,6 @@
 // The tree of engines as lines that fit the terminal.
-import { cost, lastName, markOf, plural, time, tokens } from '../terminal/format.js';
+import { plural } from '../../core/text.js';
+import { cost, lastName, markOf, time, tokens } from '../terminal/format.js';
 import { branches, fit, padEnd, padStart, widest, widthOf } from '../terminal/layout.js';
 import type { Colour, Paint } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';

@@ -1,7 +1,9 @@
 // A run as it goes: a line for each thing that happens, and in a terminal the live tree below them.
+
 import type { EngineEvent } from '../../core/events.js';
+import { plural } from '../../core/text.js';
 import type { NodeView } from '../../ledger/views.js';
-import { cost, markOf, pathInRun, plural, time, tokens } from '../terminal/format.js';
+import { cost, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { fit, padEnd, widthOf } from '../terminal/layout.js';
 import type { Screen } from '../terminal/screen.js';
 import { oneLine } from '../terminal/text.js';

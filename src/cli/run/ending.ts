@@ -1,9 +1,11 @@
 // What is said once a run has ended: the answer on stdout, and on stderr how it went and how to go on.
+
 import { isPause, type Result, SUSPENDED } from '../../core/result.js';
+import { plural } from '../../core/text.js';
 import type { Budget, Usage } from '../../core/usage.js';
 import type { RunView } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
-import { cost, markOf, plural, time, tokens } from '../terminal/format.js';
+import { cost, markOf, time, tokens } from '../terminal/format.js';
 import type { Paint } from '../terminal/paint.js';
 import { oneLine, safe } from '../terminal/text.js';
 

@@ -1,9 +1,11 @@
 // What the ledger keeps of a command line, so that `rookery resume` can make the same call again.
+
 import { resolve } from 'node:path';
 import { isRecord, refuse } from '../../core/check.js';
 import type { SandboxLevel } from '../../core/code.js';
 import { RookeryError } from '../../core/errors.js';
 import type { ModelOptions } from '../../core/model.js';
+import { headOf } from '../../core/text.js';
 import type { Ledger, NodeSpec } from '../../ledger/protocol.js';
 
 /** A run has one task, always under this id, so running it again continues it. */
@@ -45,7 +47,7 @@ export function recordOf(task: string, given: EngineFlags): RunRecord {
     if (path?.trim() === '') refuse(`--${name} is empty.`);
     if (path !== undefined) flags[name] = resolve(path);
   }
-  const start = task.slice(0, MAX_TASK_LENGTH).replace(/[\ud800-\udbff]$/, '');
+  const start = headOf(task, MAX_TASK_LENGTH);
   return { startedBy: 'rookery run', task: start, ...(start !== task && { clipped: true }), cwd: process.cwd(), flags };
 }
 

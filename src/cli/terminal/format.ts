@@ -1,13 +1,9 @@
 // Figures and statuses, worded the same by every command.
 import { isRecord } from '../../core/check.js';
 import { isPause } from '../../core/result.js';
-import type { Usage } from '../../core/usage.js';
+import { tokensOf, type Usage } from '../../core/usage.js';
 import type { Colour } from './paint.js';
 import { exact, oneLine, safeJson } from './text.js';
-
-export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
-}
 
 export function time(ms: number): string {
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))}ms`;
@@ -17,8 +13,8 @@ export function time(ms: number): string {
   return `${Math.floor(whole / 60)}${unit}${String(whole % 60).padStart(2, '0')}${part}`;
 }
 
-export function tokens({ inputTokens, outputTokens }: Usage): string {
-  const count = inputTokens + outputTokens;
+export function tokens(usage: Usage): string {
+  const count = tokensOf(usage);
   if (count < 1000) return String(count);
   return count < 999_950 ? `${(count / 1000).toFixed(1)}k` : `${(count / 1e6).toFixed(2)}M`;
 }

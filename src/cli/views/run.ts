@@ -1,12 +1,14 @@
 // One run from the ledger: its tree, what it waits for, its timeline and its cost.
+
 import { groupBy } from '../../core/group.js';
 import { isPause } from '../../core/result.js';
+import { plural } from '../../core/text.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
 import { recordIn } from '../run/record.js';
-import { argumentLines, cost, lastName, markOf, pathInRun, plural, time, tokens } from '../terminal/format.js';
+import { argumentLines, cost, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
 import { paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';

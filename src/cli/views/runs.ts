@@ -1,6 +1,7 @@
+import { plural } from '../../core/text.js';
 import type { RunSummary } from '../../ledger/views.js';
 import { recordIn } from '../run/record.js';
-import { cost, markOf, plural, tokens } from '../terminal/format.js';
+import { cost, markOf, tokens } from '../terminal/format.js';
 import { fit, padEnd, roomIn, table, widest } from '../terminal/layout.js';
 import { type Paint, paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';

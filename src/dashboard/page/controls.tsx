@@ -1,10 +1,12 @@
 // What a person can do to a run, or to any node of it.
+
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { tokensOf } from '../../core/usage.js';
 import { safe } from '../../core/visible.js';
 import type { NodeView } from '../../ledger/views.js';
 import { ask } from './api.js';
-import { cost, count, nameOf, tokensOf } from './format.js';
+import { cost, count, nameOf } from './format.js';
 import { useAction } from './hooks.js';
 import { Problem } from './parts.js';
 import { linkTo, type Route } from './route.js';

@@ -6,8 +6,6 @@ const whole = new Intl.NumberFormat('en');
 export const count = (value: number) => whole.format(value);
 export const roughly = (value: number) => compact.format(value);
 export const words = (code: string) => code.replaceAll('_', ' ');
-export const plural = (value: number, noun: string) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
-export const tokensOf = (usage: Usage) => usage.inputTokens + usage.outputTokens;
 
 export function dollars(usd: number): string {
   if (usd > 0 && usd < 0.0001) return '<$0.0001';

@@ -1,10 +1,10 @@
 // The small pieces that several views share. Text only ever becomes text nodes.
 import { useState } from 'preact/hooks';
 import { isRecord } from '../../core/check.js';
-import type { Budget, Usage } from '../../core/usage.js';
+import { type Budget, tokensOf, type Usage } from '../../core/usage.js';
 import { exact, safe } from '../../core/visible.js';
 import type { RunSummary } from '../../ledger/views.js';
-import { cost, count, dollars, roughly, tokensOf } from './format.js';
+import { cost, count, dollars, roughly } from './format.js';
 import type { Standing } from './standing.js';
 
 const PREVIEW_LENGTH = 900;

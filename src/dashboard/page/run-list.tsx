@@ -1,8 +1,9 @@
 import { useState } from 'preact/hooks';
+import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
 import type { RunFilter, RunSummary } from '../../ledger/views.js';
 import { ask, now } from './api.js';
-import { ago, plural, words } from './format.js';
+import { ago, words } from './format.js';
 import { Frame } from './frame.js';
 import { usePoll } from './hooks.js';
 import { Badge, Outcome, Spend } from './parts.js';

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { isPause } from '../../core/result.js';
+import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunStatus } from '../../ledger/views.js';
@@ -8,7 +9,7 @@ import { now } from './api.js';
 import { Approvals } from './approvals.js';
 import { Controls } from './controls.js';
 import { Conversation } from './conversation.js';
-import { count, duration, nameOf, plural, words } from './format.js';
+import { count, duration, nameOf, words } from './format.js';
 import { Frame } from './frame.js';
 import { useTick } from './hooks.js';
 import { Badge, Outcome, Spend, Text, Tokens } from './parts.js';

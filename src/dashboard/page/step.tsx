@@ -1,14 +1,16 @@
 // One step of an engine's conversation, or of an item.
+
 import { useMemo } from 'preact/hooks';
 import { isRecord } from '../../core/check.js';
 import type { ToolCall } from '../../core/messages.js';
 import { argumentsOf } from '../../core/steps.js';
-import { parseJson } from '../../core/text.js';
+import { parseJson, plural } from '../../core/text.js';
+import { tokensOf } from '../../core/usage.js';
 import { safe } from '../../core/visible.js';
 import type { Transcript } from '../protocol.js';
 import { now } from './api.js';
 import { kindOf } from './bars.js';
-import { cost, duration, plural, roughly, tokensOf, words } from './format.js';
+import { cost, duration, roughly, words } from './format.js';
 import { Arguments, pretty, Text } from './parts.js';
 
 export type FullStep = Transcript['steps'][number];

@@ -1,6 +1,6 @@
 // What has been spent, and what is set aside for calls in flight.
 import { lineage } from '../../core/ids.js';
-import { sumUsage, type Usage } from '../../core/usage.js';
+import { sumUsage, tokensOf, type Usage } from '../../core/usage.js';
 import { subtree, toJson, within } from '../rows.js';
 import type { Amount, KnownNode, Transaction } from '../transaction.js';
 
@@ -9,7 +9,7 @@ export function nanosOf(usd: number): number {
 }
 
 export function amountOf(usage: Usage): Amount {
-  return { tokens: usage.inputTokens + usage.outputTokens, nanos: nanosOf(usage.costUsd) };
+  return { tokens: tokensOf(usage), nanos: nanosOf(usage.costUsd) };
 }
 
 /** Summed afresh in each transaction, so that no running total can drift. */

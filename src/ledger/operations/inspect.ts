@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { groupBy } from '../../core/group.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
 import type { StepKind } from '../../core/steps.js';
 import { type NodeColumns, parsed, subtree, type TaskColumns, toNode, toTaskState, within } from '../rows.js';
@@ -66,13 +67,7 @@ function toNodeView(row: NodeColumns, activity: Activity): NodeView {
 }
 
 function byNode<Row extends { node: number }>(rows: Row[]): Map<number, Row[]> {
-  const groups = new Map<number, Row[]>();
-  for (const row of rows) {
-    const group = groups.get(row.node);
-    if (group) group.push(row);
-    else groups.set(row.node, [row]);
-  }
-  return groups;
+  return groupBy(rows, (row) => row.node);
 }
 
 export async function approvalsOf(tx: Transaction, { runId }: { runId: string }): Promise<ApprovalView[]> {
