@@ -15,6 +15,8 @@ const phases = { prepare, ask, compact, act };
 
 /** An actor with no parent gets a system of its own, which weighs more than the rest of an idle engine. */
 const host = createEmptyActor();
+// Until it is started it keeps every message, and each engine sends it one on stopping.
+host.start();
 
 /** An engine's machine, and the one thing worth keeping between its calls: the conversation, so as not to reread it. */
 export class HostedEngine {
