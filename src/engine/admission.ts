@@ -3,7 +3,7 @@ import { abortable } from '../core/async.js';
 import type { Metered, ModelRequest } from '../core/model.js';
 import { type Ending, failure } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import type { Usage } from '../core/usage.js';
+import { tokensOf, type Usage } from '../core/usage.js';
 import type { Hold, Refusal } from '../ledger/protocol.js';
 import type { Price } from '../models/pricing.js';
 import { inputUpperBound } from '../models/tokens.js';
@@ -73,10 +73,9 @@ function heldBack({ why, nodeId, budget, spent }: Refusal, worst: Usage, model: 
     const message = `${nodeId} has a dollar budget, but the price of ${model} is unknown. Add it to pricingMap.`;
     return failure({ name: 'RookeryError', code: 'price_unknown', message });
   }
-  const tokens = (usage: Usage) => usage.inputTokens + usage.outputTokens;
   const [limit, used, needed] =
-    budget.tokens !== undefined && tokens(spent) + tokens(worst) > budget.tokens
-      ? [`${budget.tokens} tokens`, tokens(spent), tokens(worst)]
+    budget.tokens !== undefined && tokensOf(spent) + tokensOf(worst) > budget.tokens
+      ? [`${budget.tokens} tokens`, tokensOf(spent), tokensOf(worst)]
       : [`$${budget.usd}`, `$${spent.costUsd.toFixed(4)}`, `$${worst.costUsd.toFixed(4)}`];
   const reason = `${nodeId} has spent ${used} of its budget of ${limit}, and the next model call could take ${needed}.`;
   return { status: 'budget_exceeded', reason, open: true, budgetOf: nodeId };

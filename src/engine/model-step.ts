@@ -4,7 +4,7 @@ import type { EventBody } from '../core/events.js';
 import type { ModelRequest, Reply } from '../core/model.js';
 import { failure } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import { sumUsage, type Tokens, type Usage } from '../core/usage.js';
+import { sumUsage, type Tokens, tokensOf, type Usage } from '../core/usage.js';
 import { isRetryable, ModelError, retryDelay } from '../models/errors.js';
 import { type Price, priceOf } from '../models/pricing.js';
 import { priced, reserve, waitForSlot } from './admission.js';
@@ -43,7 +43,7 @@ export async function modelStep(
   const price = await priceOf(plan.model, plan.pricingMap);
   let holdsSlot = Atomics.load(call.host.limited, 0) !== 0;
   const release = (used: Tokens | undefined) => {
-    if (holdsSlot) call.notify('release', used && used.inputTokens + used.outputTokens);
+    if (holdsSlot) call.notify('release', used && tokensOf(used));
     holdsSlot = false;
   };
   let usage = sumUsage([]);

@@ -1,5 +1,5 @@
 import type { MessagePort } from 'node:worker_threads';
-import { type Endpoint, expose, transfer, wrap } from 'comlink';
+import { type Endpoint, expose, releaseProxy, transfer, wrap } from 'comlink';
 import { describeError, type ErrorInfo, RookeryError, reviveError } from '../core/errors.js';
 
 type Methods<T> = { [K in keyof T]: (...args: never[]) => unknown };
@@ -25,7 +25,8 @@ export class Link<Remote extends Methods<Remote>> {
     };
     this.#port = port;
     expose(dispatch, port as unknown as Endpoint);
-    this.#remote = wrap<Dispatch>(port as unknown as Endpoint) as Dispatch;
+    const remote = wrap<Dispatch>(port as unknown as Endpoint);
+    this.#remote = remote as Dispatch;
     this.closed = new Promise((resolve) => {
       port.once('close', () => {
         this.#open = false;
@@ -33,6 +34,8 @@ export class Link<Remote extends Methods<Remote>> {
         setImmediate(() => {
           for (const reject of this.#pending) reject(linkClosed());
           this.#pending.clear();
+          // comlink holds the port until the proxy is collected, and the port holds the proxy, with every unanswered call.
+          remote[releaseProxy]();
           resolve();
         });
       });

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { latch, nextEvent, ofType, setUp } from '../support/harness.js';
+import { latch, nextEvent, ofType, serve, setUp } from '../support/harness.js';
+import { runProgram } from '../support/node.js';
 import { calls, countdown, heldTool, never, quickTool, spawnMany } from '../support/scripts.js';
 import { hangThread, watchThreads } from '../support/threads.js';
 
@@ -148,4 +149,10 @@ test('a stop waits only until its deadline for a child whose host is stuck, and 
   expect([child.state, ofType(events, 'turn_complete')]).toEqual(['stopped', []]);
   await runtime.close();
   expect((await running).status).toBe('cancelled');
+});
+
+test('the calls that a dead host never answered are not kept in memory', async () => {
+  const { model } = await serve(never);
+  const { stdout } = await runProgram(new URL('fixtures/dead-host.js', import.meta.url), { model }, ['--expose-gc']);
+  expect(stdout).toBe('freed\n');
 });
