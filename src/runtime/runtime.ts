@@ -76,14 +76,6 @@ const checkOptions = shape({
   tracing: (value, path) => (check.isRecord(value) ? shape({ content: check.boolean }) : check.boolean)(value, path),
 } satisfies check.Checks<RuntimeOptions>);
 
-const checkFilter = shape({
-  status: check.name,
-  search: check.string,
-  outcome: check.oneOf('ok', 'degraded', 'failed'),
-  limit: integer(1),
-  offset: integer(0),
-} satisfies check.Checks<RunFilter>);
-
 /** Hosts mostly wait on the network, so a few serve thousands of engines. One core is left for the other threads. */
 const DEFAULT_THREADS = Math.max(1, Math.min(4, availableParallelism() - 1));
 
@@ -126,10 +118,7 @@ export async function openRuntime(
       connections.add(connecting);
       return (await connecting).tools;
     },
-    async runs(filter = {}) {
-      checkFilter(filter, 'filter');
-      return ledger.call('runs', filter);
-    },
+    runs: (filter = {}) => ledger.call('runs', filter),
     async inspect(runId, page = {}) {
       check.name(runId, 'runId');
       shape({ after: integer(0), limit: integer(1) })(page, 'page');

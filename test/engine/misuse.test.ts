@@ -22,6 +22,7 @@ test('a wrong or misspelt option is refused at once, by name', async () => {
     [() => runtime.spawn({ model, tools: [push, push] }), 'two tools named push'],
     [() => runtime.spawn({ model, subAgents: { a: {} } }), 'options.subAgents.a.description is required'],
     [() => runtime.spawn({}), 'needs a model or an adapter'],
+    [() => runtime.runs({ limit: 0 }), 'limit must be a whole number from 1'],
     [() => runtime.runs({ statuss: 'failed' }), 'Did you mean status?'],
     [
       () => engine.spawnChild({ supervision: { strategy: 'all' } }),

@@ -32,7 +32,7 @@ const checkFilter = shape({
   status: oneOf(...BY_URGENCY, 'interrupted', 'queued', 'idle'),
   search: string,
   outcome: oneOf('ok', 'degraded', 'failed'),
-  limit: integer(0, 10_000),
+  limit: integer(1, 10_000),
   offset: integer(0),
 } satisfies Checks<RunFilter>);
 
