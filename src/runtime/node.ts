@@ -95,7 +95,6 @@ export class EngineNode {
     event.attempt = call?.attempt ?? 1;
     event.at = Date.now();
     event.seq = ++this.seq;
-    this.services.observe(event);
     call?.trace?.hear(event);
     call?.sink?.push(event);
     for (let node: EngineNode | undefined = this; node; node = node.parent) {

@@ -186,7 +186,6 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
     },
     spawnChild,
     traceCall,
-    observe() {},
     nodes: new Map(),
     attempts,
     approvals: new Map(),

@@ -1,5 +1,4 @@
 import type { ChildOptions } from '../core/engine.js';
-import type { EngineEvent } from '../core/events.js';
 import type { Logger } from '../core/logger.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import type { Decision, Lease } from '../ledger/protocol.js';
@@ -21,8 +20,6 @@ export interface Services {
   limiterFor(provider: string): Limiter;
   /** Calls start children and children run calls, so one of the two goes through here to keep imports one-way. */
   spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode>;
-  /** Hears every event once. */
-  observe(event: EngineEvent): void;
   /** Present when tracing is on. */
   traceCall?: TraceCall;
   /** The engines that have not stopped, by id. */

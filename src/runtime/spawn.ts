@@ -1,5 +1,6 @@
 import type { ChildOptions, EngineOptions } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
+import type { EngineEvent } from '../core/events.js';
 import { childId, randomId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
 import { failure } from '../core/result.js';
@@ -19,6 +20,8 @@ export interface RootExtras {
   id?: string;
   meta?: Json;
   parksOnApproval?: boolean;
+  /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
+  listener?: (event: EngineEvent) => void;
 }
 
 interface Birth extends RootExtras {
@@ -69,6 +72,7 @@ async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
   }
   const node = new EngineNode(id, parent, settings, services);
   node.handle = new EngineHandle(node);
+  if (birth.listener) node.audience.on('event', birth.listener);
   services.nodes.set(id, node);
   parent?.children.add(node);
   node.ready = begin(node, birth);

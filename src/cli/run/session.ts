@@ -50,11 +50,6 @@ export async function runSession(session: Session): Promise<void> {
   const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
   const { runtime, services } = await openRuntime({ ...config.runtime, ledger, logger });
   const watcher = new Watcher(runtime, screen, hint, json);
-  const { observe } = services;
-  services.observe = (event) => {
-    observe(event);
-    watcher.hear(event);
-  };
   const unwatch = onStopSignals(runtime, screen, () => watcher.approvals.dismiss());
 
   let ended: Ended;
@@ -64,7 +59,11 @@ export async function runSession(session: Session): Promise<void> {
     // The model's name may have come from the environment, which the next terminal need not share.
     const model = config.engine.model ? flags.model : modelFor(flags, config.engine)?.name;
     const meta = { ...record, flags: { ...flags, model } } as Json;
-    const root = await spawnRoot(services, { ...options, id, tools }, { meta });
+    const root = await spawnRoot(
+      services,
+      { ...options, id, tools },
+      { meta, listener: (event) => watcher.hear(event) },
+    );
     if (session.topUp) await raiseBudget(root, session.topUp);
     const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
     if (!json) watcher.progress = new Progress(screen, (await inspect()).nodes);
