@@ -9,6 +9,8 @@ import { messageOf, RookeryError } from '../core/errors.js';
 import { checkEngineOptions } from '../runtime/options.js';
 import type { RuntimeOptions } from '../runtime/runtime.js';
 import { importModule } from '../tools/import.js';
+import { beforeExit } from './exit.js';
+import { sendSpans } from './tracing.js';
 
 export interface Config {
   /** The default export. */
@@ -32,6 +34,7 @@ export async function readConfig<Main>(path: string, check: Check, form: string)
     if (!isRecord(runtime)) throw new Error('its export named runtime must be an object.');
     if (runtime.ledger) throw new Error('name the ledger with --ledger or ROOKERY_LEDGER, where every command looks.');
     check(main, 'config');
+    if (runtime.tracing) beforeExit(sendSpans);
     return { main: main as Main, runtime: runtime as RuntimeOptions };
   } catch (cause) {
     throw new RookeryError('invalid_config', `The config file ${path} cannot be used: ${messageOf(cause)}`, { cause });

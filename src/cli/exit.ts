@@ -40,8 +40,16 @@ export function reportError(error: unknown): void {
   process.exitCode = error instanceof RookeryError && USAGE_CODES.includes(code) ? EXIT.usage : EXIT.other;
 }
 
+let lastTask: (() => Promise<void>) | undefined;
+
+/** Has `exit` wait for `task`, however the command ends. */
+export function beforeExit(task: () => Promise<void>): void {
+  lastTask = task;
+}
+
 /** Ends the process once all output is written, even if a config file has left a timer or a socket open. */
 export async function exit(): Promise<never> {
+  await lastTask?.();
   await flushed();
   process.exit();
 }

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { jsonLines } from '../support/cli.js';
@@ -79,6 +80,26 @@ describe('rookery run', () => {
     const { cli, server } = await project(['Yes.'], { 'c.mjs': config });
     await cli(['run', 'Go', '--config', 'c.mjs', '--base-url', server.url]);
     expect(server.requests[0].headers.authorization).toBe(`Bearer ${server.model.apiKey}`);
+  });
+
+  test('sends the spans that a tracer provider still holds before it exits, and says if it cannot', async () => {
+    const { resolve: find } = createRequire(import.meta.url);
+    const config = `const { trace } = require(${JSON.stringify(find('@opentelemetry/api'))});
+      const sdk = require(${JSON.stringify(find('@opentelemetry/sdk-trace-base'))});
+      const send = (spans, done) => setImmediate(() => {
+        require('node:fs').writeFileSync('spans', spans.map(({ name }) => name).join());
+        done({ code: 1, error: new Error('the collector is full') });
+      });
+      const batches = new sdk.BatchSpanProcessor({ export: send, async shutdown() {} }, { scheduledDelayMillis: 1e6 });
+      trace.setGlobalTracerProvider(new sdk.BasicTracerProvider({ spanProcessors: [batches] }));
+      exports.__esModule = true;
+      exports.runtime = { tracing: true, threads: 0 };
+      exports.default = {};`;
+    const { cli, cwd } = await project(['Yes.'], { 'c.cjs': config });
+    const { code, stderr } = await cli(['run', 'Go', '--config', 'c.cjs']);
+
+    expect(readFileSync(join(cwd, 'spans'), 'utf8')).toBe('chat gpt-4o,invoke_agent root');
+    expect([code, stderr.split('\n').at(-2)]).toEqual([0, 'rookery: Some spans were not sent: the collector is full']);
   });
 
   test('adds the tools of an mcpServers file', async () => {
