@@ -1,4 +1,7 @@
 import { Option } from 'commander';
+import { refuse } from '../core/check.js';
+import { runIdOf } from '../core/ids.js';
+import { pathOf } from '../dashboard/names.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import { checkLedger, defaultLedger, describeTarget, fileOf } from '../ledger/target.js';
 import { shellWord } from './terminal/text.js';
@@ -29,6 +32,16 @@ export async function withLedger<T>(flags: LedgerFlags, use: (ledger: LedgerHand
   } finally {
     await ledger.close();
   }
+}
+
+/** The id that `given` means: itself, or that of the one engine or item whose names, unescaped, spell it. */
+export async function idFor(ledger: LedgerHandle, given: string): Promise<string> {
+  const runId = runIdOf(given);
+  if (given === runId || (await ledger.call('node', { id: given }))) return given;
+  const { nodes } = await ledger.call('inspect', { runId, limit: 1 });
+  const ids = nodes.map(({ id }) => id).filter((id) => pathOf(id) === given);
+  if (ids.length > 1) refuse(`${given} could mean ${ids.join(' or ')}: give one of those.`);
+  return ids[0] ?? given;
 }
 
 /** A command to print, which reaches the same ledger when it is copied. */

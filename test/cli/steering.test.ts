@@ -107,6 +107,35 @@ test("runs and show give a run's tree, timeline, cost and conversations", async 
   );
 });
 
+test('a child that is named after a path is shown and found by that name, under a root that stands for its run', async () => {
+  const { cli, cwd, server } = await project(({ prompt }) => `Read ${prompt}.`);
+  const { runtime } = await startRuntime({ threads: 0, ledger: join(cwd, '.rookery/ledger.db') });
+  const root = await runtime.spawn({ id: '5%25', model: server.model });
+  const [src, srcA] = await Promise.all(['src', 'src/a'].map((id) => root.spawnChild({ id })));
+  const children = [
+    root.spawnChild({ id: 'lib/100%.ts' }),
+    src.spawnChild({ id: 'a/b' }),
+    srcA.spawnChild({ id: 'b' }),
+  ];
+  for (const child of await Promise.all(children)) await child.runTask(child.id);
+
+  const [shown, byId, byName, sent, cancelled, unclear] = await Promise.all([
+    cli(['show']),
+    cli(['show', '5%25/lib%2F100%25.ts']),
+    cli(['show', '5%25/lib/100%.ts']),
+    cli(['send', '5%25/lib/100%.ts', 'more']),
+    cli(['cancel', '5%25/lib/100%.ts']),
+    cli(['cancel', '5%25/src/a/b']),
+  ]);
+  expect(shown.stdout).toMatch(/^✓ 5%25 +completed .* no task of its own$/m);
+  expect(shown.stdout).toMatch(/^└─ ✓ lib\/100%\.ts +completed [\s\S]* lib\/100%\.ts +gpt-4o/m);
+  expect(shown.stdout).toMatch(/To read a conversation: rookery show 5%25\/\S*%2F\S*\n$/);
+  expect(byId.stdout).toContain('Read 5%25/lib%2F100%25.ts.');
+  expect(byName.stdout).toBe(byId.stdout);
+  expect([sent.code, cancelled.code, unclear.code]).toEqual([0, 0, 2]);
+  expect(unclear.stderr).toContain('5%25/src/a%2Fb or 5%25/src%2Fa/b');
+});
+
 test('show keeps a large run short, and --json has every page of it', async () => {
   const { cli, json, cwd } = await project([]);
   const { runtime } = await startRuntime({ threads: 0, ledger: join(cwd, '.rookery/ledger.db') });

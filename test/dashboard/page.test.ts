@@ -110,6 +110,24 @@ test('a raised budget lets a paused run go on, and the run can then be cancelled
   await see(row(page, 'lead'), 'cancelled');
 });
 
+test('work that is paused in a live process can be cancelled, and a root with no task stands for its run', async () => {
+  const { url, engine } = await watched([], { budget: { tokens: 1 } });
+  for (const id of ['src/a.ts', 'src/b.ts']) await (await engine.spawnChild({ id })).runTask('Work');
+  const page = await open(`${url}#run=lead`);
+  await see(row(page, 'lead'), 'budget exceeded');
+  await see(details(page), 'no task of its own');
+
+  await page.getByLabel('Find by name').fill('src/a');
+  await row(page, 'src/b.ts').waitFor({ state: 'detached' });
+  await page.getByText('src/a.ts', { exact: true }).click();
+  await button(page, 'Cancel engine').click();
+  await button(page.getByRole('dialog'), 'Cancel engine').click();
+  await see(row(page, 'src/a.ts'), 'cancelled');
+  await button(page, 'Cancel run').click();
+  await button(page.getByRole('dialog'), 'Cancel run').click();
+  await see(row(page, 'lead'), 'cancelled');
+});
+
 test('the waterfall shows parallel calls and a restart, and the keyboard and links reach every engine', async () => {
   const both = latch();
   let started = 0;

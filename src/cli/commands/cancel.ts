@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { out } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
@@ -10,7 +10,9 @@ export function cancel(program: Command): void {
     .argument('<id>', 'a run, or an engine, as in run/child')
     .addOption(ledgerOption())
     .action(async (id: string, flags: LedgerFlags) => {
-      const { signalled, cancelled } = await withLedger(flags, (ledger) => ledger.call('cancel', { id }));
+      const { signalled, cancelled } = await withLedger(flags, async (ledger) =>
+        ledger.call('cancel', { id: await idFor(ledger, id) }),
+      );
       if (signalled > 0) out(`The process that runs ${oneLine(id)} has been told to cancel it.\n`);
       else out(`${oneLine(id)} ${cancelled > 0 ? 'is cancelled' : 'has no unfinished work'}.\n`);
     });

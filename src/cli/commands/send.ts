@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { recordIn } from '../run/record.js';
 import { out } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
@@ -18,12 +18,13 @@ export function send(program: Command): void {
       withLedger(flags, async (ledger) => {
         const text = words.join(' ');
         if (text.trim() === '') refuse('The message is empty.');
+        const nodeId = await idFor(ledger, id);
         const run = await ledger.call('inspect', { runId: runIdOf(id), limit: 1 });
-        const status = run.nodes.find((node) => node.id === id)?.status;
+        const status = run.nodes.find((node) => node.id === nodeId)?.status;
         // A program may call an engine again. The command line never does.
         if (status === 'completed' && recordIn(run))
           throw new RookeryError('engine_stopped', `${id} has completed, so it would never see the message.`);
-        await ledger.call('send', { nodeId: id, text });
+        await ledger.call('send', { nodeId, text });
         const when = status === 'running' ? 'in its next request' : 'when it next runs';
         out(`${oneLine(id)} will see the message ${when}.\n`);
       }),

@@ -3,7 +3,7 @@ import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import type { RunView, StepView } from '../../ledger/views.js';
-import { hintFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { hintFor, idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { outJson, outLines } from '../terminal/streams.js';
 
 interface Flags extends LedgerFlags {
@@ -23,7 +23,7 @@ export function show(program: Command): void {
     .option('--json', 'write all of it as JSON')
     .action((given: string | undefined, flags: Flags) =>
       withLedger(flags, async (ledger) => {
-        const id = given ?? (await newestRun(ledger));
+        const id = await (given === undefined ? newestRun(ledger) : idFor(ledger, given));
         if (flags.conversation || id !== runIdOf(id)) {
           const steps = await stepsOf(ledger, id);
           if (flags.json) outJson(steps);

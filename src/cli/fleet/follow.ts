@@ -8,7 +8,7 @@ import { connectQueue } from '../../queue/client.js';
 import type { Batch, JobResult, Queue } from '../../queue/types.js';
 import { EXIT } from '../exit.js';
 import { type Hint, hintFor, type LedgerFlags, ledgerOf, withLedger } from '../ledger.js';
-import { argumentLines, cost, tokens } from '../terminal/format.js';
+import { argumentLines, cost, fullName, tokens } from '../terminal/format.js';
 import { err, flushed, out, outJson } from '../terminal/streams.js';
 import { oneLine, safe, safeJson } from '../terminal/text.js';
 
@@ -65,7 +65,7 @@ function showApprovals(flags: LedgerFlags, runId: string, hint: Hint, signal: Ab
         if (status !== 'pending' || shown.has(id)) continue;
         shown.add(id);
         const choices = [`  ${hint('approve', id)}`, `  ${hint('deny', id)}`];
-        say(`? ${oneLine(nodeId)} asks to call ${oneLine(name)}`, ...argumentLines(args), ...choices);
+        say(`? ${fullName(nodeId)} asks to call ${oneLine(name)}`, ...argumentLines(args), ...choices);
       }
     }
   });

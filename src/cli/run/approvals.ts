@@ -6,7 +6,7 @@ import type { EngineEvent } from '../../core/events.js';
 import type { Decision } from '../../ledger/protocol.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import type { Hint } from '../ledger.js';
-import { argumentLines } from '../terminal/format.js';
+import { argumentLines, fullName } from '../terminal/format.js';
 import type { Screen } from '../terminal/screen.js';
 import { err } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
@@ -55,7 +55,7 @@ export class Approvals {
   async #put({ approvalId, engineId, name, args }: Request, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     const { screen, hint, runtime } = this;
-    const title = `${screen.paint('yellow', '?')} ${oneLine(engineId)} asks to call ${screen.paint('bold', oneLine(name))}`;
+    const title = `${screen.paint('yellow', '?')} ${fullName(engineId)} asks to call ${screen.paint('bold', oneLine(name))}`;
     screen.print(['', title, ...argumentLines(args)].join('\n'));
     const question = `Allow ${oneLine(name)}? y, n, or n and a reason: `;
     const decision = this.#interactive ? await screen.lend(() => ask(question, signal)) : undefined;

@@ -2,6 +2,7 @@
 import { isRecord } from '../../core/check.js';
 import { isPause } from '../../core/result.js';
 import { tokensOf, type Usage } from '../../core/usage.js';
+import { nameOf, pathOf } from '../../dashboard/names.js';
 import type { Colour } from './paint.js';
 import { exact, oneLine, safeJson } from './text.js';
 
@@ -33,14 +34,19 @@ export function markOf(status: string): { mark: string; colour: Colour } {
   return { mark: '✗', colour: 'red' };
 }
 
-/** An engine's id without its ancestors. */
-export function lastName(id: string): string {
-  return oneLine(id.slice(id.lastIndexOf('/') + 1));
+/** An engine's id as people read it. A command that is printed to be copied has the id itself. */
+export function fullName(id: string): string {
+  return oneLine(pathOf(id));
 }
 
-/** An engine's id without its run, unless it is the root. */
+/** An engine's name without its ancestors. */
+export function lastName(id: string): string {
+  return oneLine(nameOf(id));
+}
+
+/** An engine's full name without its run, unless it is the root. */
 export function pathInRun(id: string): string {
-  return oneLine(id.slice(id.indexOf('/') + 1));
+  return oneLine(pathOf(id).slice(id.indexOf('/') + 1));
 }
 
 /** A call in a few words: the tool's name, and the start of the text among its arguments. */

@@ -8,7 +8,7 @@ import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
 import { recordIn } from '../run/record.js';
-import { argumentLines, cost, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
+import { argumentLines, cost, fullName, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
 import { paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
@@ -55,7 +55,7 @@ function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = []): st
   return oneLine(notes.filter(Boolean).join('; '));
 }
 
-function tree({ nodes, steps }: RunView, all: boolean): string[] {
+function tree({ nodes, steps, status: runStatus }: RunView, all: boolean): string[] {
   const children = groupBy(nodes, (node) => node.parentId);
   const stepsOf = groupBy(steps, (step) => step.nodeId);
   const walk = nodes[0] ? [...branches(nodes[0], (node) => children.get(node.id) ?? [])] : [];
@@ -65,10 +65,14 @@ function tree({ nodes, steps }: RunView, all: boolean): string[] {
   const rows = walk
     .filter((entry) => kept.has(entry))
     .map(([node, lead]) => {
-      const { mark, colour } = markOf(node.status);
+      const standsForRun = node.parentId === null && node.status === 'idle';
+      const status = standsForRun ? runStatus : node.status;
+      const { mark, colour } = markOf(status);
       const name = `${paint('dim', lead)}${paint(colour, mark)} ${lastName(node.id)}`;
-      const note = paint('yellow', noteOn(node, stepsOf.get(node.id)));
-      return [name, paint(colour, node.status), `${tokens(node.spent)} tok`, cost(node.spent), note];
+      const note = standsForRun
+        ? paint('dim', 'no task of its own')
+        : paint('yellow', noteOn(node, stepsOf.get(node.id)));
+      return [name, paint(colour, status), `${tokens(node.spent)} tok`, cost(node.spent), note];
     });
   const rest = walk.length - kept.size;
   return [...table(rows, [2, 3]), ...(rest > 0 ? [paint('dim', `… ${rest} more (--all shows them)`)] : [])];
@@ -142,7 +146,7 @@ function approvals(run: RunView, hint: Hint): string[] {
   return run.approvals
     .filter(({ status }) => status === 'pending')
     .flatMap(({ id, nodeId, name, args }) => [
-      `${paint('yellow', '?')} ${oneLine(nodeId)} asks to call ${oneLine(name)}`,
+      `${paint('yellow', '?')} ${fullName(nodeId)} asks to call ${oneLine(name)}`,
       ...argumentLines(args),
       `  ${hint('approve', id)}`,
       `  ${hint('deny', id)}`,
@@ -152,7 +156,7 @@ function approvals(run: RunView, hint: Hint): string[] {
 function nextCommands(run: RunView, hint: Hint): string[] {
   const resumable =
     (recordIn(run) || isSubmitted(run)) && !run.live && (run.status === 'interrupted' || isPause(run.status));
-  const child = run.nodes[1]?.id;
+  const child = run.nodes.find(({ parentId, tasks }) => parentId !== null && tasks.length > 0)?.id;
   return [
     paint('dim', `To read a conversation: ${child ? hint('show', child) : hint('show', run.id, '--conversation')}`),
     ...(resumable ? [`To go on: ${hint('resume', run.id)}`] : []),

@@ -2,6 +2,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import { exact } from '../../core/visible.js';
 import type { ApprovalView } from '../../ledger/views.js';
+import { pathOf } from '../names.js';
 import { ask, now } from './api.js';
 import { duration } from './format.js';
 import { useAction } from './hooks.js';
@@ -61,7 +62,8 @@ export function Approvals({ run, selected }: { run: Run; selected: string }) {
     <section class="approval" aria-label="Approval">
       <header>
         <h2 aria-live="polite">
-          <a href={linkTo({ run: run.id, node: nodeId })}>{exact(nodeId)}</a> asks to run <code>{exact(name)}</code>
+          <a href={linkTo({ run: run.id, node: nodeId })}>{exact(pathOf(nodeId))}</a> asks to run{' '}
+          <code>{exact(name)}</code>
         </h2>
         <span class="muted">waiting {duration(now() - askedAt)}</span>
         {pending.length > 1 && (

@@ -38,8 +38,3 @@ export function duration(ms: number): string {
 export function ago(ms: number): string {
   return ms < 60_000 ? 'just now' : `${duration(ms).split(' ')[0]} ago`;
 }
-
-/** The last part of an id, as its owner named it. */
-export function nameOf(id: string): string {
-  return id.slice(id.lastIndexOf('/') + 1).replace(/%2F|%25/g, decodeURIComponent);
-}

@@ -1,6 +1,7 @@
 // The tree as the list of rows that are on show.
 import { groupBy } from '../../core/group.js';
 import type { NodeView } from '../../ledger/views.js';
+import { pathOf } from '../names.js';
 import type { Run } from './run.js';
 import { isWorking, nodeStanding } from './standing.js';
 
@@ -33,7 +34,7 @@ export function rowsOf(nodes: Run['nodes'], { show, search }: Filter, collapsed:
   const text = search.trim().toLowerCase();
   const kept = new Set<string>();
   for (const node of nodes.values()) {
-    if (!SHOW[show](node) || !`${node.id}\n${node.purpose}`.toLowerCase().includes(text)) continue;
+    if (!SHOW[show](node) || !`${node.id}\n${pathOf(node.id)}\n${node.purpose}`.toLowerCase().includes(text)) continue;
     for (const id of ancestry(nodes, node.id)) kept.add(id);
   }
   const shown = [...nodes.values()].filter(({ id }) => kept.has(id));

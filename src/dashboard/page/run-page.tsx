@@ -5,11 +5,12 @@ import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunStatus } from '../../ledger/views.js';
+import { nameOf } from '../names.js';
 import { now } from './api.js';
 import { Approvals } from './approvals.js';
 import { Controls } from './controls.js';
 import { Conversation } from './conversation.js';
-import { count, duration, nameOf, words } from './format.js';
+import { count, duration, words } from './format.js';
 import { Frame } from './frame.js';
 import { useTick } from './hooks.js';
 import { Badge, Outcome, Spend, Text, Tokens } from './parts.js';
@@ -19,11 +20,10 @@ import { sizeOf } from './run-list.js';
 import { isWorking, nodeStanding, statusStanding } from './standing.js';
 import { Tree } from './tree.js';
 
-/** A paused task that a live process holds is that process's to resume or drop. */
-function isCancellable(status: RunStatus, { live }: Run): boolean {
-  return (
-    ['running', 'interrupted', 'queued'].includes(status) || ((isPause(status) || status === 'suspended') && !live)
-  );
+function isCancellable(status: RunStatus, run: Run): boolean {
+  if (!isPause(status) && status !== 'suspended') return ['running', 'interrupted', 'queued'].includes(status);
+  // A process gives up its paused engines when it is told to, but not the paused items of a batch that it still runs.
+  return run.kind === 'engine' || isSubmitted(run) || !run.live;
 }
 
 function Figure({ label, children }: { label: string; children: ComponentChildren }) {
@@ -71,11 +71,13 @@ function Summary({ run, root }: { run: Run; root: NodeView }) {
 }
 
 /** Why the node is not simply working or done, if there is a reason. */
-function explain({ status, waitingFor, tasks }: NodeView, run: Run): string | undefined {
+function explain({ kind, status, waitingFor, tasks }: NodeView, run: Run): string | undefined {
   const task = tasks.at(-1);
   if (status === 'interrupted' && isSubmitted(run))
     return 'No worker has this now. One will go on with it when it can.';
   if (status === 'interrupted') return 'No process is running this. Rerun its program, or use rookery resume.';
+  if (kind === 'engine' && !task && status !== 'idle')
+    return 'It has had no task of its own, so this is the status of its run.';
   if (waitingFor === 'limiter') return 'A rate limit is holding its next request back.';
   if (waitingFor === 'backoff') return 'Its last request failed, and it is waiting to try again.';
   if (waitingFor === 'budget' && status === 'running') return 'Other requests in flight hold what is left of a budget.';

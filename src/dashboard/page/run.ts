@@ -41,7 +41,10 @@ function withView(earlier: Run | undefined, view: RunView): Run {
   // A run that was pruned and started again under the same id has nothing in common with the old one.
   const known = earlier?.createdAt === view.createdAt ? earlier : undefined;
   const nodes = new Map(known?.nodes);
-  for (const node of view.nodes) nodes.set(node.id, node);
+  for (const node of view.nodes) {
+    // A root that has had no task of its own stands for its run.
+    nodes.set(node.id, node.parentId === null && node.status === 'idle' ? { ...node, status: view.status } : node);
+  }
   const steps = known?.steps ?? new Map();
   return withSteps({ ...view, nodes, steps, lastAt: known?.lastAt ?? view.createdAt, loading: false }, view);
 }

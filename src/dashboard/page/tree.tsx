@@ -3,10 +3,11 @@
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { groupBy } from '../../core/group.js';
 import { safe } from '../../core/visible.js';
+import { nameOf } from '../names.js';
 import { now } from './api.js';
 import { Axis, useZoom, type Zoom } from './axis.js';
 import { ROW_HEIGHT, timeAt } from './bars.js';
-import { cost, count, nameOf } from './format.js';
+import { cost, count } from './format.js';
 import { useSize } from './hooks.js';
 import { Lane } from './lane.js';
 import { Badge } from './parts.js';
