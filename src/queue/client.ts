@@ -1,4 +1,6 @@
 // The submitter's side. It runs on the calling thread, and starts no engines.
+
+import { checkBudget } from '../core/budget.js';
 import { refuse } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
@@ -9,7 +11,6 @@ import { storable } from '../items/values.js';
 import { defaultLedger, openLedger } from '../ledger/open.js';
 import { decisionsOn } from '../runtime/decisions.js';
 import { defaultLogger } from '../runtime/logger.js';
-import { checkBudget } from '../runtime/options.js';
 import { loadPeers, openBroker } from './broker.js';
 import { announcer } from './dispatch.js';
 import { eventsOf, watchResults } from './follow.js';

@@ -1,9 +1,10 @@
+import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import { checkRunId } from '../core/ids.js';
 import { checkItemOptions } from '../items/options.js';
 import { isPostgres } from '../ledger/target.js';
 import { checkLogger } from '../runtime/logger.js';
-import { checkBudget, checkEngineOptions, checkRunOptions } from '../runtime/options.js';
+import { checkEngineOptions, checkRunOptions } from '../runtime/options.js';
 import { settingsFor, toolsOf } from '../runtime/settings.js';
 import type { EngineAgent, ItemAgent, QueueOptions, WorkerConfig } from './types.js';
 

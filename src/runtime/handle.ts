@@ -1,3 +1,4 @@
+import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import type {
   CallOptions,
@@ -20,7 +21,7 @@ import { Channel } from './backlog.js';
 import { Call } from './call.js';
 import { checkHistory, checkMessage } from './history.js';
 import { CANCELLED, type EngineNode } from './node.js';
-import { checkBudget, checkRunOptions } from './options.js';
+import { checkRunOptions } from './options.js';
 import { requestFor } from './requests.js';
 import { checkStopCondition } from './stop-conditions.js';
 import { storedRequest } from './unfinished.js';

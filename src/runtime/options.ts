@@ -1,5 +1,6 @@
 // The checks on what users pass to engines. A wrong option is refused at once, by name.
 import { checkCode } from '../code/options.js';
+import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import type {
   CallOptions,
@@ -21,8 +22,6 @@ import { checkTool } from '../tools/tool.js';
 import { checkStopCondition } from './stop-conditions.js';
 
 const { shape, integer, milliseconds, oneOf, listOf, callback, boolean } = check;
-
-export const checkBudget = shape({ usd: check.amount, tokens: integer(0) });
 
 const checkAdapter: check.Check = (value, path) => {
   check.record(value, path);

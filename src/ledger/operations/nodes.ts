@@ -1,12 +1,10 @@
-import { amount, shape } from '../../core/check.js';
+import { checkBudget } from '../../core/budget.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
 import { type Budget, sumUsage } from '../../core/usage.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { wakeJobs } from './wake.js';
-
-const checkBudget = shape({ usd: amount, tokens: amount });
 
 /** In one spelling, so that two budgets can be compared as text. */
 function budgetJson(budget: Budget | undefined): string | null {

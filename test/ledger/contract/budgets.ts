@@ -47,6 +47,7 @@ export function budgets(fresh, startPeer) {
     expect(await attach(undefined)).toEqual({ usd: 5 });
     expect(await attach({ usd: 2 })).toEqual({ usd: 2 });
     await expect(ledger.call('setBudget', { id: 'r', budget: { usd: Number.NaN } })).rejects.toThrow('budget.usd');
+    await expect(ledger.call('setBudget', { id: 'r', budget: { tokens: 1.5 } })).rejects.toThrow('budget.tokens');
   });
 
   test('an abandoned call is charged its hold once, and a begun tool stays begun', async () => {
