@@ -58,7 +58,7 @@ export class Bill {
     const { model } = this.#terms;
     const remedy = model ? `add ${model} to pricingMap` : 'give it the `model` option';
     return new RookeryError(
-      'unknown_price',
+      'price_unknown',
       `The call "${label}" has no price to hold against a dollar budget: ${remedy}.`,
     );
   }

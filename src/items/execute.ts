@@ -21,7 +21,7 @@ export interface Executed {
 /** `readings` are the provider calls that the step pays for. */
 type Attempt = { readings: Reading[] } & (
   | { value: Json | undefined; partial?: true }
-  | { thrown: unknown; failure?: typeof NOT_STARTED | 'interrupted' }
+  | { thrown: unknown; failure?: typeof NOT_STARTED | 'aborted' | 'cancelled' }
 );
 
 /** Gives nothing if the item ended before the step was begun. Rejects only for a fault that is not the step's own. */
@@ -92,7 +92,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean)
       outer.interrupt?.();
     },
   };
-  const { timeoutMs = item.settings.stepTimeoutMs } = plan;
+  const { timeoutMs = item.settings.timeouts?.stepMs } = plan;
   const reason = `The step "${plan.label}" passed its limit of ${timeoutMs} ms.`;
   const timer = timeoutMs && setTimeout(() => item.abort({ status: 'step_timeout', reason }), timeoutMs);
   item.signal.addEventListener('abort', stop);
@@ -102,7 +102,8 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean)
     if (reading && readings.length === 0) readings.push(reading);
     return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
   } catch (thrown) {
-    return { readings, thrown, ...(signal.aborted && { failure: 'interrupted' }) };
+    // The words that an engine's model calls and tool calls get.
+    return { readings, thrown, ...(signal.aborted && { failure: plan.terms ? 'aborted' : 'cancelled' }) };
   } finally {
     clearTimeout(timer);
     item.signal.removeEventListener('abort', stop);

@@ -49,7 +49,7 @@ export async function openItem(
   }
   if (known.fingerprint !== fingerprint) {
     const message = `The item ${id} of run ${runId} was started with another input. Give this input a key of its own.`;
-    throw new RookeryError('input_changed', message);
+    throw new RookeryError('task_changed', message);
   }
 
   const { steps, last } = await ledger.call('steps', task);

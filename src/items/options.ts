@@ -9,7 +9,7 @@ const settings: check.Checks<ItemSettings> = {
   runId: checkRunId,
   budget: check.shape({ usd: check.amount, tokens: check.integer(0) }),
   pricingMap: checkPricingMap,
-  stepTimeoutMs: check.milliseconds(1),
+  timeouts: check.shape({ stepMs: check.milliseconds(1) }),
   wallClockMs: check.milliseconds(1),
   maxSteps: check.integer(1),
   rerun: (value, path) => (Array.isArray(value) ? check.listOf(rerunKind) : rerunKind)(value, path),

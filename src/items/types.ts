@@ -24,7 +24,7 @@ export interface StepContext {
 export type StepFunction<T> = (context: StepContext) => Awaitable<T>;
 
 export interface StepOptions {
-  /** Replaces the item's `stepTimeoutMs` for this step. */
+  /** Replaces the item's `timeouts.stepMs` for this step. */
   timeoutMs?: number;
   /** `'safe'`, the default, runs an interrupted step again. `'unsafe'` throws `outcome_unknown` instead. */
   replay?: 'safe' | 'unsafe';
@@ -64,7 +64,7 @@ export interface ItemSettings {
   /** For the whole run. */
   budget?: Budget;
   pricingMap?: PricingMap;
-  stepTimeoutMs?: number;
+  timeouts?: { stepMs?: number };
   /** An item's active time, summed over reruns. */
   wallClockMs?: number;
   maxSteps?: number;

@@ -78,7 +78,7 @@ describe('map', () => {
       { ...a, tags: new Set(['y']) },
     ]);
     expect(same.output).toBe(2);
-    expect(changed).toMatchObject({ status: 'failed', error: { code: 'input_changed' } });
+    expect(changed).toMatchObject({ status: 'failed', error: { code: 'task_changed' } });
     expect(outputs(await map([a]))).toEqual([1]);
   });
 

@@ -282,7 +282,7 @@ describe('budgets', () => {
       runOne(runtime, () => llm(call, options).catch(() => {}), { pricingMap, budget: { usd: 1 } });
     const limits = { maxInputTokens: 100, maxOutputTokens: 20 };
     expect((await run({ model: 'gpt-4o' })).error.code).toBe('unbounded_call');
-    expect((await run({ ...limits, model: 'nobody-knows' })).error.code).toBe('unknown_price');
+    expect((await run({ ...limits, model: 'nobody-knows' })).error.code).toBe('price_unknown');
     expect(call).not.toHaveBeenCalled();
     expect(await run({ ...limits, model: 'gpt-4o' })).toMatchObject({
       output: 'unmetered',

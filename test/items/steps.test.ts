@@ -109,7 +109,7 @@ describe('replay', () => {
 
   test('an interrupted step is aborted, and runs again with the same idempotency key', async () => {
     const contexts = [];
-    await interruptedOnce(async (item, interrupt) => {
+    const { runtime } = await interruptedOnce(async (item, interrupt) => {
       await item.step('send', (context) => contexts.push(context));
       await item.step('send', (context) => contexts.push(context) && interrupt());
     });
@@ -117,6 +117,11 @@ describe('replay', () => {
     expect(contexts.map(({ signal }) => signal.aborted)).toEqual([false, true, false]);
     expect(again.idempotencyKey).toBe(interrupted.idempotencyKey);
     expect(other.idempotencyKey).not.toBe(interrupted.idempotencyKey);
+    expect((await runtime.inspect('job')).steps.map(({ failure }) => failure)).toEqual([
+      undefined,
+      'cancelled',
+      undefined,
+    ]);
   });
 
   test('an interrupted unsafe step never runs again, even on request', async () => {
@@ -171,7 +176,7 @@ describe('limits', () => {
   test('a step timeout ends the item even if its code catches the error, and a rerun tries the step again', async () => {
     const { runtime } = await start();
     const fn = (work) => (item) => item.step('slow', work).catch(() => 'swallowed');
-    const first = await runOne(runtime, fn(never), { stepTimeoutMs: 20 });
+    const first = await runOne(runtime, fn(never), { timeouts: { stepMs: 20 } });
     expect(first).toMatchObject({ status: 'step_timeout', reason: expect.stringContaining('"slow"') });
     expect(first).not.toHaveProperty('output');
     expect(
