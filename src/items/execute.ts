@@ -73,7 +73,7 @@ async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Pr
 async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean): Promise<Attempt> {
   const { item } = outer;
   const readings: Reading[] = [];
-  if (item.signal.aborted) {
+  if (item.signal.aborted && !plan.mayHaveActed) {
     const thrown = new RookeryError(NOT_STARTED, 'The item ended before this step could start.');
     return { readings, thrown, failure: NOT_STARTED };
   }

@@ -9,6 +9,8 @@ export interface Plan extends StepOptions {
   terms?: Terms;
   /** An instrumented request's content, by which it is known instead of by its label. */
   request?: string;
+  /** An earlier try may have taken effect, so no record of this one may say that the step never started. */
+  mayHaveActed?: true;
   /** `bounded` says that a budget is relying on the limits in `terms`. */
   perform(context: StepContext, bounded: boolean): Promise<Performed>;
 }

@@ -15,8 +15,8 @@ import type { ItemResult, ItemSettings } from './types.js';
 
 /** How often a running wall clock is saved, and so the most that a crash gives back. */
 const CLOCK_SAVE_MS = 1000;
-/** Code that has ignored this many refusals is retrying for ever. Its next step never settles, which stops it. */
-const MAX_REFUSALS = 100;
+/** Code that ignores this many refusals, one after another, is retrying for ever. Its next step never settles, which stops it. */
+const MAX_REFUSALS = 1000;
 
 /** An open item: its clock, its steps in flight, and its one ending. */
 export class RunningItem {
@@ -35,6 +35,8 @@ export class RunningItem {
   readonly #openedAt = performance.now();
   #clock: NodeJS.Timeout | undefined;
   #refusals = 0;
+  /** Shared by the steps that are refused in one turn, so that a wide fan-out counts as one refusal. */
+  #refusal: Promise<unknown> | undefined;
   #drainTo: ItemEnding | undefined;
 
   constructor(name: ItemName, settings: ItemSettings, ledger: Ledger, share: Share, record: Opened) {
@@ -115,7 +117,11 @@ export class RunningItem {
   /** The answer to a step that the ending stopped. The steps around it are interrupted, so none records a fallback. */
   async refuse(scope: Scope): Promise<never> {
     scope.interrupt?.();
-    await (++this.#refusals > MAX_REFUSALS ? new Promise(() => {}) : nextTurn());
+    if (!this.#refusal && ++this.#refusals > MAX_REFUSALS) await new Promise(() => {});
+    this.#refusal ??= nextTurn().then(() => {
+      this.#refusal = undefined;
+    });
+    await this.#refusal;
     throw this.closing.reason;
   }
 

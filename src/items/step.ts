@@ -116,5 +116,5 @@ function mayHaveActed({ data: { error, failure, notes } }: Entry): boolean {
 
 function withUnknownOutcome(plan: Plan): Plan {
   const message = `The unsafe step "${plan.label}" has been started before, and may or may not have taken effect.`;
-  return { ...plan, perform: () => Promise.reject(new RookeryError('outcome_unknown', message)) };
+  return { ...plan, mayHaveActed: true, perform: () => Promise.reject(new RookeryError('outcome_unknown', message)) };
 }

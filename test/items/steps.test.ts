@@ -132,6 +132,22 @@ describe('replay', () => {
     for (const result of [second, third]) expect(result.error.code).toBe('outcome_unknown');
     expect(push).toHaveBeenCalledOnce();
   });
+
+  test('nor does it after a rerun that was cancelled just as it reached that step', async () => {
+    const { runtime } = await start();
+    const push = vi.fn((cancel) => never(cancel()));
+    const run = (afterAsking) => {
+      const controller = new AbortController();
+      const cancel = () => controller.abort();
+      const fn = (item) =>
+        Promise.all([item.step('push', () => push(cancel), { replay: 'unsafe' }), afterAsking(cancel)]);
+      return runOne(runtime, fn, { signal: controller.signal });
+    };
+    expect((await run(() => {})).status).toBe('cancelled');
+    expect((await run((cancel) => cancel())).status).toBe('cancelled');
+    expect(await run(() => {})).toMatchObject({ error: { code: 'outcome_unknown' } });
+    expect(push).toHaveBeenCalledOnce();
+  });
 });
 
 describe('values', () => {
@@ -198,6 +214,13 @@ describe('limits', () => {
     expect(await runOne(runtime, fn, { maxSteps: 5 })).toMatchObject({ status: 'completed', output: 5 });
   });
 
+  test('an ending rejects every step of a wide fan-out, so that the code around them can clean up', async () => {
+    const { runtime } = await start();
+    const item = await runtime.item({ maxSteps: 1 });
+    const steps = await Promise.allSettled(Array.from({ length: 1100 }, () => item.step('wait', never)));
+    expect(new Set(steps.map(({ reason }) => reason.code))).toEqual(new Set(['max_steps']));
+  });
+
   test('a step that swallows a limit does not record its fallback', async () => {
     const { runtime } = await start();
     const fn = (item) => item.step('outer', () => item.step('inner', () => 'real').catch(() => 'fallback'));
@@ -207,10 +230,10 @@ describe('limits', () => {
 
   test('the wall clock ends code that takes no steps, and stays spent', async () => {
     const { runtime } = await start();
-    const fn = vi.fn(never);
-    expect((await runOne(runtime, fn, { wallClockMs: 30 })).status).toBe('wall_clock');
-    expect((await runOne(runtime, fn, { wallClockMs: 30 })).status).toBe('wall_clock');
-    expect(fn).toHaveBeenCalledOnce();
+    const again = vi.fn();
+    expect((await runOne(runtime, never, { wallClockMs: 30 })).status).toBe('wall_clock');
+    expect((await runOne(runtime, again, { wallClockMs: 30 })).status).toBe('wall_clock');
+    expect(again).not.toHaveBeenCalled();
   });
 });
 
