@@ -21,6 +21,8 @@ export interface Exchange {
   controller: AbortController;
   signal?: AbortSignal | null;
   send(body: string): Promise<Response>;
+  /** Takes the request's credentials out of an error, which may quote them and is bound for the ledger. */
+  redact(text: string): string;
 }
 
 type Recording = { headers: Record<string, string>; body: string; partial?: true };
@@ -32,6 +34,7 @@ export function recordExchange(scope: Scope, exchange: Exchange): Promise<Respon
   const { call, identity, controller } = exchange;
   const response = deferred<Response>();
   let live: Response | undefined;
+  let isError = false;
   let relay: Relay | undefined;
 
   const perform = async ({ signal }: { signal: AbortSignal }, bounded: boolean): Promise<Performed> => {
@@ -44,10 +47,14 @@ export function recordExchange(scope: Scope, exchange: Exchange): Promise<Respon
       response.resolve(new Response(relay.body, upstream));
       return pump(upstream, relay, headers, exchange);
     }
-    const body = await upstream.text();
+    const text = await upstream.text();
+    const parsed = parseJson(text);
+    // A gateway that has sent its status before the model fails can only put the error in the body.
+    isError = !upstream.ok || (isRecord(parsed) && Boolean(parsed.error) && !parsed.usage);
+    const body = isError ? exchange.redact(text) : text;
     live = new Response(body || null, upstream);
-    if (!upstream.ok) throw providerError(parseJson(body), body, upstream.status);
-    return { value: { headers, body }, reading: readResponse(parseJson(body) ?? body) };
+    if (isError) throw providerError(body, upstream.ok ? undefined : upstream.status);
+    return { value: { headers, body }, reading: readResponse(parsed ?? body) };
   };
 
   runStep(scope, { label: call.label, terms: call.terms, request: identity, perform }).then(
@@ -59,7 +66,7 @@ export function recordExchange(scope: Scope, exchange: Exchange): Promise<Respon
     (error) => {
       if (relay) relay.end(error);
       else if (error === scope.item.closing.reason) response.resolve(refusal(error));
-      else if (live && !live.ok) response.resolve(live);
+      else if (live) response.resolve(isError ? live : refusal(error));
       else response.reject(error);
     },
   );
@@ -74,9 +81,15 @@ async function pump(
   exchange: Exchange,
 ): Promise<Performed> {
   const events: unknown[] = [];
+  let failure: string | undefined;
+  let isDone = false;
   const parser = createParser({
-    onEvent({ event, data }) {
-      const parsed = parseJson(data);
+    onEvent({ event, data: sent }) {
+      const parsed = parseJson(sent);
+      const isError = isRecord(parsed) && (parsed.error || parsed.type === 'error');
+      const data = isError ? exchange.redact(sent) : sent;
+      if (isError) failure ??= data;
+      isDone ||= data === '[DONE]';
       events.push(parsed);
       const isUsage = isRecord(parsed) && parsed.usage && Array.isArray(parsed.choices) && parsed.choices.length === 0;
       if (isUsage && exchange.call.hidesUsage) return;
@@ -103,15 +116,15 @@ async function pump(
     partial = true;
   }
 
-  const failure = events.find((event) => isRecord(event) && (event.error || event.type === 'error'));
-  if (failure) throw providerError(failure, JSON.stringify(failure));
+  if (failure) throw providerError(failure);
   const reading = readStream(events);
-  if (reading.stopReason) partial = undefined;
+  if (reading.stopReason || isDone) partial = undefined;
   else if (!partial) reading.stopReason = 'incomplete';
   return { value: { headers, body: relay.pieces.join(''), partial }, reading, partial };
 }
 
-function providerError(body: unknown, text: string, status?: number): Error {
+function providerError(text: string, status?: number): Error {
+  const body = parseJson(text);
   const outer = isRecord(body) ? body : {};
   const { message, code, type } = isRecord(outer.error) ? outer.error : outer;
   const error = new Error(clip(typeof message === 'string' ? message : text, MAX_ERROR_CHARACTERS));
@@ -130,7 +143,7 @@ function replay(recording: Recording): Response {
   return new Response(relay.body, { headers: recording.headers });
 }
 
-/** The item's ending as an HTTP error, because the SDK would take a rejection for a network fault and try again. */
+/** Rookery's own error as an HTTP one, because the SDK would take a rejection for a network fault and try again. */
 function refusal({ code, message }: RookeryError): Response {
   return Response.json(
     { error: { type: code, code, message } },

@@ -3,6 +3,8 @@ import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { is } from '../core/check.js';
 import { describeError } from '../core/errors.js';
+import { redact } from '../core/text.js';
+import { secretsOf } from '../models/config.js';
 import { recordExchange } from './exchange.js';
 import { checkInstrumentOptions } from './options.js';
 import { type InstrumentOptions, readRequest } from './request.js';
@@ -45,6 +47,8 @@ function patch(target: Client, options: InstrumentOptions): void {
       identity: digest(`${address.pathname} ${init.body}`),
       controller,
       signal: init.signal,
+      redact: (text) =>
+        redact(text, secretsOf({ baseURL: url, headers: Object.fromEntries(new Headers(init.headers)) })),
       send(body) {
         const request = { ...init, body };
         recorded.add(request);

@@ -25,9 +25,12 @@ function readUsage(value: unknown): Metered | undefined {
   // Anthropic counts cached tokens beside the input, and Gemini counts thoughts beside the output.
   const cacheRead = count(usage.cache_read_input_tokens) ?? 0;
   const cacheWriteTokens = count(usage.cache_creation_input_tokens) ?? 0;
+  const inputTokens = usage.input_tokens === undefined ? input : input + cacheRead + cacheWriteTokens;
+  // Some servers bill reasoning that only their total shows.
+  const beyondInput = (count(usage.total_tokens) ?? 0) - inputTokens;
   return {
-    inputTokens: usage.input_tokens === undefined ? input : input + cacheRead + cacheWriteTokens,
-    outputTokens: (output ?? 0) + (count(usage.thoughtsTokenCount) ?? 0),
+    inputTokens,
+    outputTokens: Math.max((output ?? 0) + (count(usage.thoughtsTokenCount) ?? 0), beyondInput),
     cachedInputTokens:
       count(details.cached_tokens, usage.cachedInputTokens, usage.cachedContentTokenCount) ?? cacheRead,
     cacheWriteTokens,

@@ -66,7 +66,9 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   if (!endpoint || !isRecord(body)) return undefined;
 
   const model = typeof body.model === 'string' ? body.model : undefined;
-  const own = endpoint === 'embeddings' ? 0 : (body.max_completion_tokens ?? body.max_output_tokens ?? body.max_tokens);
+  const asked = body.max_completion_tokens ?? body.max_output_tokens ?? body.max_tokens;
+  // Some servers take a negative limit for none.
+  const own = endpoint === 'embeddings' ? 0 : typeof asked === 'number' && asked >= 0 ? asked : undefined;
   const { maxOutputTokens = DEFAULT_MAX_OUTPUT_TOKENS } = options;
   const prompts = endpoint === 'completions' && Array.isArray(body.prompt) ? body.prompt.length : 1;
   const replies = prompts * Math.max(Number(body.n) || 1, Number(body.best_of) || 1);
@@ -76,7 +78,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const hidesUsage = mustAskUsage && streamOptions.include_usage === undefined;
   const limits = (): Limits | string => {
     const inputTokens = inputLimit(text, body, options.maxInputTokens);
-    const outputTokens = replies * (typeof own === 'number' ? own : maxOutputTokens);
+    const outputTokens = replies * (own ?? maxOutputTokens);
     return typeof inputTokens === 'string' ? inputTokens : { inputTokens, outputTokens };
   };
   return {
@@ -91,7 +93,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
     body(bounded) {
       const added = {
         ...(hidesUsage && { stream_options: { ...streamOptions, include_usage: true } }),
-        ...(bounded && typeof own !== 'number' && { [limitField(endpoint, url)]: maxOutputTokens }),
+        ...(bounded && own === undefined && { [limitField(endpoint, url)]: maxOutputTokens }),
       };
       return Object.keys(added).length > 0 ? JSON.stringify({ ...body, ...added }) : text;
     },

@@ -102,6 +102,14 @@ describe('instrument', () => {
     expect(closed.outcome).toEqual({ status: 'degraded', reason: 'stop_reason:incomplete' });
   });
 
+  test('a stream that ends with [DONE] is whole without a finish reason', async () => {
+    const chunk = JSON.stringify({ choices: [{ delta: { content: 'Whole' } }] });
+    const server = await serve([served('text/event-stream', `data: ${chunk}\n\ndata: [DONE]\n\n`)]);
+    const { runtime } = await start();
+    const fn = () => collect(clientOf(server).chat.completions.create({ ...asking('Hi'), stream: true }));
+    expect(await runOne(runtime, fn)).toMatchObject({ output: ['Whole'], outcome: { status: 'ok' } });
+  });
+
   test("the SDK's retries and errors are its own, and only the try that worked is paid and replayed", async () => {
     const busy = { error: { status: 429, headers: { 'retry-after-ms': '1' } } };
     const server = await serve([
@@ -118,6 +126,45 @@ describe('instrument', () => {
     expect(value).toEqual(['Hello', true]);
     expect(second.usage).toMatchObject(usage);
     server.assertDone();
+  });
+
+  test('a key that a server quotes in an error reaches neither the result nor the ledger', async () => {
+    const apiKey = 'sk-not-for-the-ledger';
+    const error = { message: `The key ${apiKey} is revoked` };
+    const server = await serve([{ error: { status: 401, ...error } }, sse({ type: 'error', error })]);
+    const { completions } = instrument(new OpenAI({ baseURL: server.url, apiKey })).chat;
+    const { runtime } = await start();
+    const fn = (stream) => collect(completions.create({ ...asking('Hi'), stream }));
+    const results = await runtime.map([false, true], fn, { runId: 'job', concurrency: 1 });
+    expect(JSON.stringify([results, await runtime.inspect('job')])).not.toContain(apiKey);
+    for (const { reason } of results) expect(reason).toContain('The key [redacted] is revoked');
+  });
+
+  test('an error that comes with status 200 is not replayed', async () => {
+    const server = await serve([json({ error: { code: 502, message: 'Provider returned error' } }), 'Hello']);
+    const { runtime } = await start();
+    const fn = () => ask(clientOf(server), 'Hi');
+    expect((await runOne(runtime, fn)).status).toBe('failed');
+    expect(await runOne(runtime, fn, { rerun: 'failed' })).toMatchObject({
+      output: 'Hello',
+      outcome: { status: 'ok' },
+    });
+  });
+
+  test('a response too large to store is bought once, and its error says so', async () => {
+    const server = await serve(() => json({ text: 'x'.repeat(2 ** 24) }));
+    const { runtime } = await start();
+    const { error } = await runOne(runtime, () => ask(clientOf(server), 'Hi'));
+    expect([error.code, server.requests.length]).toEqual(['unstorable_value', 1]);
+  });
+
+  test('reasoning tokens that only the total shows are counted as output', async () => {
+    const server = await serve([
+      json({ choices: [], usage: { prompt_tokens: 10, completion_tokens: 5, total_tokens: 95 } }),
+    ]);
+    const { runtime } = await start();
+    const result = await runOne(runtime, () => clientOf(server).chat.completions.create(asking('Hi')));
+    expect(result.usage).toMatchObject({ inputTokens: 10, outputTokens: 85 });
   });
 
   test('Anthropic messages and streams are recorded, cached tokens included', async () => {
@@ -288,6 +335,14 @@ describe('budgets', () => {
       output: 'unmetered',
       usage: { costUsd: 0.2, estimated: true },
     });
+  });
+
+  test('a negative output limit, which some servers take for none, is replaced', async () => {
+    const server = await serve(['Hello']);
+    const { runtime } = await start();
+    const fn = () => clientOf(server).chat.completions.create({ ...asking('Hi'), max_tokens: -1 });
+    await runOne(runtime, fn, { budget: { tokens: 9000 } });
+    expect(server.requests[0].body.max_tokens).toBe(4096);
   });
 
   test('a request whose input is not all in its body needs a declared limit', async () => {
