@@ -57,10 +57,13 @@ export function digest(content: string | Uint8Array): string {
 /** Inputs are compared and never stored, so they may be richer than JSON. The order of an object's keys does not count. */
 export function fingerprint(input: unknown): string {
   const sorted = new Map<object, object>();
-  const comparable = (_key: string, value: unknown): unknown => {
+  function comparable(this: Record<string, unknown>, key: string, value: unknown): unknown {
     if (typeof value === 'bigint' || value instanceof RegExp) return String(value);
+    if (typeof value === 'number' && !Number.isFinite(value)) return String(value);
     if (value instanceof ArrayBuffer) return digest(new Uint8Array(value));
-    if (ArrayBuffer.isView(value)) return digest(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
+    // A Buffer's `toJSON` has made `value` a list of numbers by now.
+    const bytes = this[key];
+    if (ArrayBuffer.isView(bytes)) return digest(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
     if (!isRecord(value)) return value;
     // One copy per object, so that JSON.stringify still notices a cycle.
     if (!sorted.has(value)) {
@@ -71,7 +74,7 @@ export function fingerprint(input: unknown): string {
       );
     }
     return sorted.get(value);
-  };
+  }
   try {
     return digest(JSON.stringify(input, comparable) ?? '');
   } catch (cause) {

@@ -82,6 +82,23 @@ describe('map', () => {
     expect(outputs(await map([a]))).toEqual([1]);
   });
 
+  test('inputs that JSON would confuse are told apart, and bytes are compared as bytes', async () => {
+    const { runtime } = await start();
+    const pairs = [
+      [Number.NaN, null, 'failed'],
+      [Buffer.from('a'), Buffer.from('b'), 'failed'],
+      [Buffer.from('a'), Uint8Array.of(97), 'completed'],
+    ];
+    const map = (side) =>
+      runtime.map(
+        pairs.map((pair) => pair[side]),
+        () => {},
+        { runId: 'job' },
+      );
+    await map(0);
+    expect((await map(1)).map(({ status }) => status)).toEqual(pairs.map((pair) => pair[2]));
+  });
+
   test('a repeated or unusable key is refused before anything runs', async () => {
     const { runtime } = await start();
     const fn = vi.fn();
