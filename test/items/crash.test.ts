@@ -9,14 +9,14 @@ import { ledgerFile, never } from './support.js';
 const JOB = fileURLToPath(new URL('fixtures/job.js', import.meta.url));
 const NAMES = [...'abcdefghijkl'];
 
-function launch(ledger, server, options, onLine = (_line, _kill) => {}) {
-  const child = spawn(process.execPath, [JOB, ledger, server.url, JSON.stringify(options)], {
+function launch(ledger, server, options, fatal = '') {
+  const child = spawn(process.execPath, [JOB, ledger, server.url, JSON.stringify(options), fatal], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const kill = () => child.kill('SIGKILL');
   onTestFinished(() => void kill());
   const lines = [];
-  createInterface(child.stdout).on('line', (line) => lines.push(line) && onLine(line, kill));
+  createInterface(child.stdout).on('line', (line) => lines.push(line));
   return { kill, lines, closed: once(child, 'close') };
 }
 
@@ -29,9 +29,9 @@ test('after each SIGKILL the job goes on, with no finished call bought again and
     return prompt.toUpperCase();
   });
   const lines = [];
-  for (const fatal of ['bought b', 'pushed e', 'pushed i', 'nothing']) {
-    const job = launch(ledger, server, { budget: { tokens: 10_000 } }, (line, kill) => line === fatal && kill());
-    expect(await job.closed).toEqual(fatal === 'nothing' ? [0, null] : [null, 'SIGKILL']);
+  for (const fatal of ['bought 2', 'pushed 3', 'pushed 3', '']) {
+    const job = launch(ledger, server, { budget: { tokens: 10_000 } }, fatal);
+    expect(await job.closed).toEqual(fatal ? [null, 'SIGKILL'] : [0, null]);
     for (const line of job.lines) if (line.startsWith('bought')) bought.add(line.at(-1));
     lines.push(...job.lines);
   }
