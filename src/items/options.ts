@@ -1,3 +1,4 @@
+import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import { checkName, checkRunId } from '../core/ids.js';
 import { checkPricingMap } from '../models/pricing.js';
@@ -7,7 +8,7 @@ const rerunKind = check.oneOf('failed', 'degraded');
 
 const settings: check.Checks<ItemSettings> = {
   runId: checkRunId,
-  budget: check.shape({ usd: check.amount, tokens: check.integer(0) }),
+  budget: checkBudget,
   pricingMap: checkPricingMap,
   timeouts: check.shape({ stepMs: check.milliseconds(1) }),
   wallClockMs: check.milliseconds(1),
