@@ -22,24 +22,36 @@ const pieces = check.is('a string or an array of strings', (value) =>
   [value].flat().every((p) => typeof p === 'string'),
 );
 const trueOr = (word: string) => check.is(`true or '${word}'`, (value) => !value || value === true || value === word);
+const number = check.is('a number', (value) => typeof value === 'number');
+const checkUsage = check.shape({ inputTokens: number, outputTokens: number, cachedInputTokens: number });
+const checkError = check.shape(
+  {
+    status: check.integer(200, 599),
+    message: check.string,
+    code: check.string,
+    type: check.string,
+    headers: check.record,
+  },
+  ['status'],
+);
 const checkFields = check.shape({
   text: pieces,
   reasoning: pieces,
   refusal: check.string,
   toolCalls: check.listOf(check.shape({ name: check.string, args: check.anything, id: check.string }, ['name'])),
   finishReason: check.string,
-  usage: check.is('an object or null', (value) => typeof value === 'object'),
+  usage: (value, path) => value === null || checkUsage(value, path),
   latencyMs: check.milliseconds(0),
   pieceMs: check.milliseconds(0),
   beforePiece: check.callback,
-  error: check.record,
+  error: checkError,
   cut: trueOr('close'),
   stall: trueOr('ping'),
-  raw: check.listOf(check.anything),
+  raw: check.listOf(check.is('a string or bytes', (value) => typeof value === 'string' || value instanceof Uint8Array)),
 } satisfies check.Checks<ScriptedReply>);
 const checkReply: check.Check = (value, path) => typeof value === 'string' || checkFields(value, path);
 
-/** Starts an OpenAI-compatible server on loopback that answers from a script. */
+/** Starts an OpenAI-compatible server on loopback that answers from a script. It keeps the process alive until `close()`. */
 export async function startScriptedServer(
   script: Script,
   options: ScriptedServerOptions = {},

@@ -76,5 +76,6 @@ export interface ScriptedServer {
   rejected: { reason: string; body: unknown }[];
   /** Throws if a request was rejected or a listed reply went unused. */
   assertDone(): void;
+  /** Drops every connection and stops. Until then the server keeps the process alive. */
   close(): Promise<void>;
 }

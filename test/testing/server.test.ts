@@ -1,7 +1,8 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import OpenAI from 'openai';
 import { startScriptedServer } from 'rookery/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { latch, serve } from '../support/harness.js';
 
 const user = { role: 'user', content: 'Go.' };
@@ -73,10 +74,17 @@ test('assertDone notices an unused reply and a request too many', async () => {
   expect(server.rejected).toHaveLength(1);
 });
 
-test('a mistake in a script is named', async () => {
-  await expect(startScriptedServer([{ txt: 'Hi.' }])).rejects.toThrow(
-    'script[0].txt is not an option. Did you mean text?',
-  );
+test.each([
+  [{ txt: 'Hi.' }, 'script[0].txt is not an option. Did you mean text?'],
+  [{ usage: { input_tokens: 5 } }, 'script[0].usage.input_tokens is not an option. Did you mean inputTokens?'],
+  [{ error: { message: 'No.' } }, 'script[0].error.status is required.'],
+  [{ error: { status: '503' } }, 'script[0].error.status must be a whole number'],
+  [{ raw: [{ choices: [] }] }, 'script[0].raw[0] must be a string or bytes'],
+])('the mistake in the reply %j is named', async (reply, message) => {
+  await expect(startScriptedServer([reply])).rejects.toThrow(message);
+});
+
+test('a script function that returns no reply is told so', async () => {
   const { ask } = await clientOf(() => undefined);
   await expect(ask()).rejects.toThrow(/reply must be an object/);
 });
@@ -104,6 +112,23 @@ test('beforePiece holds a piece, and the signal tells of a hang-up', async () =>
   const hungUp = once(server.requests[0].signal, 'abort');
   reading.abort();
   await Promise.all([hungUp, expect(reading.done()).rejects.toThrow(/aborted/)]);
+});
+
+test('a server keeps its process alive until it is closed, even in the middle of a reply', async () => {
+  const program = `
+    import { startScriptedServer } from 'rookery/testing';
+    const server = await startScriptedServer([{ text: 'Half', stall: 'ping' }]);
+    process.once('SIGINT', server.close);
+    console.log(server.url);`;
+  const child = spawn(process.execPath, ['--input-type=module', '-e', program]);
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const exited = once(child, 'exit');
+  const [url] = await once(child.stdout.setEncoding('utf8'), 'data');
+  const body = JSON.stringify({ model: 'gpt-4o', messages: [user], stream: true });
+  const response = await fetch(`${url.trim()}/chat/completions`, { method: 'POST', body });
+  child.kill('SIGINT');
+  await expect(response.text()).rejects.toThrow('terminated');
+  expect(await exited).toEqual([0, null]);
 });
 
 test('with record off, no request is kept', async () => {
