@@ -1,5 +1,6 @@
 // Which span a call's span hangs under, so that a tree makes one trace.
 import { type Context, type Link, type Span, type Tracer, trace } from '@opentelemetry/api';
+import { endSpan, startSpan } from './contained.js';
 import { providerOf } from './conventions.js';
 import type { TracedEngine } from './types.js';
 
@@ -45,8 +46,8 @@ export class Placement {
     const { parent } = this.parentOf(engine, caller);
     const attributes = { ...agentAttributes(engine), 'gen_ai.operation.name': 'create_agent' };
     const startTime = Date.now();
-    const span = this.tracer.startSpan(`create_agent ${agentName(engine)}`, { attributes, startTime }, parent);
-    span.end(startTime);
+    const span = startSpan(this.tracer, `create_agent ${agentName(engine)}`, { attributes, startTime }, parent);
+    endSpan(span, startTime);
     this.started(engine, span, parent);
     return span;
   }

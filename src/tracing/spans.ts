@@ -13,6 +13,7 @@ import type { EngineEvent } from '../core/events.js';
 import type { Message, ToolCall } from '../core/messages.js';
 import { isPause, type Result } from '../core/result.js';
 import { argumentsOf, type Step } from '../core/steps.js';
+import { endSpan, startSpan } from './contained.js';
 import { messagesOf, noteOf, providerOf, serverOf, textOf, textPart, usageOf } from './conventions.js';
 import { agentAttributes, agentName, Placement } from './placement.js';
 import type { CallTrace, TraceCall, TracedCall, TracingOptions } from './types.js';
@@ -62,7 +63,7 @@ class CallSpans implements CallTrace {
       if (systemPrompt) attributes['gen_ai.system_instructions'] = JSON.stringify([textPart(systemPrompt)]);
     }
     const options = { attributes, links, startTime: Date.now() };
-    this.#span = this.tracer.startSpan(`invoke_agent ${agentName(engine)}`, options, parent);
+    this.#span = startSpan(this.tracer, `invoke_agent ${agentName(engine)}`, options, parent);
     this.#context = trace.setSpan(parent, this.#span);
     this.placement.started(engine, this.#span, parent);
   }
@@ -89,11 +90,11 @@ class CallSpans implements CallTrace {
 
   end(): void {
     const now = Date.now();
-    for (const span of this.#tools.values()) span.setAttribute('rookery.unfinished', true).end(now);
+    for (const span of this.#tools.values()) endSpan(span.setAttribute('rookery.unfinished', true), now);
     this.#tools.clear();
     // Without a result the call was refused, as when a known task is given another prompt.
     if (this.#span && !this.#concluded) this.#fail(this.#span, 'refused');
-    this.#span?.end(now);
+    if (this.#span) endSpan(this.#span, now);
     this.#span = undefined;
   }
 
@@ -133,9 +134,9 @@ class CallSpans implements CallTrace {
     if (kind === 'model' && status === 'done') this.#unanswered = [];
 
     const options = { kind: SpanKind.CLIENT, attributes, startTime: beganAt };
-    const span = this.tracer.startSpan(`chat ${label}`, options, this.#context);
+    const span = startSpan(this.tracer, `chat ${label}`, options, this.#context);
     if (status !== 'done') this.#fail(span, data?.failure ?? status, data?.error?.message);
-    span.end(endedAt ?? beganAt);
+    endSpan(span, endedAt ?? beganAt);
   }
 
   /** A call's event and its run reach this thread separately, and whichever comes first opens the span. */
@@ -148,7 +149,7 @@ class CallSpans implements CallTrace {
       'gen_ai.tool.call.id': callId,
       'gen_ai.tool.call.arguments': this.content ? textOf(args) : undefined,
     };
-    const span = this.tracer.startSpan(`execute_tool ${name}`, { attributes, startTime: Date.now() }, this.#context);
+    const span = startSpan(this.tracer, `execute_tool ${name}`, { attributes, startTime: Date.now() }, this.#context);
     this.#tools.set(callId, span);
     return span;
   }
@@ -159,7 +160,7 @@ class CallSpans implements CallTrace {
     this.#tools.delete(data?.callId ?? '');
     if (data?.failure) this.#fail(span, data.failure, message?.content);
     else if (this.content) span.setAttribute('gen_ai.tool.call.result', textOf(message?.content));
-    span.end(Date.now());
+    endSpan(span, Date.now());
   }
 
   /** A message counts as content, since providers and tools quote their input in errors. */

@@ -9,9 +9,16 @@ import { latch, nextEvent, setUp } from '../support/harness.js';
 
 const exporter = new InMemorySpanExporter();
 const open = new Set();
+let brokenHook: 'onStart' | 'onEnd' | undefined;
 const counter = {
-  onStart: (span) => open.add(span),
-  onEnd: (span) => open.delete(span),
+  onStart(span) {
+    if (brokenHook === 'onStart') throw new Error('The processor broke.');
+    open.add(span);
+  },
+  onEnd(span) {
+    open.delete(span);
+    if (brokenHook === 'onEnd') throw new Error('The processor broke.');
+  },
   forceFlush: async () => {},
   shutdown: async () => {},
 };
@@ -28,7 +35,10 @@ context.setGlobalContextManager({
 });
 const app = trace.getTracer('app');
 
-beforeEach(() => exporter.reset());
+beforeEach(() => {
+  exporter.reset();
+  brokenHook = undefined;
+});
 afterEach(() => expect([...open].map((span) => span.name)).toEqual([]));
 
 const spans = () => exporter.getFinishedSpans();
@@ -235,6 +245,16 @@ test('a failed call and a refused one end their spans as errors', async () => {
   const { error } = await engine.runTask('One', { taskId: 't' });
   await expect(engine.runTask('Two', { taskId: 't' })).rejects.toMatchObject({ code: 'task_changed' });
   expect(named('invoke_agent root').map((span) => span.attributes['error.type'])).toEqual([error.code, 'refused']);
+});
+
+test.each(['onStart', 'onEnd'] as const)('a processor whose %s throws does no harm to a call', async (hook) => {
+  const clock = tool({ name: 'clock', description: 'Tells the time', execute: () => 'noon' });
+  const { engine, logs } = await traced([calls('clock'), 'Noon.', 'Still noon.'], { tools: [clock] });
+  const child = await engine.spawnChild({ inheritTools: true });
+  brokenHook = hook;
+  expect(await child.runTask('When?')).toMatchObject({ text: 'Noon.', toolResults: [{ result: 'noon' }] });
+  expect((await child.runTask('And now?')).text).toBe('Still noon.');
+  expect(logs.filter(({ level }) => level === 'error')).toEqual([]);
 });
 
 test('with tracing off there are no spans, though a provider is registered', async () => {
