@@ -27,9 +27,13 @@ const echo = tool({
   execute: (args) => args,
 });
 
+let connections = 0;
+
 /** An engine with the echo tool. `model` adds to the scripted server's model. */
 export async function connect(script, model = {}, options = {}) {
   const server = await serve(script);
+  // A thread remembers each server's dialect by URL and key, and a later test may be given the same port.
+  server.model.apiKey += `-${++connections}`;
   return { server, ...(await spawn({ ...server.model, ...model }, options)) };
 }
 

@@ -68,7 +68,8 @@ describe.skipIf(spawnSync('openssl', ['version']).error)('over TLS', () => {
   /** Certificates are trusted at start-up, so the engine runs in a process of its own. */
   async function callThrough(environmentFor) {
     const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(tempDir(), name));
-    const options = 'req -x509 -nodes -newkey rsa:2048 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1';
+    const options =
+      'req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1';
     execFileSync('openssl', [...options.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
     const identity = { key: readFileSync(key), cert: readFileSync(cert) };
     const port = await listen(https.createServer(identity, (_, response) => response.end(hello)));

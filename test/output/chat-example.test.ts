@@ -1,17 +1,11 @@
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { chromium } from 'playwright-core';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
+import { launch, noBrowser } from '../dashboard/browser.js';
 import { ofType, serve } from '../support/harness.js';
 import { blocksOf, textOf } from './support.js';
-
-const CHROMIUM = process.env.PATH.split(delimiter)
-  .map((dir) => join(dir, 'chromium'))
-  .find(existsSync);
 
 async function startChat(env = {}) {
   const child = spawn(process.execPath, ['examples/chat/server.js'], {
@@ -65,9 +59,9 @@ describe('the chat example', () => {
     expect(error.message).toContain('401');
   });
 
-  test.skipIf(!CHROMIUM)('draws a reply in a browser, where markup stays text', async () => {
+  test.skipIf(noBrowser)('draws a reply in a browser, where markup stays text', async () => {
     const { url } = await startChat();
-    const browser = await chromium.launch({ executablePath: CHROMIUM });
+    const browser = await launch();
     onTestFinished(() => browser.close());
     const page = await browser.newPage();
     await page.goto(url);
