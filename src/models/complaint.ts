@@ -15,9 +15,15 @@ export function serverOf(model: Model): string {
   return redact(model.baseURL.replace(/[?#].*/, ''), secretsOf(model));
 }
 
+/** The secrets among the headers that the provider's SDK takes from the environment, one `Name: value` to a line. */
+function ambientSecrets({ api }: Model): string[] {
+  const lines = (process.env[providerOf(api).headersVariable] ?? '').matchAll(/^([^:\n]*):(.*)/gm);
+  return secretsOf({ headers: Object.fromEntries([...lines].map(([, name, value]) => [name, value])) });
+}
+
 /** Another's words on one line. Redaction comes first, or the cut might leave half a key. */
 export function quote(text: string, model: Model): string {
-  const line = redact(text, secretsOf(model))
+  const line = redact(text, [...secretsOf(model), ...ambientSecrets(model)])
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_QUOTE_LENGTH ? `${line.slice(0, MAX_QUOTE_LENGTH)}…` : line;
@@ -47,6 +53,8 @@ function explain(code: ModelErrorCode, model: Model, said: string, status?: numb
       if (status === 403) return `${server} denied access to ${model.name} (${said}): check ${key}.`;
       return model.apiKey ? `${server} refused the API key: check ${key}.` : `${server} needs an API key: set ${key}.`;
     case 'model_not_found':
+      // Servers also answer 404 for a model that they have, but not with this API or with tools.
+      if (/support/i.test(said)) return `${server} cannot serve this request with ${model.name}: ${said}`;
       return `${server} has no model named ${model.name}: check the model's name and the base URL.`;
     case 'credit_exhausted':
       return `The account at ${server} has no credit left: add some, then resume.`;
@@ -67,7 +75,8 @@ export function providerError(model: Model, body: unknown, httpStatus?: number):
 
 export function statusError(model: Model, status: number, headers: IncomingHttpHeaders, text: string): ModelError {
   // A redirect is not followed, since the key would go with it.
-  const moved = status < 400 && `set the base URL to where it redirects, ${headers.location?.replace(/\?.*/, '')}`;
+  const target = status < 400 && headers.location?.replace(/\?.*/, '');
+  const moved = target && `set the base URL to where it redirects, ${target}`;
   const error = providerError(model, moved || (parseJson(text) ?? text), status);
   const asked = headers['retry-after'] ?? '';
   const waits = [Number(headers['retry-after-ms']), Number(asked || NaN) * 1000, Date.parse(asked) - Date.now()];

@@ -3,11 +3,17 @@ import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
 
-const OPENAI = { url: 'https://api.openai.com/v1', urlVariable: 'OPENAI_BASE_URL', keyVariable: 'OPENAI_API_KEY' };
+const OPENAI = {
+  url: 'https://api.openai.com/v1',
+  urlVariable: 'OPENAI_BASE_URL',
+  keyVariable: 'OPENAI_API_KEY',
+  headersVariable: 'OPENAI_CUSTOM_HEADERS',
+};
 const ANTHROPIC = {
   url: 'https://api.anthropic.com',
   urlVariable: 'ANTHROPIC_BASE_URL',
   keyVariable: 'ANTHROPIC_API_KEY',
+  headersVariable: 'ANTHROPIC_CUSTOM_HEADERS',
 };
 
 export function providerOf(api: Model['api']) {
@@ -48,8 +54,11 @@ const checkHeaderValue = check.is(
 
 const checkHeaders: check.Check = (value, path) => {
   check.mapOf(checkHeaderValue)(value, path);
-  if (Object.keys(value as object).every((name) => /^[\w!#$%&'*+.^`|~-]+$/.test(name))) return;
-  check.refuse(`${path} has a name that HTTP does not allow.`);
+  for (const name of Object.keys(value as object)) {
+    if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) check.refuse(`${path} has a name that HTTP does not allow.`);
+    if (/^(content-length|transfer-encoding)$/i.test(name))
+      check.refuse(`${path}.${name} cannot be set: it depends on each request's body.`);
+  }
 };
 
 const checkParams: check.Check = (value, path) => {
@@ -113,8 +122,9 @@ export function resolveModel(model: string | ModelOptions): Model {
 
 /** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
 export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
-  const named = [...Object.entries(headers), ...new URLSearchParams(baseURL.split('?')[1])];
+  const named = [...Object.entries(headers), ...new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1])];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
-  // A server that quotes a credential leaves out its scheme, such as `Bearer`.
-  return [apiKey ?? '', ...values.map((value) => value.replace(/^\w+ +/, ''))].filter(Boolean);
+  // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.
+  const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);
+  return [apiKey ?? '', ...new Set(forms)].filter(Boolean);
 }

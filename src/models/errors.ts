@@ -13,7 +13,10 @@ const FINAL = [
   'adapter_error',
 ] as const;
 
-export type ModelErrorCode = (typeof RETRYABLE)[number] | (typeof FINAL)[number];
+export type ModelErrorCode = (typeof RETRYABLE)[number] | (typeof FINAL)[number] | SetupCode;
+
+/** A proxy that cannot be used, or an SDK that is not installed. */
+export type SetupCode = 'invalid_option' | 'missing_dependency';
 
 /** No server may park an engine for longer than this between tries. */
 const MAX_DELAY_MS = 60_000;

@@ -1,11 +1,12 @@
 // Host thread: one attempt at one model call.
 import type { IncomingMessage } from 'node:http';
 import { abortable } from '../core/async.js';
+import { RookeryError } from '../core/errors.js';
 import type { Model, ModelRequest, Reply, ReplyListener } from '../core/model.js';
 import { anthropic } from './anthropic/index.js';
 import { chat } from './chat/index.js';
 import { quote, serverOf, statusError } from './complaint.js';
-import { ModelError } from './errors.js';
+import { ModelError, type SetupCode } from './errors.js';
 import { cached, memoize } from './memo.js';
 import type { Dialect, Protocol } from './protocol.js';
 import { replyReader } from './reader.js';
@@ -42,6 +43,9 @@ async function findRoute(model: Model, endpoint: Endpoint): Promise<Route> {
   try {
     endpoint.route = await endpoint.routing;
     return endpoint.route;
+  } catch (error) {
+    if (!(error instanceof RookeryError)) throw error;
+    throw new ModelError(error.code as SetupCode, error.message, { cause: error.cause, billed: false });
   } finally {
     endpoint.routing = undefined;
   }

@@ -55,6 +55,7 @@ test.each([
   ['a bad key as a 400', 400, [{ error: { message: 'API key not valid.' } }], 'auth_failed', /refused the API key/],
   ['a denial', 403, { error: 'Wrong region' }, 'auth_failed', /denied access to gpt-4o \(Wrong region\)/],
   ['a wrong name', 404, 'Not found', 'model_not_found', /has no model named gpt-4o: check/],
+  ['a wrong API', 404, 'Only supported in v1/responses', 'model_not_found', /gpt-4o: Only supported in v1.responses$/],
   ['a wrong name as a 400', 400, { message: 'Invalid model: gpt-4o' }, 'model_not_found', /has no model named/],
   ['a body with no error key', 400, { object: 'error', message: 'Too hot' }, 'bad_request', /answered 400: Too hot$/],
   ['a structured message', 422, { detail: [{ msg: 'Too hot' }] }, 'bad_request', /Too hot/],
@@ -68,6 +69,21 @@ test.each([
   const result = await engine.runResponse('Go.');
   expect(result).toMatchObject({ status: 'failed', error: { code, message: expect.stringMatching(message) } });
   server.assertDone();
+});
+
+test('a redirect to nowhere names no place', async () => {
+  const { engine } = await connect([answer(302, 'Moved')]);
+  expect((await engine.runResponse('Go.')).error.message).toMatch(/answered 302: Moved$/);
+});
+
+test('a proxy that cannot be used is named, and costs nothing', async () => {
+  vi.stubEnv('https_proxy', 'socks5://127.0.0.1');
+  vi.stubEnv('no_proxy', 'example.invalid');
+  const server = await serve([]);
+  const { engine } = await spawn({ ...server.model, baseURL: server.url.replace('http:', 'https:') });
+  const { error, usage } = await engine.runResponse('Go.');
+  expect(error).toMatchObject({ code: 'invalid_option', message: expect.stringContaining('HTTPS_PROXY') });
+  expect(usage).toEqual({ inputTokens: 0, outputTokens: 0, cachedInputTokens: 0, costUsd: 0 });
 });
 
 test('a server that is not running is named, and costs nothing', async () => {
@@ -130,6 +146,27 @@ test('secrets that a server quotes reach no result, event, log or ledger row', a
   expect(JSON.stringify([result, events, logs, stored])).not.toContain('hush-');
 });
 
+test.each(['sig=hush%2Bhush%2Fhush%3D', 'sig=hush+hush/hush=', 'key=hush-hush#part', 'next=a?b&key=hush-hush'])(
+  'the secret in the query %s is hidden, decoded or not',
+  async (query) => {
+    const server = await serve(({ path }) => answer(400, `${path} ${decodeURIComponent(path)}`));
+    const { engine } = await spawn({ ...server.model, baseURL: `${server.url}?${query}` });
+    const { error } = await engine.runResponse('Go.');
+    expect(error.message).toMatch(/=\[redacted\] .*=\[redacted\]$/);
+    expect(JSON.stringify(error)).not.toContain('hush');
+  },
+);
+
+test.each([
+  ['chat', 'OPENAI_CUSTOM_HEADERS'],
+  ['anthropic', 'ANTHROPIC_CUSTOM_HEADERS'],
+])('a secret that the %s SDK takes from %s is hidden', async (api, variable) => {
+  vi.stubEnv(variable, 'X-Team: corvid-lovers\nX-Gateway-Key: hush:hush');
+  const script = ({ headers }) => answer(400, `${headers['x-team']} ${headers['x-gateway-key']}`);
+  const { engine } = await connect(script, { api });
+  expect((await engine.runResponse('Go.')).error.message).toMatch(/: corvid-lovers \[redacted\]$/);
+});
+
 describe('model options', () => {
   test.each([
     [{ baseUrl: 'http://localhost' }, /model\.baseUrl is not an option. Did you mean baseURL/],
@@ -137,6 +174,7 @@ describe('model options', () => {
     [{ baseURL: 'http://me:hush-password@localhost' }, /no user name or password, not a string\.$/],
     [{ apiKey: 'hush\nkey' }, /model\.apiKey must be one line of Latin-1 text, not a string\.$/],
     [{ headers: { 'a b': 'c' } }, /model\.headers has a name/],
+    [{ headers: { 'Content-Length': '3' } }, /model\.headers\.Content-Length cannot be set/],
     [{ api: 'gemini' }, /model\.api must be one of/],
     [{ api: 'anthropic', params: { cache_control: {} } }, /model\.params\.cache_control cannot be set/],
     [{ params: { n: 5 } }, /model\.params\.n cannot be set/],
