@@ -181,8 +181,10 @@ function isSettled({ ctimeMs }: Stats): boolean {
   return Math.abs(Date.now() - ctimeMs) > (ctimeMs % 1000 === 0 ? 2000 : 20);
 }
 
-/** Safe on a path that a block made: it follows no link, waits on no pipe, and reads nothing large. */
+/** Safe on a path that a block made: it follows no link, waits on no pipe, and reads nothing large and no open database. */
 export function readSmallFile(file: string): Buffer | undefined {
+  // Closing any descriptor of a SQLite file drops this process's locks on it, and another process then deletes its log.
+  if (fs.existsSync(`${file.replace(/-(wal|shm)$/, '')}-wal`)) return undefined;
   let descriptor: number | undefined;
   try {
     descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);

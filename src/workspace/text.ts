@@ -1,5 +1,6 @@
 import { open, stat } from 'node:fs/promises';
 import { RookeryError } from '../core/errors.js';
+import { isOpenDatabase } from './databases.js';
 
 const CHUNK_BYTES = 64 * 1024;
 
@@ -12,6 +13,7 @@ export function encodingOf([first, second]: Uint8Array): string {
 /** Its size. Checked before opening, because opening a named pipe never returns. */
 export async function assertFile(real: string, name: string): Promise<number> {
   const stats = await stat(real);
+  if (isOpenDatabase(real)) throw new RookeryError('protected_path', `${name} belongs to a database that is in use.`);
   if (stats.isFile()) return stats.size;
   throw new RookeryError('not_a_file', `${name} is ${stats.isDirectory() ? 'a folder' : 'not a regular file'}.`);
 }

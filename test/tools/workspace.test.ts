@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { workspaceTools } from 'rookery';
 import { describe, expect, test } from 'vitest';
-import { tempDir } from '../support/harness.js';
+import { setUp, tempDir } from '../support/harness.js';
 import { caller } from './support.js';
 
 /** A workspace of these files, beside a folder that it must not reach. */
@@ -79,6 +79,29 @@ describe('confinement', () => {
     await write({ path: 'hard', content: 'x' });
     expect([text('hard'), text('../work-private/secret.txt')]).toEqual(['x', 'secret']);
   });
+});
+
+test('a ledger in the folder keeps every row, although another process opens it after a search', async () => {
+  const { root, read, search, write, edit } = workspace();
+  const ledger = join(root, 'runs.db');
+  const { engine } = await setUp(() => 'done', {}, { threads: 0, ledger });
+  const program = `import { createRuntime } from 'rookery';
+    const runtime = await createRuntime({ threads: 0, ledger: process.argv[1] });
+    console.log(JSON.stringify(await runtime.inspect('lead')));
+    await runtime.close();`;
+  const seenElsewhere = () => String(execFileSync(process.execPath, ['--input-type=module', '-e', program, ledger]));
+
+  expect(await search({ pattern: 'lead' })).toBe('No matches.');
+  seenElsewhere();
+  await engine.runTask('Go', { taskId: 'after-the-search' });
+  expect(seenElsewhere()).toContain('after-the-search');
+
+  for (const path of ['runs.db', 'runs.db-wal', 'runs.db-shm']) {
+    const args = { path, pattern: 's', content: 'x', old_text: 'SQLite', new_text: 'x' };
+    for (const use of [read, search, write, edit]) {
+      await expect(use(args), path).rejects.toMatchObject({ code: 'protected_path' });
+    }
+  }
 });
 
 describe('list_files', () => {
