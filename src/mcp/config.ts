@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import type { ParseError } from 'jsonc-parser';
-import { boolean, isRecord, oneOf, record, refuse } from '../core/check.js';
+import { boolean, name as checkName, isRecord, oneOf, record, refuse } from '../core/check.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { encodingOf } from '../workspace/text.js';
 import { checkServer, type McpServer } from './server.js';
@@ -14,6 +14,7 @@ const checkTransport = oneOf('stdio', 'http', 'streamable-http', 'streamableHttp
 
 /** Reads the `mcpServers` file of Claude, Cursor and the like, or VS Code's `servers`. Each server is named by its key. */
 export async function readMcpConfig(path: string): Promise<McpServer[]> {
+  checkName(path, "readMcpConfig's path");
   try {
     const bytes = await readFile(path);
     const config = await parse(new TextDecoder(encodingOf(bytes)).decode(bytes));

@@ -119,9 +119,9 @@ export class Connection {
   #callError(session: Session, error: unknown): RookeryError {
     const reason = this.#reason(session, error);
     const { name, code, status } = describeError(error);
-    if (status !== undefined || (name === 'ProtocolError' && code !== '-32000')) {
-      return new RookeryError('mcp_error', `The call to ${this.#subject} failed: ${reason}`);
-    }
+    // A 5xx is no refusal: a gateway that gave up waiting sends one while the tool runs on.
+    const isRefusal = status === undefined ? name === 'ProtocolError' && code !== '-32000' : status < 500;
+    if (isRefusal) return new RookeryError('mcp_error', `The call to ${this.#subject} failed: ${reason}`);
     const message = `The call to ${this.#subject} failed, and its outcome is unknown: ${reason}`;
     return new RookeryError('mcp_disconnected', message);
   }

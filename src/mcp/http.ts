@@ -1,4 +1,4 @@
-import { isJSONRPCRequest, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import { isJSONRPCNotification, isJSONRPCRequest, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { settlesWithin } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import type { RemoteServer } from './server.js';
@@ -11,23 +11,37 @@ const CONNECTION_CLOSED = -32000;
 
 export function httpWire({ url, headers }: RemoteServer): Wire {
   const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } });
-  const unanswered = new Set<unknown>();
+  const unanswered = new Map<unknown, AbortController>();
 
   transport.onmessage = (message) => {
     if (!('method' in message)) unanswered.delete(message.id);
   };
 
-  // The client would wait for ever on a request whose response stream ended without an answer.
+  // A server does not answer a cancelled request, so its connection would stay open.
+  const hangUp = (id: unknown) => {
+    unanswered.get(id)?.abort();
+    unanswered.delete(id);
+  };
+
   const send = transport.send.bind(transport);
   transport.send = async (message, options) => {
+    if (isJSONRPCNotification(message) && message.method === 'notifications/cancelled') {
+      return send(message, options).finally(() => hangUp(message.params?.requestId));
+    }
     if (!isJSONRPCRequest(message)) return send(message, options);
     const { id } = message;
+    // The client would wait for ever on a request whose response stream ended without an answer.
     const onRequestStreamEnd = () => {
       const error = { code: CONNECTION_CLOSED, message: 'the connection ended before the answer came.' };
       if (unanswered.has(id)) transport.onmessage?.({ jsonrpc: '2.0', id, error });
     };
-    unanswered.add(id);
-    await send(message, { ...options, onRequestStreamEnd }).catch((error) => {
+    const request = new AbortController();
+    unanswered.set(id, request);
+    await send(message, {
+      ...options,
+      requestSignal: options?.requestSignal ?? request.signal,
+      onRequestStreamEnd,
+    }).catch((error) => {
       unanswered.delete(id);
       throw error;
     });

@@ -76,6 +76,11 @@ export function labelOf(server: McpServer): string {
 export function withoutSecrets(text: string, server: McpServer): string {
   const values = isLocal(server)
     ? Object.values(server.env ?? {})
-    : [...Object.values(server.headers ?? {}), ...new URL(server.url).searchParams.values()];
+    : [...Object.values(server.headers ?? {}), ...keysIn(new URL(server.url))];
   return redact(text, [...values, ...values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''))]);
+}
+
+/** Query values, both as they are meant and as they are sent, and the parts of the path that are too long to be words. */
+function keysIn({ pathname, search, searchParams }: URL): string[] {
+  return [...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? []), ...(pathname.match(/[^/]{16,}/g) ?? [])];
 }

@@ -4,7 +4,7 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { deferred, settlesWithin } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import { kill, killTrees, withDescendants } from '../tools/isolation/subprocesses.js';
-import type { LocalServer } from './server.js';
+import { type LocalServer, withoutSecrets } from './server.js';
 import type { Wire } from './wire.js';
 
 /** How long a server gets to leave: once after its stdin closes, and again after SIGTERM. */
@@ -12,6 +12,8 @@ const GRACE_MS = 500;
 /** How long to read on after a server has died. A subprocess of its own may hold the pipes open for ever. */
 const LAST_WORDS_MS = 100;
 const STDERR_TAIL = 1_000;
+/** More is kept than is shown, so that a secret which lies across the cut is still whole when it is hidden. */
+const STDERR_KEPT = 16_000;
 
 export function stdioWire(server: LocalServer, onStderr: (text: string) => void): Wire {
   const { command, args, env, cwd } = server;
@@ -22,7 +24,7 @@ export function stdioWire(server: LocalServer, onStderr: (text: string) => void)
 
   transport.onclose = closed.resolve;
   transport.stderr?.on('data', (chunk) => {
-    stderr = `${stderr}${chunk}`.slice(-STDERR_TAIL);
+    stderr = `${stderr}${chunk}`.slice(-STDERR_KEPT);
     onStderr(String(chunk));
   });
 
@@ -49,7 +51,8 @@ export function stdioWire(server: LocalServer, onStderr: (text: string) => void)
       }
       const ending = child?.signalCode ?? (child?.exitCode == null ? undefined : `exit code ${child.exitCode}`);
       if (!ending || child?.pid === undefined) return undefined;
-      return `it ended with ${ending}.${stderr.trim() && ` It last wrote: ${stderr.trim()}`}`;
+      const lastWords = withoutSecrets(stderr, server).slice(-STDERR_TAIL).trim();
+      return `it ended with ${ending}.${lastWords && ` It last wrote: ${lastWords}`}`;
     },
 
     async close() {

@@ -52,3 +52,7 @@ test.each([
 ])('a wrong file is refused with the cause (%#)', async (content, message) => {
   await expect(readMcpConfig(save(content))).rejects.toThrow(message);
 });
+
+test('a path that is no string is refused, and not taken for a file descriptor', async () => {
+  await expect(readMcpConfig(0)).rejects.toThrow("readMcpConfig's path must be a non-empty string, not 0.");
+});

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { tempDir } from '../support/harness.js';
 import { announced, caller, isRunning, until } from '../tools/support.js';
@@ -79,7 +80,7 @@ describe('over stdio', () => {
     });
     const { pid } = (await call('state')).result;
     await runtime.close();
-    expect(isRunning(pid)).toBe(false);
+    await until(() => !isRunning(pid));
   });
 
   test('close does not wait for a server that never answers', async () => {
@@ -95,6 +96,12 @@ describe('over stdio', () => {
   test('a secret that a server repeats in an error is hidden', async () => {
     const { call } = await connect({ ...awkward, env: { TOKEN: 'token-1234567890' } });
     expect((await call('fail')).text).toContain('bad token [redacted]');
+  });
+
+  test("a secret is hidden even where the server's last words are cut", async () => {
+    const args = ['-c', 'printf "%s%990s" "$TOKEN" end >&2; exit 1'];
+    const error = await connect({ command: 'sh', args, env: { TOKEN: 'token-1234567890' } }).catch((thrown) => thrown);
+    expect(error.message).toMatch(/It last wrote: \[redacted\] +end$/);
   });
 
   test.each([
@@ -145,6 +152,52 @@ describe('over HTTP', () => {
     await startEverything(port);
     const answers = await Promise.all(['a', 'b', 'c'].map((message) => call('echo', { message })));
     expect(answers.map(({ text }) => text)).toEqual(['Echo: a', 'Echo: b', 'Echo: c']);
+  });
+
+  /** A server with one tool, `work`, whose calls go to `onCall`. */
+  function listenWith(onCall) {
+    return listen(async (request, response) => {
+      if (request.method !== 'POST') return response.writeHead(405).end();
+      const { id, method, params } = await json(request);
+      if (id === undefined) return response.writeHead(202).end();
+      if (method === 'tools/call') return onCall(response, params.arguments);
+      const result =
+        method === 'initialize'
+          ? { ...params, capabilities: { tools: {} }, serverInfo: params.clientInfo }
+          : { tools: [{ name: 'work', inputSchema: { type: 'object' } }] };
+      response.writeHead(200, { 'content-type': 'application/json' });
+      response.end(JSON.stringify({ jsonrpc: '2.0', id, result }));
+    });
+  }
+
+  test("a gateway's failure leaves the outcome unknown, and a refusal does not", async () => {
+    const { url } = await listenWith((response, { status }) => response.writeHead(status).end());
+    const { call } = await connect({ url });
+    expect((await call('work', { status: 429 })).error.code).toBe('mcp_error');
+    expect((await call('work', { status: 504 })).error).toMatchObject({
+      code: 'mcp_disconnected',
+      message: expect.stringMatching(/outcome is unknown.*HTTP 504/),
+    });
+  });
+
+  test.each([true, false])('a cancelled call gives up its connection (stream begun: %s)', async (isBegun) => {
+    const stop = new AbortController();
+    let closed = false;
+    const { url } = await listenWith((response) => {
+      response.on('close', () => (closed = true));
+      if (isBegun) response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders();
+      stop.abort();
+    });
+    const { call } = await connect({ url });
+    expect((await call('work', {}, { signal: stop.signal })).status).toBe('cancelled');
+    await until(() => closed);
+  });
+
+  test("a key in the URL's path is hidden when the server repeats it", async () => {
+    const { url } = await listen((request, response) => response.writeHead(404).end(`Cannot POST ${request.url}`));
+    await expect(connect({ url: `${url}/0123456789abcdef/messages` })).rejects.toThrow(
+      'Cannot POST /mcp/[redacted]/messages',
+    );
   });
 
   test('headers are sent, and refused credentials are named but not shown', async () => {
