@@ -11,6 +11,7 @@ export function outcomeOf(value: unknown): ToolOutcome {
   if (typeof value === 'string') return { content: clip(value, MAX_RESULT_LENGTH) };
   try {
     if (value instanceof Error) return errorOutcome(value);
+    if (isOpaque(value)) throw new TypeError(`${tagOf(value)} is not data`);
     const content = value === undefined ? 'null' : JSON.stringify(value, readable);
     if (content === undefined) throw new TypeError(`a ${typeof value} is not data`);
     return content.length > MAX_RESULT_LENGTH ? { content: clip(content, MAX_RESULT_LENGTH) } : { content, json: true };
@@ -34,7 +35,16 @@ function readable(this: Record<string, unknown>, key: string, value: unknown): u
     return [...value.keys()].every((name) => typeof name === 'string') ? Object.fromEntries(value) : [...value];
   }
   if (value instanceof Promise) throw new TypeError(`${key} is a promise that was not awaited`);
-  return value;
+  return isOpaque(value) ? tagOf(value) : value;
+}
+
+function tagOf(value: unknown): string {
+  return Object.prototype.toString.call(value);
+}
+
+/** An iterator, a stream or a `Response`, which JSON would show as `{}` however much it holds. */
+function isOpaque(value: unknown): boolean {
+  return /(?:Iterator|Generator|Stream|Response)\]$/.test(tagOf(value)) && Object.keys(value as object).length === 0;
 }
 
 function readableBytes(bytes: ArrayBufferView | ArrayBuffer): unknown {

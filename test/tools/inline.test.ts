@@ -103,6 +103,7 @@ describe('a result', () => {
       [new Map([['a', new Set([1])]]), '{"a":[1]}'],
       [new Map([[1, new Date(0)]]), '[[1,"1970-01-01T00:00:00.000Z"]]'],
       [[Buffer.from('é'), Uint8Array.of(255, 0), Float32Array.of(0.5)], '["é","[2 bytes of binary data]",[0.5]]'],
+      [{ keys: new Map().keys(), none: {} }, '{"keys":"[object Map Iterator]","none":{}}'],
       [{ last: new RangeError('far') }, '{"last":{"name":"RangeError","message":"far"}}'],
     ]) {
       expect(await call([define({ execute: () => value })], 'it')).toMatchObject({ text, isError: false });
@@ -120,6 +121,8 @@ describe('a result', () => {
       [loop, /cannot be written as JSON/],
       [() => {}, /a function is not data/],
       [{ user: Promise.resolve(1) }, /user is a promise that was not awaited/],
+      [new Map([[1, 2]]).values(), /\[object Map Iterator\] is not data/],
+      [new Response('unread'), /\[object Response\] is not data/],
       [{ toJSON: () => JSON.parse('{') }, /cannot be written as JSON/],
       [new Error('returned'), /^Error: returned$/],
     ]) {
