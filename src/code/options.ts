@@ -82,4 +82,11 @@ const code: Checks<CodeOptions> = {
   verify: argument,
 };
 
-export const checkCode: Check = shape(code);
+export const checkCode: Check = (value, path) => {
+  shape(code)(value, path);
+  const options = value as CodeOptions;
+  for (const key of ['env', 'readable'] as const) {
+    if (typeof options.sandbox !== 'object' || options[key] === undefined) continue;
+    refuse(`${path}.${key} does not reach a Sandbox of your own. Set it in ${path}.sandbox.run instead.`);
+  }
+};

@@ -86,7 +86,7 @@ export async function openCodeSession(
 
   async function execute(args: unknown, signal: AbortSignal): Promise<ToolOutcome> {
     const argv = commandOf(args);
-    if (typeof argv === 'string') return { content: argv, failure: 'invalid_arguments', notes: { changes: [] } };
+    if (typeof argv === 'string') return { content: argv, failure: 'bad_arguments', notes: { changes: [] } };
     // A fresh look before each block, so that what others changed since the last is not put down to this one.
     const before = await scan(signal);
     const { exitCode, ...outcome } = await run(argv, before?.repositories ?? [], signal);

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -67,8 +68,13 @@ describe('a block', () => {
   });
 
   test('that is too long or holds a NUL is refused with the reason', async () => {
-    const { outputs } = await runCode('Go', [{ text: [block(`# ${'a'.repeat(130_000)}`)] }, block('echo \0'), 'Over.']);
+    const { outputs, events } = await runCode('Go', [
+      { text: [block(`# ${'a'.repeat(130_000)}`)] },
+      block('echo \0'),
+      'Over.',
+    ]);
     expect(outputs).toEqual([expect.stringContaining('120 KiB'), expect.stringContaining('NUL')]);
+    expect(ofType(events, 'thinking_done').map(({ reason }) => reason)).toEqual(['bad_arguments', 'bad_arguments']);
   });
 
   test('passes the gate first', async () => {
@@ -177,6 +183,18 @@ describe('a code engine', () => {
     server.assertDone();
   });
 
+  test("leaves the program's locks on another ledger in the workspace", async () => {
+    const workspace = project();
+    const ledger = join(workspace, 'other.db');
+    await setUp([], {}, { threads: 0, ledger });
+    await runCode('Go', [block('true'), 'Over.'], { workspace, sandbox: inert });
+
+    // SQLite deletes the log when what seems to be the last connection closes.
+    const visit = "require('better-sqlite3')(process.argv[1]).exec('SELECT * FROM sqlite_master').close()";
+    execFileSync(process.execPath, ['-e', visit, ledger]);
+    expect(fs.existsSync(`${ledger}-wal`)).toBe(true);
+  });
+
   test('does not reread 50,000 files to find the one that changed', async () => {
     const workspace = project();
     for (let folder = 0; folder < 50; folder++) {
@@ -206,6 +224,8 @@ test.each([
   [{ readable: ['/no/such/folder'] }, 'code.readable[0] must exist'],
   [{ sandbox: 'docker' }, "must be one of 'workspace', 'read-only', 'network', 'none'"],
   [{ sandbox: {} }, 'code.sandbox.run must be a function'],
+  [{ sandbox: inert, env: { A: 'b' } }, 'code.env does not reach a Sandbox of your own'],
+  [{ sandbox: inert, readable: ['.'] }, 'code.readable does not reach a Sandbox of your own'],
   [{ guards: { 'no-edits': false } }, 'Did you mean no-edit?'],
   [{ guards: { mine: { text: 'Hm' } } }, 'needs `when` and `text`'],
   [{ guards: { prompt: { when: () => true, text: 'Hm' } } }, "cannot have a row named 'prompt'"],
