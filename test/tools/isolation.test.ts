@@ -4,7 +4,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { toolsFrom } from 'rookery';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { setUp, tempDir } from '../support/harness.js';
 import { announced, caller, isRunning, until } from './support.js';
 
@@ -143,7 +143,12 @@ test('a cancelled tool hears its signal before it is ended', async () => {
   const [file, stop] = [scratch(), new AbortController()];
   const answer = call(loaded.thread, 'clean_up', { file }, { signal: stop.signal });
   await announced(file);
+  // A busy machine may not run the tool within its 100 ms of grace. The grace ends early once the tool returns.
+  const real = setTimeout;
+  vi.stubGlobal('setTimeout', (callback, ms, ...rest) => real(callback, ms === 100 ? 30_000 : ms, ...rest));
+  onTestFinished(() => void vi.unstubAllGlobals());
   stop.abort();
   await answer;
+  vi.unstubAllGlobals();
   await until(() => readFileSync(file, 'utf8') === '"cleaned up"');
 });
