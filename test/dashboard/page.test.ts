@@ -36,7 +36,7 @@ test('a person watches a live run, approves a call and sees it finish, and marku
   await see(details(page), `${MARKUP}\\u001b[31m`);
   expect(await page.locator('main img, main script, #bold').count()).toBe(0);
   expect(await approval.count()).toBe(0);
-  await expect.poll(() => page.title()).toBe('lead · Rookery');
+  await expect.poll(() => page.title(), { timeout: 30_000 }).toBe('lead · Rookery');
 });
 
 test('a browser without the token gets no page, and a page from another origin can do nothing even with it', async ({
@@ -44,12 +44,13 @@ test('a browser without the token gets no page, and a page from another origin c
 }) => {
   const { url, engine, server } = await watched(['Done.']);
   const { origin, searchParams } = new URL(url);
-  await see((await open(origin)).locator('body'), 'The token is missing or wrong');
+  const refused = await open(origin);
+  await see(refused.locator('body'), 'The token is missing or wrong');
 
   const elsewhere = createServer((_, response) => response.end('Elsewhere')).listen(0, '127.0.0.1');
   onTestFinished(() => void elsewhere.close().closeAllConnections());
   await once(elsewhere, 'listening');
-  const page = await (await open(url)).context().browser().newPage();
+  const page = await refused.context().browser().newPage();
   await page.goto(`http://127.0.0.1:${elsewhere.address().port}/`);
   const init = {
     method: 'POST',

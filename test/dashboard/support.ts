@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { afterAll, beforeEach, expect, onTestFinished } from 'vitest';
+import type { Browser, Page } from 'playwright-core';
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished } from 'vitest';
 import { startCli } from '../support/cli.js';
 import { setUp, tempDir } from '../support/harness.js';
 import { launch, noBrowser } from './browser.js';
@@ -15,28 +16,41 @@ export async function startDashboard(ledger, args = [], env = {}) {
 
 /** An engine named `lead` in this process, and a dashboard over its ledger in another. */
 export async function watched(script, engineOptions = {}, ledger = newLedger()) {
-  const world = await setUp(script, engineOptions, { ledger, threads: 1 });
+  const world = await setUp(script, engineOptions, { ledger, threads: 0 });
   return { ...world, ...(await startDashboard(ledger)), ledger };
 }
 
-/** Gives a test file one browser. Returns the way to open a page, on which any error or foreign request fails the test. */
+const DESKTOP = { width: 1360, height: 800 };
+
+/**
+ * Gives a test file one tab, since a new one costs more than most tests. Returns the way to load a page in it afresh.
+ * Any error or foreign request there fails the test.
+ */
 export function useBrowser() {
-  let launching: ReturnType<typeof launch> | undefined;
+  let browser: Browser | undefined;
+  let page: Page;
+  let origin: string;
+  const faults = [];
   if (noBrowser) console.warn(`Skipping the dashboard's browser tests. ${noBrowser}.`);
   beforeEach(({ skip }) => skip(Boolean(noBrowser), noBrowser));
-  afterAll(async () => (await launching)?.close());
-
-  return async (url, options = {}) => {
-    launching ??= launch();
-    const page = await (await launching).newPage({ viewport: { width: 1360, height: 800 }, ...options });
-    const faults = [];
+  beforeAll(async () => {
+    if (noBrowser) return;
+    browser = await launch();
+    page = await browser.newPage({ viewport: DESKTOP });
     page.on('pageerror', (error) => faults.push(error.message));
     page.on('console', (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
-    page.on('request', (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()));
+    page.on('request', (request) => request.url().startsWith(origin) || faults.push(request.url()));
+  });
+  afterAll(() => browser?.close());
+
+  return async (url, { viewport = DESKTOP, colorScheme = 'light' } = {}) => {
     onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
+      await page.goto('about:blank');
+      expect(faults.splice(0)).toEqual([]);
     });
+    if (page.url() !== 'about:blank') await page.goto('about:blank');
+    await Promise.all([page.setViewportSize(viewport), page.emulateMedia({ colorScheme })]);
+    origin = new URL(url).origin;
     await page.goto(url);
     return page;
   };
