@@ -45,10 +45,13 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
 
   test('a yes typed before the question approves nothing, and Ctrl-C leaves the question open', async () => {
     const typed = latch();
-    const { terminal, json, cwd } = await project(() => typed.opened.then(() => write('a')));
-    const { child, until, exited } = terminal(['run', 'Go', '--id', 'job']);
+    // The main thread stalls for all the time in which early lines are dropped.
+    const config = `const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250);
+      export default { broadcast({ type }) { if (type === 'approval_requested') setImmediate(stall); } }`;
+    const { terminal, json, cwd } = await project(() => typed.opened.then(() => write('a')), { 'c.mjs': config });
+    const { child, until, exited } = terminal(['run', 'Go', '--id', 'job', '--config', 'c.mjs']);
     await until(/reasoning/);
-    child.stdin.write('yes\r');
+    child.stdin.write('y\ry\ryes\r');
     await until(/yes\r\n/);
     typed.open();
     await until(/Allow write_file/);

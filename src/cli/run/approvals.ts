@@ -1,6 +1,6 @@
 // Puts each request for approval to the person at the terminal, or says how to answer it from another.
 import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Decision } from '../../ledger/protocol.js';
@@ -72,12 +72,25 @@ export class Approvals {
   }
 }
 
+async function dropTypeAhead(signal: AbortSignal): Promise<void> {
+  let dropped = false;
+  const drop = () => {
+    dropped = true;
+  };
+  process.stdin.on('data', drop).resume();
+  await sleep(TYPE_AHEAD_MS);
+  // A busy thread may have read nothing in that time, and a terminal gives one line to each turn of the event loop.
+  do {
+    dropped = false;
+    await nextTurn();
+  } while (dropped && !signal.aborted);
+  process.stdin.off('data', drop).pause();
+}
+
 /** Nothing if `signal` aborts first, or stdin ends. */
 async function ask(prompt: string, signal: AbortSignal): Promise<Decision | undefined> {
   const { stdin: input, stderr: output } = process;
-  input.resume();
-  await sleep(TYPE_AHEAD_MS);
-  input.pause();
+  await dropTypeAhead(signal);
   if (signal.aborted || !input.readable) return undefined;
 
   const lines = createInterface({ input, output, prompt, signal, historySize: 0 });
