@@ -71,7 +71,9 @@ test('a wrong model name ends in one sentence, and the run can go on with the ri
 });
 
 test('an unreachable server ends in one sentence that names it', async () => {
-  const { cli } = await project([], { 'c.mjs': 'export default { retry: { backoffMs: 1 } }' });
+  const { cli } = await project([], {
+    'c.mjs': 'export const runtime = { threads: 0 }; export default { retry: { backoffMs: 1 } }',
+  });
   const gone = await serve([]);
   await gone.close();
   const { code, stderr } = await cli(['run', 'Go', '--config', 'c.mjs', '--base-url', gone.url]);

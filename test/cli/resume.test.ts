@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
 import { latch, start as startRuntime, tempDir } from '../support/harness.js';
 import { call, delegate, project, write } from './support.js';
 
@@ -38,12 +39,12 @@ test('a second signal cuts the drain short', async () => {
   const { start } = await project(script);
   const { child, until, exited } = start(['run', 'Go', '--id', 'job']);
   await arrived;
-  // One that follows at once is taken for an echo of the first, so this keeps pressing.
-  const pressing = setInterval(() => child.kill('SIGINT'), 1_000);
-  onTestFinished(() => clearInterval(pressing));
+  child.kill('SIGINT');
+  await until(/Stopping once/);
+  // One that follows within 100 ms is taken for an echo of the first. Any longer wait will do.
+  await sleep(150);
   child.kill('SIGINT');
   await until(/Stopping now/);
-  clearInterval(pressing);
   expect(await exited).toMatchObject({ code: 1, stderr: expect.stringContaining('To go on: rookery resume job') });
 }, 25_000);
 

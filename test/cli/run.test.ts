@@ -32,23 +32,19 @@ describe('rookery run', () => {
     expect(stderr).toMatch(/worker-s3 +failed .*no good[\s\S]*1 engine did not complete/);
   });
 
-  test('takes the task from stdin, alone or after its words', async () => {
-    const { cli, server } = await project(() => 'Yes.');
-    await cli(['run'], { input: '\ufeffFrom a pipe\n' });
-    await cli(['run', 'Review', 'this:', '-'], { input: 'a diff\n' });
-    expect(server.requests.map(({ prompt }) => prompt)).toEqual(['From a pipe', 'Review this:\n\na diff']);
-  });
-
-  test('offers neither writing nor delegation when they are switched off', async () => {
+  test('takes the task from stdin, and offers neither writing nor delegation when they are switched off', async () => {
     const { cli, server } = await project(['Yes.']);
-    await cli(['run', 'Go', '--edits', 'off', '--no-delegate']);
-    expect(server.requests[0].tools).toEqual(['list_files', 'read_file', 'search_files']);
+    await cli(['run', '--edits', 'off', '--no-delegate'], { input: '\ufeffFrom a pipe\n' });
+    const [{ prompt, tools }] = server.requests;
+    expect([prompt, tools]).toEqual(['From a pipe', ['list_files', 'read_file', 'search_files']]);
   });
 
-  test('writes in --workspace without asking under --edits allow', async () => {
-    const { cli } = await project([write('b.txt'), 'Written.']);
+  test('puts stdin after the words of a task, and writes in --workspace without asking under --edits allow', async () => {
+    const { cli, server } = await project([write('b.txt'), 'Written.']);
     const workspace = tempDir();
-    expect((await cli(['run', 'Go', '--edits', 'allow', '--workspace', workspace])).code).toBe(0);
+    const args = ['run', 'Review', 'this:', '-', '--edits', 'allow', '--workspace', workspace];
+    expect((await cli(args, { input: 'a diff\n' })).code).toBe(0);
+    expect(server.requests[0].prompt).toBe('Review this:\n\na diff');
     expect(readFileSync(join(workspace, 'b.txt'), 'utf8')).toBe('new');
   });
 
@@ -76,7 +72,8 @@ describe('rookery run', () => {
 
   test("does not send the config file's key to another --base-url", async () => {
     const first = await serve([]);
-    const config = `export default { model: { name: 'm', baseURL: '${first.url}', apiKey: 'sk-for-the-first-server' } }`;
+    const config = `export const runtime = { threads: 0 };
+      export default { model: { name: 'm', baseURL: '${first.url}', apiKey: 'sk-for-the-first-server' } }`;
     const { cli, server } = await project(['Yes.'], { 'c.mjs': config });
     await cli(['run', 'Go', '--config', 'c.mjs', '--base-url', server.url]);
     expect(server.requests[0].headers.authorization).toBe(`Bearer ${server.model.apiKey}`);

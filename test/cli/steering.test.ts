@@ -66,8 +66,8 @@ test('send reaches a busy child in its next request, and is refused once that ch
   await run.exited;
 
   expect(server.requests[2].last).toEqual({ role: 'user', content: 'be brief' });
-  expect(await cli(['send', 'job/worker-s3', 'more'])).toMatchObject({ code: 1, stdout: '' });
-  expect(await cli(['send', 'job/nobody', 'more'])).toMatchObject({ code: 1, stdout: '' });
+  for (const refused of await Promise.all(['job/worker-s3', 'job/nobody'].map((id) => cli(['send', id, 'more']))))
+    expect(refused).toMatchObject({ code: 1, stdout: '' });
 });
 
 test('cancel ends a live run, which prune keeps until then', async () => {
@@ -92,17 +92,23 @@ test("runs and show give a run's tree, timeline, cost and conversations", async 
   await cli(['run', 'Read the file', '--id', 'job']);
   await cli(['run', 'Say nothing', '--id', 'blank']);
 
-  const list = (await cli(['runs'])).stdout.split('\n');
+  const [runs, found, first, { stdout }, conversation] = await Promise.all([
+    cli(['runs']),
+    json('runs', '--search', 'THE FILE'),
+    cli(['runs', '--limit', '1']),
+    cli(['show', 'job']),
+    cli(['show', 'job/worker-s3']),
+  ]);
+  const list = runs.stdout.split('\n');
   expect(list[1]).toMatch(/^blank +✓ completed \(1 degraded\) .* Say nothing$/);
   expect(list[2]).toMatch(/^job +✓ completed .* 2 engines +4\.4k +\$0\.0140 +Read the file$/);
-  expect((await json('runs', '--search', 'THE FILE')).map(({ id }) => id)).toEqual(['job']);
-  expect((await cli(['runs', '--limit', '1'])).stderr).toContain('--offset 1');
+  expect(found.map(({ id }) => id)).toEqual(['job']);
+  expect(first.stderr).toContain('--offset 1');
 
-  const { stdout } = await cli(['show', 'job']);
   expect(stdout).toMatch(/^└─ ✓ worker-s3 +completed +2\.2k tok +\$0\.0070$/m);
   expect(stdout).toMatch(/worker-s3 +read_file +[\d.]+m?s +✓ +━/);
   expect(stdout).toMatch(/^gpt-4o +4 calls +4,000 in +400 out +\$0\.0140$/m);
-  expect((await cli(['show', 'job/worker-s3'])).stdout).toMatch(
+  expect(conversation.stdout).toMatch(
     /^user\n {2}Part\n\nassistant .*\n {2}→ read_file\n {4}path: "a.txt"\n\ntool .*\n {2}hello\n\nassistant .*\n {2}It greets\.\n$/,
   );
 });
@@ -147,8 +153,8 @@ test('show keeps a large run short, and --json has every page of it', async () =
   };
   await runtime.map(inputs, work, { runId: 'batch', key: (input) => String(input), concurrency: 101 });
 
-  const { stdout } = await cli(['show', 'batch']);
+  const [{ stdout }, whole] = await Promise.all([cli(['show', 'batch']), json('show', 'batch')]);
   expect(stdout.split('\n').length).toBeLessThan(110);
   expect(stdout).toMatch(/✗ 100 .*the last one broke\n… 52 more[\s\S]*5,010 earlier steps/);
-  expect((await json('show', 'batch')).steps).toHaveLength(5_050);
+  expect(whole.steps).toHaveLength(5_050);
 });
