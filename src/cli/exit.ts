@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
 import { describeError, RookeryError } from '../core/errors.js';
 import { isPause } from '../core/result.js';
-import { err, flushed } from './terminal/streams.js';
+import { err, finishOutput } from './terminal/streams.js';
 import { oneLine, safe } from './terminal/text.js';
 
 export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3 } as const;
@@ -50,6 +50,6 @@ export function beforeExit(task: () => Promise<void>): void {
 /** Ends the process once all output is written, even if a config file has left a timer or a socket open. */
 export async function exit(): Promise<never> {
   await lastTask?.();
-  await flushed();
+  await finishOutput();
   process.exit();
 }

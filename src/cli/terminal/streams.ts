@@ -18,9 +18,12 @@ export function outJson(value: unknown): void {
   out(`${safeJson(value)}\n`);
 }
 
-/** Resolves once the readers have taken all that was written. Output that was lost on its way to a file is a failure. */
-export async function flushed(): Promise<void> {
-  await stdout.flushed();
+/** Resolves once the reader of stdout has taken all that was written. */
+export const flushed = (): Promise<void> => stdout.flushed();
+
+/** Waits for both readers, once. Output that was lost on its way to a file is a failure. */
+export async function finishOutput(): Promise<void> {
+  await flushed();
   if (stdout.fault && !['EPIPE', 'ECONNRESET'].includes(stdout.fault)) {
     err(`rookery: The output could not be written (${stdout.fault}).\n`);
     process.exitCode ||= 1;
