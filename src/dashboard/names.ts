@@ -1,12 +1,10 @@
 // Ids as people read them, on the page and in a terminal. An id escapes the slashes in a child's name.
-import { runIdOf } from '../core/ids.js';
 
 const unescaped = (path: string) => path.replace(/%2F|%25/g, decodeURIComponent);
 
 /** The whole id, with each name as its owner gave it. A run's own name is never escaped. */
 export function pathOf(id: string): string {
-  const runId = runIdOf(id);
-  return runId + unescaped(id.slice(runId.length));
+  return id.replace(/\/.*/s, unescaped);
 }
 
 /** The last name in an id. */
