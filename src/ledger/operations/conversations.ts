@@ -33,7 +33,9 @@ export async function removeRounds(tx: Transaction, node: number, task: number):
       await tx.query(sql, moved(position), conversation, position);
     }
     for (const { n, data } of await summariesOf(tx, node, conversation)) {
-      if (data?.summary) data.summary.through = moved(data.summary.through);
+      if (!data?.summary) continue;
+      data.summary.through = moved(data.summary.through);
+      data.summary.end = moved(data.summary.end - 1) + 1;
       await tx.query('UPDATE rookery_steps SET data = ? WHERE node = ? AND n = ?', toJson(data), node, n);
     }
   }
