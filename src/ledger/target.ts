@@ -33,6 +33,8 @@ export const checkLedger: Check = (value, path) => {
   const target = String(value);
   const scheme = /^\s*([a-z][a-z\d+.-]+):\/\//i.exec(target)?.[1];
   if (/^file:/i.test(target)) {
+    // Other tools read file:./a.db as relative. As a URL it names a file at the root of the disk.
+    if (!/^file:\//i.test(target)) refuse(`${path} is a relative file: URL. Give the path without "file:".`);
     try {
       fileURLToPath(target);
     } catch (error) {

@@ -103,11 +103,15 @@ test.each([true, false])('with thread: %s, the process exits by itself after clo
   expect(await peer.exited).toEqual([0, null]);
 });
 
-test.each([[''], [7], [{ dialect: 'mysql' }], ['mysql://me:hunter22@localhost/db'], ['file://elsewhere/ledger.db']])(
-  'the target %j is refused by name, without being quoted',
-  async (target) => {
-    const error = await open(target).catch((thrown) => thrown);
-    expect(error).toMatchObject({ code: 'invalid_option', message: expect.stringMatching(/^ledger /) });
-    expect(error.message).not.toContain('hunter22');
-  },
-);
+test.each([
+  [''],
+  [7],
+  [{ dialect: 'mysql' }],
+  ['mysql://me:hunter22@localhost/db'],
+  ['file://elsewhere/ledger.db'],
+  ['file:./ledger.db'],
+])('the target %j is refused by name, without being quoted', async (target) => {
+  const error = await open(target, { create: false }).catch((thrown) => thrown);
+  expect(error).toMatchObject({ code: 'invalid_option', message: expect.stringMatching(/^ledger /) });
+  expect(error.message).not.toContain('hunter22');
+});
