@@ -110,7 +110,7 @@ export function budgets(fresh, startPeer) {
   });
 
   test('three processes that start together make one ledger and never hold more than its budget', async () => {
-    const target = await fresh();
+    const target = await fresh('unmade');
     const peers = [startPeer(), startPeer(), startPeer()];
     await Promise.all(peers.map((peer) => peer.ask('open', target)));
     const granted = await Promise.all(

@@ -27,7 +27,7 @@ export function ownership(fresh, startPeer) {
   });
 
   test('of many that claim together, one wins', async () => {
-    const target = await fresh();
+    const target = await fresh('unmade');
     const ledgers = await Promise.all([1, 2, 3, 4].map(() => open(target)));
     const codes = await Promise.all(ledgers.map((ledger, index) => codeOf(own(ledger, index % 2 ? 'r' : 'r/a'))));
     expect(codes.filter((code) => code === 'run_owned').length).toBeGreaterThanOrEqual(3);
@@ -61,16 +61,21 @@ export function ownership(fresh, startPeer) {
     const target = await fresh();
     const peer = startPeer();
     const ledger = await open(target);
-    await peer.ask('open', target, { leaseMs: 1200 });
+    await peer.ask('open', target, { leaseMs: 400 });
     const task = await working(ledger, 'r');
     const fence = await peer.ask('claim', 'r');
-    // Frozen in the middle of a renewal it would hold SQLite's lock, so then it is thawed and frozen again.
-    do {
-      peer.child.kill('SIGCONT');
-      await peer.ask('heard');
-      peer.child.kill('SIGSTOP');
-    } while (!(await settlesWithin(ledger.call('updateNode', { id: 'r' }), 200)));
-    await expect.poll(() => codeOf(own(ledger, 'r')), PATIENT).toBe('no error');
+    async function takeOver() {
+      const claim = codeOf(own(ledger, 'r'));
+      // Frozen in the middle of a renewal it holds SQLite's lock, so then it is thawed and frozen again.
+      while (!(await settlesWithin(claim, 250))) {
+        peer.child.kill('SIGCONT');
+        await peer.ask('heard');
+        peer.child.kill('SIGSTOP');
+      }
+      return claim;
+    }
+    peer.child.kill('SIGSTOP');
+    await expect.poll(takeOver, PATIENT).toBe('no error');
     peer.child.kill('SIGCONT');
     expect(await codeOf(peer.call('finish', { ...task, step: done(1) }, fence))).toBe('ownership_lost');
     await expect.poll(() => peer.ask('heard'), PATIENT).toEqual(['lost']);

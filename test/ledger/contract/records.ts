@@ -94,7 +94,7 @@ export function records(fresh) {
     const second = { nodeId: 'r', taskId: 'u' };
     await ledger.call('openTask', { ...second, fingerprint: 'f' });
     const summary = (n, through) =>
-      said(n, 's', { kind: 'summary', data: { summary: { conversation: 'r', through } } });
+      said(n, 's', { kind: 'summary', data: { summary: { conversation: 'r', through, end: through + 1 } } });
     await ledger.call('finish', { ...first, step: said(1, 'a', { usage: usage(7) }) });
     await ledger.call('append', { ...first, conversation: 'r', steps: [1] });
     await ledger.call('finish', { ...second, step: said(2, 'b') });
@@ -143,7 +143,7 @@ export function records(fresh) {
   });
 
   test('a ledger that is only to be read is not made', async () => {
-    const target = await fresh();
+    const target = await fresh('unmade');
     expect(await codeOf(open(target, { create: false }))).toBe('ledger_not_found');
     expect(await codeOf(open(target, { create: false }))).toBe('ledger_not_found');
   });
