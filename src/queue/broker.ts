@@ -17,6 +17,10 @@ const QUIET_MS = 5_000;
 /** The ledger decides when a job has been lost too often. */
 const ALWAYS = 1_000_000_000;
 
+/** Not the current schema: the ledger may lie further along the search path, which can differ from user to user. */
+const LEDGER_SCHEMA = `SELECT nspname AS name FROM pg_namespace
+  WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = CAST('rookery_format' AS regclass))`;
+
 const JOB_OPTIONS = {
   attempts: ALWAYS,
   backoff: { type: 'fixed', delay: RETRY_MS },
@@ -60,7 +64,7 @@ async function prepare({ pg, bullmq }: Peers, url: string): Promise<string> {
     await client.connect();
     // Asked first, since a migration needs rights that a submitter may not have.
     await bullmq.assertSchemaCompatibility(client).catch(() => bullmq.runMigrations(client));
-    return (await client.query('SELECT current_schema() AS name')).rows[0].name;
+    return (await client.query(LEDGER_SCHEMA)).rows[0].name;
   } catch (error) {
     const message = `The queue at ${describeTarget(url)} cannot be set up (${messageOf(error)}).`;
     throw new RookeryError('queue_unavailable', message);
