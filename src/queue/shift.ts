@@ -84,12 +84,13 @@ export class Shift {
 
   async #runTree({ prompt, output, completionPhrases, ...options }: EngineAgent): Promise<Parting> {
     const { place, job } = this;
-    const text = promptFor(job.input, prompt);
     const root = await spawnRoot(place.services, options, { id: job.id, parksOnApproval: true });
     let isOpen = true;
     try {
       await this.#take(root.tree.lease.fence);
       if (place.draining) return 'drained';
+      // After the take, so that a prompt function which brings the worker down counts against its job.
+      const text = promptFor(job.input, prompt);
       const close = place.recorder.attach(root, this.#takes);
       const running = root.handle.runTask(text, { taskId: TASK_ID, taskName: job.agent, output, completionPhrases });
       const call = root.current;
