@@ -19,6 +19,15 @@ function slowBank(count) {
   return { script, paying: paying.opened, release: released.open };
 }
 
+/** Saves waiting for a dead worker's tickets to come round again. Its leases end with its process. */
+function expireTickets(url) {
+  return sql(
+    url,
+    `UPDATE bullmq.job SET locked_until_ms = 0, stalled_marked = true WHERE state = 'active';
+    DELETE FROM bullmq.meta WHERE field = 'stalled-check'`,
+  );
+}
+
 describe.skipIf(noPostgres)('workers', () => {
   test('finish 200 jobs within their budget, paying no one twice, through a kill, a freeze and a restart of Postgres', {
     timeout: 240_000,
@@ -134,26 +143,33 @@ describe.skipIf(noPostgres)('workers', () => {
 
   test('leave a job cancelled whose owner died before it heard', async () => {
     const bank = slowBank(1);
-    const { queue, worker, server, runtime } = await fleet(bank.script, { ONLY: 'payer', LEASE_MS: '2000' });
+    const { queue, worker, server, runtime, url } = await fleet(bank.script, { ONLY: 'payer' });
     const first = await worker();
     const job = await queue.submit('payer', 'ann', { runId: 'r' });
     await bank.paying;
     first.child.kill('SIGSTOP');
     await job.cancel();
     first.child.kill('SIGKILL');
+    await first.exited;
+    await expireTickets(url);
     await worker();
     expect((await job.result).status).toBe('cancelled');
     expect(server.requests).toHaveLength(2);
     expect((await (await runtime()).inspect('r')).status).toBe('cancelled');
   });
 
-  test('stop taking a job that has brought down ten of them', async () => {
-    const { queue, worker, url } = await fleet(payScript, { ONLY: 'poison', LEASE_MS: '500' });
+  test('stop taking a job that has brought down ten of them, or was beside it each time', async () => {
+    const bank = slowBank(1);
+    const { queue, worker, url } = await fleet(bank.script, { ONLY: 'poison,steps' });
     const first = await worker();
-    const job = await queue.submit('poison');
+    const beside = await queue.submit('steps', 'ann');
+    await bank.paying;
+    const jobs = [beside, await queue.submit('poison')];
     expect((await first.exited).signal).toBe('SIGKILL');
     await sql(url, 'UPDATE rookery_jobs SET losses = 9');
-    await worker();
-    expect(await job.result).toMatchObject({ status: 'failed', error: { code: 'worker_lost' } });
+    await expireTickets(url);
+    const second = await worker();
+    const lost = { status: 'failed', error: { code: 'worker_lost' } };
+    expect(await Promise.race([Promise.all(jobs.map((job) => job.result)), second.exited])).toMatchObject([lost, lost]);
   });
 });

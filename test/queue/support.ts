@@ -1,9 +1,13 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { connectQueue } from 'rookery';
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import { runCli, startCli } from '../support/cli.js';
+import { startScriptedServer } from 'rookery/testing';
+import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
+import { CLI, runCli, startCli } from '../support/cli.js';
 import { serve, start, tempDir } from '../support/harness.js';
 import { noPostgres, startPostgres } from '../support/postgres.js';
 
@@ -15,6 +19,25 @@ export function payScript({ prompt, round, tools }) {
   return `done ${prompt}`;
 }
 
+/** A test's own queue on the ledger that `env` names, and its other ways in. */
+async function clientsOf(env) {
+  const url = env.ROOKERY_LEDGER;
+  const warnings = [];
+  const warn = (_, message) => warnings.push(message);
+  const queue = await connectQueue({ ledger: url, logger: { debug() {}, info() {}, warn, error: warn } });
+  onTestFinished(() => queue.close());
+  writeFileSync(env.EFFECTS, '');
+  return {
+    url,
+    queue,
+    warnings,
+    /** A runtime that knows nothing of the queue. */
+    runtime: async () => (await start({ ledger: url, threads: 0 })).runtime,
+    cli: (args, options = {}) => runCli(args, { env, ...options }),
+    effects: () => readFileSync(env.EFFECTS, 'utf8').split('\n').filter(Boolean),
+  };
+}
+
 /** Starts a server for the file, and returns the way to give a test a database, a model, a queue and workers. */
 export function usingPostgres() {
   let postgres: Awaited<ReturnType<typeof startPostgres>>;
@@ -23,32 +46,58 @@ export function usingPostgres() {
   });
   afterAll(() => postgres?.stop());
 
-  return async (script = payScript, shared = {}) => {
+  async function fleet(script = payScript, shared = {}) {
     const [url, server] = await Promise.all([postgres.database(), serve(script)]);
-    const file = join(tempDir(), 'effects');
-    writeFileSync(file, '');
-    const env = { ROOKERY_LEDGER: url, MODEL_URL: server.url, EFFECTS: file, ...shared };
-    const warnings = [];
-    const warn = (_, message) => warnings.push(message);
-    const queue = await connectQueue({ ledger: url, logger: { debug() {}, info() {}, warn, error: warn } });
-    onTestFinished(() => queue.close());
+    const env = { ROOKERY_LEDGER: url, MODEL_URL: server.url, EFFECTS: join(tempDir(), 'effects'), ...shared };
     return {
+      ...(await clientsOf(env)),
       postgres,
-      url,
       env,
       server,
-      queue,
-      warnings,
-      /** A runtime that knows nothing of the queue. */
-      runtime: async () => (await start({ ledger: url, threads: 0 })).runtime,
-      cli: (args, options = {}) => runCli(args, { env, ...options }),
-      effects: () => readFileSync(file, 'utf8').split('\n').filter(Boolean),
       async worker(own = {}, ...flags) {
         const worker = startCli(['worker', '--config', AGENTS, ...flags], { env: { ...env, ...own } });
         await worker.until(/Serving/);
         return worker;
       },
     };
+  }
+  return Object.assign(fleet, { database: () => postgres.database() });
+}
+
+/**
+ * Keeps one worker of every agent for a group of tests, since starting it costs more than most of them do. Each test
+ * gives the model its script, and names its runs apart from the others'.
+ */
+export function usingOneWorker(database) {
+  let env: Record<string, string>;
+  let server: Awaited<ReturnType<typeof startScriptedServer>>;
+  let current = payScript;
+  let said = '';
+  const hasSaid = (pattern) => vi.waitFor(() => expect(said).toMatch(pattern), { timeout: 50_000 });
+  const undo = [];
+
+  beforeAll(async () => {
+    const cwd = mkdtempSync(join(tmpdir(), 'rookery-'));
+    undo.push(() => rmSync(cwd, { recursive: true }));
+    server = await startScriptedServer((request) => current(request));
+    undo.push(() => server.close());
+    env = { ROOKERY_LEDGER: await database(), MODEL_URL: server.url, EFFECTS: join(cwd, 'effects') };
+    const worker = spawn(process.execPath, [CLI, 'worker', '--config', AGENTS], { cwd, env });
+    const closed = once(worker, 'close');
+    undo.push(() => worker.kill('SIGKILL') && closed);
+    worker.stderr.setEncoding('utf8').on('data', (text) => {
+      said += text;
+    });
+    await hasSaid(/Serving/);
+  });
+  afterAll(async () => {
+    for (const step of undo.reverse()) await step();
+  });
+
+  return async (script = payScript) => {
+    current = script;
+    server.requests.length = 0;
+    return { ...(await clientsOf(env)), server, hasSaid };
   };
 }
 
