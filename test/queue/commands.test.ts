@@ -1,11 +1,11 @@
-import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { envFor, jsonLines, runCli, startCli, startProcess } from '../support/cli.js';
 import { tempDir } from '../support/harness.js';
 import { noPostgres } from '../support/postgres.js';
-import { AGENTS, firstOf, payScript, usingPostgres } from './support.js';
+import { AGENTS, firstOf, installWithout, payScript, usingPostgres } from './support.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 /** For what is refused before any connection is made. */
@@ -139,12 +139,7 @@ test('both commands say that they need Postgres', async () => {
 });
 
 test.each(['pg', 'bullmq'])('without %s the error says what to install', async (missing) => {
-  const dir = tempDir();
-  for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(dir, name), { recursive: true });
-  mkdirSync(join(dir, 'node_modules'));
-  for (const name of readdirSync(join(ROOT, 'node_modules')))
-    if (name !== missing) symlinkSync(join(ROOT, 'node_modules', name), join(dir, 'node_modules', name));
-  const argv = [process.execPath, join(dir, 'dist/cli.js'), 'submit', 'a', 'b', '--ledger', UNUSED];
+  const argv = [...installWithout(missing, tempDir()), 'submit', 'a', 'b', '--ledger', UNUSED];
   expect(await startProcess(argv).exited).toMatchObject({
     code: 2,
     stderr: expect.stringContaining(`npm install ${missing}`),

@@ -96,8 +96,12 @@ describe.skipIf(noPostgres)('workers', () => {
       else expect(receipt).toMatch(/unknown/);
     }
     for (const { to } of Object.values(hit)) expect(receipts.get(to)).toMatch(/unknown/);
-    const run = await reader.inspect('payroll');
-    expect(run).toMatchObject({ status: 'completed', live: false, engineCount: 100, itemCount: 100 });
+    // The thawed worker may yet claim a job, to find that it has ended.
+    await expect
+      .poll(async () => (await reader.inspect('payroll', { limit: 1 })).live, { timeout: 30_000 })
+      .toBe(false);
+    const run = await reader.inspect('payroll', { limit: 1 });
+    expect(run).toMatchObject({ status: 'completed', engineCount: 100, itemCount: 100 });
     expect(tokensOf(run.usage)).toBe(results.reduce((sum, result) => sum + tokensOf(result.usage), 0));
   });
 

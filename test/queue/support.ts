@@ -1,22 +1,33 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { connectQueue } from 'rookery';
 import { startScriptedServer } from 'rookery/testing';
 import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
-import { CLI, runCli, startCli } from '../support/cli.js';
+import { CLI, runCli, startProcess } from '../support/cli.js';
 import { serve, start, tempDir } from '../support/harness.js';
 import { noPostgres, startPostgres } from '../support/postgres.js';
 
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const AGENTS = fileURLToPath(new URL('./fixtures/agents.js', import.meta.url));
 
 /** Pays whoever the prompt names, then says so. */
 export function payScript({ prompt, round, tools }) {
   if (tools.includes('pay') && round === 0) return { toolCalls: [{ name: 'pay', args: { to: prompt } }] };
   return `done ${prompt}`;
+}
+
+/** Puts Rookery in `dir` with every package but one, and returns the command that runs it there. */
+export function installWithout(missing, dir) {
+  const filter = (path) => path !== join(ROOT, 'dist/types');
+  for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(dir, name), { recursive: true, filter });
+  mkdirSync(join(dir, 'node_modules'));
+  for (const name of readdirSync(join(ROOT, 'node_modules')))
+    if (name !== missing) symlinkSync(join(ROOT, 'node_modules', name), join(dir, 'node_modules', name));
+  return [process.execPath, join(dir, 'dist/cli.js')];
 }
 
 /** A test's own queue on the ledger that `env` names, and its other ways in. */
@@ -46,6 +57,15 @@ export function usingPostgres() {
   });
   afterAll(() => postgres?.stop());
 
+  // A worker with items loads every SDK that is installed, and Anthropic's would be a third of its start.
+  let serving: string[];
+  beforeAll(() => {
+    const dir = mkdtempSync(join(tmpdir(), 'rookery-'));
+    cpSync(AGENTS, join(dir, 'agents.js'));
+    serving = [...installWithout('@anthropic-ai', dir), 'worker', '--config', join(dir, 'agents.js')];
+    return () => rmSync(dir, { recursive: true });
+  });
+
   async function fleet(script = payScript, shared = {}) {
     const [url, server] = await Promise.all([postgres.database(), serve(script)]);
     const env = { ROOKERY_LEDGER: url, MODEL_URL: server.url, EFFECTS: join(tempDir(), 'effects'), ...shared };
@@ -55,7 +75,7 @@ export function usingPostgres() {
       env,
       server,
       async worker(own = {}, ...flags) {
-        const worker = startCli(['worker', '--config', AGENTS, ...flags], { env: { ...env, ...own } });
+        const worker = startProcess([...serving, ...flags], { env: { ...env, ...own } });
         await worker.until(/Serving/);
         return worker;
       },
