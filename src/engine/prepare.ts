@@ -22,7 +22,7 @@ export async function prepare(call: Call): Promise<Next> {
   const verdict = call.unreviewed ? await review(call) : undefined;
   call.unreviewed = false;
   if (verdict && 'end' in verdict) {
-    // A steering message that came during the last reply deserves an answer.
+    // A steering message that came during the last reply deserves an answer. Word of it may lag, so the ledger is asked.
     const steered = verdict.end.status === 'completed' && !outOfRounds && (await takeMail(call));
     if (!steered) return end(verdict.end);
   }
@@ -78,7 +78,6 @@ async function showAgain(call: Call, reply: Step): Promise<void> {
 }
 
 async function takeMail(call: Call): Promise<boolean> {
-  if (!call.hasMail) return false;
   call.hasMail = false;
   const mail = await call.host.ledger.call('mail', { nodeId: call.plan.engineId });
   for (const { id, text } of mail) say(call, 'steer', { role: 'user', content: text }, id);

@@ -1,5 +1,7 @@
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { latch, nextEvent, ofType, serve, setUp } from '../support/harness.js';
+import { runCli } from '../support/cli.js';
+import { latch, nextEvent, ofType, serve, setUp, tempDir } from '../support/harness.js';
 import { runProgram } from '../support/node.js';
 import { calls, countdown, quickTool, spawnMany } from '../support/scripts.js';
 
@@ -197,6 +199,13 @@ test('a message sent during the last reply is answered, and one sent to an idle 
   await engine.send('note');
   await engine.runTask('next');
   expect(server.requests[2].messages.slice(-2).map(({ content }) => content)).toEqual(['next', 'note']);
+});
+
+test('a message from another process is answered too, though the last reply ends before word of it comes', async () => {
+  const ledger = join(tempDir(), 'ledger.db');
+  const steer = () => runCli(['send', 'lead', 'wait', '--ledger', ledger]).then(() => 'unaware');
+  const { engine } = await setUp(({ messages }) => (messages.length > 1 ? messages.at(-1).content : steer()), {}, { ledger });
+  expect((await engine.runTask('go')).messages.map(({ content }) => content)).toEqual(['go', 'unaware', 'wait', 'wait']);
 });
 
 test('1,000 engines run at once on two threads with silent stderr, and the process then exits by itself', async () => {
