@@ -1,7 +1,7 @@
 import { externalCallbackStop, ToolRegistry, tokenBudgetStop, wallClockStop } from 'rookery';
 import { describe, expect, test } from 'vitest';
 import { latch, nextEvent, ofType, setUp } from '../support/harness.js';
-import { aborted, calls, heldTool, never, quickTool } from '../support/scripts.js';
+import { aborted, calls, heldTool, never, quickTool, spawnMany } from '../support/scripts.js';
 
 let ticks = 0;
 const tick = quickTool('tick', () => ++ticks);
@@ -216,14 +216,14 @@ describe('limits', () => {
     expect((await running).status).toBe('cancelled');
   });
 
-  test('stepMs bounds a model call, and a tool with no timeout of its own', async () => {
-    const { engine } = await setUp(({ prompt }) => (prompt === 'model' ? never() : calls('slow')), {
-      tools: [quickTool('slow', never)],
+  test('stepMs bounds a model call, and a tool with no timeout of its own and no child at work', async () => {
+    const { engine } = await setUp(({ prompt }) => (prompt === 'model' ? never() : calls(prompt)), {
+      tools: [quickTool('slow', never), quickTool('parent', (_, { spawnChild }) => spawnChild().then(never))],
       timeouts: { stepMs: 2_000 },
     });
-    const child = await engine.spawnChild({ inheritTools: true, restart: 'never' });
-    const [model, slowTool] = await Promise.all([engine.runTask('model'), child.runTask('tool')]);
+    const [one, other] = await spawnMany(engine, 2, { inheritTools: true, restart: 'never' });
+    const [model, ...tools] = await Promise.all([engine.runTask('model'), one.runTask('slow'), other.runTask('parent')]);
     expect(model).toMatchObject({ status: 'step_timeout', usage: { estimated: true } });
-    expect(slowTool).toMatchObject({ status: 'step_timeout', toolResults: [{ isError: true }] });
+    for (const tool of tools) expect(tool).toMatchObject({ status: 'step_timeout', toolResults: [{ isError: true }] });
   });
 });

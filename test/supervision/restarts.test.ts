@@ -175,6 +175,22 @@ test("an escalation fails the parent's call, which the grandparent's supervisor 
   expect(manager.children).toEqual([]);
 });
 
+test('an escalation that comes while the parent waits for its own restart is not lost', async () => {
+  const restarts = () => ofType(events, 'engine_restarted').map(({ reason }) => reason);
+  const script = ({ prompt }) => {
+    if (prompt === 'hopeless' || restarts().length === 0) return down;
+    return restarts().length === 1 ? never() : 'coped';
+  };
+  const { engine, events } = await setUp(script, supervised({ backoffMs: 500 }));
+  const manager = await engine.spawnChild({ supervision: { onExhausted: 'escalate', maxRestarts: 0 } });
+  const worker = await manager.spawnChild();
+  const managing = manager.runTask('manage');
+  await nextEvent(manager, 'state_changed', ({ to }) => to === 'idle');
+  await worker.runTask('hopeless');
+  expect((await managing).text).toBe('coped');
+  expect(restarts()).toEqual([expect.stringContaining('down'), expect.stringContaining('failed for good')]);
+});
+
 test('a cancel ends a child that is waiting for its restart', async () => {
   const { engine } = await setUp(() => down, supervised({ backoffMs: 600_000 }));
   const child = await engine.spawnChild();
