@@ -1,8 +1,10 @@
 // Tells what a block changed by the content of files, so git's view of the folder, or its lack, does not matter.
+
 import { createHash } from 'node:crypto';
 import fs, { type Dirent, type Stats } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import ignore from 'ignore';
+import { isOpenDatabase } from '../core/databases.js';
 
 interface Entry {
   /** Differs whenever the file may have changed. Empty if the file was too fresh for that to hold. */
@@ -183,8 +185,7 @@ function isSettled({ ctimeMs }: Stats): boolean {
 
 /** Safe on a path that a block made: it follows no link, waits on no pipe, and reads nothing large and no open database. */
 export function readSmallFile(file: string): Buffer | undefined {
-  // Closing any descriptor of a SQLite file drops this process's locks on it, and another process then deletes its log.
-  if (fs.existsSync(`${file.replace(/-(wal|shm)$/, '')}-wal`)) return undefined;
+  if (isOpenDatabase(file)) return undefined;
   let descriptor: number | undefined;
   try {
     descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);

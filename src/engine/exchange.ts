@@ -4,10 +4,10 @@ import type { AdapterPart, ModelRequest, Reply, ReplyListener } from '../core/mo
 import { collectReply } from '../models/adapter.js';
 import { classify, ModelError } from '../models/errors.js';
 import { requestReply } from '../models/request.js';
-import { openReplyStream, type ReplyStream } from '../output/reply-stream.js';
+import { ReplyStream, type ReplyStreamOptions } from '../output/reply-stream.js';
 import type { Call } from './call.js';
 
-type Presentation = Omit<Parameters<typeof openReplyStream>[0], 'guard' | 'onBlocked'>;
+type Presentation = Omit<ReplyStreamOptions, 'guard' | 'onBlocked'>;
 
 /** One request to the model and its reply: under the timeouts, through the guardrails, out to the listeners. */
 export class Exchange implements ReplyListener {
@@ -29,7 +29,7 @@ export class Exchange implements ReplyListener {
     private readonly presentation: Presentation,
   ) {
     const { uses, guardrailWindow } = call.plan;
-    this.stream = openReplyStream({
+    this.stream = new ReplyStream({
       ...presentation,
       guard: uses.screen ? { screen: (text) => call.request('screen', text), window: guardrailWindow } : undefined,
       onBlocked: () => {

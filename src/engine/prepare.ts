@@ -2,7 +2,7 @@ import type { Next } from '../../machines/engine.js';
 import type { UserMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
 import { isReply, type Step } from '../core/steps.js';
-import { openReplyStream } from '../output/reply-stream.js';
+import { ReplyStream } from '../output/reply-stream.js';
 import type { Call } from './call.js';
 import { isCrowded } from './compact.js';
 import { presentation } from './model-step.js';
@@ -72,7 +72,7 @@ async function open(call: Call): Promise<boolean> {
 async function showAgain(call: Call, reply: Step): Promise<void> {
   call.announced = call.journal.rounds;
   call.emit({ type: 'text_reset' });
-  const stream = openReplyStream({ ...presentation(call, reply), flushMs: 0, onBlocked() {} });
+  const stream = new ReplyStream({ ...presentation(call, reply), flushMs: 0, onBlocked() {} });
   stream.push(reply.message?.content ?? '');
   await stream.end();
 }

@@ -128,7 +128,3 @@ export class ReplyStream {
     this.#options.emit({ type: 'text_reset' });
   }
 }
-
-export function openReplyStream(options: ReplyStreamOptions): ReplyStream {
-  return new ReplyStream(options);
-}

@@ -1,6 +1,6 @@
 import { open, stat } from 'node:fs/promises';
+import { isOpenDatabase } from '../core/databases.js';
 import { RookeryError } from '../core/errors.js';
-import { isOpenDatabase } from './databases.js';
 
 const CHUNK_BYTES = 64 * 1024;
 

@@ -222,7 +222,11 @@ describe('limits', () => {
       timeouts: { stepMs: 2_000 },
     });
     const [one, other] = await spawnMany(engine, 2, { inheritTools: true, restart: 'never' });
-    const [model, ...tools] = await Promise.all([engine.runTask('model'), one.runTask('slow'), other.runTask('parent')]);
+    const [model, ...tools] = await Promise.all([
+      engine.runTask('model'),
+      one.runTask('slow'),
+      other.runTask('parent'),
+    ]);
     expect(model).toMatchObject({ status: 'step_timeout', usage: { estimated: true } });
     for (const tool of tools) expect(tool).toMatchObject({ status: 'step_timeout', toolResults: [{ isError: true }] });
   });

@@ -204,8 +204,17 @@ test('a message sent during the last reply is answered, and one sent to an idle 
 test('a message from another process is answered too, though the last reply ends before word of it comes', async () => {
   const ledger = join(tempDir(), 'ledger.db');
   const steer = () => runCli(['send', 'lead', 'wait', '--ledger', ledger]).then(() => 'unaware');
-  const { engine } = await setUp(({ messages }) => (messages.length > 1 ? messages.at(-1).content : steer()), {}, { ledger });
-  expect((await engine.runTask('go')).messages.map(({ content }) => content)).toEqual(['go', 'unaware', 'wait', 'wait']);
+  const { engine } = await setUp(
+    ({ messages }) => (messages.length > 1 ? messages.at(-1).content : steer()),
+    {},
+    { ledger },
+  );
+  expect((await engine.runTask('go')).messages.map(({ content }) => content)).toEqual([
+    'go',
+    'unaware',
+    'wait',
+    'wait',
+  ]);
 });
 
 test('1,000 engines run at once on two threads with silent stderr, and the process then exits by itself', async () => {

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { screen } from '../../src/output/guard.js';
-import { openReplyStream } from '../../src/output/reply-stream.js';
+import { ReplyStream } from '../../src/output/reply-stream.js';
 import { cut, textOf } from './support.js';
 
 const WINDOW = 24;
@@ -18,7 +18,7 @@ async function play(pieces, guardrails) {
     seen.screened += text.length;
     return screen(text, guardrails, logger);
   };
-  const stream = openReplyStream({
+  const stream = new ReplyStream({
     flushMs: 0,
     blocks: false,
     blockPrefix: 'b',
