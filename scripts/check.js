@@ -4,7 +4,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { apiReport } from './check/api.js';
-import { brokenLinks, brokenSamples } from './check/docs.js';
+import { brokenLinks, brokenSamples, unnamedCodes } from './check/docs.js';
 import { upwardImports } from './check/layers.js';
 import { statecharts } from './check/statecharts.js';
 import { unused } from './check/unused.js';
@@ -34,6 +34,7 @@ const CHECKS = {
   unused,
   samples: brokenSamples,
   links: brokenLinks,
+  codes: unnamedCodes,
 };
 
 for (const name of positionals.length > 0 ? positionals : Object.keys(CHECKS)) {

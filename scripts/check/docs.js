@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import { Parser } from 'commonmark';
-import { complaintsOf, filesIn } from './source.js';
+import { complaintsOf, descendants, filesIn, parse } from './source.js';
 
 const pages = () => [
   ...readdirSync('.').filter((name) => name.endsWith('.md')),
@@ -72,4 +72,22 @@ export function brokenLinks() {
       return found ? [] : `${page}: ${destination} names no heading.`;
     }),
   );
+}
+
+/** Programs never meet the errors of these folders, nor these two, which are caught where they arise. */
+const UNSEEN = { folders: /^src\/(cli|bench|dashboard\/page)\//, codes: ['link_closed', 'ticket_void'] };
+
+/** An error's code is a promise, so the manual must name it. */
+export function unnamedCodes() {
+  const named = filesIn('docs', /\.md$/).flatMap((page) => nodesOf(page, 'code').map(({ literal }) => literal));
+  const known = new Set([...named, ...UNSEEN.codes]);
+  return filesIn('src', /\.ts$/)
+    .filter((file) => !UNSEEN.folders.test(file))
+    .flatMap((file) =>
+      [...descendants(parse(file).program)]
+        .filter(({ type, callee }) => type === 'NewExpression' && /^(Rookery|Model)Error$/.test(callee.name))
+        .map(({ arguments: [code] }) => code.value)
+        .filter((code) => code && !known.has(code))
+        .map((code) => `${file}: no page in docs names the code ${code}.`),
+    );
 }

@@ -5,7 +5,6 @@ import { childId, randomId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
 import { failure } from '../core/result.js';
 import type { NodeRow, Signal } from '../ledger/protocol.js';
-import { secretsOf } from '../models/config.js';
 import { priceOf } from '../models/pricing.js';
 import { EngineHandle } from './handle.js';
 import { childIdFor } from './names.js';
@@ -13,6 +12,7 @@ import { CANCELLED, EngineNode } from './node.js';
 import { checkChildOptions, checkEngineOptions } from './options.js';
 import type { Origin, Services } from './services.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from './settings.js';
+import { keysOf } from './user-tool.js';
 
 /** What the command line and the queue may ask for a root, beyond a program's options. */
 export interface RootExtras {
@@ -129,7 +129,7 @@ async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Prom
   ]);
   root.tree = { lease, delegated: new Set(), parksOnApproval };
   if (known && known.kind !== 'engine')
-    throw new RookeryError('invalid_option', `The id ${id} belongs to a run of items.`);
+    throw new RookeryError('run_conflict', `The run ${id} is a run of items. Give this engine another id.`);
 }
 
 async function configure(node: EngineNode, { settings, origin, meta }: Birth): Promise<NodeRow> {
@@ -162,7 +162,7 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
 
 async function openCode({ ledger, logger }: Services, { code = {}, model }: Settings) {
   const { openCodeSession } = await import('../code/session.js');
-  return openCodeSession(code, { ledgerPath: ledger.path, secrets: model ? secretsOf(model) : [], logger });
+  return openCodeSession(code, { ledgerPath: ledger.path, secrets: model ? keysOf(model) : [], logger });
 }
 
 /** The ledger would refuse the first call. This says so sooner, for the budgets that the program itself gave. */

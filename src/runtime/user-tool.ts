@@ -66,7 +66,7 @@ export async function runUserTool(
 }
 
 /** Local servers take words such as `lm-studio` for a key, and a result may hold those for good reason. */
-const keysOf = memoize((model: Model) => secretsOf(model).filter((secret) => !/^[a-z_-]{0,15}$/i.test(secret)));
+export const keysOf = memoize((model: Model) => secretsOf(model).filter((secret) => !/^[a-z_-]{0,15}$/i.test(secret)));
 
 /** A tool that reads an environment file would otherwise put the key in events, the ledger and the next request. */
 export function withoutSecrets(outcome: ToolOutcome, model: Model): ToolOutcome {

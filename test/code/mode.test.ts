@@ -43,6 +43,15 @@ describe('a block', () => {
     expect(server.requests[1].messages[2].content).toContain(block('echo hi', 'bash'));
   });
 
+  test.each([
+    ['sk-12345678', '[redacted]'],
+    ['lm-studio', 'lm-studio'],
+  ])('that prints the key %s shows %s, as a tool would', async (apiKey, shown) => {
+    const { runtime, server } = await setUp([block(`echo ${apiKey}`), 'Over.'], {}, { threads: 0 });
+    const engine = await runtime.spawn({ model: { ...server.model, apiKey }, ...unconfined() });
+    expect((await engine.runResponse('Go')).toolResults).toMatchObject([{ result: `Exit code 0\n${shown}\n` }]);
+  });
+
   test('in reasoning never runs', async () => {
     const { outputs } = await runCode('Go', [{ reasoning: block('echo hi'), text: 'Over.' }]);
     expect(outputs).toEqual([]);

@@ -273,6 +273,9 @@ describe('runtime.item', () => {
     const item = await runtime.item({ runId: 'job', id: 'a' });
     await expect(runtime.item({ runId: 'job', id: 'a' })).rejects.toMatchObject({ code: 'duplicate_key' });
     await expect(runtime.item({ runId: 'tree' })).rejects.toMatchObject({ code: 'run_conflict' });
+    await expect(runtime.spawn({ id: 'job', adapter: { async *stream() {} } })).rejects.toMatchObject({
+      code: 'run_conflict',
+    });
     await expect(runtime.item({ maxStep: 1 })).rejects.toThrow('Did you mean maxSteps?');
     await expect(runtime.map('abc', () => {})).rejects.toThrow('inputs must be');
     await expect(item.step('', () => {})).rejects.toThrow('label must be');

@@ -84,7 +84,7 @@ function describe({ execute: _, parameters, ...rest }: Tool): ToolDescription {
 
 async function runCall(tool: Tool | undefined, request: CallRequest, signal: AbortSignal): Promise<ToolOutcome> {
   const { name, idempotencyKey, engineId } = request;
-  if (!tool) return errorOutcome(new RookeryError('missing_tool', `The module no longer exports ${name}.`));
+  if (!tool) return errorOutcome(new RookeryError('tool_missing', `The module no longer exports ${name}.`));
   const checked = await checkArguments(tool, request.args);
   if ('content' in checked) return checked;
   return execute(tool, checked.args, { signal, idempotencyKey, engineId, spawnChild });
