@@ -273,7 +273,8 @@ describe('runtime.item', () => {
     const item = await runtime.item({ runId: 'job', id: 'a' });
     await expect(runtime.item({ runId: 'job', id: 'a' })).rejects.toMatchObject({ code: 'duplicate_key' });
     await expect(runtime.item({ runId: 'tree' })).rejects.toMatchObject({ code: 'run_conflict' });
-    await expect(runtime.spawn({ id: 'job', adapter: { async *stream() {} } })).rejects.toMatchObject({
+    await runtime.map([1], () => 1, { runId: 'ended' });
+    await expect(runtime.spawn({ id: 'ended', adapter: { async *stream() {} } })).rejects.toMatchObject({
       code: 'run_conflict',
     });
     await expect(runtime.item({ maxStep: 1 })).rejects.toThrow('Did you mean maxSteps?');
