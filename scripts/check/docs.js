@@ -74,8 +74,11 @@ export function brokenLinks() {
   );
 }
 
-/** Programs never meet the errors of these folders, nor these two, which are caught where they arise. */
-const UNSEEN = { folders: /^src\/(cli|bench|dashboard\/page)\//, codes: ['link_closed', 'ticket_void'] };
+/** Programs never meet the errors of these folders, nor these, which are caught or printed before they get that far. */
+const UNSEEN = {
+  folders: /^src\/(cli|bench|dashboard\/page)\//,
+  codes: ['link_closed', 'ticket_void', 'listen_failed'],
+};
 
 /** An error's code is a promise, so the manual must name it. */
 export function unnamedCodes() {

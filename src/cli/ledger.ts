@@ -1,7 +1,6 @@
 import { Option } from 'commander';
 import { refuse } from '../core/check.js';
-import { runIdOf } from '../core/ids.js';
-import { pathOf } from '../dashboard/names.js';
+import { pathOf, runIdOf } from '../core/ids.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import { checkLedger, defaultLedger, describeTarget, fileOf } from '../ledger/target.js';
 import { shellWord } from './terminal/text.js';

@@ -21,6 +21,18 @@ export function childId(parentId: string, name: string): string {
   return `${parentId}/${name.replaceAll('%', '%25').replaceAll('/', '%2F')}`;
 }
 
+const unescaped = (path: string) => path.replace(/%2F|%25/g, decodeURIComponent);
+
+/** The whole id, with each name as its owner gave it. A run's own name is never escaped. */
+export function pathOf(id: string): string {
+  return id.replace(/\/.*/s, unescaped);
+}
+
+/** The last name in an id, as its owner gave it. */
+export function nameOf(id: string): string {
+  return id.includes('/') ? unescaped(id.slice(id.lastIndexOf('/') + 1)) : id;
+}
+
 export function runIdOf(id: string): string {
   return id.split('/', 1)[0] as string;
 }
@@ -36,6 +48,8 @@ export function lineage(id: string): string[] {
   return parent === null ? [id] : [...lineage(parent), id];
 }
 
+/** 64 bits, since the same id is the same work, and a run may have millions of items. */
 export function randomId(prefix: string): string {
-  return `${prefix}-${Buffer.from(crypto.getRandomValues(new Uint8Array(6))).toString('hex')}`;
+  const [bits = 0n] = crypto.getRandomValues(new BigUint64Array(1));
+  return `${prefix}-${bits.toString(16).padStart(16, '0')}`;
 }

@@ -1,6 +1,6 @@
 // One worker's turn at one job: it takes the job, runs it until it ends or has to wait, and lets go of it.
 import { describeError, messageOf, RookeryError, reviveError } from '../core/errors.js';
-import { runIdOf } from '../core/ids.js';
+import { nameOf, runIdOf } from '../core/ids.js';
 import { failure, SUSPENDED } from '../core/result.js';
 import type { ItemService } from '../items/index.js';
 import { storable } from '../items/values.js';
@@ -72,9 +72,8 @@ export class Shift {
   async #runItem({ run, ...settings }: ItemAgent): Promise<Parting> {
     const { id, input, again } = this.job;
     const runId = runIdOf(id);
-    const key = id.slice(runId.length + 1).replace(/%2[5F]/g, decodeURIComponent);
     const result = await this.place.items.runAlone(
-      { ...settings, runId, id: key, input, rerun: again ? 'failed' : [] },
+      { ...settings, runId, id: nameOf(id), input, rerun: again ? 'failed' : [] },
       (item) => run(input, item),
       (fence) => this.#take(fence),
     );

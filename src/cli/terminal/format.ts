@@ -1,8 +1,8 @@
 // Figures and statuses, worded the same by every command.
 import { isRecord } from '../../core/check.js';
+import { nameOf, pathOf } from '../../core/ids.js';
 import { isPause } from '../../core/result.js';
 import { tokensOf, type Usage } from '../../core/usage.js';
-import { nameOf, pathOf } from '../../dashboard/names.js';
 import type { Colour } from './paint.js';
 import { exact, oneLine, safeJson } from './text.js';
 

@@ -1,8 +1,8 @@
 // The calls that wait for a person, one at a time, with nothing of their arguments left out.
 import { useEffect, useState } from 'preact/hooks';
+import { pathOf } from '../../core/ids.js';
 import { exact } from '../../core/visible.js';
 import type { ApprovalView } from '../../ledger/views.js';
-import { pathOf } from '../names.js';
 import { ask, now } from './api.js';
 import { duration } from './format.js';
 import { useAction } from './hooks.js';

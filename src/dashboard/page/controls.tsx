@@ -2,10 +2,10 @@
 
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { nameOf } from '../../core/ids.js';
 import { tokensOf } from '../../core/usage.js';
 import { safe } from '../../core/visible.js';
 import type { NodeView } from '../../ledger/views.js';
-import { nameOf } from '../names.js';
 import { ask } from './api.js';
 import { cost, count } from './format.js';
 import { useAction } from './hooks.js';

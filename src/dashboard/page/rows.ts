@@ -1,7 +1,7 @@
 // The tree as the list of rows that are on show.
 import { groupBy } from '../../core/group.js';
+import { pathOf } from '../../core/ids.js';
 import type { NodeView } from '../../ledger/views.js';
-import { pathOf } from '../names.js';
 import type { Run } from './run.js';
 import { isWorking, nodeStanding } from './standing.js';
 

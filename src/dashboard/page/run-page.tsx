@@ -1,11 +1,11 @@
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { nameOf } from '../../core/ids.js';
 import { isPause } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunStatus } from '../../ledger/views.js';
-import { nameOf } from '../names.js';
 import { now } from './api.js';
 import { Approvals } from './approvals.js';
 import { Controls } from './controls.js';

@@ -2,8 +2,8 @@
 
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { groupBy } from '../../core/group.js';
+import { nameOf } from '../../core/ids.js';
 import { safe } from '../../core/visible.js';
-import { nameOf } from '../names.js';
 import { now } from './api.js';
 import { Axis, useZoom, type Zoom } from './axis.js';
 import { ROW_HEIGHT, timeAt } from './bars.js';
