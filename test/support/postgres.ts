@@ -36,12 +36,11 @@ function serverUser() {
   }
 }
 
-function freePort() {
+/** Below the ports that the system hands out, so that no other test is given it while the server starts or restarts. */
+function freePort(port = 10_000 + (process.pid % 20_000)) {
   return new Promise((resolve) => {
-    const server = createServer().listen(0, '127.0.0.1', () => {
-      const { port } = server.address();
-      server.close(() => resolve(port));
-    });
+    const server = createServer().on('error', () => resolve(freePort(port + 1)));
+    server.listen(port, '127.0.0.1', () => server.close(() => resolve(port)));
   });
 }
 
