@@ -18,15 +18,16 @@ function write(name, text, dir = tempDir()) {
 }
 
 describe.skipIf(noPostgres)('with Postgres', () => {
-  test('submit prints an answer, events or a line for each input, and resume raises the budget', async () => {
+  test('submit prints an answer, events or a line for each input, and resume raises one limit of the budget', async () => {
     const { cli, worker, env } = await fleet(payScript, { ONLY: 'payer,careful,typed' });
     await worker();
     const lines = '{"id":"a"}\r\n\n{"id":"b/c"}\n';
+    const tight = ['--budget', '7', '--budget-tokens', '1'];
     const asking = startCli(['submit', 'careful', 'cy'], { env });
     const [plain, json, mapped, detached, failed] = await Promise.all([
       cli(['submit', 'payer', 'ann', '\x1b[2J']),
       cli(['submit', 'payer', '--json'], { input: 'bob' }),
-      cli(['submit', 'payer', '--map', '-', '--key', 'id', '--id', 'm', '--budget-tokens', '1'], { input: lines }),
+      cli(['submit', 'payer', '--map', '-', '--key', 'id', '--id', 'm', ...tight], { input: lines }),
       cli(['submit', 'payer', '--input', '[1]', '--id', 'later', '--detach']),
       cli(['submit', 'typed', '--input', '{}']),
     ]);
@@ -50,6 +51,7 @@ describe.skipIf(noPostgres)('with Postgres', () => {
     ]);
     expect(resumed.code).toBe(0);
     expect(jsonLines(resumed.stdout)).toMatchObject([{ id: 'm/a' }, { id: 'm/b%2Fc', status: 'completed' }]);
+    expect(JSON.parse((await cli(['show', 'm', '--json'])).stdout).budget).toEqual({ usd: 7, tokens: 100_000 });
     expect(reshaped).toMatchObject({ code: 2, stderr: expect.stringMatching(/submitted to workers/) });
     expect(await asking.exited).toMatchObject({ code: 0, stdout: 'done cy\n' });
   });

@@ -25,8 +25,10 @@ export function resume(program: Command): void {
     .option('--json', 'write events to stdout as JSON Lines')
     .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {
       if (id !== runIdOf(id)) refuse(`${id} is part of a run: resume ${runIdOf(id)} instead.`);
-      const topUp = (usd ?? tokens) === undefined ? undefined : { usd, tokens };
       const root = await withLedger({ ledger }, (handle) => handle.call('node', { id }));
+      // A limit that no flag names stays as it is.
+      const budget = { usd: usd ?? root?.budget?.usd, tokens: tokens ?? root?.budget?.tokens };
+      const topUp = (usd ?? tokens) === undefined ? undefined : budget;
       if (isSubmitted(root)) {
         const { resumeSubmitted } = await import('../fleet/resume.js');
         return resumeSubmitted(id, { ledger, json }, topUp, changes);

@@ -28,7 +28,7 @@ export interface Session extends LedgerFlags {
   id?: string;
   task: string;
   record: RunRecord;
-  /** Replaces these parts of the budget that the ledger holds. */
+  /** Replaces the budget that the ledger holds. */
   topUp?: Budget;
   json?: boolean;
 }
@@ -99,12 +99,11 @@ async function refuseAnother(ledger: Ledger, id: string, { task, record }: Sessi
   refuse(`${id} was started with another ${sameTask ? 'config file' : 'task'}: resume it, or choose another --id.`);
 }
 
-async function raiseBudget({ id, services, settings, handle }: EngineNode, { usd, tokens }: Budget): Promise<void> {
+async function raiseBudget({ settings, handle }: EngineNode, budget: Budget): Promise<void> {
   const name = modelNameOf(settings);
-  if (usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
+  if (budget.usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
     const message = `The price of ${name} is unknown: add it to the config file's pricingMap, or use --budget-tokens.`;
     throw new RookeryError('price_unknown', message);
   }
-  const { budget } = (await services.ledger.call('node', { id })) ?? {};
-  await handle.setBudget({ usd: usd ?? budget?.usd, tokens: tokens ?? budget?.tokens });
+  await handle.setBudget(budget);
 }
