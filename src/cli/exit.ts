@@ -9,7 +9,6 @@ export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3 } as const;
 /** The errors that a different command line, config file or environment would avoid. */
 const USAGE_CODES = [
   'duplicate_key',
-  'input_changed',
   'invalid_option',
   'invalid_config',
   'missing_api_key',

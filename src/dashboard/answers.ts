@@ -1,4 +1,5 @@
 // The page's requests, answered from the ledger.
+import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Ledger } from '../ledger/protocol.js';
@@ -21,7 +22,7 @@ const CHECKS: check.Checks<Api> = {
   decide: shape({ id, approved: check.boolean, reason: check.string }, ['id', 'approved']),
   send: shape({ nodeId: id, text: check.name }, ['nodeId', 'text']),
   cancel: shape({ id }, ['id']),
-  setBudget: shape({ id, budget: shape({ usd: check.amount, tokens: check.integer(0) }) }, ['id', 'budget']),
+  setBudget: shape({ id, budget: checkBudget }, ['id', 'budget']),
 };
 
 type Answers = {

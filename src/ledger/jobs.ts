@@ -59,7 +59,7 @@ export interface EventChunk {
 
 /** These need Postgres. */
 export interface JobOperations {
-  /** Makes the run if it is new, and the jobs that are. Throws `run_conflict` or `input_changed`. */
+  /** Makes the run if it is new, and the jobs that are. Throws `run_conflict` or `task_changed`. */
   submit(args: { runId: string; agent: string; budget?: Budget; jobs: { id: string; input?: Json }[] }): undefined;
   /** Makes every job due that is held, or has ended without completing. */
   resumeJobs(args: { runId: string }): undefined;

@@ -134,7 +134,7 @@ describe.skipIf(noPostgres)('jobs on a running worker', () => {
       for (;;) yield 0;
     };
     const refusals = {
-      input_changed: [() => submit(['a', 'x', 'c', 'd']), () => queue.submit('echo', 'a', { runId: 'pay' })],
+      task_changed: [() => submit(['a', 'x', 'c', 'd']), () => queue.submit('echo', 'a', { runId: 'pay' })],
       duplicate_key: [() => submit(['d', 'e'], { key: () => 'same' })],
       unstorable_value: [() => submit(['d', new Date()], { key: (_, index) => index + 10 })],
       run_conflict: [() => submit(['d'], { runId: 'tree' })],

@@ -74,7 +74,7 @@ export const jobs: Handlers<Omit<JobOperations, 'addEvents' | 'eventsAfter' | 'e
     );
     if (changed) {
       const message = `The job ${changed.id} was submitted with another agent or input. Give this one a key or a run of its own.`;
-      throw new RookeryError('input_changed', message);
+      throw new RookeryError('task_changed', message);
     }
     await nodes.attach(tx, { id: runId, kind: 'group', purpose: agent, budget, meta: SUBMITTED });
     await tx.query(
