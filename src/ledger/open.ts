@@ -142,8 +142,8 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
     connect() {
       if (closing) throw closedError();
       const { port1: near, port2: port } = new MessageChannel();
-      // If the ledger's thread is gone there is nothing left to wait for, and the port must not seem alive.
-      return { port, drained: link.hand('serve', near).catch(() => near.close()) };
+      // If the ledger's thread is gone there is nothing left to wait for.
+      return { port, drained: link.hand('serve', near).catch(() => {}) };
     },
 
     close() {

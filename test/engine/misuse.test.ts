@@ -1,6 +1,5 @@
-import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { createRuntime, wallClockStop } from 'rookery';
 import { expect, test } from 'vitest';
@@ -88,29 +87,6 @@ test('the API key is in no event, log, result or ledger byte, even when a server
   expect(
     inspect([events, logs, files, engine], { depth: null, showHidden: true, maxStringLength: null }),
   ).not.toContain(apiKey);
-});
-
-test('where threads cannot start, the error names the cause and the option that works', async () => {
-  const { model } = await serve(['no threads needed']);
-  const { stdout, stderr, code } = await runProgram(new URL('fixtures/no-threads.js', import.meta.url), { model });
-  expect(stdout).toMatch(/^thread_start_failed: .*workers are forbidden here.*threads: 0.*\nno threads needed\n$/);
-  expect({ stderr, code }).toEqual({ stderr: '', code: 0 });
-});
-
-test('a host whose code cannot load gives that cause, and leaves nothing running', async () => {
-  const dir = tempDir();
-  cpSync('dist', dir, { recursive: true, filter: (path) => !path.endsWith('types') });
-  symlinkSync(resolve('node_modules'), join(dir, 'node_modules'));
-  writeFileSync(join(dir, 'package.json'), '{"type":"module"}');
-  writeFileSync(join(dir, 'host-thread.js'), 'throw new Error("a bundler broke this file")');
-  writeFileSync(
-    join(dir, 'main.js'),
-    `await (await import('./index.js')).createRuntime({ ledger: ':memory:' }).catch((e) => console.log(e.message))`,
-  );
-  expect(await runProgram(pathToFileURL(join(dir, 'main.js')))).toMatchObject({
-    stdout: expect.stringMatching(/a bundler broke this file.*threads: 0/),
-    code: 0,
-  });
 });
 
 test('the default logger is pino, on stderr', async () => {

@@ -1,40 +1,9 @@
-import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { connectLedger } from '../../src/ledger/client.js';
+import { ownStore } from '../support/store.js';
 import { codeOf, done, open, own, usePeers, working } from './support.js';
 
 const startPeer = usePeers();
-
-/** A user's own store, which notes its transactions and fails while `broken`. */
-function ownStore() {
-  const db = new Database(':memory:');
-  const query = (sql, params) => {
-    const statement = db.prepare(sql);
-    if (statement.reader) return statement.all(params);
-    statement.run(params);
-    return [];
-  };
-  return {
-    dialect: 'sqlite',
-    transactions: [],
-    broken: false,
-    db,
-    async transaction(work, { readOnly }) {
-      this.transactions.push(readOnly ? 'read' : 'write');
-      db.exec('BEGIN');
-      try {
-        const result = await work(query);
-        if (this.broken) throw new Error('the cable is out');
-        db.exec('COMMIT');
-        return result;
-      } catch (error) {
-        db.exec('ROLLBACK');
-        throw error;
-      }
-    },
-    close: () => db.close(),
-  };
-}
 
 test("a user's store gets one transaction for the calls of many ports, and a read-only one for reads", async () => {
   const store = ownStore();
