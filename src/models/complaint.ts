@@ -15,15 +15,9 @@ export function serverOf(model: Model): string {
   return redact(model.baseURL.replace(/[?#].*/, ''), secretsOf(model));
 }
 
-/** The secrets among the headers that the provider's SDK takes from the environment, one `Name: value` to a line. */
-function ambientSecrets({ api }: Model): string[] {
-  const lines = (process.env[providerOf(api).headersVariable] ?? '').matchAll(/^([^:\n]*):(.*)/gm);
-  return secretsOf({ headers: Object.fromEntries([...lines].map(([, name, value]) => [name, value])) });
-}
-
 /** Another's words on one line. Redaction comes first, or the cut might leave half a key. */
 export function quote(text: string, model: Model): string {
-  const line = redact(text, [...secretsOf(model), ...ambientSecrets(model)])
+  const line = redact(text, secretsOf(model))
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_QUOTE_LENGTH ? `${line.slice(0, MAX_QUOTE_LENGTH)}…` : line;

@@ -120,9 +120,16 @@ export function resolveModel(model: string | ModelOptions): Model {
   return resolved;
 }
 
+/** The headers that the provider's SDK takes from the environment, one `Name: value` to a line. */
+function ambientHeaders(api: Model['api']): [string, string][] {
+  const lines = (process.env[providerOf(api).headersVariable] ?? '').matchAll(/^([^:\n]*):(.*)/gm);
+  return [...lines].map(([, name = '', value = '']) => [name, value]);
+}
+
 /** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
-export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
-  const named = [...Object.entries(headers), ...new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1])];
+export function secretsOf({ api, apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
+  const query = new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1]);
+  const named = [...Object.entries(headers), ...query, ...(api ? ambientHeaders(api) : [])];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
   // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.
   const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { createRuntime, wallClockStop } from 'rookery';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { serve, setUp, start, tempDir } from '../support/harness.js';
 import { runProgram } from '../support/node.js';
 import { calls, quickTool } from '../support/scripts.js';
@@ -93,6 +93,13 @@ test('the default logger is pino, on stderr', async () => {
   const { model } = await serve(['ok']);
   const { stderr } = await runProgram(new URL('fixtures/listener-throws.js', import.meta.url), { model });
   expect(JSON.parse(stderr)).toMatchObject({ name: 'rookery', level: 50, err: { message: 'boom' } });
+});
+
+test('a secret header from the environment is hidden in a tool result', async () => {
+  vi.stubEnv('OPENAI_CUSTOM_HEADERS', 'X-Team: corvid-lovers\nX-Gateway-Key: hush:hush');
+  onTestFinished(vi.unstubAllEnvs);
+  const { engine } = await setUp([calls('t'), 'done'], { tools: [quickTool('t', () => 'corvid-lovers hush:hush')] });
+  expect((await engine.runTask('go')).toolResults).toMatchObject([{ result: 'corvid-lovers [redacted]' }]);
 });
 
 test.each([
