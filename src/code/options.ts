@@ -61,7 +61,7 @@ const paceSignal: Checks<PaceSignal> = {
   status: oneOf('stalled', 'max_rounds', 'stop_condition'),
 };
 
-const code: Checks<CodeOptions> = {
+const checkFields = shape({
   workspace: argument,
   sandbox: (value, path) =>
     isRecord(value)
@@ -80,10 +80,10 @@ const code: Checks<CodeOptions> = {
     row.count && (row.nudge ? row.text : row.stop) ? undefined : '`count`, and `stop` or else `nudge` with `text`',
   ),
   verify: argument,
-};
+} satisfies Checks<CodeOptions>);
 
 export const checkCode: Check = (value, path) => {
-  shape(code)(value, path);
+  checkFields(value, path);
   const options = value as CodeOptions;
   for (const key of ['env', 'readable'] as const) {
     if (typeof options.sandbox !== 'object' || options[key] === undefined) continue;

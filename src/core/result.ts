@@ -73,6 +73,11 @@ export function failure(error: ErrorInfo): Ending {
   return { status: 'failed', reason: error.message, error: { ...error, code: error.code ?? 'internal' } };
 }
 
+/** A root that has had no task of its own is shown with the status of its run. */
+export function standsForRun(node: { parentId: string | null; status: string }): boolean {
+  return node.parentId === null && node.status === 'idle';
+}
+
 export function isPause(status: string): boolean {
   return status === 'budget_exceeded' || status === 'credit_exhausted';
 }

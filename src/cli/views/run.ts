@@ -1,7 +1,7 @@
 // One run from the ledger: its tree, what it waits for, its timeline and its cost.
 
 import { groupBy } from '../../core/group.js';
-import { isPause } from '../../core/result.js';
+import { isPause, standsForRun } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
@@ -65,11 +65,10 @@ function tree({ nodes, steps, status: runStatus }: RunView, all: boolean): strin
   const rows = walk
     .filter((entry) => kept.has(entry))
     .map(([node, lead]) => {
-      const standsForRun = node.parentId === null && node.status === 'idle';
-      const status = standsForRun ? runStatus : node.status;
+      const status = standsForRun(node) ? runStatus : node.status;
       const { mark, colour } = markOf(status);
       const name = `${paint('dim', lead)}${paint(colour, mark)} ${lastName(node.id)}`;
-      const note = standsForRun
+      const note = standsForRun(node)
         ? paint('dim', 'no task of its own')
         : paint('yellow', noteOn(node, stepsOf.get(node.id)));
       return [name, paint(colour, status), `${tokens(node.spent)} tok`, cost(node.spent), note];

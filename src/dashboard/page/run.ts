@@ -2,6 +2,7 @@
 
 import { useRef, useState } from 'preact/hooks';
 import { groupBy } from '../../core/group.js';
+import { standsForRun } from '../../core/result.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import { ask } from './api.js';
 import { usePoll } from './hooks.js';
@@ -42,8 +43,7 @@ function withView(earlier: Run | undefined, view: RunView): Run {
   const known = earlier?.createdAt === view.createdAt ? earlier : undefined;
   const nodes = new Map(known?.nodes);
   for (const node of view.nodes) {
-    // A root that has had no task of its own stands for its run.
-    nodes.set(node.id, node.parentId === null && node.status === 'idle' ? { ...node, status: view.status } : node);
+    nodes.set(node.id, standsForRun(node) ? { ...node, status: view.status } : node);
   }
   const steps = known?.steps ?? new Map();
   return withSteps({ ...view, nodes, steps, lastAt: known?.lastAt ?? view.createdAt, loading: false }, view);
