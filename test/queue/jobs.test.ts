@@ -121,6 +121,16 @@ describe.skipIf(noPostgres)('jobs on a running worker', () => {
     expect(await (await queue.map('echo', [])).results).toEqual([]);
   });
 
+  test('fail their run too when the task completes with an output that cannot be stored', async () => {
+    const { queue, runtime } = await served(() => '{"to":"ann","sum":1e999}');
+    const job = await queue.submit('typed', { city: 'oslo' }, { runId: 'endless' });
+    expect(await job.result).toMatchObject({ status: 'failed', error: { code: 'unstorable_value' } });
+    expect(await (await runtime()).inspect('endless')).toMatchObject({
+      status: 'failed',
+      worstOutcomeStatus: 'failed',
+    });
+  });
+
   test('run once however often they are submitted, and bad ones are refused whole', async () => {
     const { queue, effects, runtime } = await served();
     const submit = (inputs, options = {}) => queue.map('payer', inputs, { runId: 'pay', ...options });

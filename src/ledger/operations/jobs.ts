@@ -15,7 +15,7 @@ import { parsed, subtree, textArray, toJson, within } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { nodes } from './nodes.js';
 import { cancelTasks } from './tasks.js';
-import { CANCELLED_JOB, wakeJobs } from './wake.js';
+import { CANCELLED_JOB, JOB_FELL_SHORT, wakeJobs } from './wake.js';
 
 const DUE_AT_ONCE = 1000;
 
@@ -87,10 +87,9 @@ export const jobs: Handlers<Omit<JobOperations, 'addEvents' | 'eventsAfter' | 'e
   async resumeJobs(tx, { runId }) {
     await tx.change(runId);
     await wakeJobs(tx, runId);
-    // The status is read as text, since Postgres cannot parse JSON that spells out a NUL.
     await tx.query(
-      `UPDATE rookery_jobs SET state = 'due', turn = turn + 1, ending = NULL, losses = 0, cancelled = 0, again = 1
-        WHERE ${within('id')} AND state = 'ended' AND ending NOT LIKE '{"status":"completed"%'`,
+      `UPDATE rookery_jobs j SET state = 'due', turn = turn + 1, ending = NULL, losses = 0, cancelled = 0, again = 1
+        WHERE ${within('id')} AND ${JOB_FELL_SHORT}`,
       ...subtree(runId),
     );
   },

@@ -5,7 +5,7 @@ import { type NodeColumns, subtree, toNode, UNFINISHED, within } from '../rows.j
 import { notFound, type Transaction } from '../transaction.js';
 import type { RunFilter, RunStatus, RunSummary } from '../views.js';
 import { leasesUnder } from './leases.js';
-import { jobStates } from './wake.js';
+import { JOB_FELL_SHORT, jobStates } from './wake.js';
 
 /** A group has the first of these that any member has: what needs someone's attention comes first. */
 const BY_URGENCY: TaskStatus[] = [
@@ -56,11 +56,12 @@ const TALLY = `SELECT n.depth, t.status, count(CASE WHEN t.ref = n.last_task THE
   FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
   WHERE ${within('n.id')} GROUP BY n.depth, t.status ORDER BY n.depth`;
 
-/** The jobs that were cancelled or refused before they had a task, counted as if they had had one. */
-async function unstartedJobs(tx: Transaction, runId: string): Promise<Tally[]> {
+/** The jobs that failed or were cancelled before they had a task, or after it had completed. Each counts as a task. */
+async function endingsOutsideTasks(tx: Transaction, runId: string): Promise<Tally[]> {
   const rows = await tx.query<{ ending: string }>(
-    `SELECT DISTINCT j.ending FROM rookery_jobs j LEFT JOIN rookery_nodes n ON n.id = j.id
-      WHERE ${within('j.id')} AND j.state = 'ended' AND n.last_task IS NULL`,
+    `SELECT DISTINCT j.ending FROM rookery_jobs j
+      LEFT JOIN rookery_nodes n ON n.id = j.id LEFT JOIN rookery_tasks t ON t.ref = n.last_task
+      WHERE ${within('j.id')} AND ${JOB_FELL_SHORT} AND (t.ref IS NULL OR t.status = 'completed')`,
     ...subtree(runId),
   );
   return rows.map(({ ending }) => ({
@@ -93,8 +94,8 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
   const { spent, restarts, conversation, originTask, ...spec } = toNode(root);
   const live = (await leasesUnder(tx, root.id)).some((lease) => lease.live);
   const jobs = root.kind === 'group' ? await jobStates(tx, root.id) : [];
-  const unstarted = jobs.includes('ended') ? await unstartedJobs(tx, root.id) : [];
-  const tallies = [...unstarted, ...(await tx.query<Tally>(TALLY, ...subtree(root.id)))];
+  const outside = jobs.includes('ended') ? await endingsOutsideTasks(tx, root.id) : [];
+  const tallies = [...outside, ...(await tx.query<Tally>(TALLY, ...subtree(root.id)))];
   const { engines, items } = await tx.one<{ engines: number; items: number }>(
     `SELECT count(CASE WHEN kind = 'engine' THEN 1 END) AS engines, count(CASE WHEN kind = 'item' THEN 1 END) AS items
       FROM rookery_nodes WHERE ${within('id')}`,

@@ -7,6 +7,9 @@ import type { Transaction } from '../transaction.js';
 
 export const CANCELLED_JOB: JobEnding = { status: 'cancelled', reason: 'The job was cancelled.' };
 
+/** Whether the job `j` ended without completing. Read as text, since Postgres cannot parse JSON that spells out a NUL. */
+export const JOB_FELL_SHORT = `j.state = 'ended' AND j.ending NOT LIKE '{"status":"completed"%'`;
+
 /** Makes the held jobs around a node due. A running one is marked, since it may be about to be held for this very thing. */
 export async function wakeJobs(tx: Transaction, nodeId: string): Promise<void> {
   const scope = subtree(lineage(nodeId)[1] ?? nodeId);
