@@ -34,6 +34,21 @@ export function readJournal(steps: readonly Step[]): Map<string, Entry> {
   return new Map((steps as Entry[]).map((entry) => [notesOf(entry).key, entry]));
 }
 
+/** Whether a rerun takes the step's result from the record. */
+export function isSettled(entry: Entry): boolean {
+  return notesOf(entry).place !== undefined && !notesOf(entry).again;
+}
+
+function stepsAround(entry: Entry, journal: ReadonlyMap<string, Entry>): Entry[] {
+  const parent = journal.get(notesOf(entry).parent ?? '');
+  return parent ? [parent, ...stepsAround(parent, journal)] : [];
+}
+
+/** The steps that the same code will ask for again: all but those inside a step that is replayed. */
+export function stepsToCome(journal: ReadonlyMap<string, Entry>): Entry[] {
+  return [...journal.values()].filter((entry) => !stepsAround(entry, journal).some(isSettled));
+}
+
 function isFailure(entry: Entry): boolean {
   return entry.status === 'failed' && notesOf(entry).place !== undefined && !notesOf(entry).request;
 }
@@ -67,8 +82,7 @@ export function withoutFailures(entries: readonly Entry[], error: ErrorInfo | un
  * If only the result was degraded, any step may be to blame, so all go. An unsafe step stays, with all that is in it.
  */
 export function withoutDegraded(journal: ReadonlyMap<string, Entry>): Entry[] {
-  const lineage = (entry: Entry | undefined): Entry[] =>
-    entry ? [entry, ...lineage(journal.get(notesOf(entry).parent ?? ''))] : [];
+  const lineage = (entry: Entry) => [entry, ...stepsAround(entry, journal)];
   const entries = [...journal.values()];
   const free = entries.filter((entry) => !lineage(entry).some((outer) => notesOf(outer).unsafe));
   const degraded = free.filter((entry) => entry.degraded);

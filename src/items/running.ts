@@ -45,9 +45,7 @@ export class RunningItem {
     this.ledger = ledger;
     this.share = share;
     this.record = record;
-    this.turns = new Turns(
-      [...record.journal.values()].reduce((last, { data }) => Math.max(last, data.notes.place ?? 0), 0),
-    );
+    this.turns = new Turns(record.journal);
     setMaxListeners(0, this.closing, this.signal);
 
     if (record.ending) this.end(record.ending);

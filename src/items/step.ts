@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { describeError, RookeryError, reviveError } from '../core/errors.js';
 import { hindered } from './ending.js';
 import { type Executed, execute } from './execute.js';
-import type { Entry } from './journal.js';
+import { type Entry, isSettled } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
 import type { Scope } from './scope.js';
 import { digest } from './values.js';
@@ -44,6 +44,7 @@ function nextKey(scope: Scope, plan: Plan): string {
     const ordinal = scope.uses.get(name) ?? 0;
     scope.uses.set(name, ordinal + 1);
     const key = digest(`${scope.key} ${ordinal} ${name}`);
+    scope.item.turns.asked(key);
     const known = scope.item.record.journal.get(key);
     // The SDK's failed tries of a request are passed over, in favour of the one that worked.
     if (!plan.request || !known || known.status === 'done') return key;
@@ -54,11 +55,11 @@ async function replayOrRun(scope: Scope, plan: Plan): Promise<unknown> {
   const { item } = scope;
   const key = nextKey(scope, plan);
   const known = item.record.journal.get(key);
-  const isSettled = known?.data.notes.place !== undefined && !known.data.notes.again;
+  const isReplayed = known !== undefined && isSettled(known);
   // The steps of an item that ended in an earlier run can still be read.
-  if (item.closing.aborted && !(isSettled && item.record.ending)) return item.refuse(scope);
+  if (item.closing.aborted && !(isReplayed && item.record.ending)) return item.refuse(scope);
 
-  const executed: Executed | undefined = isSettled ? { entry: known } : await runAnew(scope, plan, key, known);
+  const executed: Executed | undefined = isReplayed ? { entry: known } : await runAnew(scope, plan, key, known);
   const place = executed?.entry.data.notes.place;
   if (!executed || place === undefined) return item.refuse(scope);
   await item.turns.wait(place);
