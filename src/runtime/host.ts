@@ -51,6 +51,8 @@ export class Host {
     run({ port: port2, pulse, pulseMs: watchdogMs / LOOKS / 2, limited }, this.#kill.signal).catch((error) => {
       ended.reject(error);
       this.kill(messageOf(error));
+      // A thread that never booted never took this port, and the ledger would wait on the port that is queued in it.
+      port2.close();
     });
     const handshake = ledger.then(async (handle) => {
       const connection = handle.connect();

@@ -1,8 +1,9 @@
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { latch, nextEvent, ofType, serve, setUp } from '../support/harness.js';
 import { runProgram } from '../support/node.js';
 import { calls, countdown, heldTool, never, quickTool, spawnMany } from '../support/scripts.js';
-import { hangThread, watchThreads } from '../support/threads.js';
+import { hangThread, keepPorts, watchThreads } from '../support/threads.js';
 
 /** With no restarts allowed, a child that completes cannot have been charged one. */
 const noRestarts = { supervision: { maxRestarts: 0 } };
@@ -52,6 +53,24 @@ test('a host is killed under 100 busy engines: all complete, and no finished cal
   expect(server.requests.filter(({ round }) => round === 0)).toHaveLength(100);
   expect(logs.filter(({ level }) => level === 'warn')).toMatchObject([{ threadId: dead }]);
   expect((await engine.runSingleTurn('0', { toolsEnabled: false })).status).toBe('completed');
+});
+
+test('a close does not wait for a replacement host that has yet to boot', async () => {
+  keepPorts();
+  const threads = watchThreads();
+  const asked = latch();
+  const script = () => {
+    asked.open();
+    return { text: 'unheard', beforePiece: never };
+  };
+  const { engine, runtime } = await setUp(script, {}, { threads: 1 });
+  const running = engine.runTask('go');
+  await asked.opened;
+  const booting = once(process, 'worker');
+  await threads.kill(engine.threadId);
+  await booting;
+  await runtime.close();
+  expect((await running).status).toBe('cancelled');
 });
 
 test('a host that stops answering is replaced', async () => {

@@ -1,3 +1,4 @@
+import { createHook } from 'node:async_hooks';
 import { once } from 'node:events';
 import { Session } from 'node:inspector';
 import { onTestFinished } from 'vitest';
@@ -32,4 +33,11 @@ export function hangThread(threadId) {
   });
   session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
   return once(channel, 'message').finally(() => channel.close());
+}
+
+/** Keeps every port from the garbage collector, which would otherwise close a forgotten one and so hide the wait for it. */
+export function keepPorts() {
+  const ports = [];
+  const hook = createHook({ init: (_id, type, _trigger, port) => type === 'MESSAGEPORT' && ports.push(port) }).enable();
+  onTestFinished(() => void hook.disable());
 }
