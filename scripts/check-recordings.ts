@@ -17,6 +17,11 @@ type Api = Model['api'];
 /** The largest piece in each way of splitting. */
 const SPLITS = [Infinity, 1000, 100, 10];
 
+const ERROR_CODES: Record<string, string> = {
+  insufficient_quota: 'credit_exhausted',
+  tool_use_failed: 'reply_malformed',
+};
+
 function frame(api: Api, lines: string[]): Buffer {
   const named = (line: string) => (api === 'chat' ? '' : `event: ${JSON.parse(line).type}\n`);
   const events = lines.map((line) => `${named(line)}data: ${line}\n\n`);
@@ -43,6 +48,9 @@ async function replay(api: Api, raw: Buffer[]): Promise<Reply> {
     text: (piece: string) => (heard.text += piece),
     reasoning: (piece: string) => (heard.reasoning += piece),
     progress() {},
+    alive() {},
+    metered() {},
+    restart() {},
   };
   try {
     const request = { messages: [{ role: 'user' as const, content: 'Go.' }], tools: [], streaming: true };
@@ -60,7 +68,8 @@ function describe({ text, reasoning, toolCalls, stopReason, usage }: Reply) {
     const parsed = parseJson(raw || (stopReason === 'length' ? '' : '{}'));
     return parsed === undefined ? { id, name, arguments: null, rawArguments: raw } : { id, name, arguments: parsed };
   });
-  const { cacheWriteTokens: _, ...tokens } = usage ?? {};
+  const { inputTokens, outputTokens, cachedInputTokens } = usage ?? {};
+  const tokens = { inputTokens, outputTokens, cachedInputTokens };
   return { text, reasoning, toolCalls: calls, finishReason: stopReason, usage: usage ? tokens : null };
 }
 
@@ -79,7 +88,7 @@ async function check(api: Api, stem: string, largest: number): Promise<void> {
     return assert.rejects(replying, (thrown) => {
       assert.ok(thrown instanceof ModelError);
       assert.equal((thrown.cause as Error).message, error.message);
-      assert.equal(thrown.code, error.code === 'insufficient_quota' ? 'credit_exhausted' : 'bad_request');
+      assert.equal(thrown.code, ERROR_CODES[error.code] ?? 'bad_request');
       return true;
     });
   }

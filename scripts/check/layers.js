@@ -8,7 +8,9 @@ const LAYERS = [
   // What those two say to each other, which takes in types from the features.
   ['src/threads/protocol.ts'],
   ['src/items/', 'src/mcp/', 'src/dashboard/'],
-  ['src/models/', 'src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/workspace/', 'src/tracing/'],
+  ['src/task/'],
+  ['src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/workspace/', 'src/tracing/'],
+  ['src/models/'],
   ['machines/', 'src/threads/', 'src/testing/'],
   ['src/core/'],
 ];

@@ -26,7 +26,7 @@ const MAX_CAUSES = 5;
 export function describeError(thrown: unknown, depth = 0): ErrorInfo {
   try {
     if (typeof thrown !== 'object' || thrown === null) return { name: 'Error', message: String(thrown) };
-    const { name, message, code, status, stack, cause } = thrown as Record<string, unknown>;
+    const { name, message, code, statusCode, status = statusCode, stack, cause } = thrown as Record<string, unknown>;
     const info: ErrorInfo = {
       name: typeof name === 'string' ? name : 'Error',
       message: typeof message === 'string' ? message : JSON.stringify(thrown),

@@ -5,11 +5,12 @@ export interface ModelOptions {
   name: string;
   /** Defaults to `OPENAI_BASE_URL`, or `ANTHROPIC_BASE_URL` for that API. */
   baseURL?: string;
-  /** Defaults to `OPENAI_API_KEY`, or `ANTHROPIC_API_KEY` for that API. */
+  /** Defaults to `OPENAI_API_KEY`, or `ANTHROPIC_API_KEY` for that API, but only at the environment's own server. */
   apiKey?: string;
+  /** Defaults to `'chat'`, except for the models at OpenAI's own URL that need `'responses'`. */
   api?: 'chat' | 'responses' | 'anthropic';
   maxOutputTokens?: number;
-  /** With this set, the conversation is summarised before it overflows rather than after. */
+  /** With this known, the conversation is summarised before it overflows. A local server is asked for it. */
   contextWindow?: number;
   headers?: Record<string, string>;
   /** Further fields for the request body, such as `temperature`. */
@@ -36,10 +37,20 @@ export interface ModelRequest {
   streaming: boolean;
 }
 
-/** Tokens as a provider meters them. */
+/** Tokens as a provider meters them. A count of 0 may be one that it left out. */
 export interface Metered extends Tokens {
-  /** The part of `inputTokens` that was written to a cache, which may cost more. */
+  /** The part of `inputTokens` that was written to a cache, and the part of that which is kept for an hour. */
   cacheWriteTokens?: number;
+  longCacheWriteTokens?: number;
+  /** The part of `outputTokens` that showed only in the provider's total. */
+  unlisted?: number;
+  /** The size of the request, where `inputTokens` also counts the server's own further requests. */
+  contextTokens?: number;
+  webSearches?: number;
+  /** The provider's own figure, in dollars. */
+  costUsd?: number;
+  /** How the call was served, which may change its price. */
+  service?: { tier?: string; speed?: string; region?: string };
 }
 
 /** A whole reply. */
@@ -61,8 +72,14 @@ export interface Reply {
 export interface ReplyListener {
   text(piece: string): void;
   reasoning(piece: string): void;
-  /** Anything else of substance, such as a piece of a call's arguments. Pings and empty chunks are not. */
-  progress(characters: number): void;
+  /** Other output, such as a piece of a call's arguments. */
+  progress(piece: string): void;
+  /** The server is at work, though it has written nothing more: it sent a ping, or a signature. An empty chunk is neither. */
+  alive(): void;
+  /** The usage so far. */
+  metered(usage: Metered): void;
+  /** The server has abandoned the reply so far, and starts again. */
+  restart(): void;
 }
 
 export type AdapterPart =

@@ -2,7 +2,7 @@ import type { ErrorInfo } from './errors.js';
 import type { Json, Message, ToolCall } from './messages.js';
 import type { Ending } from './result.js';
 import { parseJson } from './text.js';
-import type { Usage } from './usage.js';
+import type { Overrun, Usage } from './usage.js';
 
 /**
  * - `input`: a user message. The label is `prompt`, `steer`, `notice` or a nudge's name.
@@ -26,6 +26,8 @@ export interface StepData {
   json?: true;
   /** A summary stands for the rounds of `conversation` up to and including position `through`, and was made when there were `end`. */
   summary?: { conversation: string; through: number; end: number };
+  /** A model call took more than was reserved for it, so the run's later calls to that model reserve this much more. */
+  overrun?: Overrun;
   /** What a built-in tool or an item wants to find again on replay. */
   notes?: Json;
 }

@@ -21,7 +21,23 @@ export interface Budget {
 }
 
 /** Dollars per million tokens, by model name. */
-export type PricingMap = Record<string, { inputPerM: number; outputPerM: number; cachedInputPerM?: number }>;
+export type PricingMap = Record<
+  string,
+  { inputPerM: number; outputPerM: number; cachedInputPerM?: number; cacheWritePerM?: number }
+>;
+
+/** What a model has been seen to take beyond a call's bounds, and to cost beyond its known price. */
+export interface Overrun {
+  inputTokens: number;
+  outputTokens: number;
+  priceFactor: number;
+}
+
+export function exceeds(one: Overrun, other: Overrun): boolean {
+  return (
+    one.inputTokens > other.inputTokens || one.outputTokens > other.outputTokens || one.priceFactor > other.priceFactor
+  );
+}
 
 /** What a budget's `tokens` counts. */
 export function tokensOf({ inputTokens, outputTokens }: Tokens): number {

@@ -2,7 +2,8 @@ import { hash } from 'node:crypto';
 import type { Next } from '../../machines/engine.js';
 import type { AssistantMessage, ToolCall } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
-import { inspectReply, isLengthStop } from '../output/outcome.js';
+import { flawOf } from '../models/providers/stop-reasons.js';
+import { inspectReply } from '../output/outcome.js';
 import type { Call } from './call.js';
 import { modelStep } from './model-step.js';
 
@@ -23,29 +24,33 @@ export async function ask(call: Call): Promise<Next> {
   const answer = await modelStep(
     call,
     'model',
-    { messages, tools: strategy.tools },
+    { messages, tools: strategy.tools, followsReply: journal.rounds > 0 },
     conversation.tokens(strategy.overhead),
   );
   if ('type' in answer) return answer;
-  const { step, reply, usage } = answer;
+  const { step, reply } = answer;
   const { text, stopReason } = reply;
-  if (reply.usage?.inputTokens) conversation.measured(reply.usage.inputTokens);
+  if (reply.usage?.inputTokens) conversation.measured(reply.usage.contextTokens ?? reply.usage.inputTokens);
   call.overflows = 0;
 
-  const cut = isLengthStop(stopReason);
-  const toolCalls = strategy.callsIn(reply, cut).map((toolCall, index) => withUniqueId(call, step, toolCall, index));
+  const flaw = reply.refused ? 'refusal' : flawOf(stopReason, reply.toolCalls.length > 0);
+  const cut = flaw === 'length';
+  // The calls in a reply that was withdrawn, or that came out wrong, are not ones that the model stands by.
+  const calls = flaw && !cut && flaw !== 'paused' ? [] : strategy.callsIn(reply, cut);
+  const toolCalls = calls.map((toolCall, index) => withUniqueId(call, step, toolCall, index));
   const message: AssistantMessage = { role: 'assistant', content: text };
   if (toolCalls.length > 0) message.toolCalls = toolCalls;
   if (reply.reasoning && !plan.uses.screen) message.reasoning = reply.reasoning;
   if (reply.providerData !== undefined) message.providerData = reply.providerData;
 
-  let degraded = inspectReply({ text, stopReason, refused: reply.refused, hasCalls: toolCalls.length > 0 });
+  const facts = { text, stopReason, refused: reply.refused, hasCalls: toolCalls.length > 0 };
+  let degraded = flaw === 'paused' ? undefined : inspectReply(facts);
   if (!degraded && plan.uses.checkOutcome) {
     // The reply is paid for, so it is kept even if an interrupt cuts the checks short.
     degraded = await call.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
   }
   const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
-  const finished = journal.finish(step, { message, usage, degraded, data });
+  const finished = answer.finish({ message, degraded, data });
 
   if (toolCalls.length > 0) {
     journal.openReply = finished;

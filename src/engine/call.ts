@@ -15,6 +15,7 @@ export interface HostServices {
   ledger: Ledger;
   link: Link<MainApi>;
   limited: Int32Array;
+  activity: Int32Array;
   report(ticket: number, what: Report): void;
   /** Resolves once the reports so far have been sent. */
   reported(): Promise<void>;
@@ -43,7 +44,11 @@ export class Call {
   failures = 0;
   /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
   overflows = 0;
+  /** What the server said of the latest. */
+  overflow: string | undefined;
   mustCompact = false;
+  /** The model's context window, as given or as its server reports it. */
+  window: number | undefined;
   /** The ledger has said that a budget applies. */
   budgeted = false;
 

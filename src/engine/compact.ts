@@ -24,8 +24,7 @@ const INSTRUCTIONS: Message = {
     'decided, what was done and found, exact names, paths and figures, and what is still to do. Reply with the summary alone.',
 };
 
-export function isCrowded({ plan: { model }, conversation }: Call, tokens: number): boolean {
-  const window = model.contextWindow;
+export function isCrowded({ plan: { model }, conversation, window }: Call, tokens: number): boolean {
   if (window === undefined || conversation.rounds.length < 2) return false;
   const replyRoom = Math.min(model.maxOutputTokens ?? 0, window / 2);
   // When the newest round or the fixed part is what crowds the window, summarising a scrap each round would buy nothing.
@@ -36,14 +35,14 @@ export function isCrowded({ plan: { model }, conversation }: Call, tokens: numbe
 
 /** Replaces the oldest rounds, and the summary before them, with a new summary. The ledger keeps the originals. */
 export async function compact(call: Call): Promise<Next> {
-  const { plan, journal, conversation, strategy } = call;
+  const { plan, conversation, strategy } = call;
   const tokensBefore = conversation.tokens(strategy.overhead);
-  const window =
-    Math.min(plan.model.contextWindow ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, call.overflows - 1);
+  const window = Math.min(call.window ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, call.overflows - 1);
   const older = olderRounds(conversation.rounds, window);
   const through = older.at(-1)?.position;
   if (through === undefined || call.overflows > MAX_OVERFLOWS) {
-    const reason = "The request does not fit the model's context window, and nothing more can be summarised.";
+    const reason =
+      `The request does not fit the model's context window, and nothing more can be summarised. ${call.overflow ?? ''}`.trim();
     return { type: 'end', ending: { status: 'context_limit', reason } };
   }
 
@@ -67,7 +66,7 @@ export async function compact(call: Call): Promise<Next> {
   const text = blank ? clip(source.content, room * 4) : answer.reply.text;
   const message: Message = { role: 'user', content: `[Summary of the earlier conversation]\n${text}` };
   const data = { stopReason: answer.reply.stopReason ?? undefined, summary: conversation.summarise(message, through) };
-  journal.finish(answer.step, { message, usage: answer.usage, data, degraded: blank ? 'empty' : undefined });
+  answer.finish({ message, data, degraded: blank ? 'empty' : undefined });
   call.mustCompact = false;
   const tokensAfter = conversation.tokens(strategy.overhead);
   call.emit({ type: 'context_compacted', messages: originals.length, tokensBefore, tokensAfter });

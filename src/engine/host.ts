@@ -11,7 +11,7 @@ import { HostedEngine } from './engine.js';
 const MAX_BATCH = 2_000;
 
 /** Hosts engines until the port closes. */
-export async function serveHost({ port, pulse, pulseMs, limited }: HostTask): Promise<void> {
+export async function serveHost({ port, pulse, pulseMs, limited, activity }: HostTask): Promise<void> {
   const engines = new Map<string, HostedEngine>();
   const calls = new Map<number, Call>();
   let batch: ReportBatch = [];
@@ -45,7 +45,7 @@ export async function serveHost({ port, pulse, pulseMs, limited }: HostTask): Pr
     connect(ledgerPort) {
       // Text goes out before the step that holds it, so a recovery never skips words that no one has seen.
       const ledger: Ledger = connectLedger(ledgerPort, flush);
-      services = { ledger, link, limited, report, reported };
+      services = { ledger, link, limited, activity, report, reported };
       hangUp = () => ledgerPort.close();
       return threadId;
     },

@@ -1,6 +1,8 @@
+import type { Ending } from '../core/result.js';
 import { isReply, type Step } from '../core/steps.js';
-import type { Hold, Ledger, Refusal, TaskKey, Wait } from '../ledger/protocol.js';
-import { beginWithinBudget } from '../ledger/reserve.js';
+import type { Ledger, TaskKey, Wait } from '../ledger/protocol.js';
+import type { Bill } from '../task/bill.js';
+import { reserve } from '../task/reserve.js';
 import type { CallPlan, Report } from '../threads/protocol.js';
 
 interface Listener {
@@ -53,14 +55,10 @@ export class Journal {
   }
 
   /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
-  async reserve(
-    step: Step,
-    hold: Hold,
-    waiting: { signal: AbortSignal; onWait(): void },
-  ): Promise<Refusal | undefined> {
-    const refusal = await beginWithinBudget(this.ledger, { ...this.#key, step, hold }, this.plan.fence, waiting);
-    if (!refusal) this.steps.push(step);
-    return refusal;
+  async reserve(step: Step, bill: Bill, waiting: { signal: AbortSignal; onWait(): void }): Promise<Ending | undefined> {
+    const pause = await reserve(this.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.plan.fence });
+    if (!pause) this.steps.push(step);
+    return pause;
   }
 
   /** Ends a step, begun or not, as `done` unless `fields` say otherwise. */

@@ -1,21 +1,27 @@
 import type { Next } from '../../machines/engine.js';
 import { describeError } from '../core/errors.js';
 import type { EventBody } from '../core/events.js';
-import type { ModelRequest, Reply } from '../core/model.js';
+import type { Reply } from '../core/model.js';
 import { failure } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import { sumUsage, type Tokens, tokensOf, type Usage } from '../core/usage.js';
+import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
+import { discover, wasTruncated } from '../models/discovery.js';
 import { isRetryable, ModelError, retryDelay } from '../models/errors.js';
-import { type Price, priceOf } from '../models/pricing.js';
-import { priced, reserve, waitForSlot } from './admission.js';
+import type { WireRequest } from '../models/protocol.js';
+import { maxOutputTokensOf } from '../models/providers/models.js';
+import { flawOf } from '../models/providers/stop-reasons.js';
+import { inputUpperBound } from '../models/tokens.js';
+import { ownLimitOf } from '../models/wire.js';
+import { Bill } from '../task/bill.js';
+import { waitForSlot } from './admission.js';
 import type { Call } from './call.js';
 import { Exchange } from './exchange.js';
 
-/** A step that is still to be finished, since only the caller knows what message the reply makes. */
+/** A reply whose step is still to be finished, since only the caller knows what message it makes. */
 interface Answer {
   step: Step;
   reply: Reply;
-  usage: Usage;
+  finish(fields: Partial<Step>): Step;
 }
 
 /** How a step's text goes out. A summary's does not. */
@@ -35,12 +41,20 @@ export function presentation(call: Call, step: Step) {
 export async function modelStep(
   call: Call,
   kind: 'model' | 'summary',
-  content: Pick<ModelRequest, 'messages' | 'tools' | 'maxOutputTokens'>,
+  content: Omit<WireRequest, 'streaming'>,
   tokens: number,
 ): Promise<Answer | Next> {
   const { plan, journal } = call;
-  const request: ModelRequest = { maxOutputTokens: plan.model.maxOutputTokens, streaming: plan.streaming, ...content };
-  const price = await priceOf(plan.model, plan.pricingMap);
+  const { model } = plan;
+  const ownLimit = content.maxOutputTokens ?? (model.api ? ownLimitOf(model) : model.maxOutputTokens);
+  const bounds = () => ({ inputTokens: inputUpperBound(content, model.api && model.params), outputTokens: ownLimit });
+  const terms = {
+    label: model.name,
+    model: { ...model, contextWindow: call.window },
+    likelyInputTokens: tokens,
+    bounds,
+  };
+  const bill = await Bill.for(terms, plan.pricingMap);
   let holdsSlot = Atomics.load(call.host.limited, 0) !== 0;
   const release = (used: Tokens | undefined) => {
     if (holdsSlot) call.notify('release', used && tokensOf(used));
@@ -51,33 +65,54 @@ export async function modelStep(
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
     if (holdsSlot) await waitForSlot(call, tokens);
     call.signal.throwIfAborted();
-    const step = journal.newStep(kind, plan.model.name);
-    const heldBack = await reserve(call, step, request, tokens, price);
-    if (heldBack) return { type: 'end', ending: heldBack };
+    const step = journal.newStep(kind, model.name);
+    const finish = ({ data, ...fields }: Partial<Step>) =>
+      journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data });
+    if (call.budgeted) bill.bound();
+    const pause = await journal.reserve(step, bill, { signal: call.signal, onWait: () => call.waitFor('budget') });
+    call.stopWaiting();
+    call.budgeted = bill.hold.bounded;
+    if (pause) return { type: 'end', ending: pause };
     if (call.ending) {
-      journal.finish(step, { status: 'failed', usage, data: { failure: 'aborted' } });
+      finish({ status: 'failed', data: { failure: 'aborted' } });
       return { type: 'end', ending: call.ending };
     }
 
+    const request: WireRequest = {
+      ...content,
+      streaming: plan.streaming,
+      // An adapter's name may not be that of the model behind it, so under a budget it is always given a limit.
+      maxOutputTokens:
+        bill.limit ?? ownLimit ?? (!model.api && call.budgeted ? maxOutputTokensOf(model.name) : undefined),
+      limitIsBudgets: bill.limit !== undefined && ownLimit === undefined,
+    };
     const exchange = new Exchange(call, request, presentation(call, step));
     try {
       // A guardrail may ask a model itself, so the slot is not kept while it thinks.
       const reply = await exchange.run((received) => release(received.usage));
-      usage = charge(exchange, request, tokens, price);
+      if (!('blocked' in reply)) await refuseUnsound(call, reply, tokens, exchange.stream.shown !== '');
+      usage = await bill.charge([exchange.receipt]);
       call.failures = 0;
-      if (!('blocked' in reply)) return { step, reply, usage };
-      journal.finish(step, { status: 'failed', usage, data: { failure: 'guardrail', notes: reply.blocked } });
-      call.emit({ type: 'guardrail_triggered', label: reply.blocked });
-      if (exchange.stream.shown !== '') call.emit({ type: 'text_reset' });
-      return {
-        type: 'end',
-        ending: { status: 'guardrail_blocked', reason: `A guardrail blocked the reply: ${reply.blocked}` },
-      };
+      if ('blocked' in reply) {
+        finish({ status: 'failed', data: { failure: 'guardrail', notes: reply.blocked } });
+        call.emit({ type: 'guardrail_triggered', label: reply.blocked });
+        if (exchange.stream.shown !== '') call.emit({ type: 'text_reset' });
+        const reason = `A guardrail blocked the reply: ${reply.blocked}`;
+        return { type: 'end', ending: { status: 'guardrail_blocked', reason } };
+      }
+      const cut = flawOf(reply.stopReason, true) === 'length' && bill.pauseIfCut();
+      if (!cut) return { step, reply, finish };
+      finish({
+        status: 'failed',
+        data: { failure: 'budget', stopReason: reply.stopReason ?? undefined, notes: reply.text },
+      });
+      return { type: 'end', ending: cut };
     } catch (error) {
-      usage = charge(exchange, request, tokens, price, error);
+      const { receipt } = exchange;
+      const free = error instanceof ModelError && !error.billed && receipt.characters === 0;
+      usage = await bill.charge(free ? [] : [receipt]);
       const { stack: _, ...info } = describeError(error);
-      const data = call.ending ? { failure: 'aborted' } : { failure: info.code, error: info };
-      journal.finish(step, { status: 'failed', usage, data });
+      finish({ status: 'failed', data: call.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
       return afterFailure(call, error, kind === 'model' && exchange.stream.shown !== '');
     }
   } finally {
@@ -85,27 +120,19 @@ export async function modelStep(
   }
 }
 
-/** What the provider metered, or else an estimate, unless it surely did no work. */
-function charge(
-  exchange: Exchange,
-  request: ModelRequest,
-  inputTokens: number,
-  price: Price | undefined,
-  error?: unknown,
-): Usage {
-  const whole = exchange.received?.usage;
-  if (whole) return priced(whole, price);
-  const fault = error instanceof ModelError ? error : undefined;
-  if (fault && !fault.billed && exchange.characters === 0) return sumUsage([]);
-  // What a broken stream reported is a running total, so it may fall short of what came.
-  const seen = Math.min(Math.ceil(exchange.characters / 4), request.maxOutputTokens ?? Number.POSITIVE_INFINITY);
-  const tokens = {
-    inputTokens,
-    cachedInputTokens: 0,
-    ...fault?.usage,
-    outputTokens: Math.max(seen, fault?.usage?.outputTokens ?? 0),
-  };
-  return { ...priced(tokens, price), estimated: true };
+/** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
+async function refuseUnsound({ plan, failures }: Call, reply: Reply, tokens: number, shown: boolean): Promise<void> {
+  const { model, retry, hasReader } = plan;
+  const found = model.api && (await discover(model));
+  const counted = reply.usage?.inputTokens ?? 0;
+  if (found && wasTruncated(found, tokens, counted)) {
+    const message = `${found.server} cut the request to fit its window of ${found.contextWindow} tokens, and read only ${counted}.`;
+    throw new ModelError('context_overflow', message);
+  }
+  // With no try left the reply is kept, and marked as degraded.
+  const mayRetry = failures + 1 < retry.attempts && !(shown && hasReader);
+  if (mayRetry && !reply.refused && flawOf(reply.stopReason, reply.toolCalls.length > 0) === 'malformed')
+    throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
 }
 
 function afterFailure(call: Call, error: unknown, shown: boolean): Next {
@@ -120,15 +147,16 @@ function afterFailure(call: Call, error: unknown, shown: boolean): Next {
   if (info.code === 'context_overflow') {
     if (shown) call.emit({ type: 'text_reset' });
     call.overflows++;
+    call.overflow = reason;
     call.mustCompact = true;
     return { type: 'prepare' };
   }
   if (!(error instanceof ModelError && isRetryable(error.code))) return { type: 'end', ending: failure(info) };
 
   const ms = retryDelay(error, ++call.failures, retry.backoffMs);
-  if (error.code === 'rate_limited') {
+  if (error.code === 'rate_limited' || error.crowded) {
     Atomics.store(call.host.limited, 0, 1);
-    call.notify('throttle', ms);
+    call.notify('throttle', error.crowded ? 'crowded' : ms);
   }
   if (call.failures >= retry.attempts) return { type: 'end', ending: failure(info) };
   if (error.billed || shown) call.emit({ type: 'text_reset' });

@@ -1,7 +1,9 @@
 import type { Next } from '../../machines/engine.js';
+import { abortable } from '../core/async.js';
 import type { UserMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
 import { isReply, type Step } from '../core/steps.js';
+import { discover } from '../models/discovery.js';
 import { ReplyStream } from '../output/reply-stream.js';
 import type { Call } from './call.js';
 import { isCrowded } from './compact.js';
@@ -43,6 +45,9 @@ export async function prepare(call: Call): Promise<Next> {
     const reason = `The context has reached about ${tokens} tokens, past the limit of ${plan.maxContextTokens}.`;
     return end({ status: 'context_limit', reason });
   }
+  const { model } = plan;
+  const found = model.api && !model.contextWindow && discover(model);
+  call.window = found ? (await abortable(found, call.signal)).contextWindow : model.contextWindow;
   return { type: call.mustCompact || isCrowded(call, tokens) ? 'compact' : 'ask' };
 }
 

@@ -2,12 +2,15 @@ import { checkStall } from '../code/stall.js';
 import type { AssistantMessage } from '../core/messages.js';
 import type { Verdict } from '../core/steps.js';
 import { isReply } from '../core/steps.js';
+import { stopKindOf } from '../models/providers/stop-reasons.js';
 import type { Call } from './call.js';
 
 /** Judges the latest reply and its actions. No verdict means that the model should simply go on. */
 export async function review(call: Call): Promise<Verdict | undefined> {
   const { plan, journal } = call;
-  const reply = journal.steps.findLast(isReply)?.message as AssistantMessage;
+  const step = journal.steps.findLast(isReply);
+  if (stopKindOf(step?.data?.stopReason) === 'paused') return undefined;
+  const reply = step?.message as AssistantMessage;
   const phrases = plan.completionPhrases;
   const saysDone = phrases.length > 0 && reply.content.split('\n').some((line) => phrases.includes(line.trim()));
 

@@ -5,6 +5,8 @@ import { deferred } from '../core/async.js';
 import { isRecord } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { clip, parseJson } from '../core/text.js';
+import { readComplaint } from '../models/errors.js';
+import { refusesLimit } from '../models/providers/errors.js';
 import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
@@ -37,10 +39,13 @@ export function recordExchange(scope: Scope, exchange: Exchange): Promise<Respon
   let isError = false;
   let relay: Relay | undefined;
 
-  const perform = async ({ signal }: { signal: AbortSignal }, bounded: boolean): Promise<Performed> => {
+  const perform = async ({ signal }: { signal: AbortSignal }, limit?: number): Promise<Performed> => {
     if (exchange.signal?.aborted) throw new RookeryError(NOT_STARTED, 'The request was aborted before it was sent.');
     signal.addEventListener('abort', () => controller.abort());
-    const upstream = await exchange.send(call.body(bounded));
+    let upstream = await exchange.send(call.body(limit));
+    // A server that refuses the budget's limit has a lower one of its own.
+    if (limit && !upstream.ok && refusesLimit(readComplaint(parseJson(await upstream.clone().text())).message))
+      upstream = await exchange.send(call.body(undefined));
     const headers = Object.fromEntries([...upstream.headers].filter(([name]) => KEPT_HEADERS.includes(name)));
     if (upstream.ok && headers['content-type']?.includes('text/event-stream')) {
       relay = new Relay(() => controller.abort());
@@ -124,11 +129,11 @@ async function pump(
 }
 
 function providerError(text: string, status?: number): Error {
-  const body = parseJson(text);
-  const outer = isRecord(body) ? body : {};
-  const { message, code, type } = isRecord(outer.error) ? outer.error : outer;
-  const error = new Error(clip(typeof message === 'string' ? message : text, MAX_ERROR_CHARACTERS));
-  return Object.assign(error, { status, code: code ?? type });
+  const { kind, message } = readComplaint(parseJson(text) ?? text);
+  return Object.assign(new Error(clip(message, MAX_ERROR_CHARACTERS)), {
+    status,
+    code: kind.split(' ')[0] || undefined,
+  });
 }
 
 /** A stream that was left early ends as an aborted one does, so that no reader takes it for whole. */

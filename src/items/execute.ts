@@ -1,10 +1,12 @@
 // One try of a step: recorded as begun before its effect, and as finished before anything depends on it.
 import { abortable } from '../core/async.js';
-import { describeError, RookeryError } from '../core/errors.js';
+import { describeError, type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import type { Wait } from '../ledger/protocol.js';
-import { beginWithinBudget } from '../ledger/reserve.js';
-import { Bill } from './bill.js';
+import { classify } from '../models/errors.js';
+import { stopKindOf } from '../models/providers/stop-reasons.js';
+import { Bill, type Receipt } from '../task/bill.js';
+import { reserve } from '../task/reserve.js';
 import type { Entry } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
 import { inspectReading, type Reading } from './reading.js';
@@ -21,7 +23,7 @@ export interface Executed {
 /** `readings` are the provider calls that the step pays for. */
 type Attempt = { readings: Reading[] } & (
   | { value: Json | undefined; partial?: true }
-  | { thrown: unknown; failure?: typeof NOT_STARTED | 'aborted' | 'cancelled' }
+  | { thrown: unknown; failure?: typeof NOT_STARTED | 'aborted' | 'cancelled' | 'budget' }
 );
 
 /** Gives nothing if the item ended before the step was begun. Rejects only for a fault that is not the step's own. */
@@ -30,8 +32,14 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
   const bill = plan.terms && (await Bill.for(plan.terms, item.settings.pricingMap));
   if (!(await begin(item, begun, bill))) return undefined;
 
-  const attempt = await perform(scope, plan, begun, bill?.hold.bounded ?? false);
+  let attempt = await perform(scope, plan, begun, bill?.limit);
+  const cut = stopKindOf(attempt.readings.at(-1)?.stopReason) === 'length' && bill?.pauseIfCut();
+  if (cut) {
+    item.end({ status: 'budget_exceeded', reason: cut.reason });
+    attempt = { readings: attempt.readings, thrown: item.closing.reason, failure: 'budget' };
+  }
   const entry = await conclude(item, plan, begun, attempt, bill);
+  if (bill?.overrun) entry.data.overrun = bill.overrun;
   const { error, failure, notes } = entry.data;
   const isHeld = bill && error && item.pauseIfOutOfCredit(error);
   if (!isHeld && !failure) notes.place = item.turns.next();
@@ -51,17 +59,13 @@ async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Pr
     ledger.call('updateNode', { id: record.task.nodeId, wait }, share.fence).catch(() => {});
   };
   try {
-    while (!signal.aborted) {
-      const args = { ...record.task, step, hold: bill?.hold };
-      const refusal = await beginWithinBudget(ledger, args, share.fence, { signal, onWait: () => showWait('budget') });
-      if (!refusal) return true;
-      if (refusal.why === 'unbounded') bill?.bound(step.label);
-      else if (refusal.why === 'unpriced') throw bill?.unpriced(step.label);
-      else {
-        const reason = `The budget of ${refusal.nodeId} cannot cover the call "${step.label}".`;
-        item.end({ status: 'budget_exceeded', reason });
-      }
-    }
+    signal.throwIfAborted();
+    const args = { ...record.task, step };
+    const pause = bill
+      ? await reserve(ledger, args, bill, { fence: share.fence, signal, onWait: () => showWait('budget') })
+      : await ledger.call('begin', args, share.fence).then(() => undefined);
+    if (!pause) return true;
+    item.end({ status: 'budget_exceeded', reason: pause.reason });
   } catch (error) {
     if (error !== signal.reason) throw error;
   } finally {
@@ -70,7 +74,7 @@ async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Pr
   return false;
 }
 
-async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean): Promise<Attempt> {
+async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | undefined): Promise<Attempt> {
   const { item } = outer;
   const readings: Reading[] = [];
   if (item.signal.aborted && !plan.mayHaveActed) {
@@ -97,7 +101,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean)
   const timer = timeoutMs && setTimeout(() => item.abort({ status: 'step_timeout', reason }), timeoutMs);
   item.signal.addEventListener('abort', stop);
   try {
-    const work = within(scope, () => plan.perform({ signal, idempotencyKey }, bounded));
+    const work = within(scope, () => plan.perform({ signal, idempotencyKey }, limit));
     const { value, reading, partial } = await abortable(work, signal);
     if (reading && readings.length === 0) readings.push(reading);
     return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
@@ -113,21 +117,30 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, bounded: boolean)
 async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: Attempt, bill?: Bill): Promise<Entry> {
   const reading = attempt.readings.at(-1);
   const ended = { ...begun, endedAt: Date.now() };
-  const notes = { ...begun.data.notes, model: reading?.model ?? plan.terms?.model };
+  const notes = { ...begun.data.notes, model: reading?.model ?? plan.terms?.model?.name };
   const stopReason = reading?.stopReason ?? undefined;
   if ('thrown' in attempt) {
     const error = describeError(attempt.thrown);
-    const usage = await bill?.charge(attempt.readings, error);
+    const usage = wasFree(attempt, error) ? undefined : await bill?.charge(receiptsOf(attempt));
     return { ...ended, status: 'failed', usage, data: { notes, stopReason, error, failure: attempt.failure } };
   }
   const { value, partial } = attempt;
   return {
     ...ended,
     status: 'done',
-    usage: await bill?.charge(attempt.readings),
+    usage: await bill?.charge(receiptsOf(attempt)),
     degraded: partial ? undefined : await judge(item, plan, value, reading),
     data: { notes: { ...notes, value, partial }, stopReason },
   };
+}
+
+function wasFree({ readings }: Attempt, error: ErrorInfo): boolean {
+  return readings.length === 0 && (error.code === NOT_STARTED || !classify(error).billed);
+}
+
+function receiptsOf({ readings }: Attempt): Receipt[] {
+  const receipts = readings.map(({ usage, model, text }) => ({ usage, model, characters: text.length }));
+  return receipts.length > 0 ? receipts : [{ characters: 0 }];
 }
 
 async function judge(item: RunningItem, plan: Plan, value: unknown, reading?: Reading): Promise<string | undefined> {

@@ -14,12 +14,14 @@ export function opaqueCall(label: string, fn: StepFunction<unknown>, options: Ll
     label,
     timeoutMs,
     terms: {
-      model,
+      label,
+      model: model === undefined ? undefined : { name: model },
+      unseen: true,
       likelyInputTokens: inputTokens ?? 0,
-      limits: () =>
+      bounds: () =>
         inputTokens === undefined || outputTokens === undefined
           ? 'give it maxInputTokens and maxOutputTokens, or call a client from instrument() instead'
-          : { inputTokens, outputTokens },
+          : { inputTokens, outputTokens, fixed: true },
     },
     async perform(context) {
       const value = await fn(context);

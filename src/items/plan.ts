@@ -1,4 +1,4 @@
-import type { Terms } from './bill.js';
+import type { Terms } from '../task/bill.js';
 import type { Reading } from './reading.js';
 import type { StepContext, StepOptions } from './types.js';
 
@@ -11,8 +11,8 @@ export interface Plan extends StepOptions {
   request?: string;
   /** An earlier try may have taken effect, so no record of this one may say that the step never started. */
   mayHaveActed?: true;
-  /** `bounded` says that a budget is relying on the limits in `terms`. */
-  perform(context: StepContext, bounded: boolean): Promise<Performed>;
+  /** `limit` is an output limit that a budget needs the request to carry. */
+  perform(context: StepContext, limit?: number): Promise<Performed>;
 }
 
 export interface Performed {

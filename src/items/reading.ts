@@ -1,6 +1,7 @@
 // Reads the facts of a call from a provider's response or stream, whichever API it came from.
 import { isRecord } from '../core/check.js';
 import type { Metered } from '../core/model.js';
+import { readUsage } from '../models/usage.js';
 import { inspectReply, inspectValue, type ReplyFacts } from '../output/outcome.js';
 
 export interface Reading extends ReplyFacts {
@@ -13,29 +14,6 @@ export interface Reading extends ReplyFacts {
 const fields = (value: unknown) => (isRecord(value) ? value : {});
 const list = (value: unknown) => (Array.isArray(value) ? value.map(fields) : []);
 const text = (value: unknown) => (typeof value === 'string' ? value : '');
-const count = (...values: unknown[]) =>
-  values.find((value): value is number => Number.isFinite(value) && Number(value) >= 0);
-
-function readUsage(value: unknown): Metered | undefined {
-  const usage = fields(value);
-  const input = count(usage.prompt_tokens, usage.input_tokens, usage.inputTokens, usage.promptTokenCount);
-  if (input === undefined) return undefined;
-  const output = count(usage.completion_tokens, usage.output_tokens, usage.outputTokens, usage.candidatesTokenCount);
-  const details = fields(usage.prompt_tokens_details ?? usage.input_tokens_details);
-  // Anthropic counts cached tokens beside the input, and Gemini counts thoughts beside the output.
-  const cacheRead = count(usage.cache_read_input_tokens) ?? 0;
-  const cacheWriteTokens = count(usage.cache_creation_input_tokens) ?? 0;
-  const inputTokens = usage.input_tokens === undefined ? input : input + cacheRead + cacheWriteTokens;
-  // Some servers bill reasoning that only their total shows.
-  const beyondInput = (count(usage.total_tokens) ?? 0) - inputTokens;
-  return {
-    inputTokens,
-    outputTokens: Math.max((output ?? 0) + (count(usage.thoughtsTokenCount) ?? 0), beyondInput),
-    cachedInputTokens:
-      count(details.cached_tokens, usage.cachedInputTokens, usage.cachedContentTokenCount) ?? cacheRead,
-    cacheWriteTokens,
-  };
-}
 
 /** A Chat Completions choice, whole or as a chunk. */
 function addChoice(reading: Reading, choice: Record<string, unknown>): void {
@@ -68,7 +46,7 @@ export function readResponse(value: unknown): Reading {
   const reading: Reading = {
     text: text(value),
     model: text(body.model ?? body.modelVersion) || undefined,
-    usage: readUsage(body.usage ?? body.usageMetadata),
+    usage: readUsage(body.usage ?? body.usageMetadata, body.service_tier),
     stopReason: text(body.stop_reason ?? body.stopReason ?? body.finish_reason ?? body.finishReason) || undefined,
   };
   if (Array.isArray(body.choices)) addChoice(reading, fields(body.choices[0]));
@@ -107,7 +85,7 @@ export function readStream(events: readonly unknown[]): Reading {
       reading.stopReason = text(delta.stop_reason) || undefined;
     } else {
       for (const choice of list(event.choices)) if (!choice.index) addChoice(reading, choice);
-      reading.usage = readUsage(event.usage) ?? reading.usage;
+      reading.usage = readUsage(event.usage, event.service_tier) ?? reading.usage;
     }
     reading.model ??= text(event.model ?? opening.model) || undefined;
   }

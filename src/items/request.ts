@@ -1,8 +1,9 @@
 // What an SDK's request to a model may cost, and the changes that make it keep to that.
 import { isRecord } from '../core/check.js';
 import { parseJson } from '../core/text.js';
+import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
-import type { Limits, Terms } from './bill.js';
+import type { Terms } from '../task/bill.js';
 
 export interface InstrumentOptions {
   /** Under a budget, the output limit sent with a request that has none. */
@@ -18,12 +19,11 @@ export interface ModelCall {
   terms: Terms;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
   hidesUsage: boolean;
-  /** The body to send. */
-  body(bounded: boolean): string;
+  /** The body to send. `limit` is an output limit that a budget needs. */
+  body(limit: number | undefined): string;
 }
 
 const ENDPOINT = /\/(chat\/completions|completions|responses|embeddings|v1\/messages)$/;
-const DEFAULT_MAX_OUTPUT_TOKENS = 4096;
 
 const IMAGES = new Set<unknown>(['image', 'image_url', 'input_image']);
 const UNSEEN_PARTS = new Set<unknown>(['file', 'input_file', 'document', 'item_reference', 'container_upload']);
@@ -52,13 +52,6 @@ function inputLimit(text: string, body: Body, declared: number | undefined): num
   return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_BOUND + framing;
 }
 
-function limitField(endpoint: string, { hostname }: URL): string {
-  if (endpoint === 'responses') return 'max_output_tokens';
-  // OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else.
-  const isOpenAI = /(?:^|\.)(?:openai\.com|azure\.com)$/.test(hostname);
-  return endpoint === 'chat/completions' && isOpenAI ? 'max_completion_tokens' : 'max_tokens';
-}
-
 /** Nothing for a request that is not a call to a model. */
 export function readRequest(url: URL, text: string, options: InstrumentOptions): ModelCall | undefined {
   const endpoint = ENDPOINT.exec(url.pathname)?.[1];
@@ -69,31 +62,37 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const asked = body.max_completion_tokens ?? body.max_output_tokens ?? body.max_tokens;
   // Some servers take a negative limit for none.
   const own = endpoint === 'embeddings' ? 0 : typeof asked === 'number' && asked >= 0 ? asked : undefined;
-  const { maxOutputTokens = DEFAULT_MAX_OUTPUT_TOKENS } = options;
+  const baseURL = url.origin + url.pathname.slice(0, -endpoint.length - 1);
+  const dialect = endpoint === 'chat/completions' ? dialectOf({ api: 'chat', name: model ?? '', baseURL }) : {};
+  const chatField = dialect.maxCompletionTokens ? 'max_completion_tokens' : 'max_tokens';
+  const limitField = endpoint === 'responses' ? 'max_output_tokens' : chatField;
   const prompts = endpoint === 'completions' && Array.isArray(body.prompt) ? body.prompt.length : 1;
   const replies = prompts * Math.max(Number(body.n) || 1, Number(body.best_of) || 1);
   const streamOptions = isRecord(body.stream_options) ? body.stream_options : {};
-  // Mistral meters its streams unasked, and refuses the option.
-  const mustAskUsage = endpoint.endsWith('completions') && body.stream === true && !url.hostname.endsWith('mistral.ai');
+  const mustAskUsage = endpoint.endsWith('completions') && body.stream === true && !dialect.noStreamOptions;
   const hidesUsage = mustAskUsage && streamOptions.include_usage === undefined;
-  const limits = (): Limits | string => {
-    const inputTokens = inputLimit(text, body, options.maxInputTokens);
-    const outputTokens = replies * (own ?? maxOutputTokens);
-    return typeof inputTokens === 'string' ? inputTokens : { inputTokens, outputTokens };
-  };
+  const label = model ?? endpoint;
+  const { service_tier, speed, inference_geo } = body;
+  let budgeted = false;
   return {
-    label: model ?? endpoint,
+    label,
     terms: {
-      model,
-      baseURL: url.origin + url.pathname.slice(0, -endpoint.length - 1),
+      label,
+      model: model === undefined ? undefined : { name: model, baseURL, params: { service_tier, speed, inference_geo } },
       likelyInputTokens: Math.ceil(text.length / 4),
-      limits,
+      unseen: true,
+      bounds() {
+        budgeted = true;
+        const inputTokens = inputLimit(text, body, options.maxInputTokens);
+        if (typeof inputTokens === 'string') return inputTokens;
+        return { inputTokens, outputTokens: own ?? options.maxOutputTokens, fixed: own !== undefined, replies };
+      },
     },
     hidesUsage,
-    body(bounded) {
+    body(limit = budgeted ? options.maxOutputTokens : undefined) {
       const added = {
         ...(hidesUsage && { stream_options: { ...streamOptions, include_usage: true } }),
-        ...(bounded && own === undefined && { [limitField(endpoint, url)]: maxOutputTokens }),
+        ...(limit !== undefined && own === undefined && { [limitField]: limit }),
       };
       return Object.keys(added).length > 0 ? JSON.stringify({ ...body, ...added }) : text;
     },

@@ -29,7 +29,7 @@ async function report(scope: Scope, plan: Plan): Promise<unknown> {
   if (item.signal.aborted) return item.refuse(scope);
   const before = readings.length;
   try {
-    const { value, reading } = await plan.perform({ signal: item.signal, idempotencyKey: randomUUID() }, false);
+    const { value, reading } = await plan.perform({ signal: item.signal, idempotencyKey: randomUUID() });
     if (reading && (plan.request || readings.length === before)) readings.push(reading);
     return value;
   } catch (error) {

@@ -3,7 +3,7 @@ import type { ErrorInfo } from '../core/errors.js';
 import type { Json, Message } from '../core/messages.js';
 import type { Status } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import type { Budget, Usage } from '../core/usage.js';
+import type { Budget, Overrun, Usage } from '../core/usage.js';
 
 /** An engine, an item, or the group that holds a run's items. A run is the node whose id has no slash, and all below it. */
 export interface NodeSpec {
@@ -62,20 +62,26 @@ export interface Hold {
   usage: Usage;
   /** `usage` is a true upper bound, not an estimate. */
   bounded: boolean;
+  /** What to charge if the call is lost, in place of `usage`. */
+  ifLost?: Usage;
+  /** The overrun that `usage` allows for. */
+  allowance?: Overrun;
 }
 
 /** Why a step was not begun. `nodeId` owns the budget in question. */
 export interface Refusal {
   /**
    * - `unbounded`: a budget applies, so ask again with a bounded hold.
+   * - `overrun`: the model has overrun in this run by more than the hold allows for, so ask again with `overrun`.
    * - `unpriced`: a dollar budget applies, and the hold has no price.
    * - `exceeded`: spend and this hold alone pass a budget. Of several, the one nearest the root is named.
    * - `wait`: only other calls' holds are in the way.
    */
-  why: 'unbounded' | 'unpriced' | 'exceeded' | 'wait';
+  why: 'unbounded' | 'overrun' | 'unpriced' | 'exceeded' | 'wait';
   nodeId: string;
   budget: Budget;
   spent: Usage;
+  overrun?: Overrun;
 }
 
 /** Messages that entered a conversation together. Positions count from 0 with no gaps. */
@@ -135,7 +141,7 @@ export interface Operations {
    * node and every ancestor. `mail` is the id of the steering message that it uses up.
    */
   finish(args: TaskKey & { step: Step; mail?: number }): undefined;
-  /** Marks the node's begun steps that have a hold as `lost`, and charges each its hold, as an estimate. */
+  /** Marks the node's begun steps that have a hold as `lost`, and charges each what its hold says, as an estimate. */
   abandon(args: { nodeId: string }): undefined;
   /** Sets a task's steps aside and takes its rounds out of the conversation, for a fresh start. What was spent stays spent. */
   rewind(task: TaskKey): undefined;

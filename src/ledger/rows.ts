@@ -78,7 +78,8 @@ export function parsed<T>(columns: { [K in keyof T]?: string | null }): T {
 }
 
 export function toNode({ id, kind, origin_task, spec, spent, budget, restarts }: NodeColumns): NodeRow {
-  const node: NodeRow = { id, kind, ...JSON.parse(spec), ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
+  const { overruns: _, ...given } = JSON.parse(spec);
+  const node: NodeRow = { id, kind, ...given, ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
   if (origin_task !== null) node.originTask = origin_task;
   return node;
 }

@@ -4,6 +4,7 @@ import { messageOf } from '../core/errors.js';
 import type { AdapterPart, Reply, ReplyListener } from '../core/model.js';
 import { Draft } from './draft.js';
 import { ModelError } from './errors.js';
+import { readUsage } from './usage.js';
 
 const type = check.anything;
 const tokens = check.integer(0);
@@ -40,10 +41,7 @@ export async function collectReply(parts: AsyncIterable<AdapterPart>, listener: 
     else if (part.type === 'reasoning') draft.reasoning(part.text);
     else if (part.type === 'tool-call') draft.call(part.id, part.name, part.arguments);
     else if (part.type === 'finish') draft.finish(part.reason);
-    else {
-      const { inputTokens, outputTokens, cachedInputTokens = 0 } = part;
-      draft.reply.usage = { inputTokens, outputTokens, cachedInputTokens: Math.min(cachedInputTokens, inputTokens) };
-    }
+    else draft.meter(readUsage(part));
   }
-  return draft.reply;
+  return draft.end();
 }

@@ -1,11 +1,11 @@
 // Turns what a server said was wrong into an error that tells the user what to do, with no secret in it.
 import type { IncomingHttpHeaders } from 'node:http';
-import { isRecord } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import { parseJson, redact } from '../core/text.js';
-import { providerOf, secretsOf } from './config.js';
-import { type Complaint, codeOf, ModelError, type ModelErrorCode } from './errors.js';
+import { keyAdvice, providerOf, secretsOf } from './config.js';
+import { judge, ModelError, type ModelErrorCode, readComplaint } from './errors.js';
+import { type Complaint, DENIALS } from './providers/errors.js';
 
 /** Room for any real explanation, but not for a gateway's whole HTML page. */
 const MAX_QUOTE_LENGTH = 600;
@@ -23,58 +23,63 @@ export function quote(text: string, model: Model): string {
   return line.length > MAX_QUOTE_LENGTH ? `${line.slice(0, MAX_QUOTE_LENGTH)}…` : line;
 }
 
-/** The error may be the body, under `error`, or in an array, and its message may be text or a structure. */
-function readComplaint(body: unknown, httpStatus?: number): Complaint {
-  const outer = Array.isArray(body) ? body[0] : body;
-  const error = (isRecord(outer) && outer.error) || outer;
-  if (!isRecord(error)) return { status: httpStatus, kind: '', message: String(error ?? '') };
-  const said = error.message ?? error.detail ?? error;
-  const statuses = [httpStatus, error.status_code, error.status, error.code].map(Number);
-  // OpenRouter's own message is a stock phrase, and the provider's is in here.
-  const upstream = isRecord(error.metadata) && typeof error.metadata.raw === 'string' ? ` ${error.metadata.raw}` : '';
-  return {
-    status: statuses.find((status) => status >= 300 && status < 600),
-    kind: [error.code, error.type, error.status].filter((word) => typeof word === 'string').join(' '),
-    message: (typeof said === 'string' ? said : JSON.stringify(said)) + upstream,
-  };
+/** Anthropic's SDK adds the version to the path itself. */
+function lacksVersion({ api, baseURL }: Model): boolean {
+  return api !== 'anthropic' && !/\/v\d/.test(new URL(baseURL).pathname);
 }
 
-function explain(code: ModelErrorCode, model: Model, said: string, status?: number): string {
+export function baseURLAdvice(model: Model): string {
+  return lacksVersion(model) ? 'check the base URL, which at most servers ends in /v1' : 'check the base URL';
+}
+
+/** Whether a 404 or 405 is about the path, and not about the model. */
+function isWrongPath(model: Model, { status, kind, message }: Complaint): boolean {
+  return (status === 404 || status === 405) && lacksVersion(model) && !/model/i.test(kind + message);
+}
+
+function explain(code: ModelErrorCode, model: Model, said: string, complaint: Complaint): string {
+  const { status, kind, message } = complaint;
   const server = serverOf(model);
   const key = `${providerOf(model.api).keyVariable} or model.apiKey`;
+  if (isWrongPath(model, complaint)) return `${server} has no model API at that path: ${baseURLAdvice(model)}.`;
   switch (code) {
-    case 'auth_failed':
-      if (status === 403) return `${server} denied access to ${model.name} (${said}): check ${key}.`;
-      return model.apiKey ? `${server} refused the API key: check ${key}.` : `${server} needs an API key: set ${key}.`;
+    case 'auth_failed': {
+      const denial = DENIALS.find(([words]) => words.test(`${kind} ${message}`))?.[1];
+      const denied = `${server} denied access to ${model.name} (${said})`;
+      if (denial) return `${denied}: ${denial}.`;
+      if (status === 403) return `${denied}: check what the account may use, and ${key}.`;
+      return secretsOf(model).length > 0
+        ? `${server} refused the API key: check ${key}.`
+        : `${server} needs an API key: ${keyAdvice(model)}.`;
+    }
     case 'model_not_found':
       // Servers also answer 404 for a model that they have, but not with this API or with tools.
       if (/support/i.test(said)) return `${server} cannot serve this request with ${model.name}: ${said}`;
       return `${server} has no model named ${model.name}: check the model's name and the base URL.`;
     case 'credit_exhausted':
-      return `The account at ${server} has no credit left: add some, then resume.`;
+      return `The account at ${server} has no credit left, or has reached its spend limit (${said}): add some, then resume.`;
     default:
       return `${server} answered ${status ?? 'with an error'}: ${said}`;
   }
 }
 
-/** An error that came in a reply's body, or with `httpStatus` in place of a reply. */
-export function providerError(model: Model, body: unknown, httpStatus?: number): ModelError {
-  const complaint = readComplaint(body, httpStatus);
-  const { status } = complaint;
-  const code = codeOf(complaint) ?? 'server_error';
+/** An error that came in a reply's body, or with an HTTP error's status and headers in place of a reply. */
+export function providerError(
+  model: Model,
+  body: unknown,
+  http?: { status: number; headers: IncomingHttpHeaders },
+): ModelError {
+  const complaint = readComplaint(body, http?.status);
+  const { code: meant = 'server_error', ...facts } = judge(complaint, http?.headers ?? {});
+  const code = isWrongPath(model, complaint) ? 'bad_request' : meant;
   const said = quote(complaint.message, model) || 'no reason was given';
   const cause = new RookeryError(quote(complaint.kind.split(' ')[0] || 'provider_error', model), said);
-  return new ModelError(code, explain(code, model, said, status), { status, cause, billed: !httpStatus });
+  return new ModelError(code, explain(code, model, said, complaint), { ...facts, cause, billed: !http });
 }
 
 export function statusError(model: Model, status: number, headers: IncomingHttpHeaders, text: string): ModelError {
   // A redirect is not followed, since the key would go with it.
   const target = status < 400 && headers.location?.replace(/\?.*/, '');
   const moved = target && `set the base URL to where it redirects, ${target}`;
-  const error = providerError(model, moved || (parseJson(text) ?? text), status);
-  const asked = headers['retry-after'] ?? '';
-  const waits = [Number(headers['retry-after-ms']), Number(asked || NaN) * 1000, Date.parse(asked) - Date.now()];
-  const wait = waits.find(Number.isFinite);
-  if (wait !== undefined) error.retryAfterMs = Math.max(0, wait);
-  return error;
+  return providerError(model, moved || (parseJson(text) ?? text), { status, headers });
 }

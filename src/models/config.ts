@@ -2,18 +2,23 @@
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
+import { defaultApi, dialectOf, responsesParams } from './providers/dialects.js';
 
 const OPENAI = {
   url: 'https://api.openai.com/v1',
   urlVariable: 'OPENAI_BASE_URL',
   keyVariable: 'OPENAI_API_KEY',
   headersVariable: 'OPENAI_CUSTOM_HEADERS',
+  accountVariables: { 'openai-organization': 'OPENAI_ORG_ID', 'openai-project': 'OPENAI_PROJECT_ID' },
+  tokenVariable: undefined,
 };
 const ANTHROPIC = {
   url: 'https://api.anthropic.com',
   urlVariable: 'ANTHROPIC_BASE_URL',
   keyVariable: 'ANTHROPIC_API_KEY',
   headersVariable: 'ANTHROPIC_CUSTOM_HEADERS',
+  accountVariables: {},
+  tokenVariable: 'ANTHROPIC_AUTH_TOKEN',
 };
 
 export function providerOf(api: Model['api']) {
@@ -103,33 +108,66 @@ function fromEnvironment(variable: string, checkValue: check.Check): string | un
   return value;
 }
 
-/** Takes options that `checkModel` has passed. */
+/** The server that the environment's key and headers are for. */
+function environmentURL(api: Model['api']): string {
+  const { url, urlVariable } = providerOf(api);
+  return fromEnvironment(urlVariable, checkURL) ?? url;
+}
+
+export function sameServer(one: string, other: string): boolean {
+  return new URL(one).origin === new URL(other).origin;
+}
+
+/** The headers that the environment sets, some of them in a variable that has one `Name: value` to a line. */
+export function environmentHeaders(api: Model['api']): Record<string, string> {
+  const { headersVariable, accountVariables } = providerOf(api);
+  const lines = [...(process.env[headersVariable] ?? '').matchAll(/^([^:\n]*):(.*)/gm)].map((match) => match.slice(1));
+  const account = Object.entries(accountVariables).map(([name, variable]) => [name, process.env[variable]]);
+  const headers = [...account, ...lines].map(([name = '', value = '']) => [name.trim().toLowerCase(), value.trim()]);
+  return Object.fromEntries(headers.filter(([name, value]) => name && value));
+}
+
+/** Takes options that `checkModel` has passed. The environment's key and headers go only to the environment's server. */
 export function resolveModel(model: string | ModelOptions): Model {
   const options = typeof model === 'string' ? { name: model } : model;
-  const api = options.api ?? 'chat';
-  const { url, urlVariable, keyVariable } = providerOf(api);
-  const baseURL = options.baseURL ?? fromEnvironment(urlVariable, checkURL) ?? url;
-  const apiKey = options.apiKey?.trim() ?? fromEnvironment(keyVariable, checkHeaderValue);
-  const resolved = { ...options, api, baseURL, apiKey };
-  if (!apiKey && new URL(baseURL).host === new URL(url).host && secretsOf(resolved).length === 0) {
-    throw new RookeryError(
-      'missing_api_key',
-      `There is no API key for ${options.name}: set ${keyVariable} or model.apiKey, or set ${urlVariable} to a server that needs none.`,
-    );
+  const family = options.api ?? 'chat';
+  const { url, urlVariable, keyVariable, tokenVariable } = providerOf(family);
+  const baseURL = options.baseURL ?? environmentURL(family);
+  const api = options.api ?? defaultApi({ name: options.name, baseURL });
+  const resolved: Model = { ...options, api, baseURL, apiKey: options.apiKey?.trim() };
+  if (api !== family) resolved.params = responsesParams(options.params);
+  if (sameServer(baseURL, environmentURL(family))) {
+    const token = tokenVariable && resolved.apiKey === undefined && fromEnvironment(tokenVariable, checkHeaderValue);
+    const headers = { ...(token && { authorization: `Bearer ${token}` }), ...environmentHeaders(api) };
+    if (Object.keys(headers).length > 0) resolved.headers = { ...headers, ...options.headers };
+    resolved.apiKey ??= fromEnvironment(keyVariable, checkHeaderValue);
+  }
+  if (sameServer(baseURL, url) && secretsOf(resolved).length === 0) {
+    const advice = `${keyAdvice(resolved)}, or set ${urlVariable} to a server that needs none`;
+    throw new RookeryError('missing_api_key', `There is no API key for ${options.name}: ${advice}.`);
   }
   return resolved;
 }
 
-/** The headers that the provider's SDK takes from the environment, one `Name: value` to a line. */
-function ambientHeaders(api: Model['api']): [string, string][] {
-  const lines = (process.env[providerOf(api).headersVariable] ?? '').matchAll(/^([^:\n]*):(.*)/gm);
-  return [...lines].map(([, name = '', value = '']) => [name, value]);
+/** How to give this model a key. */
+export function keyAdvice({ api, baseURL }: Model): string {
+  const { urlVariable, keyVariable } = providerOf(api);
+  if (sameServer(baseURL, environmentURL(api))) return `set ${keyVariable} or model.apiKey`;
+  return `set model.apiKey, or name this server in ${urlVariable}, since ${keyVariable} goes to no other`;
+}
+
+export function checkToolCount(model: Model, count: number): void {
+  const { maxTools = Infinity } = dialectOf(model);
+  if (count > maxTools)
+    check.refuse(
+      `The engine has ${count} tools, and ${model.name} takes at most ${maxTools}. Give some to sub-agents.`,
+    );
 }
 
 /** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
-export function secretsOf({ api, apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
+export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
   const query = new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1]);
-  const named = [...Object.entries(headers), ...query, ...(api ? ambientHeaders(api) : [])];
+  const named = [...Object.entries(headers), ...query];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
   // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.
   const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);

@@ -1,7 +1,9 @@
+import { isRecord } from '../core/check.js';
 import type { ToolCall } from '../core/messages.js';
 import type { Metered, Reply, ReplyListener } from '../core/model.js';
-import { tokensOf } from '../core/usage.js';
+import { parseJson } from '../core/text.js';
 import { ModelError } from './errors.js';
+import { ThinkTags } from './think-tags.js';
 
 /** Many times what any model writes in one reply. */
 export const MAX_REPLY_CHARACTERS = 16 * 1024 * 1024;
@@ -11,10 +13,11 @@ export function tooLarge(limit = `${MAX_REPLY_CHARACTERS} characters`): ModelErr
   return new ModelError('reply_too_large', `The model's reply went over the limit of ${limit}.`);
 }
 
-/** A count from a server, or 0 if it is missing or senseless. */
-export function count(value: unknown): number {
-  return typeof value === 'number' && value > 0 && value <= Number.MAX_SAFE_INTEGER ? Math.ceil(value) : 0;
+export function isWholeObject(json: string): boolean {
+  return isRecord(parseJson(json));
 }
+
+const blankReply = (): Reply => ({ text: '', reasoning: '', toolCalls: [], stopReason: null, refused: false });
 
 /** Arguments as JSON text, which some servers send already parsed. */
 export function argumentsText(value: unknown): string {
@@ -23,22 +26,21 @@ export function argumentsText(value: unknown): string {
 
 /** A reply as it arrives, whatever the API. Pieces are taken as `unknown`, since a server may send anything. */
 export class Draft {
-  readonly reply: Reply = { text: '', reasoning: '', toolCalls: [], stopReason: null, refused: false };
+  reply = blankReply();
   /** The provider has said that the reply is whole. Usage, or an error, may still follow. */
   whole = false;
   /** Nothing can follow. */
   closed = false;
   readonly #listener: ReplyListener;
   #size = 0;
+  #tags = this.#newTags();
 
   constructor(listener: ReplyListener) {
     this.#listener = listener;
   }
 
   text(piece: unknown): void {
-    if (!this.#admit(piece)) return;
-    this.reply.text += piece;
-    this.#listener.text(piece);
+    if (this.#admit(piece)) this.#tags.push(piece);
   }
 
   refusal(piece: unknown): void {
@@ -47,22 +49,20 @@ export class Draft {
   }
 
   reasoning(piece: unknown): void {
-    if (!this.#admit(piece)) return;
-    this.reply.reasoning += piece;
-    this.#listener.reasoning(piece);
+    if (this.#admit(piece)) this.#add('reasoning', piece);
   }
 
   /** Counts something of substance that the caller keeps, and gives it back as text. */
   progress(piece: unknown): string {
     if (!this.#admit(piece)) return '';
-    this.#listener.progress(piece.length);
+    this.#listener.progress(piece);
     return piece;
   }
 
   /** Counts opaque data that the caller keeps. It shows that the stream is alive, but it is not output. */
   keep<Data>(data: Data): Data {
     this.#admit(JSON.stringify(data));
-    this.#listener.progress(0);
+    this.#listener.alive();
     return data;
   }
 
@@ -76,12 +76,30 @@ export class Draft {
     return call;
   }
 
-  /** No real call uses no tokens, so a report of none is a server's placeholder. */
-  meter({ cacheWriteTokens, ...usage }: Metered): void {
-    if (tokensOf(usage) === 0) return;
-    usage.cachedInputTokens = Math.min(usage.cachedInputTokens, usage.inputTokens);
-    const written = Math.min(cacheWriteTokens ?? 0, usage.inputTokens - usage.cachedInputTokens);
-    this.reply.usage = written > 0 ? { ...usage, cacheWriteTokens: written } : usage;
+  /** Some servers send `{}` as a placeholder, before the real arguments or after them. */
+  addArguments(call: ToolCall, piece: unknown): void {
+    if (piece === '{}' && isWholeObject(call.arguments)) return;
+    const more = this.progress(piece);
+    call.arguments = call.arguments === '{}' && more.trim() ? more : call.arguments + more;
+  }
+
+  meter(usage: Metered | undefined): void {
+    if (!usage) return;
+    this.reply.usage = usage;
+    this.#listener.metered(usage);
+  }
+
+  restart(): void {
+    this.reply = blankReply();
+    this.whole = false;
+    this.#tags = this.#newTags();
+    this.#listener.restart();
+  }
+
+  /** The reply, once nothing more will come. */
+  end(): Reply {
+    this.#tags.end();
+    return this.reply;
   }
 
   finish(reason: unknown): void {
@@ -93,6 +111,18 @@ export class Draft {
   close(): void {
     this.whole = true;
     this.closed = true;
+  }
+
+  #newTags(): ThinkTags {
+    return new ThinkTags({
+      text: (piece) => this.#add('text', piece),
+      reasoning: (piece) => this.#add('reasoning', piece),
+    });
+  }
+
+  #add(part: 'text' | 'reasoning', piece: string): void {
+    this.reply[part] += piece;
+    this.#listener[part](piece);
   }
 
   #admit(piece: unknown): piece is string {

@@ -1,8 +1,17 @@
 // What can go wrong in a model call, in one vocabulary for every provider, and which of it is worth another try.
-import { type ErrorInfo, RookeryError, reviveError } from '../core/errors.js';
-import type { Metered } from '../core/model.js';
+import { isRecord } from '../core/check.js';
+import { describeError, type ErrorInfo, RookeryError, reviveError } from '../core/errors.js';
+import { parseJson } from '../core/text.js';
+import { type Complaint, meaningOf } from './providers/errors.js';
 
-const RETRYABLE = ['rate_limited', 'server_error', 'unreachable', 'stream_cut', 'stream_stalled'] as const;
+const RETRYABLE = [
+  'rate_limited',
+  'server_error',
+  'unreachable',
+  'stream_cut',
+  'stream_stalled',
+  'reply_malformed',
+] as const;
 const FINAL = [
   'auth_failed',
   'bad_request',
@@ -10,6 +19,7 @@ const FINAL = [
   'credit_exhausted',
   'context_overflow',
   'reply_too_large',
+  'retry_refused',
   'adapter_error',
 ] as const;
 
@@ -21,20 +31,24 @@ export type SetupCode = 'invalid_option' | 'missing_dependency';
 /** No server may park an engine for longer than this between tries. */
 const MAX_DELAY_MS = 60_000;
 
-export class ModelError extends RookeryError {
+/** What a failure says about the next try, and about the bill. */
+export interface Facts {
+  status?: number;
+  retryAfterMs?: number;
+  /** The server ran out of room for the requests that it had at once. */
+  crowded?: boolean;
+  /** False when the provider surely did no work. */
+  billed?: boolean;
+}
+
+export class ModelError extends RookeryError implements Facts {
   declare readonly code: ModelErrorCode;
   declare status?: number;
   declare retryAfterMs?: number;
-  /** The last that the provider reported. For a reply that did not finish, it may count too little output. */
-  declare usage?: Metered;
-  /** False when the provider surely did no work. */
+  declare crowded?: boolean;
   billed = true;
 
-  constructor(
-    code: ModelErrorCode,
-    message: string,
-    { cause, ...facts }: Partial<Pick<ModelError, 'cause' | 'status' | 'retryAfterMs' | 'usage' | 'billed'>> = {},
-  ) {
+  constructor(code: ModelErrorCode, message: string, { cause, ...facts }: Facts & { cause?: unknown } = {}) {
     super(code, message, cause === undefined ? undefined : { cause });
     Object.assign(this, facts);
   }
@@ -51,43 +65,49 @@ export function retryDelay(error: { retryAfterMs?: number }, retry: number, back
   return Math.ceil(Math.min(Math.max(asked, backoff / 2) + (Math.random() * backoff) / 2, MAX_DELAY_MS));
 }
 
-/** An error in a provider's own terms. */
-export interface Complaint {
-  status?: number;
-  /** Its code and its type, joined. */
-  kind: string;
-  message: string;
+type Headers = Record<string, unknown>;
+
+/** The error may be the body, under `error`, or in an array, and its message may be text or a structure. */
+export function readComplaint(body: unknown, httpStatus?: number): Complaint & { retryAfterMs?: number } {
+  const outer = Array.isArray(body) ? body[0] : body;
+  const error = (isRecord(outer) && outer.error) || outer;
+  if (!isRecord(error)) return { status: httpStatus, kind: '', message: String(error ?? '') };
+  const said = error.message ?? error.detail ?? error;
+  const statuses = [httpStatus, error.status_code, error.status, error.code].map(Number);
+  // OpenRouter's own message is a stock phrase, and the provider's is in here.
+  const upstream = isRecord(error.metadata) && typeof error.metadata.raw === 'string' ? ` ${error.metadata.raw}` : '';
+  // Anthropic's details have the exact code, and Gemini's the time to wait, such as `2.5s`.
+  const details = [error.details].flat().filter(isRecord);
+  const delays = details.map(({ retryDelay }) => Number.parseFloat(`${retryDelay}`) * 1000);
+  const kinds = [...details.map(({ error_code }) => error_code), error.code, error.type, error.status];
+  return {
+    status: statuses.find((status) => status >= 300 && status < 600),
+    kind: kinds.filter((word) => typeof word === 'string').join(' '),
+    message: (typeof said === 'string' ? said : JSON.stringify(said)) + upstream,
+    retryAfterMs: delays.find(Number.isFinite),
+  };
 }
 
-const OVERFLOW_WORDS =
-  /context (length|window|size|limit)|(prompt|input) is too long|input token count.*exceeds|maximum prompt length/i;
-const MISSING_MODEL_WORDS = /\bmodel\b.{0,80}(not found|not exist)|(invalid|unknown|not a valid|no such) model/i;
-
-/** First match wins. Codes outrank words, since one provider's rate limit is worded like another's billing error. */
-const RULES: [ModelErrorCode, (complaint: Complaint & { status: number }) => boolean][] = [
-  ['credit_exhausted', ({ status, kind }) => status === 402 || /insufficient_quota|billing/.test(kind)],
-  ['context_overflow', ({ status, kind }) => status === 413 || /context_length|context_size|context_window/.test(kind)],
-  ['rate_limited', ({ status, kind }) => status === 429 || /rate_limit|RESOURCE_EXHAUSTED/.test(kind)],
-  ['credit_exhausted', ({ message }) => /credit balance|insufficient (balance|credit|funds)/i.test(message)],
-  ['context_overflow', ({ message }) => OVERFLOW_WORDS.test(message)],
-  ['server_error', ({ status }) => status >= 500 || status === 408 || status === 409],
-  ['model_not_found', ({ status, kind }) => status === 404 || /model_not_found|not_found_error/.test(kind)],
-  [
-    'auth_failed',
-    ({ status, kind }) => status === 401 || status === 403 || /authentication|permission|api_key/.test(kind),
-  ],
-  [
-    'auth_failed',
-    ({ status, message }) => status === 400 && /(valid|incorrect) api key|api key not valid/i.test(message),
-  ],
-  ['model_not_found', ({ message }) => MISSING_MODEL_WORDS.test(message)],
-  ['bad_request', ({ status, kind }) => status >= 300 || /invalid_(request|prompt)/.test(kind)],
-  ['server_error', ({ kind }) => /overloaded|server_error|api_error/.test(kind)],
-];
-
-export function codeOf(complaint: Complaint): ModelErrorCode | undefined {
-  const known = { ...complaint, status: complaint.status ?? 0 };
-  return RULES.find(([, matches]) => matches(known))?.[0];
+/** What a complaint means, with what the response's headers add. No code if nothing in it is known. */
+export function judge(
+  complaint: ReturnType<typeof readComplaint>,
+  headers: Headers,
+): Facts & { code: ModelErrorCode | undefined } {
+  const meaning = meaningOf(complaint);
+  let code: ModelErrorCode | undefined = meaning === 'crowded' ? 'server_error' : meaning;
+  const advice = headers['x-should-retry'];
+  if (advice === 'false' && code && isRetryable(code)) code = 'retry_refused';
+  if (advice === 'true' && !/context_overflow|credit_exhausted/.test(`${code}`) && !isRetryable(`${code}`))
+    code = 'server_error';
+  const asked = `${headers['retry-after'] ?? ''}`;
+  const waits = [Number(headers['retry-after-ms']), Number(asked || NaN) * 1000, Date.parse(asked) - Date.now()];
+  const wait = waits.find(Number.isFinite) ?? complaint.retryAfterMs;
+  return {
+    code,
+    status: complaint.status,
+    ...(wait !== undefined && { retryAfterMs: Math.max(0, wait) }),
+    ...(meaning === 'crowded' && { crowded: true }),
+  };
 }
 
 /** Node's `fetch` keeps the system's code in a cause. */
@@ -98,11 +118,28 @@ function networkCodeOf({ code = '', cause }: ErrorInfo): ModelErrorCode | undefi
   return cause && networkCodeOf(cause);
 }
 
-/** Reads what a user's adapter threw as if a provider had said it. */
-export function classify(error: ErrorInfo): ModelError {
-  const { status, message } = error;
-  const known = [...RETRYABLE, ...FINAL].find((code) => code === error.code);
-  const code = known ?? codeOf({ status, message, kind: error.code ?? '' }) ?? networkCodeOf(error) ?? 'adapter_error';
-  const billed = (status ?? 0) < 400 && code !== 'unreachable';
-  return new ModelError(code, message, { status, billed, cause: reviveError(error) });
+/** A `ModelError` as plain data, which can cross a port. */
+export type Fault = Facts & { code: ModelErrorCode; cause: ErrorInfo };
+
+/** Reads what the user's code threw as if a provider had said it. It knows the errors of the providers' SDKs and the AI SDK. */
+export function classify(thrown: unknown): Fault {
+  // The AI SDK wraps the last error of its own retries.
+  const source = Object(Object(thrown).lastError ?? thrown);
+  const cause = describeError(thrown);
+  const { status, code = '', message } = describeError(source);
+  const given = source.responseHeaders ?? source.headers;
+  const headers: Headers = typeof given?.entries === 'function' ? Object.fromEntries(given.entries()) : { ...given };
+  if (source.isRetryable === true) headers['x-should-retry'] ??= 'true';
+  const said = readComplaint(parseJson(source.responseBody) ?? source.error, status);
+  const { code: meant, ...facts } = judge(
+    { ...said, kind: `${code} ${said.kind}`, message: said.message || message },
+    headers,
+  );
+  const known = [...RETRYABLE, ...FINAL].find((each) => each === code);
+  const found = known ?? networkCodeOf(cause) ?? meant ?? 'adapter_error';
+  return { ...facts, code: found, billed: (status ?? 0) < 400 && found !== 'unreachable', cause };
+}
+
+export function errorOf({ code, cause, ...facts }: Fault): ModelError {
+  return new ModelError(code, cause.message, { ...facts, cause: reviveError(cause) });
 }

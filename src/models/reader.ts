@@ -3,7 +3,7 @@ import { createParser } from 'eventsource-parser';
 import { isRecord } from '../core/check.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
 import { parseJson } from '../core/text.js';
-import { providerError, serverOf } from './complaint.js';
+import { baseURLAdvice, providerError, serverOf } from './complaint.js';
 import { Draft, MAX_REPLY_CHARACTERS, tooLarge } from './draft.js';
 import { ModelError } from './errors.js';
 import type { Protocol } from './protocol.js';
@@ -12,6 +12,10 @@ import { originOf } from './wire.js';
 
 /** An event's envelope is some hundred characters, so this is room for more than a million tokens. */
 const MAX_STREAM_CHARACTERS = 512 * 1024 * 1024;
+
+const KEEP_ALIVE = /^(ping|keep-?alive|heartbeat)$/i;
+/** Text that does not parse is harmless, unless it looks like what is left of an event. */
+const LOST_JSON = /[{}"]/;
 
 export function replyReader(
   model: Model,
@@ -36,17 +40,24 @@ export function replyReader(
     maxBufferSize: MAX_REPLY_CHARACTERS,
     onError(error) {
       if (error.type === 'max-buffer-size-exceeded') throw tooLarge();
+      if (!draft.closed && LOST_JSON.test(error.line ?? '')) unreadable();
     },
+    onComment: () => listener.alive(),
     onEvent({ event, data }) {
       if (draft.closed || signal.aborted) return;
       if (data.startsWith('[DONE]')) return close();
       const payload = parseJson(data);
       const error = (isRecord(payload) && decoder.event(payload as never)) || (event === 'error' && (payload ?? data));
       if (error) throw providerError(model, error);
-      // Other text is a keep-alive, but broken JSON was a part of the reply.
-      if (payload === undefined && data.startsWith('{') && !(ended && draft.whole)) throw ended ? cut() : garbled();
+      if (payload === undefined && LOST_JSON.test(data)) unreadable();
+      else if (KEEP_ALIVE.test(String(isRecord(payload) ? (payload.type ?? event) : (event ?? data)))) listener.alive();
     },
   });
+
+  /** A part of the reply is lost, unless this is only the end of the stream, cut off after the reply was whole. */
+  function unreadable(): void {
+    if (!(ended && draft.whole)) throw ended ? cut() : garbled();
+  }
 
   /** `[DONE]` belongs to Chat Completions. A gateway may add it to another API's stream even after a cut. */
   function close(): void {
@@ -56,7 +67,7 @@ export function replyReader(
   function read(text: string): boolean {
     if (!form) {
       text = text.trimStart();
-      if (text.startsWith('<')) throw failure('bad_request', 'answered with a web page: check the base URL');
+      if (text.startsWith('<')) throw failure('bad_request', `answered with a web page: ${baseURLAdvice(model)}`);
       if (text) form = /^[[{]/.test(text) ? 'json' : 'events';
     }
     received += text.length;
@@ -76,21 +87,19 @@ export function replyReader(
     if (!draft.whole) throw cut();
     const data = decoder.providerData();
     if (data) draft.reply.providerData = { origin: originOf(model), ...data };
-    return draft.reply;
+    return draft.end();
   }
 
-  /** Adds the usage so far to a failure. Any other error is a decoder's, on JSON of the wrong shape. */
-  function metered<Input, Output>(step: (input: Input) => Output): (input: Input) => Output {
+  /** An error that is not a `ModelError` is a decoder's, on JSON of the wrong shape. */
+  function guarded<Input, Output>(step: (input: Input) => Output): (input: Input) => Output {
     return (input) => {
       try {
         return step(input);
       } catch (thrown) {
-        const error = thrown instanceof ModelError ? thrown : Object.assign(garbled(), { cause: thrown });
-        if (draft.reply.usage) error.usage = draft.reply.usage;
-        throw error;
+        throw thrown instanceof ModelError ? thrown : Object.assign(garbled(), { cause: thrown });
       }
     };
   }
 
-  return { read: metered(read), end: metered(end) };
+  return { read: guarded(read), end: guarded(end) };
 }

@@ -1,20 +1,20 @@
 // Host thread: one attempt at one model call.
 import type { IncomingMessage } from 'node:http';
 import { abortable } from '../core/async.js';
-import { RookeryError } from '../core/errors.js';
-import type { Model, ModelRequest, Reply, ReplyListener } from '../core/model.js';
-import { anthropic } from './anthropic/index.js';
-import { chat } from './chat/index.js';
+import { messageOf, RookeryError } from '../core/errors.js';
+import type { Model, Reply, ReplyListener } from '../core/model.js';
 import { quote, serverOf, statusError } from './complaint.js';
 import { ModelError, type SetupCode } from './errors.js';
 import { cached, memoize } from './memo.js';
-import type { Dialect, Protocol } from './protocol.js';
+import type { WireRequest } from './protocol.js';
+import { PROTOCOLS } from './protocols.js';
+import { type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/dialects.js';
+import { excessOf, refusesLimit } from './providers/errors.js';
 import { replyReader } from './reader.js';
-import { responses } from './responses/index.js';
 import { type Route, routeTo } from './route.js';
+import { MIN_OUTPUT_TOKENS } from './tokens.js';
 import { type BodyReader, post } from './transport.js';
-
-const PROTOCOLS: Record<Model['api'], Protocol> = { chat, responses, anthropic };
+import { settingsOf } from './wire.js';
 
 /** Of an error's body. The rest is not read. */
 const MAX_REJECTION_CHARACTERS = 64 * 1024;
@@ -22,6 +22,8 @@ const MAX_REJECTION_CHARACTERS = 64 * 1024;
 /** A model at a server, shared by all the engines on this thread that call it. */
 interface Endpoint {
   dialect: Dialect;
+  /** The lowest output limit that the model has been found too small for, whatever the request. */
+  refusedLimit: number;
   route?: Route;
   routing?: Promise<Route>;
 }
@@ -34,8 +36,9 @@ interface Rejection {
 const endpoints = new Map<string, Endpoint>();
 
 const endpointOf = memoize((model: Model) => {
-  const key = JSON.stringify([model.api, model.baseURL, model.name, model.apiKey, model.headers]);
-  return cached(endpoints, key, (): Endpoint => ({ dialect: PROTOCOLS[model.api].dialectOf?.(model) ?? {} }));
+  const { api, baseURL, name, apiKey, headers, params = {} } = model;
+  const key = JSON.stringify([api, baseURL, name, apiKey, headers, Object.keys(params)]);
+  return cached(endpoints, key, (): Endpoint => ({ dialect: dialectOf(model), refusedLimit: Infinity }));
 });
 
 async function findRoute(model: Model, endpoint: Endpoint): Promise<Route> {
@@ -73,17 +76,32 @@ function connectionError(model: Model, route: Route, error: NodeJS.ErrnoExceptio
 }
 
 /** A change that the rejection calls for, if it touches nothing that was changed for this request already. */
-function remedyFor(
-  { error, text }: Rejection,
-  protocol: Protocol,
-  dialect: Dialect,
-  tried: Dialect,
-): Dialect | undefined {
-  if (error.code !== 'bad_request') return undefined;
+function remedyFor({ error, text }: Rejection, { api }: Model, dialect: Dialect, tried: Dialect): Dialect | undefined {
+  if (error.code !== 'bad_request' && error.code !== 'model_not_found') return undefined;
   const isNew = (change: Dialect) =>
-    Object.entries(change).every(([flag, value]) => !(flag in tried) && dialect[flag as keyof Dialect] !== value);
-  return protocol.remedies.find(({ says, change }) => isNew(change) && says.every((words) => words.test(text)))?.change;
+    Object.keys(change).every((flag) => !(flag in tried)) &&
+    Object.entries(change).some(([flag, value]) => dialect[flag as keyof Dialect] !== value);
+  return REMEDIES[api].find(({ says, change }) => isNew(change) && says.every((words) => words.test(text)))?.change;
 }
+
+/** The request with another output limit, if the limit is what the server turned down. */
+function withOtherLimit({ error }: Rejection, model: Model, request: WireRequest): WireRequest | undefined {
+  const { limit } = settingsOf(model, request);
+  if (limit === undefined) return undefined;
+  const said = messageOf(error.cause);
+  // The server's own bound is then the lower, so the budget holds without a limit.
+  if (request.limitIsBudgets && refusesLimit(said))
+    return { ...request, maxOutputTokens: undefined, limitIsBudgets: false };
+  const lower = limit - (excessOf(said) ?? Infinity);
+  return lower >= MIN_OUTPUT_TOKENS && lower < limit ? { ...request, maxOutputTokens: lower } : undefined;
+}
+
+const onResponses = memoize(
+  (model: Model): Model => ({ ...model, api: 'responses', params: responsesParams(model.params) }),
+);
+
+/** Changes of the output limit for one request. A server that still refuses is not refusing the limit. */
+const MAX_LIMIT_CHANGES = 2;
 
 /**
  * Rejects with a `ModelError`, or with the signal's reason. A request that the server turns down for its form, which
@@ -91,35 +109,50 @@ function remedyFor(
  */
 export async function requestReply(
   model: Model,
-  request: ModelRequest,
+  asked: WireRequest,
   listener: ReplyListener,
   signal: AbortSignal,
 ): Promise<Reply> {
   const protocol = PROTOCOLS[model.api];
   const endpoint = endpointOf(model);
   const route = endpoint.route ?? (await abortable(findRoute(model, endpoint), signal));
-  let { dialect } = endpoint;
+  const needless = asked.limitIsBudgets && Number(asked.maxOutputTokens) >= endpoint.refusedLimit;
+  let request = needless ? { ...asked, maxOutputTokens: undefined, limitIsBudgets: false } : asked;
+  let { dialect, refusedLimit } = endpoint;
   const changes: Dialect = {};
-  for (;;) {
-    const answer = await post<Reply | Rejection>(
-      route,
-      {
-        body: () => protocol.encode(model, request, dialect),
-        reader: (response) =>
-          Number(response.statusCode) < 300
-            ? replyReader(model, protocol, listener, signal)
-            : rejectionReader(model, response),
-        failure: (error, sent) => connectionError(model, route, error, sent),
-      },
-      signal,
-    );
+  for (let limitChanges = 0; ; ) {
+    const answer = dialect.responsesOnly
+      ? await requestReply(onResponses(model), request, listener, signal)
+      : await post<Reply | Rejection>(
+          route,
+          {
+            body: () => protocol.encode(model, request, dialect),
+            reader: (response) =>
+              Number(response.statusCode) < 300
+                ? replyReader(model, protocol, listener, signal)
+                : rejectionReader(model, response),
+            failure: (error, sent) => connectionError(model, route, error, sent),
+          },
+          signal,
+        );
     if (!('error' in answer)) {
       const { staleReasoning: _, ...lasting } = changes;
-      endpoint.dialect = { ...endpoint.dialect, ...lasting };
+      Object.assign(endpoint, { dialect: { ...endpoint.dialect, ...lasting }, refusedLimit });
+      // Local servers call a response `completed` even when its limit cut it.
+      if (answer.stopReason === 'completed' && answer.usage?.outputTokens === (settingsOf(model, request).limit ?? -1))
+        answer.stopReason = 'max_output_tokens';
       return answer;
     }
-    const change = remedyFor(answer, protocol, dialect, changes);
-    if (!change) throw answer.error;
-    dialect = { ...dialect, ...Object.assign(changes, change) };
+    const change = remedyFor(answer, model, dialect, changes);
+    if (change) {
+      dialect = { ...dialect, ...Object.assign(changes, change) };
+      continue;
+    }
+    const other = limitChanges++ < MAX_LIMIT_CHANGES && withOtherLimit(answer, model, request);
+    if (!other) throw answer.error;
+    // A refusal that speaks of the input or of credit says nothing of other requests.
+    if (!other.maxOutputTokens && answer.error.code === 'bad_request' && !/input|prompt/i.test(answer.text))
+      refusedLimit = Number(request.maxOutputTokens);
+    request = other;
   }
 }

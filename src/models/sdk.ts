@@ -3,20 +3,24 @@
 // unused, because those retry exhausted credit, miss a stall and take a cut stream for a whole one.
 import { loadPeer } from '../core/errors.js';
 import type { Model } from '../core/model.js';
+import { environmentHeaders } from './config.js';
+import { ANTHROPIC_SAMPLING } from './providers/dialects.js';
 
 const loadOpenAI = () => import('openai/client');
 
 const loadAnthropic = () =>
   loadPeer('@anthropic-ai/sdk', "A model with api: 'anthropic'", () => import('@anthropic-ai/sdk/client'));
 
-function clientOptions({ baseURL, apiKey, headers }: Model) {
+function clientOptions({ api, baseURL, apiKey, headers }: Model) {
+  // An SDK adds the environment's headers for any server. A model that should have them has them in its own.
+  const unsent = [...Object.keys(environmentHeaders(api)), ...(apiKey ? [] : ['authorization', 'x-api-key'])];
   const { origin, pathname, searchParams } = new URL(baseURL);
   return {
     baseURL: origin + pathname.replace(/\/+$/, ''),
     defaultQuery: Object.fromEntries(searchParams),
     // Given no key, an SDK refuses to start or looks for other credentials. A null header keeps this one unsent.
     apiKey: apiKey || 'none',
-    defaultHeaders: { ...(apiKey ? {} : { authorization: null, 'x-api-key': null }), ...headers },
+    defaultHeaders: { ...Object.fromEntries(unsent.map((name) => [name, null])), ...headers },
     logLevel: 'off' as const,
   };
 }
@@ -28,7 +32,9 @@ export async function openAIRequest(model: Model, path: string) {
 
 export async function anthropicRequest(model: Model) {
   const { BaseAnthropic } = await loadAnthropic();
-  const options = clientOptions(model);
+  const samples = ANTHROPIC_SAMPLING.fields.some((field) => model.params?.[field] !== undefined);
+  const version = samples ? { 'anthropic-version': ANTHROPIC_SAMPLING.version } : undefined;
+  const options = { ...clientOptions({ ...model, headers: { ...version, ...model.headers } }), authToken: null };
   // Anthropic's base URL has no version, but people used to OpenAI's add one.
   const client = new BaseAnthropic({ ...options, baseURL: options.baseURL.replace(/\/v1$/, '') });
   return client.buildRequest({ method: 'post', path: '/v1/messages', body: {} });

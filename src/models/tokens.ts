@@ -3,7 +3,12 @@ import type { Message } from '../core/messages.js';
 import type { ModelRequest, ToolSpec } from '../core/model.js';
 import { memoize } from './memo.js';
 
-const CHARACTERS_PER_TOKEN = 4;
+export const CHARACTERS_PER_TOKEN = 4;
+
+/** An output limit is not lowered below this, since so short a reply would seldom be whole. */
+export const MIN_OUTPUT_TOKENS = 256;
+/** A long answer, and a limit that every model accepts. */
+export const USUAL_OUTPUT_TOKENS = 4_096;
 
 /** Chat templates add a preamble of their own: a date, a default system prompt, the start of the reply. */
 export const REQUEST_FRAME = 96;

@@ -2,9 +2,10 @@
 import { createHash } from 'node:crypto';
 import { isRecord } from '../core/check.js';
 import type { AssistantMessage, Json, Message, ToolCall } from '../core/messages.js';
-import type { Model, ModelRequest } from '../core/model.js';
+import type { Model } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { LIMIT_FIELDS } from './config.js';
+import type { WireRequest } from './protocol.js';
 
 /** Stands where a provider accepts no empty text. */
 export const NOTHING = '(empty)';
@@ -36,18 +37,39 @@ export function encodeOnce(message: Message, style: string, encode: (message: Me
   return json;
 }
 
-/** The user's `params` without the output limit, and the lowest limit that anyone set. */
-export function settingsOf(model: Model, request: ModelRequest) {
+/** Anthropic's API requires a limit, and every current model allows this one. */
+const ANTHROPIC_OUTPUT_TOKENS = 8192;
+
+export function thinkingBudget(thinking: unknown): number {
+  return isRecord(thinking) && typeof thinking.budget_tokens === 'number' ? thinking.budget_tokens : 0;
+}
+
+/** The lowest output limit that the model's options set, or that its API requires. */
+export function ownLimitOf({ api, maxOutputTokens, params = {} }: Model): number | undefined {
+  const limits = [maxOutputTokens, ...LIMIT_FIELDS.map((field) => params[field])].filter(Boolean) as number[];
+  if (limits.length > 0) return Math.min(...limits);
+  return api === 'anthropic' ? thinkingBudget(params.thinking) + ANTHROPIC_OUTPUT_TOKENS : undefined;
+}
+
+/** A choice that forces a call would force one in every round, and the task could never end. */
+function unforced(choice: unknown): unknown {
+  if (!isRecord(choice)) return choice === 'none' ? choice : 'auto';
+  if (choice.type === 'auto' || choice.type === 'none') return choice;
+  if (choice.type === 'any' || choice.type === 'tool') return { ...choice, type: 'auto', name: undefined };
+  if (choice.type !== 'allowed_tools') return 'auto';
+  const nested = choice.allowed_tools;
+  return isRecord(nested) ? { ...choice, allowed_tools: { ...nested, mode: 'auto' } } : { ...choice, mode: 'auto' };
+}
+
+/** The user's `params` as they apply to this request, and its output limit. */
+export function settingsOf(model: Model, request: WireRequest) {
   const params = { ...model.params };
-  let limit = Math.min(request.maxOutputTokens ?? Infinity, model.maxOutputTokens ?? Infinity);
-  for (const field of LIMIT_FIELDS) {
-    limit = Math.min(limit, Number(params[field] ?? Infinity));
-    delete params[field];
-  }
+  for (const field of LIMIT_FIELDS) delete params[field];
   if (request.tools.length === 0) {
     delete params.tool_choice;
     delete params.parallel_tool_calls;
-  }
+  } else if (request.followsReply && params.tool_choice) params.tool_choice = unforced(params.tool_choice);
+  const limit = Math.min(request.maxOutputTokens ?? Infinity, ownLimitOf(model) ?? Infinity);
   return { params, limit: limit === Infinity ? undefined : limit };
 }
 
@@ -74,8 +96,14 @@ export function legalArguments(call: ToolCall): string {
   return isRecord(parseJson(call.arguments)) ? call.arguments : '{}';
 }
 
-/** The order of a reply's parts: its reasoning as given, and slots for its text and calls, which the message holds. */
-export type Layout = ({ reasoning: Json } | { slot: 'text' | 'call'; fields?: Record<string, Json> })[];
+type Fields = Record<string, Json>;
+
+/** The order of a reply's parts: its reasoning and remarks as given, and slots for its text and calls, which the message holds. */
+export type Layout = (
+  | { reasoning: Json }
+  | { remark: string; fields: Fields }
+  | { slot: 'text' | 'call'; fields?: Fields }
+)[];
 
 interface PartEncoders {
   text(text: string, fields?: object): object;
@@ -91,6 +119,7 @@ export function layOut(message: AssistantMessage, layout: Layout, encode: PartEn
   let textPlaced = false;
   for (const entry of layout) {
     if ('reasoning' in entry) reasoning.push(entry.reasoning as object);
+    else if ('remark' in entry) parts.push(...reasoning.splice(0), encode.text(entry.remark, entry.fields));
     else if (entry.slot === 'call') {
       const call = calls.shift();
       if (call) parts.push(...reasoning.splice(0), encode.call(call, entry.fields));

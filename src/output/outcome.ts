@@ -2,51 +2,7 @@
 import { isRecord } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import type { OutcomeCheck, OutcomeSubject } from '../core/result.js';
-
-/** Stop reasons are compared in lower case with no separators, since `MAX_TOKENS` and `maxTokens` both occur. */
-function spelling(stopReason: string): string {
-  return stopReason.toLowerCase().replace(/[^a-z]/g, '');
-}
-
-function spellings(...stopReasons: string[]): Set<string> {
-  return new Set(stopReasons.map(spelling));
-}
-
-const OUT_OF_ROOM = spellings(
-  'length',
-  'max_tokens',
-  'max_output_tokens',
-  'max_completion_tokens',
-  'model_length',
-  'model_context_window_exceeded',
-  'token_limit',
-);
-
-const FILTERED_OR_BROKEN = spellings(
-  'content_filter',
-  'content_filtered',
-  'guardrail_intervened',
-  'safety',
-  'image_safety',
-  'recitation',
-  'blocklist',
-  'prohibited_content',
-  'spii',
-  'malformed_function_call',
-  'error',
-  'error_toxic',
-  'error_limit',
-  'insufficient_system_resource',
-  'incomplete',
-  'failed',
-  'abort',
-  'timeout',
-);
-
-/** Whether the reply was cut off by a token limit. */
-export function isLengthStop(stopReason: string | null | undefined): boolean {
-  return !!stopReason && OUT_OF_ROOM.has(spelling(stopReason));
-}
+import { flawOf } from '../models/providers/stop-reasons.js';
 
 /** A refusal with its apology and its offer of other help fits in this. A longer reply has something else to say. */
 const MAX_DECLINE_LENGTH = 400;
@@ -95,12 +51,9 @@ export interface ReplyFacts {
 
 /** `refusal`, `stop_reason:<as the provider spelt it>` or `empty`. */
 export function inspectReply({ text, stopReason, refused, hasCalls }: ReplyFacts): string | undefined {
-  if (refused) return 'refusal';
-  if (stopReason && stopReason !== 'stop') {
-    const spelt = spelling(stopReason);
-    if (spelt === 'refusal') return 'refusal';
-    if (OUT_OF_ROOM.has(spelt) || FILTERED_OR_BROKEN.has(spelt)) return `stop_reason:${stopReason}`;
-  }
+  const flaw = flawOf(stopReason, hasCalls ?? false);
+  if (refused || flaw === 'refusal') return 'refusal';
+  if (flaw) return `stop_reason:${stopReason}`;
   if (hasCalls) return undefined;
   if (isBlank(text)) return 'empty';
   return onlyDeclines(text) ? 'refusal' : undefined;

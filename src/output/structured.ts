@@ -14,18 +14,13 @@ export function repairPrompt(issues: string): string {
 }
 
 /**
- * The JSON value in a reply, or `undefined`. That is the whole reply if it parses; else the last code fence that does,
+ * The JSON text in a reply, or `undefined`. That is the whole reply if it parses; else the last code fence that does,
  * since a correction follows its draft; else the longest object or array in the prose, which passes over a `[1]`.
  */
-export function extractJson(text: string): unknown {
-  const whole = parseJson(text.trim());
-  if (whole !== undefined) return whole;
-  const candidates = [...fenced(text).reverse(), ...bracketed(text).sort((a, b) => b.length - a.length)];
-  for (const candidate of candidates) {
-    const value = parseJson(candidate);
-    if (value !== undefined) return value;
-  }
-  return undefined;
+export function findJson(text: string): string | undefined {
+  const parses = (candidate: string) => parseJson(candidate) !== undefined;
+  if (parses(text.trim())) return text.trim();
+  return [...fenced(text).reverse(), ...bracketed(text).sort((a, b) => b.length - a.length)].find(parses);
 }
 
 /** No line of JSON starts with a backtick, so a fence inside a string cannot be mistaken for one. */

@@ -1,6 +1,7 @@
 import { describeError } from '../core/errors.js';
 import type { AdapterPart, ModelRequest } from '../core/model.js';
 import { type Ending, failure } from '../core/result.js';
+import { classify } from '../models/errors.js';
 import type { CallPlan, MainApi, Report } from '../threads/protocol.js';
 import type { Call } from './call.js';
 import type { Host } from './host.js';
@@ -66,6 +67,11 @@ export class Attempt {
     this.#slot = undefined;
   }
 
+  throttle(how: number | 'crowded'): void {
+    if (how === 'crowded') this.limiter.crowded(this.#slot);
+    else this.limiter.pause(how);
+  }
+
   openAdapter(request: ModelRequest): void {
     const { adapter } = this.call.settings;
     const abort = new AbortController();
@@ -75,13 +81,17 @@ export class Attempt {
     this.#adapter = { abort, parts: parts() };
   }
 
-  async readAdapter(): Promise<IteratorResult<AdapterPart>> {
+  async readAdapter(): ReturnType<MainApi['readAdapter']> {
     const adapter = this.#adapter;
-    const part = await adapter?.parts.next();
-    if (part && !part.done) return structuredClone(part);
+    try {
+      const next = await adapter?.parts.next();
+      if (next && !next.done) return { part: structuredClone(next.value) };
+    } catch (error) {
+      return { fault: classify(error) };
+    }
     // A stalled adapter may end long after its retry has begun.
     if (this.#adapter === adapter) this.#adapter = undefined;
-    return { done: true, value: undefined };
+    return undefined;
   }
 
   closeAdapter(): void {
@@ -101,7 +111,7 @@ export function serveHosts(attempts: Map<number, Attempt>): MainApi {
     },
     acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
     release: (ticket, tokens) => attempt(ticket).release(tokens),
-    throttle: (ticket, ms) => attempt(ticket).limiter.pause(ms),
+    throttle: (ticket, how) => attempt(ticket).throttle(how),
     clear: (ticket, reply, toolCall) => attempt(ticket).call.tools.clear(reply, toolCall),
     runTool: (ticket, step, toolCall) => attempt(ticket).call.tools.run(step, toolCall),
     screen: (ticket, text) => screenText(attempt(ticket).call, text),

@@ -14,14 +14,15 @@ export interface HostDependencies {
   api: MainApi;
   ledger: Promise<LedgerHandle>;
   limited: Int32Array;
+  activity: Int32Array;
   watchdogMs: number;
 }
 
 /** The watchdog counts its own looks, not time, so a stalled main thread blames no host. */
 const LOOKS = 10;
 
-export function sharedFlag(): Int32Array {
-  return new Int32Array(new SharedArrayBuffer(4));
+export function sharedFlag(count = 1): Int32Array {
+  return new Int32Array(new SharedArrayBuffer(4 * count));
 }
 
 /** The main thread's end of one host. */
@@ -41,19 +42,21 @@ export class Host {
   readonly #kill = new AbortController();
   #watchdog: NodeJS.Timeout | undefined;
 
-  constructor({ run, api, ledger, limited, watchdogMs }: HostDependencies, onDeath: (host: Host) => void) {
+  constructor({ run, api, ledger, limited, activity, watchdogMs }: HostDependencies, onDeath: (host: Host) => void) {
     const { port1, port2 } = new MessageChannel();
     const pulse = sharedFlag();
     const ended = deferred<never>();
     let drained: Promise<void> | undefined;
     this.link = new Link<HostApi>(port1, api);
 
-    run({ port: port2, pulse, pulseMs: watchdogMs / LOOKS / 2, limited }, this.#kill.signal).catch((error) => {
-      ended.reject(error);
-      this.kill(messageOf(error));
-      // A thread that never booted never took this port, and the ledger would wait on the port that is queued in it.
-      port2.close();
-    });
+    run({ port: port2, pulse, pulseMs: watchdogMs / LOOKS / 2, limited, activity }, this.#kill.signal).catch(
+      (error) => {
+        ended.reject(error);
+        this.kill(messageOf(error));
+        // A thread that never booted never took this port, and the ledger would wait on the port that is queued in it.
+        port2.close();
+      },
+    );
     const handshake = ledger.then(async (handle) => {
       const connection = handle.connect();
       drained = connection.drained;

@@ -7,6 +7,8 @@ export interface RateLimits {
 /** A place in the queue, and then at the provider. */
 export interface Slot {
   granted: Promise<void>;
+  /** The cap on concurrency under which it was granted. */
+  readonly cap: object | undefined;
   /** Gives the place up, granted or not. `tokens` corrects the estimate. */
   release(tokens?: number): void;
 }
@@ -15,12 +17,15 @@ interface Entry {
   tokens: number;
   grant(): void;
   startedAt?: number;
+  cap?: object;
 }
 
 const MINUTE_MS = 60_000;
 /** The queue comes back over as long as it was paused, but no longer than this, and with no wider gaps than that. */
 const STAGGER_MS = 2_000;
 const MAX_GAP_MS = 50;
+/** A crowded server is given one more request at once after this many rounds at its present cap. */
+const ROUNDS_PER_RISE = 4;
 
 /** Admits one provider's requests from every thread, in order of arrival. */
 export class Limiter {
@@ -33,6 +38,8 @@ export class Limiter {
   /** How long the queue is to take to come back, until the pause ends and its length is known. */
   #spreadMs = 0;
   #stagger = { left: 0, gapMs: 0 };
+  /** How many requests a server that has been crowded gets at once, and how many have ended since that was set. */
+  #cap: { size: number; ended: number } | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly limits: RateLimits) {}
@@ -44,7 +51,13 @@ export class Limiter {
     });
     this.#queue.add(entry);
     this.#admit();
-    return { granted, release: (used) => this.#release(entry, used) };
+    return {
+      granted,
+      get cap() {
+        return entry.cap;
+      },
+      release: (used) => this.#release(entry, used),
+    };
   }
 
   /** The provider has answered 429. */
@@ -53,9 +66,17 @@ export class Limiter {
     this.#spreadMs = Math.min(Math.max(this.#spreadMs, ms), STAGGER_MS);
   }
 
+  /** The server had no room for this request beside the others. Those that fail together halve the cap only once. */
+  crowded(slot: Slot | undefined): void {
+    if (slot?.cap === this.#cap) this.#cap = { size: Math.max(1, Math.floor(this.#active / 2)), ended: 0 };
+  }
+
   #release(entry: Entry, used: number | undefined): void {
     if (this.#queue.delete(entry)) entry.grant();
     else this.#active--;
+    const cap = this.#cap;
+    if (cap && entry.cap === cap && ++cap.ended >= cap.size * ROUNDS_PER_RISE)
+      Object.assign(cap, { size: cap.size + 1, ended: 0 });
     if (used !== undefined && this.#window.has(entry)) {
       this.#windowTokens += used - entry.tokens;
       entry.tokens = used;
@@ -66,7 +87,7 @@ export class Limiter {
   #admit(): void {
     clearTimeout(this.#timer);
     for (const entry of this.#queue) {
-      if (this.#active >= (this.limits.maxConcurrentRequests ?? Number.POSITIVE_INFINITY)) return;
+      if (this.#active >= Math.min(this.limits.maxConcurrentRequests ?? Infinity, this.#cap?.size ?? Infinity)) return;
       const now = performance.now();
       const waitMs = Math.max(this.#notBefore - now, this.#windowWait(entry, now));
       if (waitMs > 0) {
@@ -87,6 +108,7 @@ export class Limiter {
     if (this.#stagger.left-- > 1) this.#notBefore = Math.max(this.#notBefore, now - 1) + this.#stagger.gapMs;
     this.#queue.delete(entry);
     this.#active++;
+    entry.cap = this.#cap;
     if (this.limits.requestsPerMinute || this.limits.tokensPerMinute) {
       entry.startedAt = now;
       this.#window.add(entry);

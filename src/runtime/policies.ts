@@ -4,9 +4,10 @@ import { isReply, type Verdict } from '../core/steps.js';
 import type { Schema } from '../core/tools.js';
 import { type Screened, screen } from '../output/guard.js';
 import { runOutcomeChecks } from '../output/outcome.js';
-import { extractJson, repairPrompt } from '../output/structured.js';
+import { findJson, repairPrompt } from '../output/structured.js';
 import type { ReviewPoint } from '../threads/protocol.js';
-import { validate } from '../tools/schema.js';
+import { mend, roundedNumberIn } from '../tools/mend.js';
+import { jsonSchemaOf, validate } from '../tools/schema.js';
 import type { Call } from './call.js';
 import { lastReply } from './transcript.js';
 
@@ -59,6 +60,8 @@ export async function review(call: Call, at: ReviewPoint): Promise<Verdict | und
 }
 
 export async function parseOutput(schema: Schema, text: string): Promise<{ value: unknown } | { issues: string }> {
-  const json = extractJson(text);
-  return json === undefined ? { issues: 'the reply holds no JSON' } : validate(schema, json);
+  const json = findJson(text);
+  if (json === undefined) return { issues: 'the reply holds no JSON' };
+  const rounded = roundedNumberIn(json);
+  return rounded ? { issues: rounded } : validate(schema, mend(JSON.parse(json), jsonSchemaOf(schema)));
 }

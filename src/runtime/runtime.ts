@@ -158,7 +158,11 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
   const opening = Promise.resolve().then(() =>
     openLedger(options.ledger ?? defaultLedger(), { thread: threads > 0, leaseMs }),
   );
-  const hosts = new Hosts(threads, { api: serveHosts(attempts), ledger: opening, limited, watchdogMs }, logger);
+  const hosts = new Hosts(
+    threads,
+    { api: serveHosts(attempts), ledger: opening, limited, activity: sharedFlag(1024), watchdogMs },
+    logger,
+  );
   // The first host starts beside the ledger, which saves time and shows at once whether threads can start at all.
   const first = hosts.leastLoaded();
   try {

@@ -4,6 +4,7 @@ import type { ChildOptions, EngineOptions } from '../core/engine.js';
 import type { Model } from '../core/model.js';
 import type { Tool } from '../core/tools.js';
 import { resolveModel } from '../models/config.js';
+import { defaultApi } from '../models/providers/dialects.js';
 
 const DEFAULTS = {
   maxRounds: 50,
@@ -63,7 +64,9 @@ function modelFor(given: NonNullable<EngineOptions['model']>, parent: Model | un
   const own = typeof given === 'string' ? { name: given } : given;
   if (!parent || (own.baseURL ?? parent.baseURL) !== parent.baseURL) return resolveModel(own);
   if ((own.api ?? parent.api) !== parent.api && [own.api, parent.api].includes('anthropic')) return resolveModel(own);
-  const { baseURL, apiKey, api, headers } = parent;
+  const { baseURL, apiKey, headers } = parent;
+  // An API that was chosen for the parent's model may not be the one for the child's.
+  const api = parent.api === defaultApi(parent) ? undefined : parent.api;
   return resolveModel({ baseURL, apiKey, api, headers, ...defined(own), name: own.name });
 }
 

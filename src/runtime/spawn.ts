@@ -5,7 +5,9 @@ import { childId, randomId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
 import { failure } from '../core/result.js';
 import type { NodeRow, Signal } from '../ledger/protocol.js';
+import { checkToolCount } from '../models/config.js';
 import { priceOf } from '../models/pricing.js';
+import { delegationTools } from './delegation-tools.js';
 import { EngineHandle } from './handle.js';
 import { childIdFor } from './names.js';
 import { CANCELLED, EngineNode } from './node.js';
@@ -59,7 +61,8 @@ export async function spawnChild(parent: EngineNode, options: ChildOptions, orig
 /** The same id is the same engine: a live one takes the new options, and one that the ledger knows is taken up again. */
 async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
   const { id, parent, settings, origin } = birth;
-  toolsOf(settings);
+  const toolCount = toolsOf(settings).size + delegationTools(settings.subAgents).length;
+  if (settings.model && settings.mode !== 'code') checkToolCount(settings.model, toolCount);
   while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
   parent?.refuseIfStopped(Boolean(origin));
   if (!parent && services.closing) throw new RookeryError('closed', 'The runtime is closed.');
@@ -173,6 +176,6 @@ async function refuseUnpriced(node: EngineNode, settings: Settings): Promise<voi
   if (!budgeted || (await priceOf(settings.model ?? { name }, settings.pricingMap))) return;
   throw new RookeryError(
     'price_unknown',
-    `A dollar budget needs the price of ${name}, which is unknown. Add it to pricingMap.`,
+    `A dollar budget needs the price of ${name}, which is unknown. Add it to pricingMap, or load newer prices with ROOKERY_PRICES.`,
   );
 }

@@ -77,7 +77,7 @@ export function streamedBody(reply: ScriptedReply, request: ScriptedRequest, ser
     pieces: text.map((content) => chunk({ content })),
     afterPieces: (refusal && chunk({ refusal })) + callChunks.join(''),
     ending: `${chunk({}, JSON.stringify(finishReason))}${usageChunk}data: [DONE]\n\n`,
-    ping: `: ping\n\n${chunk({ content: '' })}`,
+    ping: chunk({ content: '' }),
   };
 }
 
@@ -105,5 +105,5 @@ export function wholeBody(reply: ScriptedReply, request: ScriptedRequest, serial
 
 export function rawBody(pieces: Body['pieces']): Body {
   const contentType = Buffer.from(pieces[0] ?? '')[0] === '{'.charCodeAt(0) ? 'application/json' : 'text/event-stream';
-  return { contentType, opening: '', pieces, afterPieces: '', ending: '', ping: ': ping\n\n' };
+  return { contentType, opening: '', pieces, afterPieces: '', ending: '', ping: 'data: {}\n\n' };
 }

@@ -5,7 +5,8 @@ import * as check from '../core/check.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { parseJson } from '../core/text.js';
 import { rawBody, streamedBody, wholeBody } from './completion.js';
-import { countInputTokens, describeRequest, findFault } from './request.js';
+import { findFault } from './faults.js';
+import { countInputTokens, describeRequest } from './request.js';
 import { pause, sendBody, sendError } from './respond.js';
 import type { Script, ScriptedReply, ScriptedRequest, ScriptedServer, ScriptedServerOptions } from './types.js';
 
@@ -76,7 +77,7 @@ export async function startScriptedServer(
   async function answer(body: unknown, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     if (!check.isRecord(body)) throw new Error('The body must be a JSON object.');
     const isChat = incoming.url?.includes('/chat/completions');
-    const fault = isChat && findFault(body);
+    const fault = findFault(body, incoming);
     if (fault) throw new Error(fault);
     const request = describeRequest(body, incoming, response);
     if (record) requests.push(request);
@@ -96,6 +97,8 @@ export async function startScriptedServer(
 
   // With no timeouts, a slow test machine cannot turn into a dropped connection.
   const server = createServer({ keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0 }, (incoming, response) => {
+    // Such as a client's question about the context window, which is no part of a script.
+    if (incoming.method === 'GET') return sendError(response, { status: 404 });
     const chunks: Buffer[] = [];
     incoming.on('data', (chunk) => chunks.push(chunk));
     incoming.on('end', () => {

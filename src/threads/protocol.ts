@@ -8,6 +8,7 @@ import type { Ending, OutcomeSubject } from '../core/result.js';
 import type { Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
+import type { Fault } from '../models/errors.js';
 import type { Screened } from '../output/guard.js';
 
 /** All that a host needs to run a call, or to take it up where another host left it. */
@@ -91,7 +92,8 @@ export interface MainApi {
   /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
   acquire(ticket: number, tokens: number): Promise<void>;
   release(ticket: number, tokens?: number): void;
-  throttle(ticket: number, ms: number): void;
+  /** The server asks for a pause of so many milliseconds, or for fewer requests at once. */
+  throttle(ticket: number, how: number | 'crowded'): void;
   /** Nothing, if the call may run. `reply` is the number of the step that asked for it. */
   clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;
@@ -100,7 +102,8 @@ export interface MainApi {
   review(ticket: number, at: ReviewPoint): Promise<Verdict | undefined>;
   checkOutcome(ticket: number, subject: OutcomeSubject): Promise<string | undefined>;
   openAdapter(ticket: number, request: ModelRequest): void;
-  readAdapter(ticket: number): Promise<IteratorResult<AdapterPart>>;
+  /** Nothing at the end of the reply. */
+  readAdapter(ticket: number): Promise<{ part: AdapterPart } | { fault: Fault } | undefined>;
   closeAdapter(ticket: number): void;
 }
 
@@ -110,6 +113,8 @@ interface HostFlags {
   pulse: Int32Array;
   /** Set once any limit or 429 applies. Until then hosts do not ask the limiter. */
   limited: Int32Array;
+  /** Counters of what local servers have sent to any host. */
+  activity: Int32Array;
 }
 
 export interface HostTask extends HostFlags {

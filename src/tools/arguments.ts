@@ -2,8 +2,9 @@ import { isRecord } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import type { ToolOutcome } from '../core/steps.js';
 import type { ToolDescription } from '../core/tools.js';
+import { mend, roundedNumberIn } from './mend.js';
 import { originOf } from './origin.js';
-import { validate } from './schema.js';
+import { jsonSchemaOf, validate } from './schema.js';
 
 type Parsed = { args: unknown } | ToolOutcome;
 
@@ -17,6 +18,9 @@ export async function parseArguments(tool: ToolDescription, text: string): Promi
   }
   // Some models write `null` for no arguments.
   args ??= {};
+  const rounded = roundedNumberIn(text);
+  if (rounded) return badArguments(tool, `are invalid: ${rounded}.`);
+  if (tool.parameters) args = mend(args, jsonSchemaOf(tool.parameters));
   if (!isRecord(args)) return badArguments(tool, 'must be a JSON object.');
   // A module tool's schema is the module's code, so it runs where the tool does.
   return originOf(tool) ? { args } : checkArguments(tool, args);

@@ -3,8 +3,8 @@ import { type Check, is, isRecord, refuse } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import type { Schema, StandardSchema } from '../core/tools.js';
+import type { JsonSchema } from './json-schema.js';
 
-type JsonSchema = Record<string, unknown>;
 type Validated = { value: unknown } | { issues: string };
 
 interface Issue {

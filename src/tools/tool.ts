@@ -1,6 +1,7 @@
 import * as check from '../core/check.js';
 import type { ToolSpec } from '../core/model.js';
 import type { Infer, Schema, Tool, ToolDescription } from '../core/tools.js';
+import { portable } from './portable.js';
 import { checkSchema, jsonSchemaOf } from './schema.js';
 
 export interface ToolOptions<S extends Schema = Schema> extends Omit<Tool<Infer<S>>, 'parameters'> {
@@ -50,8 +51,7 @@ const specs = new WeakMap<ToolDescription, ToolSpec>();
 export function specOf(tool: ToolDescription): ToolSpec {
   let spec = specs.get(tool);
   if (!spec) {
-    // Providers insist on both keys, which a union or an empty schema lacks.
-    const parameters = { type: 'object', properties: {}, ...(tool.parameters && jsonSchemaOf(tool.parameters)) };
+    const parameters = portable(tool.parameters ? jsonSchemaOf(tool.parameters) : {});
     spec = { name: tool.name, description: tool.description, parameters };
     specs.set(tool, spec);
   }

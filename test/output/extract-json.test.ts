@@ -1,6 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { extractJson } from '../../src/output/structured.js';
+import { findJson } from '../../src/output/structured.js';
+
+function extractJson(text) {
+  const json = findJson(text);
+  return json && JSON.parse(json);
+}
 
 describe('the JSON in a reply', () => {
   test('is found bare, in a fence or in prose, whatever its strings hold', () => {

@@ -1,4 +1,5 @@
-import type { Budget, Usage } from '../../core/usage.js';
+import { runIdOf } from '../../core/ids.js';
+import { type Budget, exceeds, type Overrun, type Usage } from '../../core/usage.js';
 import type { Hold, Refusal } from '../protocol.js';
 import type { Amount, Transaction } from '../transaction.js';
 import { amountOf, heldUnder, nanosOf } from './holds.js';
@@ -21,16 +22,40 @@ function passes({ budget, spent }: Limit, ...more: Amount[]): boolean {
   return total('tokens') > (budget.tokens ?? Infinity) || total('nanos') > nanosOf(budget.usd ?? Infinity);
 }
 
-/** Why the node may not take this hold, in place of the one that it `replaces`. */
+/** By model. A run keeps them in its root's `spec`, where every thread and process that works on it finds them. */
+type Overruns = [model: string, overrun: Overrun][];
+
+async function overrunOf(tx: Transaction, nodeId: string, model: string): Promise<Overrun | undefined> {
+  const { overruns }: { overruns?: Overruns } = JSON.parse((await tx.node(runIdOf(nodeId))).spec);
+  return new Map(overruns).get(model);
+}
+
+export async function recordOverrun(tx: Transaction, nodeId: string, model: string, seen: Overrun): Promise<void> {
+  const root = await tx.node(runIdOf(nodeId));
+  const known = (await overrunOf(tx, nodeId, model)) ?? seen;
+  const spec = JSON.parse(root.spec);
+  const overruns = new Map(spec.overruns as Overruns).set(model, {
+    inputTokens: Math.max(known.inputTokens, seen.inputTokens),
+    outputTokens: Math.max(known.outputTokens, seen.outputTokens),
+    priceFactor: Math.max(known.priceFactor, seen.priceFactor),
+  });
+  root.spec = JSON.stringify({ ...spec, overruns: [...overruns] });
+  await tx.query('UPDATE rookery_nodes SET spec = ? WHERE ref = ?', root.spec, root.ref);
+}
+
+/** Why the node may not take this hold for a call to `model`, in place of the one that it `replaces`. */
 export async function refusalOf(
   tx: Transaction,
   nodeId: string,
+  model: string,
   hold: Hold,
   replaces?: Amount,
 ): Promise<Refusal | undefined> {
   const limits = await limitsOver(tx, nodeId);
   if (!limits[0]) return undefined;
-  if (!hold.bounded) return { why: 'unbounded', ...limits[0] };
+  const overrun = await overrunOf(tx, nodeId, model);
+  if (!hold.bounded) return { why: 'unbounded', ...limits[0], ...(overrun && { overrun }) };
+  if (overrun && hold.allowance && exceeds(overrun, hold.allowance)) return { why: 'overrun', ...limits[0], overrun };
 
   const inDollars = hold.usage.unpriced && limits.find(({ budget }) => budget.usd !== undefined);
   if (inDollars) return { why: 'unpriced', ...inDollars };
@@ -46,7 +71,7 @@ export async function refusalOf(
     if (!tx.swept.has(limit.nodeId)) {
       tx.swept.add(limit.nodeId);
       await evictDead(tx, limit.nodeId);
-      return refusalOf(tx, nodeId, hold, replaces);
+      return refusalOf(tx, nodeId, model, hold, replaces);
     }
     return { why: 'wait', ...limit };
   }

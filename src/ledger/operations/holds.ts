@@ -1,6 +1,7 @@
 // What has been spent, and what is set aside for calls in flight.
 import { lineage } from '../../core/ids.js';
 import { sumUsage, tokensOf, type Usage } from '../../core/usage.js';
+import type { Hold } from '../protocol.js';
 import { subtree, toJson, within } from '../rows.js';
 import type { Amount, KnownNode, Transaction } from '../transaction.js';
 
@@ -47,15 +48,15 @@ export async function holdsOf(tx: Transaction, node: KnownNode): Promise<Map<num
   return node.holds;
 }
 
-export async function takeHold(tx: Transaction, node: KnownNode, n: number, usage: Usage): Promise<void> {
-  const amount = amountOf(usage);
+export async function takeHold(tx: Transaction, node: KnownNode, n: number, hold: Hold): Promise<void> {
+  const amount = amountOf(hold.usage);
   await tx.query(
     'INSERT INTO rookery_holds VALUES (?, ?, ?, ?, ?)',
     node.id,
     n,
     amount.tokens,
     amount.nanos,
-    toJson(usage),
+    toJson(hold.ifLost ?? hold.usage),
   );
   node.holds?.set(n, amount);
   adjust(tx, node.id, amount, 1);

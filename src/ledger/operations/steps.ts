@@ -3,7 +3,7 @@ import { sumUsage } from '../../core/usage.js';
 import type { Operations } from '../protocol.js';
 import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
-import { refusalOf } from './budgets.js';
+import { recordOverrun, refusalOf } from './budgets.js';
 import { removeRounds } from './conversations.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
 
@@ -58,11 +58,11 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
     const task = await tx.task(args);
     const node = await tx.node(nodeId);
     const earlier = (await holdsOf(tx, node)).get(step.n);
-    const refusal = hold && (await refusalOf(tx, nodeId, hold, earlier));
+    const refusal = hold && (await refusalOf(tx, nodeId, step.label, hold, earlier));
     if (refusal) return refusal;
     await put(tx, await tx.change(nodeId), task, step);
     if (earlier) await freeHold(tx, node, step.n, earlier);
-    if (hold) await takeHold(tx, node, step.n, hold.usage);
+    if (hold) await takeHold(tx, node, step.n, hold);
     return undefined;
   },
 
@@ -74,6 +74,7 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
     const hold = (await holdsOf(tx, node)).get(step.n);
     if (hold) await freeHold(tx, node, step.n, hold);
     if (step.usage) await charge(tx, nodeId, step.usage);
+    if (step.data?.overrun) await recordOverrun(tx, nodeId, step.label, step.data.overrun);
     if (mail !== undefined) await tx.query('DELETE FROM rookery_mail WHERE ref = ? AND node = ?', mail, node.ref);
   },
 

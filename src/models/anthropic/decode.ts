@@ -1,10 +1,11 @@
 import type * as Api from '@anthropic-ai/sdk/resources/messages';
 import type { ToolCall } from '../../core/messages.js';
-import { count, type Draft } from '../draft.js';
+import type { Draft } from '../draft.js';
 import type { Decoder } from '../protocol.js';
+import { readUsage } from '../usage.js';
 import type { Layout } from '../wire.js';
 
-type Event = Api.RawMessageStreamEvent | { type: 'error' };
+type Event = Api.RawMessageStreamEvent | { type: 'error' | 'ping' };
 type Thought = { type: 'thinking'; thinking: string; signature: string } | { type: 'redacted_thinking'; data: string };
 
 /** What is kept of a content block. */
@@ -17,7 +18,7 @@ interface Block {
 export class AnthropicDecoder implements Decoder<Event, Api.Message> {
   readonly #draft: Draft;
   readonly #blocks = new Map<number, Block>();
-  readonly #tokens = { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 0, cache_creation_input_tokens: 0 };
+  #usage: Record<string, unknown> = {};
 
   constructor(draft: Draft) {
     this.#draft = draft;
@@ -26,11 +27,12 @@ export class AnthropicDecoder implements Decoder<Event, Api.Message> {
   event(event: Event): unknown {
     switch (event.type) {
       case 'message_start':
+        if (this.#blocks.size > 0) this.#restart();
         return this.#meter(event.message.usage);
       case 'content_block_start':
         return this.#start(event.index, event.content_block);
       case 'content_block_delta':
-        return this.#delta(this.#blocks.get(event.index) ?? {}, event.delta);
+        return this.#delta(this.#blockAt(event), event.delta);
       case 'message_delta':
         if (event.delta.stop_reason) this.#draft.finish(event.delta.stop_reason);
         return this.#meter(event.usage);
@@ -56,6 +58,19 @@ export class AnthropicDecoder implements Decoder<Event, Api.Message> {
       return call ? [{ slot: 'call' }] : hasText ? [{ slot: 'text' }] : [];
     });
     return layout.some((entry) => 'reasoning' in entry) ? { layout } : undefined;
+  }
+
+  #restart(): void {
+    this.#blocks.clear();
+    this.#usage = {};
+    this.#draft.restart();
+  }
+
+  /** Text needs no start, but arguments without one are part of a call that was lost. */
+  #blockAt({ index, delta }: Api.RawContentBlockDeltaEvent): Block {
+    const block = this.#blocks.get(index);
+    if (!block && delta.type === 'input_json_delta') throw new Error('Arguments came for no tool call.');
+    return block ?? {};
   }
 
   #start(index: number, content: Api.ContentBlock): void {
@@ -84,20 +99,12 @@ export class AnthropicDecoder implements Decoder<Event, Api.Message> {
       if (thought) thought.thinking += delta.thinking;
       draft.reasoning(delta.thinking);
     } else if (delta.type === 'signature_delta' && thought) thought.signature += draft.keep(delta.signature);
-    else if (delta.type === 'input_json_delta' && block.call)
-      block.call.arguments += draft.progress(delta.partial_json);
+    else if (delta.type === 'input_json_delta' && block.call) draft.addArguments(block.call, delta.partial_json);
   }
 
   /** Counts are running totals, and a later report may leave some out. */
   #meter(usage: Api.Usage | Api.MessageDeltaUsage | undefined): void {
-    const tokens = this.#tokens;
-    for (const name of Object.keys(tokens) as (keyof typeof tokens)[])
-      tokens[name] = count(usage?.[name]) || tokens[name];
-    this.#draft.meter({
-      inputTokens: tokens.input_tokens + tokens.cache_read_input_tokens + tokens.cache_creation_input_tokens,
-      outputTokens: tokens.output_tokens,
-      cachedInputTokens: tokens.cache_read_input_tokens,
-      cacheWriteTokens: tokens.cache_creation_input_tokens,
-    });
+    for (const [name, value] of Object.entries(usage ?? {})) if (value) this.#usage[name] = value;
+    this.#draft.meter(readUsage(this.#usage));
   }
 }

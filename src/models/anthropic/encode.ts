@@ -1,12 +1,10 @@
-import { isRecord } from '../../core/check.js';
 import type { Message, ToolCall } from '../../core/messages.js';
-import type { Model, ModelRequest, ToolSpec } from '../../core/model.js';
+import type { Model, ToolSpec } from '../../core/model.js';
 import { memoize } from '../memo.js';
-import type { Dialect } from '../protocol.js';
+import type { WireRequest } from '../protocol.js';
+import type { Dialect } from '../providers/dialects.js';
 import * as wire from '../wire.js';
 
-/** The API requires a limit, and every current model allows this one. */
-const DEFAULT_OUTPUT_TOKENS = 8192;
 const MIN_THINKING_TOKENS = 1024;
 const CALL_ID = /^[\w-]{1,64}$/;
 
@@ -70,10 +68,8 @@ function encodeTurns(messages: readonly Message[], blocksOf: (message: Message) 
 }
 
 /** Thinking is part of the output, so its budget must be under the limit. If too little is left, it is turned off. */
-function fitOutput(thinking: unknown, limit: number | undefined) {
-  const wanted = isRecord(thinking) && typeof thinking.budget_tokens === 'number' ? thinking.budget_tokens : 0;
-  const max_tokens = limit ?? wanted + DEFAULT_OUTPUT_TOKENS;
-  if (wanted < max_tokens) return { max_tokens, thinking };
+function fitOutput(thinking: unknown, max_tokens = 0) {
+  if (wire.thinkingBudget(thinking) < max_tokens) return { max_tokens, thinking };
   const budget_tokens = Math.floor(max_tokens / 2);
   return {
     max_tokens,
@@ -81,7 +77,7 @@ function fitOutput(thinking: unknown, limit: number | undefined) {
   };
 }
 
-export function encode(model: Model, request: ModelRequest, dialect: Dialect): string {
+export function encode(model: Model, request: WireRequest, dialect: Dialect): string {
   const { params, limit } = wire.settingsOf(model, request);
   const origin = dialect.staleReasoning ? 'anthropic' : wire.originOf(model);
   const toBlocks = (message: Message) => encodeBlocks(message, origin);

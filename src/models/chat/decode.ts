@@ -1,8 +1,8 @@
-import { isRecord } from '../../core/check.js';
 import type { Json, ToolCall } from '../../core/messages.js';
-import { parseJson } from '../../core/text.js';
-import { argumentsText, count, type Draft } from '../draft.js';
+import { argumentsText, type Draft, isWholeObject } from '../draft.js';
 import type { Decoder } from '../protocol.js';
+import { stopKindOf } from '../providers/stop-reasons.js';
+import { readUsage } from '../usage.js';
 
 type Detail = Record<string, Json>;
 
@@ -11,7 +11,8 @@ export type ChatData = {
   echo?: true;
   /** OpenRouter's. */
   reasoningDetails?: Detail[];
-  /** Each call's `extra_content`, which holds Gemini's thought signature. */
+  /** The `extra_content` of the message and of each call, which holds Gemini's thought signature. */
+  extra?: Json;
   callExtras?: Json[];
 };
 
@@ -36,31 +37,23 @@ interface Delta {
   reasoning_content?: string;
   reasoning_details?: Detail[];
   tool_calls?: Fragment[];
-}
-
-interface Usage {
-  prompt_tokens?: number;
-  completion_tokens?: number;
-  total_tokens?: number;
-  cached_tokens?: number;
-  prompt_cache_hit_tokens?: number;
-  prompt_tokens_details?: { cached_tokens?: number; cache_write_tokens?: number };
+  extra_content?: Json;
 }
 
 interface Chunk {
-  choices?: { delta?: Delta; message?: Delta; finish_reason?: string; usage?: Usage; error?: unknown }[];
-  usage?: Usage;
-  x_groq?: { usage?: Usage; error?: unknown };
+  choices?: { delta?: Delta; message?: Delta; finish_reason?: string; usage?: unknown; error?: unknown }[];
+  usage?: unknown;
+  x_groq?: { usage?: unknown; error?: unknown };
   error?: unknown;
   object?: string;
+  service_tier?: string;
 }
-
-const FAILED_FINISHES = ['error', 'insufficient_system_resource', 'network_error', 'abort'];
 
 export class ChatDecoder implements Decoder<Chunk, Chunk> {
   readonly #draft: Draft;
   readonly #byIndex = new Map<number, ToolCall>();
   #data: ChatData | undefined;
+  #serviceTier: string | undefined;
 
   constructor(draft: Draft) {
     this.#draft = draft;
@@ -69,16 +62,17 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
   event(chunk: Chunk): unknown {
     const choice = chunk.choices?.[0];
     const usage = chunk.usage ?? choice?.usage ?? chunk.x_groq?.usage;
-    if (usage) this.#meter(usage);
+    this.#serviceTier = chunk.service_tier ?? this.#serviceTier;
+    if (usage) this.#draft.meter(readUsage(usage, this.#serviceTier));
     const error = chunk.error || choice?.error || chunk.x_groq?.error || (chunk.object === 'error' && chunk);
     if (error) return error;
     const delta = choice?.delta ?? choice?.message;
     if (delta) this.#delta(delta);
     const reason = choice?.finish_reason;
     if (!reason) return;
-    if (FAILED_FINISHES.includes(reason)) return { message: `the reply ended with the finish reason ${reason}` };
-    // A second finish must not hide that the first was a cut.
-    if (this.#draft.reply.stopReason !== 'length') this.#draft.finish(reason);
+    if (stopKindOf(reason) === 'broken') return { message: `the reply ended with the finish reason ${reason}` };
+    // A second finish must not hide that the first was a cut or a filter.
+    if ((stopKindOf(this.#draft.reply.stopReason) ?? 'calls') === 'calls') this.#draft.finish(reason);
   }
 
   body(body: Chunk): unknown {
@@ -93,18 +87,6 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
     return this.#data;
   }
 
-  #meter(usage: Usage): void {
-    const inputTokens = count(usage.prompt_tokens);
-    const details = usage.prompt_tokens_details;
-    this.#draft.meter({
-      inputTokens,
-      // xAI and Gemini bill reasoning, but count it only in the total.
-      outputTokens: Math.max(count(usage.completion_tokens), count(usage.total_tokens) - inputTokens),
-      cachedInputTokens: count(details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens),
-      cacheWriteTokens: count(details?.cache_write_tokens),
-    });
-  }
-
   #delta(delta: Delta): void {
     const draft = this.#draft;
     if (typeof delta.reasoning_content === 'string') this.#kept().echo = true;
@@ -113,6 +95,7 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
     if (Array.isArray(delta.content)) for (const part of delta.content) this.#part(part);
     else draft.text(delta.content);
     draft.refusal(delta.refusal);
+    if (delta.extra_content) this.#kept().extra = draft.keep(delta.extra_content);
     delta.tool_calls?.forEach(this.#fragment, this);
   }
 
@@ -150,7 +133,7 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
       if (typeof id === 'string') call.id ||= id;
       call.name ||= draft.progress(name);
       // Some servers close a call by sending all of it again.
-      if (args !== call.arguments || !isWhole(args)) call.arguments += draft.progress(args);
+      if (args !== call.arguments || !isWholeObject(args)) draft.addArguments(call, args);
     }
     if (typeof index === 'number') this.#byIndex.set(index, call);
     if (fragment.extra_content) {
@@ -166,13 +149,10 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
   }
 }
 
-function isWhole(args: string): boolean {
-  return isRecord(parseJson(args));
-}
-
 /** Whether a fragment with a name starts a call, though its index, or its lack of one, points to `call`. */
 function isAnother(call: ToolCall, id: string | undefined, name: string, args: string): boolean {
   if (id && call.id && id !== call.id) return true;
   if (call.name && name !== call.name) return true;
-  return args.trimStart().startsWith('{') && isWhole(call.arguments) && !(id && args === call.arguments);
+  const repeatsOrFills = id && (args === call.arguments || args === '{}' || call.arguments === '{}');
+  return args.trimStart().startsWith('{') && isWholeObject(call.arguments) && !repeatsOrFills;
 }

@@ -1,7 +1,8 @@
 import type { AssistantMessage, Message } from '../../core/messages.js';
-import type { Model, ModelRequest, ToolSpec } from '../../core/model.js';
+import type { Model, ToolSpec } from '../../core/model.js';
 import { memoize } from '../memo.js';
-import type { Dialect } from '../protocol.js';
+import type { WireRequest } from '../protocol.js';
+import type { Dialect } from '../providers/dialects.js';
 import * as wire from '../wire.js';
 import type { ChatData } from './decode.js';
 
@@ -33,9 +34,11 @@ function encodeAssistant(message: AssistantMessage, origin: string, dialect: Dia
     function: { name: wire.legalName(call.name), arguments: wire.legalArguments(call) },
     extra_content: data.callExtras?.[index] ?? (dialect.signedCalls && index === 0 ? UNSIGNED : undefined),
   }));
+  const noText = dialect.emptyContent ? '' : null;
   return {
     role: 'assistant',
-    content: message.content || (calls?.length ? null : wire.NOTHING),
+    content: message.content || (calls?.length ? noText : wire.NOTHING),
+    extra_content: data.extra,
     reasoning_content: dialect.reasoningContent ? (message.reasoning ?? '') : undefined,
     reasoning_details: data.reasoningDetails,
     tool_calls: calls?.length ? calls : undefined,
@@ -51,6 +54,19 @@ function encodeMessage(message: Message, origin: string, dialect: Dialect): obje
   return { role, content: content ? [{ type: 'text', text: content }, ...images] : images };
 }
 
+/** Asks for the prompt to be cached as far as the end of this message. */
+function withCacheMark(encoded: { content?: unknown }): object {
+  const { content } = encoded;
+  const parts = Array.isArray(content) ? content : [{ type: 'text', text: content || wire.NOTHING }];
+  return { ...encoded, content: parts.with(-1, { ...parts.at(-1), cache_control: { type: 'ephemeral' } }) };
+}
+
+/** The system prompt, the end of this request, and the end of the one before, whose cache entry this one reads. */
+function cacheMarksIn(messages: readonly Message[]): number[] {
+  const places = [0, messages.findLastIndex(({ role }) => role === 'assistant') - 1, messages.length - 1];
+  return places.filter((index) => messages[index]?.role !== 'assistant');
+}
+
 function encodeHistory(messages: readonly Message[], origin: string, given: Dialect): string {
   const reasoningContent =
     given.reasoningContent ??
@@ -58,8 +74,11 @@ function encodeHistory(messages: readonly Message[], origin: string, given: Dial
   const dialect = { ...given, reasoningContent };
   const style = origin + JSON.stringify(dialect);
   const encode = (message: Message) => [encodeMessage(message, origin, dialect)];
+  const marked = dialect.cacheMarks ? cacheMarksIn(messages) : [];
   const parts = messages.map((message, index) => {
-    const json = wire.encodeOnce(message, style, encode);
+    const json = marked.includes(index)
+      ? wire.toJson(withCacheMark(encodeMessage(message, origin, dialect)))
+      : wire.encodeOnce(message, style, encode);
     return dialect.mistral && message.role === 'user' && messages[index - 1]?.role === 'tool'
       ? `${BRIDGE},${json}`
       : json;
@@ -68,7 +87,7 @@ function encodeHistory(messages: readonly Message[], origin: string, given: Dial
   return `[${parts.join(',')}]`;
 }
 
-export function encode(model: Model, request: ModelRequest, dialect: Dialect): string {
+export function encode(model: Model, request: WireRequest, dialect: Dialect): string {
   const { params, limit } = wire.settingsOf(model, request);
   const asksUsage = request.streaming && !dialect.noStreamOptions;
   const fields = {

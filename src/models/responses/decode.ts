@@ -1,15 +1,32 @@
 import type { Response, ResponseOutputItem, ResponseStreamEvent } from 'openai/resources/responses/responses';
 import type { Json, ToolCall } from '../../core/messages.js';
-import { argumentsText, count, type Draft } from '../draft.js';
+import { argumentsText, type Draft } from '../draft.js';
 import type { Decoder } from '../protocol.js';
+import { readUsage } from '../usage.js';
 import type { Layout } from '../wire.js';
+
+type ItemType = ResponseOutputItem['type'];
+
+/** What has come of one output item. */
+interface Entry {
+  type: ItemType;
+  /** Its id and its `call_id`. */
+  ids: Set<unknown>;
+  index?: number;
+  call?: ToolCall;
+  /** The text of a `commentary` message, held until it is known whether an answer follows. */
+  commentary?: string;
+  /** An answer did follow, so the commentary counts as reasoning. */
+  superseded?: true;
+  streamed?: true;
+  done?: ResponseOutputItem;
+}
+
+const idsOf = (item: ResponseOutputItem): unknown[] => [item.id, 'call_id' in item && item.call_id].filter(Boolean);
 
 export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> {
   readonly #draft: Draft;
-  // All by output index.
-  readonly #calls = new Map<number, ToolCall>();
-  readonly #streamed = new Set<number>();
-  readonly #done = new Map<number, ResponseOutputItem>();
+  readonly #entries: Entry[] = [];
 
   constructor(draft: Draft) {
     this.#draft = draft;
@@ -17,31 +34,32 @@ export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> 
 
   event(event: ResponseStreamEvent): unknown {
     const draft = this.#draft;
-    if ('delta' in event && 'output_index' in event && event.delta) this.#streamed.add(event.output_index);
     switch (event.type) {
       case 'response.output_text.delta':
-        return draft.text(event.delta);
+        return this.#text(this.#streaming('message', event), event.delta);
       case 'response.refusal.delta':
+        this.#streaming('message', event);
         return draft.refusal(event.delta);
       case 'response.reasoning_text.delta':
       case 'response.reasoning_summary_text.delta':
+        this.#streaming('reasoning', event);
         return draft.reasoning(event.delta);
       case 'response.reasoning_summary_part.added':
         return draft.reasoning(event.summary_index > 0 && '\n\n');
       case 'response.output_item.added':
-        return this.#updateCall(event.output_index, event.item);
+        return this.#describe(this.#add(event.item.type, event.output_index), event.item);
       case 'response.function_call_arguments.delta': {
-        const call = this.#calls.get(event.output_index);
-        if (call) call.arguments += draft.progress(event.delta);
-        return;
+        const call = this.#find('function_call', [event.item_id], event.output_index)?.call;
+        return call && draft.addArguments(call, event.delta);
       }
       case 'response.function_call_arguments.done': {
-        const call = this.#calls.get(event.output_index);
-        if (call) call.arguments ||= draft.progress(event.arguments);
-        return;
+        const call = this.#find('function_call', [event.item_id], event.output_index)?.call;
+        return call && this.#setArguments(call, event.arguments);
       }
-      case 'response.output_item.done':
-        return this.#item(event.output_index, event.item);
+      case 'response.output_item.done': {
+        const { item, output_index: index } = event;
+        return this.#finish(this.#find(item.type, idsOf(item), index) ?? this.#add(item.type, index), item);
+      }
       case 'response.completed':
       case 'response.incomplete':
       case 'response.failed':
@@ -55,57 +73,110 @@ export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> 
 
   body(response: Response): unknown {
     const { usage, status, output } = response;
-    this.#draft.meter({
-      inputTokens: count(usage?.input_tokens),
-      outputTokens: Math.max(count(usage?.output_tokens), count(usage?.total_tokens) - count(usage?.input_tokens)),
-      cachedInputTokens: count(usage?.input_tokens_details?.cached_tokens),
-      cacheWriteTokens: count(usage?.input_tokens_details?.cache_write_tokens),
-    });
+    this.#draft.meter(readUsage(usage, response.service_tier));
     if (response.error) return response.error;
     if (status !== 'completed' && status !== 'incomplete')
       return status ? { message: `the response is ${status}` } : response;
-    for (const [index, item] of (output ?? []).entries()) this.#item(index, item);
+
+    // Some servers give an item a new id here. It is then the next of its type that no other item claims.
+    const listed = new Set((output ?? []).flatMap(idsOf));
+    const unmatched = new Set(this.#entries);
+    for (const item of output ?? []) {
+      const ids = idsOf(item);
+      const candidates = [...unmatched].filter(({ type }) => type === item.type);
+      const entry =
+        candidates.find((other) => ids.some((id) => other.ids.has(id))) ??
+        candidates.find((other) => ![...other.ids].some((id) => listed.has(id))) ??
+        this.#add(item.type);
+      unmatched.delete(entry);
+      this.#finish(entry, item);
+    }
+    const remarks = this.#entries.filter(({ commentary, superseded }) => commentary && !superseded);
+    const parted = remarks.length > 0 && this.#draft.reply.text ? '\n\n' : '';
+    this.#draft.text(parted + remarks.map(({ commentary }) => commentary).join('\n\n'));
     this.#draft.finish(response.incomplete_details?.reason ?? status);
     this.#draft.close();
   }
 
   providerData(): { layout: Layout } | undefined {
-    const items = [...this.#done.values()];
+    const items = this.#entries.flatMap(({ done }) => done ?? []);
     const reasoning = items.filter((item) => item.type === 'reasoning');
     // Nothing is stored, so an id means something only beside reasoning that carries its own content.
     const replayable =
       reasoning.length > 0 && reasoning.every((item) => item.encrypted_content || item.content?.length);
-    const layout = items.flatMap((item): Layout => {
-      const fields: Record<string, Json> = replayable && item.id ? { id: item.id } : {};
-      if (item.type === 'reasoning') return replayable ? [{ reasoning: item as unknown as Json }] : [];
-      if (item.type === 'function_call') return [{ slot: 'call', fields }];
-      if (item.type !== 'message') return [];
-      return [{ slot: 'text', fields: item.phase ? { ...fields, phase: item.phase } : fields }];
+    const layout = this.#entries.flatMap(({ done: item, commentary = '', superseded }): Layout => {
+      const fields: Record<string, Json> = replayable && item?.id ? { id: item.id } : {};
+      if (item?.type === 'reasoning') return replayable ? [{ reasoning: item as unknown as Json }] : [];
+      if (item?.type === 'function_call') return [{ slot: 'call', fields }];
+      if (item?.type !== 'message') return [];
+      if (item.phase) fields.phase = item.phase;
+      return [superseded ? { remark: commentary, fields } : { slot: 'text', fields }];
     });
     return replayable || items.some((item) => item.type === 'message' && item.phase) ? { layout } : undefined;
   }
 
-  #updateCall(index: number, item: ResponseOutputItem): void {
-    if (item.type !== 'function_call') return;
-    const call = this.#calls.get(index);
-    const args = argumentsText(item.arguments);
-    if (!call) this.#calls.set(index, this.#draft.call(item.call_id, item.name, args));
-    else if (args && args !== call.arguments) call.arguments = this.#draft.progress(args);
+  /** Ids come first, since llama.cpp gives no `output_index` and Ollama gives every item the same. */
+  #find(type: ItemType, ids: unknown[], index: number | undefined): Entry | undefined {
+    const entries = this.#entries;
+    return (
+      entries.findLast((entry) => entry.type === type && ids.some((id) => entry.ids.has(id))) ??
+      entries.findLast((entry) => entry.type === type && !entry.done && (entry.index ?? index) === index)
+    );
   }
 
-  /** A finished item. Its content is read only if it did not come in deltas. */
-  #item(index: number, item: ResponseOutputItem): void {
-    if (this.#done.has(index)) return;
+  #add(type: ItemType, index?: number): Entry {
+    const entry: Entry = { type, index, ids: new Set() };
+    this.#draft.keep(type);
+    this.#entries.push(entry);
+    return entry;
+  }
+
+  #streaming(type: ItemType, event: { item_id: string; output_index: number; delta: string }): Entry {
+    const entry = this.#find(type, [event.item_id], event.output_index) ?? this.#add(type, event.output_index);
+    if (event.item_id) entry.ids.add(event.item_id);
+    if (event.delta) entry.streamed = true;
+    return entry;
+  }
+
+  #describe(entry: Entry, item: ResponseOutputItem): void {
+    for (const id of idsOf(item)) entry.ids.add(id);
+    if (item.type === 'message' && item.phase === 'commentary' && !entry.streamed) entry.commentary ??= '';
+    if (item.type !== 'function_call') return;
+    entry.call ??= this.#draft.call(item.call_id, item.name);
+    this.#setArguments(entry.call, item.arguments);
+  }
+
+  #setArguments(call: ToolCall, given: unknown): void {
+    const args = argumentsText(given);
+    if (args && args !== call.arguments) call.arguments = this.#draft.progress(args);
+  }
+
+  #text(entry: Entry, piece: string): void {
+    if (entry.commentary !== undefined) {
+      entry.commentary += this.#draft.progress(piece);
+      return;
+    }
+    for (const earlier of this.#entries) {
+      if (!earlier.commentary || earlier.superseded || !piece) continue;
+      earlier.superseded = true;
+      this.#draft.reasoning((this.#draft.reply.reasoning && '\n\n') + earlier.commentary);
+    }
+    this.#draft.text(piece);
+  }
+
+  /** A finished item's content is read only if it did not come in deltas. */
+  #finish(entry: Entry, item: ResponseOutputItem): void {
+    if (entry.done) return;
     const draft = this.#draft;
-    this.#done.set(index, item.type === 'reasoning' ? draft.keep(item) : item);
-    this.#updateCall(index, item);
-    if (this.#streamed.has(index)) return;
+    entry.done = item.type === 'reasoning' ? draft.keep(item) : item;
+    this.#describe(entry, item);
+    if (entry.streamed) return;
     if (item.type === 'reasoning') {
       draft.reasoning([...(item.summary ?? []), ...(item.content ?? [])].map(({ text }) => text).join('\n\n'));
     } else if (item.type === 'message') {
       for (const part of item.content ?? []) {
         if (part.type === 'refusal') draft.refusal(part.refusal);
-        else draft.text(part.text);
+        else this.#text(entry, part.text);
       }
     }
   }

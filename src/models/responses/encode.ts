@@ -1,7 +1,8 @@
 import type { Message, ToolCall } from '../../core/messages.js';
-import type { Model, ModelRequest, ToolSpec } from '../../core/model.js';
+import type { Model, ToolSpec } from '../../core/model.js';
 import { memoize } from '../memo.js';
-import type { Dialect } from '../protocol.js';
+import type { WireRequest } from '../protocol.js';
+import type { Dialect } from '../providers/dialects.js';
 import * as wire from '../wire.js';
 
 const CALL_ID = /^.{1,64}$/;
@@ -30,7 +31,7 @@ const PARTS = {
           content: [{ type: 'output_text', text, annotations: [] }],
           ...fields,
         }
-      : { role: 'assistant', content: text, ...fields },
+      : { type: 'message', role: 'assistant', content: text, ...fields },
   call: (call: ToolCall, fields?: object) => ({
     type: 'function_call',
     call_id: wire.legalId(call.id, CALL_ID),
@@ -52,7 +53,7 @@ function encodeMessage(message: Message, origin: string): object[] {
   return [{ role, content: content ? [{ type: 'input_text', text: content }, ...images] : images }];
 }
 
-export function encode(model: Model, request: ModelRequest, dialect: Dialect): string {
+export function encode(model: Model, request: WireRequest, dialect: Dialect): string {
   const { params, limit } = wire.settingsOf(model, request);
   const origin = dialect.staleReasoning ? 'responses' : wire.originOf(model);
   const toItems = (message: Message) => encodeMessage(message, origin);

@@ -2,12 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortable, deferred } from '../core/async.js';
 import { lineage } from '../core/ids.js';
-import type { Fence, Ledger, Operations, Refusal } from './protocol.js';
+import type { Ending } from '../core/result.js';
+import type { Fence, Ledger, Operations, Refusal } from '../ledger/protocol.js';
+import type { Bill } from './bill.js';
 
 /** Short beside a model call, which is what frees the room. */
 const RETRY_MS = 20;
 
-type Begin = Parameters<Operations['begin']>[0];
+type Begin = Omit<Parameters<Operations['begin']>[0], 'hold'>;
 
 /** By budget, a promise that the last in its line has left. */
 type Lines = Map<string, Promise<unknown>>;
@@ -43,31 +45,28 @@ async function waitInLine(
 }
 
 /**
- * Begins a step, waiting while only other calls' holds are in the way, so the refusal is never `wait`. `onWait` is called
- * once, if there is a wait. Rejects with the signal's reason if it aborts meanwhile, and then the step is not begun.
+ * Begins a model step with its cost set aside, waiting while only other calls' holds are in the way. Returns the pause, if
+ * a budget cannot pay. `onWait` is called once, if there is a wait. Rejects with the signal's reason if it aborts meanwhile.
  */
-export async function beginWithinBudget(
+export async function reserve(
   ledger: Ledger,
   args: Begin,
-  fence: Fence | undefined,
-  { signal, onWait }: { signal: AbortSignal; onWait?(): void },
-): Promise<Refusal | undefined> {
-  const ask = () => ledger.call('begin', args, fence);
-  const known = linesByLedger.get(ledger);
-  // A newcomer joins a line that has formed, or small calls could keep a large one waiting for ever.
-  let budgetOf = known?.size && args.hold?.bounded ? lineage(args.nodeId).find((id) => known.has(id)) : undefined;
-  if (budgetOf === undefined) {
-    const refusal = await ask();
-    if (refusal?.why !== 'wait') return refusal;
-    budgetOf = refusal.nodeId;
-  }
-
-  onWait?.();
+  bill: Bill,
+  { fence, signal, onWait }: { fence: Fence; signal: AbortSignal; onWait(): void },
+): Promise<Ending | undefined> {
+  const ask = async (): Promise<Refusal | undefined> => {
+    const refusal = await ledger.call('begin', { ...args, hold: bill.hold }, fence);
+    return refusal && bill.meet(refusal) ? ask() : refusal;
+  };
   const lines: Lines = linesByLedger.get(ledger) ?? new Map();
   linesByLedger.set(ledger, lines);
+  // A newcomer joins a line that has formed, or small calls could keep a large one waiting for ever.
+  let budgetOf = lines.size > 0 ? lineage(args.nodeId).find((id) => lines.has(id)) : undefined;
+  if (budgetOf !== undefined) onWait();
   for (;;) {
-    const refusal: Refusal | undefined = await waitInLine(lines, budgetOf, signal, ask);
-    if (refusal?.why !== 'wait') return refusal;
+    const refusal = await (budgetOf === undefined ? ask() : waitInLine(lines, budgetOf, signal, ask));
+    if (refusal?.why !== 'wait') return refusal && bill.pause(refusal);
+    if (budgetOf === undefined) onWait();
     budgetOf = refusal.nodeId;
   }
 }

@@ -1,0 +1,79 @@
+// Ends a model request that takes too long, or whose stream has gone quiet.
+import { hash } from 'node:crypto';
+import { RookeryError } from '../core/errors.js';
+import { ModelError } from '../models/errors.js';
+import { memoize } from '../models/memo.js';
+import { isLocal } from '../models/providers/models.js';
+import type { CallPlan } from '../threads/protocol.js';
+
+/** A local server's number among the counters. Two that share one only delay each other's stalls. */
+const serverNumber = memoize(({ baseURL }: CallPlan['model']) =>
+  baseURL && isLocal(baseURL) ? Number.parseInt(hash('md5', new URL(baseURL).origin).slice(0, 4), 16) : undefined,
+);
+
+/** One timer serves both timeouts, and is not touched as pieces come: when it fires it looks, and sets itself again. */
+export class StallWatch {
+  readonly #startedAt = Date.now();
+  #heardAt = this.#startedAt;
+  /** Since when the model has written only whitespace. */
+  #blankSince: number | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  /** Where in `activity` all threads count what this request's server sends, if it is a local one. */
+  readonly #counter: number | undefined;
+  /** That count at the last look, until this request hears something itself. */
+  #othersCount: number | undefined;
+
+  /** `streaming` is false while silence is to be expected. */
+  constructor(
+    private readonly plan: CallPlan,
+    private readonly activity: Int32Array,
+    public streaming: boolean,
+    private readonly abort: (reason: Error) => void,
+  ) {
+    const server = serverNumber(plan.model);
+    this.#counter = server === undefined ? undefined : server % activity.length;
+    this.#othersCount = this.#count();
+    this.#look();
+  }
+
+  alive(): void {
+    this.#heardAt = Date.now();
+    this.#othersCount = undefined;
+    if (this.#counter !== undefined) Atomics.add(this.activity, this.#counter, 1);
+  }
+
+  wrote(piece: string): void {
+    this.alive();
+    this.#blankSince = /\S/.test(piece) ? undefined : (this.#blankSince ?? this.#heardAt);
+    const { streamIdleMs } = this.plan.timeouts;
+    if (this.#heardAt - (this.#blankSince ?? Infinity) > streamIdleMs) this.#stall('only whitespace');
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  #count(): number | undefined {
+    return this.#counter === undefined ? undefined : Atomics.load(this.activity, this.#counter);
+  }
+
+  #stall(what: string): void {
+    this.abort(new ModelError('stream_stalled', `The model sent ${what} for ${this.plan.timeouts.streamIdleMs} ms.`));
+  }
+
+  #look(): void {
+    const { stepMs, streamIdleMs } = this.plan.timeouts;
+    const now = Date.now();
+    // A local server that is answering others, and has not begun on this request, has it queued for a slot.
+    if (this.#othersCount !== undefined && this.#othersCount !== this.#count()) {
+      this.#othersCount = this.#count();
+      this.#heardAt = now;
+    }
+    const stepLeft = this.#startedAt + stepMs - now;
+    const idleLeft = this.streaming ? this.#heardAt + streamIdleMs - now : stepLeft;
+    if (stepLeft <= 0)
+      this.abort(new RookeryError('step_timeout', `The model call did not finish within ${stepMs} ms.`));
+    else if (idleLeft <= 0) this.#stall('nothing');
+    else this.#timer = setTimeout(() => this.#look(), Math.min(stepLeft, idleLeft));
+  }
+}

@@ -1,0 +1,90 @@
+// Asks a server that the user runs how large a context it gives the model.
+import type { Model } from '../core/model.js';
+import { cached, memoize } from './memo.js';
+import { isLocal, isSelfHosted } from './providers/models.js';
+
+export interface Discovered {
+  server?: 'llama.cpp' | 'Ollama';
+  contextWindow?: number;
+}
+
+type Ask = <Body>(path: string, body?: object) => Promise<Body | undefined>;
+
+const TIMEOUT_MS = 5_000;
+/** A server may be started again with another window. */
+const FRESH_MS = 60_000;
+
+const size = (value: unknown) => (Number.isSafeInteger(value) && Number(value) > 0 ? Number(value) : undefined);
+
+/** The first that gives an answer is believed. */
+const PROBES: ((ask: Ask, name: string) => Promise<Discovered | undefined>)[] = [
+  async (ask) => {
+    const props = await ask<{ default_generation_settings?: { n_ctx?: number } }>('/props');
+    const contextWindow = size(props?.default_generation_settings?.n_ctx);
+    return contextWindow ? { server: 'llama.cpp', contextWindow } : undefined;
+  },
+  async (ask, name) => {
+    const running = await ask<{ models: { name: string; context_length?: number }[] }>('/api/ps');
+    if (!running?.models) return undefined;
+    const loaded = running.models.find((model) => [name, `${name}:latest`].includes(model.name));
+    const shown = loaded ? undefined : await ask<{ parameters?: string }>('/api/show', { model: name });
+    const written = /^num_ctx\s+(\d+)/m.exec(shown?.parameters ?? '')?.[1];
+    return { server: 'Ollama', contextWindow: size(loaded?.context_length ?? Number(written)) };
+  },
+  // vLLM and SGLang.
+  async (ask, name) => {
+    const list = await ask<{ data?: { id: string; max_model_len?: number }[] }>('/v1/models');
+    const contextWindow = size(list?.data?.find(({ id }) => id === name)?.max_model_len);
+    return contextWindow ? { contextWindow } : undefined;
+  },
+];
+
+async function probe({ name, baseURL, apiKey, headers }: Model): Promise<Discovered> {
+  const { origin, pathname, search } = new URL(baseURL);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const ask: Ask = async (path, body) => {
+    const response = await fetch(origin + pathname.replace(/(\/v1)?\/*$/, '') + path + search, {
+      method: body ? 'POST' : 'GET',
+      body: JSON.stringify(body),
+      headers: { ...(apiKey && { authorization: `Bearer ${apiKey}` }), ...headers },
+      redirect: 'manual',
+      signal,
+    });
+    return (response.ok ? response.json() : response.body?.cancel()) as never;
+  };
+  // A server that cannot answer has nothing to report. The model request that follows will say what is wrong with it.
+  const answers = await Promise.all(PROBES.map((each) => each(ask, name).catch(() => undefined)));
+  return answers.find(Boolean) ?? {};
+}
+
+type Finding = { answer?: Promise<Discovered>; until: number };
+
+const findings = new Map<string, Finding>();
+
+const findingOf = memoize((model: Model) =>
+  isSelfHosted(model) && isLocal(model.baseURL)
+    ? cached<Finding>(findings, JSON.stringify([model.baseURL, model.name, model.apiKey]), () => ({ until: 0 }))
+    : undefined,
+);
+
+/** Never rejects. Nothing for a hosted model, whose server is not asked. */
+export function discover(model: Model): Promise<Discovered> | undefined {
+  const finding = findingOf(model);
+  if (!finding || Date.now() < finding.until) return finding?.answer;
+  finding.until = Date.now() + FRESH_MS;
+  finding.answer = probe(model).then((found) => {
+    // Ollama chooses the window when it loads the model, which the next request will make it do.
+    if (found.server && !found.contextWindow) finding.until = 0;
+    return found;
+  });
+  return finding.answer;
+}
+
+/**
+ * Whether the server answered from only part of a request of about `estimate` tokens. Ollama says nothing when it cuts a
+ * prompt to its window or drops the oldest messages, but its count of the input then fills the window or falls far short.
+ */
+export function wasTruncated({ server, contextWindow }: Discovered, estimate: number, counted: number): boolean {
+  if (server !== 'Ollama' || contextWindow === undefined || counted === 0 || counted > contextWindow) return false;
+  return counted >= contextWindow - 1 || (estimate > contextWindow && estimate > counted * 1.5);
+}
