@@ -5,6 +5,7 @@ import { bench } from './commands/bench.js';
 import { cancel } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
+import { doctor } from './commands/doctor.js';
 import { prune } from './commands/prune.js';
 import { resume } from './commands/resume.js';
 import { run } from './commands/run.js';
@@ -18,7 +19,22 @@ import { out } from './terminal/streams.js';
 import { oneLine } from './terminal/text.js';
 
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
-const COMMANDS = [run, resume, runs, show, approve, deny, send, cancel, prune, dashboard, submit, worker, bench];
+const COMMANDS = [
+  run,
+  resume,
+  runs,
+  show,
+  approve,
+  deny,
+  send,
+  cancel,
+  prune,
+  dashboard,
+  submit,
+  worker,
+  bench,
+  doctor,
+];
 
 const program = new Command('rookery')
   .description('Run trees of LLM agents as supervised actors.')
