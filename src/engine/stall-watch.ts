@@ -15,8 +15,8 @@ const serverNumber = memoize(({ baseURL }: CallPlan['model']) =>
 export class StallWatch {
   readonly #startedAt = Date.now();
   #heardAt = this.#startedAt;
-  /** Since when the model has written only whitespace. */
-  #blankSince: number | undefined;
+  /** How long the model has been writing only whitespace. Time that it spent thinking behind pings is left out. */
+  #blankMs: number | undefined;
   #timer: NodeJS.Timeout | undefined;
   /** Where in `activity` all threads count what this request's server sends, if it is a local one. */
   readonly #counter: number | undefined;
@@ -43,10 +43,11 @@ export class StallWatch {
   }
 
   wrote(piece: string): void {
+    const before = this.#heardAt;
     this.alive();
-    this.#blankSince = /\S/.test(piece) ? undefined : (this.#blankSince ?? this.#heardAt);
-    const { streamIdleMs } = this.plan.timeouts;
-    if (this.#heardAt - (this.#blankSince ?? Infinity) > streamIdleMs) this.#stall('only whitespace');
+    if (/\S/.test(piece)) this.#blankMs = undefined;
+    else this.#blankMs = this.#blankMs === undefined ? 0 : this.#blankMs + this.#heardAt - before;
+    if ((this.#blankMs ?? 0) > this.plan.timeouts.streamIdleMs) this.#stall('only whitespace');
   }
 
   stop(): void {

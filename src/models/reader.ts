@@ -4,7 +4,7 @@ import { isRecord } from '../core/check.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { baseURLAdvice, providerError, serverOf } from './complaint.js';
-import { Draft, MAX_REPLY_CHARACTERS, tooLarge } from './draft.js';
+import { Draft, isWholeObject, MAX_REPLY_CHARACTERS, tooLarge } from './draft.js';
 import { ModelError } from './errors.js';
 import type { Protocol } from './protocol.js';
 import type { BodyReader } from './transport.js';
@@ -16,6 +16,9 @@ const MAX_STREAM_CHARACTERS = 512 * 1024 * 1024;
 const KEEP_ALIVE = /^(ping|keep-?alive|heartbeat)$/i;
 /** Text that does not parse is harmless, unless it looks like what is left of an event. */
 const LOST_JSON = /[{}"]/;
+/** An event's data that has run into its name, or into a comment. The parser would pass over it without a word. */
+const SWALLOWED_DATA = /(?:^|[\r\n])(?:event:[^\r\n]{0,100}|:[^\r\n]{0,100}data: ?|: ?)\{/;
+const LINE_HEAD_CHARACTERS = 120;
 
 export function replyReader(
   model: Model,
@@ -28,6 +31,8 @@ export function replyReader(
   // Servers mislabel their bodies and ignore `stream`, so the first character tells which form this is.
   let form: 'events' | 'json' | undefined;
   let json = '';
+  /** The start of the line that is still arriving. */
+  let lineHead = '';
   let received = 0;
   let ended = false;
 
@@ -61,7 +66,10 @@ export function replyReader(
 
   /** `[DONE]` belongs to Chat Completions. A gateway may add it to another API's stream even after a cut. */
   function close(): void {
-    if (model.api === 'chat' || draft.whole) draft.close();
+    if (!draft.whole && model.api !== 'chat') return;
+    // Some chat servers give no finish reason, and then only a call's own text shows that it is whole.
+    if (!draft.whole && !draft.reply.toolCalls.every((call) => isWholeObject(call.arguments))) throw cut();
+    draft.close();
   }
 
   function read(text: string): boolean {
@@ -73,8 +81,17 @@ export function replyReader(
     received += text.length;
     if (received > (form === 'json' ? MAX_REPLY_CHARACTERS : MAX_STREAM_CHARACTERS)) throw tooLarge();
     if (form === 'json') json += text;
-    else parser.feed(text);
+    else feed(text);
     return draft.closed;
+  }
+
+  function feed(text: string): void {
+    const lines = lineHead + text;
+    const swallowed = lines.search(SWALLOWED_DATA);
+    parser.feed(swallowed < 0 ? text : lines.slice(lineHead.length, swallowed + 1));
+    if (swallowed >= 0 && !draft.closed) throw garbled();
+    const start = Math.max(lines.lastIndexOf('\n'), lines.lastIndexOf('\r')) + 1;
+    lineHead = lines.slice(start, start + LINE_HEAD_CHARACTERS);
   }
 
   function end(dropped: boolean): Reply {

@@ -40,8 +40,11 @@ export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [roo
   const entries = Object.entries(value).flatMap(([name, entry]) => {
     const declaring = expanded.filter(({ properties }) => isRecord(properties) && Object.hasOwn(properties, name));
     const own = declaring.map(({ properties }) => (properties as JsonSchema)[name]);
-    const forEntry = own.length > 0 ? own : expanded.map(({ additionalProperties }) => additionalProperties);
-    const mended = mend(entry, root, forEntry);
+    // A pattern may cover the name, so beside one the value may be anything.
+    const others = expanded
+      .filter((schema) => !declaring.includes(schema))
+      .map(({ patternProperties, additionalProperties }) => (patternProperties ? {} : additionalProperties));
+    const mended = mend(entry, root, [...own, ...others]);
     const optional = declaring.some(({ required }) => !(Array.isArray(required) && required.includes(name)));
     const absent = mended === null && optional && !own.includes(true) && !takesTypeOf(null, expand(own, root), root);
     return absent ? [] : [[name, mended]];
