@@ -2,14 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { nextEvent, ofType, serve, start, tempDir } from '../support/harness.js';
-import { connect, data, spawn } from './streams.js';
+import { answer, connect, data, spawn } from './streams.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
-const answer = (status, body, headers = {}) => ({
-  error: { status, headers },
-  raw: [typeof body === 'string' ? body : JSON.stringify(body)],
-});
 const quota = 'You exceeded your current quota, please check your plan and billing details.';
 
 test.each([
@@ -55,7 +51,7 @@ test.each([
   ['a bad key as a 400', 400, [{ error: { message: 'API key not valid.' } }], 'auth_failed', /refused the API key/],
   ['a denial', 403, { error: 'Wrong region' }, 'auth_failed', /denied access to gpt-4o \(Wrong region\)/],
   ['a wrong name', 404, 'Not found', 'model_not_found', /has no model named gpt-4o: check/],
-  ['a wrong API', 404, 'Only supported in v1/responses', 'model_not_found', /gpt-4o: Only supported in v1.responses$/],
+  ['a wrong API', 404, 'Only supported in v1/audio', 'model_not_found', /gpt-4o: Only supported in v1.audio$/],
   ['a wrong name as a 400', 400, { message: 'Invalid model: gpt-4o' }, 'model_not_found', /has no model named/],
   ['a body with no error key', 400, { object: 'error', message: 'Too hot' }, 'bad_request', /answered 400: Too hot$/],
   ['a structured message', 422, { detail: [{ msg: 'Too hot' }] }, 'bad_request', /Too hot/],
@@ -158,12 +154,13 @@ test.each(['sig=hush%2Bhush%2Fhush%3D', 'sig=hush+hush/hush=', 'key=hush-hush#pa
 );
 
 test.each([
-  ['chat', 'OPENAI_CUSTOM_HEADERS'],
-  ['anthropic', 'ANTHROPIC_CUSTOM_HEADERS'],
-])('a secret that the %s SDK takes from %s is hidden', async (api, variable) => {
+  ['chat', 'OPENAI_CUSTOM_HEADERS', 'OPENAI_BASE_URL'],
+  ['anthropic', 'ANTHROPIC_CUSTOM_HEADERS', 'ANTHROPIC_BASE_URL'],
+])('a secret that the %s API takes from %s is hidden', async (api, variable, urlVariable) => {
   vi.stubEnv(variable, 'X-Team: corvid-lovers\nX-Gateway-Key: hush:hush');
   const script = ({ headers }) => answer(400, `${headers['x-team']} ${headers['x-gateway-key']}`);
-  const { engine } = await connect(script, { api });
+  vi.stubEnv(urlVariable, (await serve(script)).url);
+  const { engine } = await spawn({ name: 'gpt-4o', api });
   expect((await engine.runResponse('Go.')).error.message).toMatch(/: corvid-lovers \[redacted\]$/);
 });
 

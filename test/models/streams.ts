@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { tool } from 'rookery';
 import { onTestFinished } from 'vitest';
-import { serve, start } from '../support/harness.js';
+import { ofType, serve, start } from '../support/harness.js';
 
 export const DONE = 'data: [DONE]\n\n';
 
@@ -60,4 +60,100 @@ export async function listen(server) {
 export async function modelServedBy(handler) {
   const server = createServer((request, response) => request.resume().on('end', () => handler(request, response)));
   return { name: 'gpt-4o', baseURL: `http://127.0.0.1:${await listen(server)}/v1` };
+}
+
+/** A scripted reply with this status and body. */
+export function answer(status, body, headers = {}) {
+  return { error: { status, headers }, raw: [typeof body === 'string' ? body : JSON.stringify(body)] };
+}
+
+/** A reply of each API as its events. A reply is `{ reasoning, text, calls }`, and `split` cuts a text into its deltas. */
+export const EVENTS = {
+  chat({ reasoning = '', text = '', calls = [], stop = calls.length ? 'tool_calls' : 'stop' }, split = whole) {
+    return [
+      ...split(reasoning).map((piece) => chunk({ reasoning_content: piece })),
+      ...split(text).map((content) => chunk({ content })),
+      ...calls.flatMap(({ id, name, arguments: args }, index) => [
+        fragment(index, id, name, ''),
+        ...split(args).map((piece) => fragment(index, undefined, undefined, piece)),
+      ]),
+      chunk({}, stop),
+      DONE,
+    ];
+  },
+  responses({ reasoning = '', text = '', calls = [], stop = undefined }, split = whole) {
+    const items = [
+      reasoning && [
+        { type: 'reasoning', id: 'rs', summary: [{ text: reasoning }] },
+        'reasoning_summary_text',
+        reasoning,
+      ],
+      text && [{ type: 'message', id: 'msg', content: [{ type: 'output_text', text }] }, 'output_text', text],
+      ...calls.map(({ id, ...call }) => [
+        { type: 'function_call', id: `fc_${id}`, call_id: id, ...call },
+        'function_call_arguments',
+        call.arguments,
+      ]),
+    ].filter(Boolean);
+    const status = stop ? 'incomplete' : 'completed';
+    const response = { status, incomplete_details: stop && { reason: stop }, output: items.map(([item]) => item) };
+    return [
+      ...items.flatMap(([item, kind, content], output_index) => [
+        {
+          type: 'response.output_item.added',
+          output_index,
+          item: { ...item, arguments: '', content: [], summary: [] },
+        },
+        ...split(content).map((delta) => ({ type: `response.${kind}.delta`, output_index, item_id: item.id, delta })),
+        { type: 'response.output_item.done', output_index, item },
+      ]),
+      { type: `response.${status}`, response },
+    ].map(data);
+  },
+  anthropic({ reasoning = '', text = '', calls = [], stop = calls.length ? 'tool_use' : 'end_turn' }, split = whole) {
+    const blocks = [
+      reasoning && [{ type: 'thinking', signature: 'sig' }, 'thinking_delta', 'thinking', reasoning],
+      text && [{ type: 'text', text: '' }, 'text_delta', 'text', text],
+      ...calls.map(({ id, name, arguments: args }) => [
+        { type: 'tool_use', id, name, input: {} },
+        'input_json_delta',
+        'partial_json',
+        args,
+      ]),
+    ].filter(Boolean);
+    return [
+      { type: 'message_start', message: { usage: { input_tokens: 700, output_tokens: 1 } } },
+      ...blocks.flatMap(([content_block, type, field, content], index) => [
+        { type: 'content_block_start', index, content_block },
+        ...split(content).map((piece) => ({ type: 'content_block_delta', index, delta: { type, [field]: piece } })),
+        { type: 'content_block_stop', index },
+      ]),
+      { type: 'message_delta', delta: { stop_reason: stop }, usage: { output_tokens: 9 } },
+      { type: 'message_stop' },
+    ].map(data);
+  },
+};
+
+export const APIS = Object.keys(EVENTS);
+
+function whole(text) {
+  return text ? [text] : [];
+}
+
+/** A scripted reply in this API. */
+export function replyIn(api, reply, split = whole) {
+  return { raw: EVENTS[api](typeof reply === 'string' ? { text: reply } : reply, split) };
+}
+
+export function echoCall(n, id = `call_${n}`) {
+  return { id, name: 'echo', arguments: `{"n":${n}}` };
+}
+
+/** Runs one prompt against the script. `ran` is what the tools returned, and `retries` the code of each retry. */
+export async function converse(script, model = {}, options = {}) {
+  const connection = await connect(script, model, options);
+  const result = await connection.engine.runResponse('Go.');
+  const ran = result.toolResults.filter(({ isError }) => !isError).map((each) => each.result);
+  const retries = ofType(connection.events, 'model_retry').map(({ error }) => error.code);
+  return { ...connection, result, ran, retries, bodies: connection.server.requests.map(({ body }) => body) };
 }
