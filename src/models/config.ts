@@ -173,3 +173,12 @@ export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelO
   const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);
   return [apiKey ?? '', ...new Set(forms)].filter(Boolean);
 }
+
+/** The environment's secrets, whichever server they are for. */
+export function environmentSecrets(): string[] {
+  return (['chat', 'anthropic'] as const).flatMap((api) => {
+    const { urlVariable, keyVariable, tokenVariable } = providerOf(api);
+    const keys = [keyVariable, tokenVariable].flatMap((name) => (name && process.env[name]?.trim()) || []);
+    return [...keys, ...secretsOf({ baseURL: process.env[urlVariable], headers: environmentHeaders(api) })];
+  });
+}

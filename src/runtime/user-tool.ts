@@ -4,7 +4,7 @@ import { SUSPENDED } from '../core/result.js';
 import type { Step, ToolOutcome } from '../core/steps.js';
 import { parseJson, redact } from '../core/text.js';
 import type { Tool } from '../core/tools.js';
-import { secretsOf } from '../models/config.js';
+import { environmentSecrets, secretsOf } from '../models/config.js';
 import { memoize } from '../models/memo.js';
 import type { ToolAnswer } from '../threads/protocol.js';
 import { runTool } from '../tools/run.js';
@@ -66,7 +66,12 @@ export async function runUserTool(
 }
 
 /** Local servers take words such as `lm-studio` for a key, and a result may hold those for good reason. */
-export const keysOf = memoize((model: Model) => secretsOf(model).filter((secret) => !/^[a-z_-]{0,15}$/i.test(secret)));
+const PLACEHOLDER = /^[a-z_-]{0,15}$/i;
+
+/** The environment's are included, or a tool's result could take them to a server that they are not for. */
+export const keysOf = memoize((model: Model) =>
+  [...new Set([...secretsOf(model), ...environmentSecrets()])].filter((secret) => !PLACEHOLDER.test(secret)),
+);
 
 /** A tool that reads an environment file would otherwise put the key in events, the ledger and the next request. */
 export function withoutSecrets(outcome: ToolOutcome, model: Model): ToolOutcome {

@@ -95,6 +95,19 @@ test('the default logger is pino, on stderr', async () => {
   expect(JSON.parse(stderr)).toMatchObject({ name: 'rookery', level: 50, err: { message: 'boom' } });
 });
 
+test.each(['OPENAI_API_KEY', 'ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN'])(
+  '%s is hidden in a tool result that is bound for another server',
+  async (variable) => {
+    vi.stubEnv(variable, 'sk-1234567890');
+    onTestFinished(vi.unstubAllEnvs);
+    const { engine, server } = await setUp([calls('t'), 'done'], {
+      tools: [quickTool('t', () => 'KEY=sk-1234567890')],
+    });
+    await engine.runTask('go');
+    expect(server.requests[1].last.content).toBe('KEY=[redacted]');
+  },
+);
+
 test('a secret header from the environment is hidden in a tool result', async () => {
   vi.stubEnv('OPENAI_CUSTOM_HEADERS', 'X-Team: corvid-lovers\nX-Gateway-Key: hush:hush');
   onTestFinished(vi.unstubAllEnvs);
