@@ -93,6 +93,10 @@ function priceFrom(model: PricedModel, inForce: (tier?: string) => ModelPrice, p
 
 const tables = new Map<string, Promise<typeof import('@pydantic/genai-prices')>>();
 
+function refuseTable(file: string, error: unknown): never {
+  return check.refuse(`The price table ${file}, which ROOKERY_PRICES names, cannot be used: ${messageOf(error)}`);
+}
+
 /** The price library, with the table in the file that `ROOKERY_PRICES` names in place of the one that it ships. */
 async function loadTable(file: string) {
   const library = await import('@pydantic/genai-prices');
@@ -104,7 +108,7 @@ async function loadTable(file: string) {
     library.updatePrices(({ setProviderData }) => setProviderData(providers));
     await library.waitForUpdate();
   } catch (error) {
-    check.refuse(`The price table ${file}, which ROOKERY_PRICES names, cannot be used: ${messageOf(error)}`);
+    refuseTable(file, error);
   }
   return library;
 }
@@ -116,8 +120,14 @@ async function lookUp(model: PricedModel): Promise<Price | undefined> {
   const { calcPrice } = await cached(tables, file, () => loadTable(file));
   const find = (tier: string | undefined) => {
     const priceContext = tier === undefined ? undefined : { service_tier: tier };
-    // A server that the table does not know may be a gateway, so the name alone is tried next.
-    return calcPrice({}, name, { providerApiUrl: baseURL, priceContext }) ?? calcPrice({}, name, { priceContext });
+    try {
+      // A server that the table does not know may be a gateway, so the name alone is tried next.
+      return calcPrice({}, name, { providerApiUrl: baseURL, priceContext }) ?? calcPrice({}, name, { priceContext });
+    } catch (error) {
+      // The library checks an entry only when it reads it.
+      if (file) refuseTable(file, error);
+      throw error;
+    }
   };
   const found = find(serviceAskedFor(model).tier);
   if (!found) return undefined;
