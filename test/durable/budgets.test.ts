@@ -33,7 +33,7 @@ test('fifty children under a budget for about ten calls never overspend, and fin
 test('across a crash too, since calls that died in flight are charged their worst case', async () => {
   const dying = latch();
   let crashed = false;
-  // With the default output limit a call's worst case is $1, and every call here costs just that.
+  // With this output limit a call's worst case is $1, and every call here costs just that.
   const usage = { inputTokens: 10, outputTokens: 4_096 };
   const script = ({ prompt, round }) => {
     const work = calls(...Array.from({ length: 50 }, (_, n) => delegate(String(n))));
@@ -42,7 +42,11 @@ test('across a crash too, since calls that died in flight are charged their wors
     return { ...(prompt === 'lead' && !round ? work : { text: 'done' }), usage };
   };
   const { server, fanOut } = await durable(script);
-  const options = (usd) => ({ budget: { usd }, pricingMap: { 'gpt-4o': { inputPerM: 0, outputPerM: 1e6 / 4_096 } } });
+  const options = (usd) => ({
+    model: { ...server.model, maxOutputTokens: 4_096 },
+    budget: { usd },
+    pricingMap: { 'gpt-4o': { inputPerM: 0, outputPerM: 1e6 / 4_096 } },
+  });
   const first = fanOut({ options: options(10) });
   await dying.opened;
   first.child.kill('SIGKILL');
@@ -56,13 +60,14 @@ test('across a crash too, since calls that died in flight are charged their wors
   expect(third.toolResults.map(({ result }) => result.status)).toEqual(Array(50).fill('completed'));
 });
 
-test('a budget sends an output limit with the request, and reserves no less than the input can be', async () => {
+test('a small budget sends an output limit with the request, and reserves no less than the input can be', async () => {
   const { engine, server } = await setUp(() => 'ok');
   await engine.runTask('free');
   await engine.setBudget({ tokens: 10_000 });
   await engine.runTask('bounded');
-  expect(server.requests.map(({ body }) => body.max_completion_tokens ?? body.max_tokens)).toEqual([undefined, 4_096]);
-  expect((await engine.runTask('語'.repeat(2_000))).status).toBe('budget_exceeded');
+  // The rest of the 10,000 is the first call's usage and the bound on the second's input.
+  expect(server.requests.map(({ body }) => body.max_completion_tokens ?? body.max_tokens)).toEqual([undefined, 9_812]);
+  expect((await engine.runTask('語'.repeat(3_300))).status).toBe('budget_exceeded');
 });
 
 test('a shared budget pauses the tree once running work has drained, and resume continues it', async () => {

@@ -342,7 +342,8 @@ describe('budgets', () => {
     const { runtime } = await start();
     const fn = () => clientOf(server).chat.completions.create({ ...asking('Hi'), max_tokens: -1 });
     await runOne(runtime, fn, { budget: { tokens: 9000 } });
-    expect(server.requests[0].body.max_tokens).toBe(4096);
+    // All that the budget has left beside the bound on the input.
+    expect(server.requests[0].body.max_tokens).toBe(9000 - 174);
   });
 
   test('a request whose input is not all in its body needs a declared limit', async () => {
@@ -353,7 +354,7 @@ describe('budgets', () => {
       runOne(runtime, () => clientOf(server, options).responses.create(request), { budget: { tokens: 9000 } });
     expect((await run()).error.message).toContain('previous_response_id');
     expect((await run({ maxInputTokens: 1000 })).usage).toMatchObject({ inputTokens: 1000, outputTokens: 4096 });
-    expect(server.requests[0].body.max_output_tokens).toBe(4096);
+    expect(server.requests[0].body.max_output_tokens).toBe(8000);
   });
 
   test.each([

@@ -122,8 +122,8 @@ describe.skipIf(noPostgres)('jobs on a running worker', () => {
   });
 
   test('fail their run too when the task completes with an output that cannot be stored', async () => {
-    const { queue, runtime } = await served(() => '{"to":"ann","sum":1e999}');
-    const job = await queue.submit('typed', { city: 'oslo' }, { runId: 'endless' });
+    const { queue, runtime } = await served(() => '{"to":"ann"}');
+    const job = await queue.submit('mapped', 'go', { runId: 'endless' });
     expect(await job.result).toMatchObject({ status: 'failed', error: { code: 'unstorable_value' } });
     expect(await (await runtime()).inspect('endless')).toMatchObject({
       status: 'failed',

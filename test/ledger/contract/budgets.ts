@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { beginWithinBudget } from '../../../src/ledger/reserve.js';
+import { Bill } from '../../../src/task/bill.js';
+import { reserve } from '../../../src/task/reserve.js';
 import { begun, done, holding, open, usage, working } from '../support.js';
 
 export function budgets(fresh, startPeer) {
@@ -137,9 +138,16 @@ export function budgets(fresh, startPeer) {
     const ledger = { call: (operation, args) => asked.push(args.step.n) && real.call(operation, args) };
     const waiting = [];
     const order = [];
+    const billOf = async (inputTokens) => {
+      const bounds = () => ({ inputTokens, outputTokens: 0, fixed: true });
+      const bill = await Bill.for({ label: 'call', likelyInputTokens: inputTokens, bounds }, undefined);
+      bill.bound();
+      return bill;
+    };
+    const bills = { 5: await billOf(5), 60: await billOf(60), 95: await billOf(95) };
     const wait = (n, tokens, { signal } = new AbortController()) =>
-      beginWithinBudget(ledger, holding(task, n, tokens), undefined, { signal, onWait: () => waiting.push(n) }).then(
-        (refusal) => order.push([n, refusal?.why]),
+      reserve(ledger, { ...task, step: begun(n) }, bills[tokens], { signal, onWait: () => waiting.push(n) }).then(
+        (pause) => order.push([n, pause?.status]),
       );
 
     const large = wait(2, 60);
@@ -157,7 +165,7 @@ export function budgets(fresh, startPeer) {
     expect(order).toEqual([
       [2, undefined],
       [4, undefined],
-      [5, 'exceeded'],
+      [5, 'budget_exceeded'],
     ]);
     expect(waiting).toEqual([2, 3, 4, 5]);
     expect((await real.call('steps', task)).steps.map((step) => step.n)).toEqual([1, 2, 4]);
