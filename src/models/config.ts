@@ -114,7 +114,7 @@ function environmentURL(api: Model['api']): string {
   return fromEnvironment(urlVariable, checkURL) ?? url;
 }
 
-export function sameServer(one: string, other: string): boolean {
+function sameServer(one: string, other: string): boolean {
   return new URL(one).origin === new URL(other).origin;
 }
 
