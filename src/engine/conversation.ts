@@ -9,6 +9,8 @@ import type { CallPlan } from '../threads/protocol.js';
 export class Conversation {
   readonly id: string;
   summary: Message | undefined;
+  /** How many of the view's tokens the provider has counted. The rest are estimated. */
+  counted = 0;
   rounds: Round[] = [];
 
   readonly #engineId: string;
@@ -112,6 +114,7 @@ export class Conversation {
 
   /** The provider's count for a request made of the view as it is now. */
   measured(inputTokens: number): void {
+    this.counted = inputTokens;
     this.#correction = inputTokens - this.#estimate;
   }
 
@@ -127,6 +130,7 @@ export class Conversation {
     this.summary = summary;
     this.rounds = [];
     this.#callIds.clear();
+    this.counted = 0;
     this.#correction = undefined;
     this.#estimate = summary ? estimateTokens(summary) : 0;
     for (const round of rounds) this.#push(round);

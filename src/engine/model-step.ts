@@ -90,7 +90,7 @@ export async function modelStep(
     try {
       // A guardrail may ask a model itself, so the slot is not kept while it thinks.
       const reply = await exchange.run((received) => release(received.usage));
-      if (!('blocked' in reply)) await refuseUnsound(call, reply, tokens, exchange.stream.shown !== '');
+      if (!('blocked' in reply)) await refuseUnsound(call, kind, reply, tokens, exchange.stream.shown !== '');
       usage = await bill.charge([exchange.receipt]);
       call.failures = 0;
       if ('blocked' in reply) {
@@ -121,14 +121,23 @@ export async function modelStep(
 }
 
 /** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
-async function refuseUnsound({ plan, failures }: Call, reply: Reply, tokens: number, shown: boolean): Promise<void> {
+async function refuseUnsound(
+  { plan, failures, conversation }: Call,
+  kind: Step['kind'],
+  reply: Reply,
+  tokens: number,
+  shown: boolean,
+): Promise<void> {
   const { model, retry, hasReader } = plan;
   const found = model.api && (await discover(model));
   const counted = reply.usage?.inputTokens ?? 0;
-  if (found && wasTruncated(found, tokens, counted)) {
+  if (found && wasTruncated(found, tokens, counted, kind === 'model' ? conversation.counted : 0)) {
     const message = `${found.server} cut the request to fit its window of ${found.contextWindow} tokens, and read only ${counted}.`;
     throw new ModelError('context_overflow', message);
   }
+  // Ollama breaks off a reply that repeats one token. Unless it was streaming, the missing usage is the only sign.
+  if (found && found.server === 'Ollama' && !reply.usage)
+    throw new ModelError('stream_cut', 'Ollama ended its reply before it was whole.');
   // With no try left the reply is kept, and marked as degraded.
   const mayRetry = failures + 1 < retry.attempts && !(shown && hasReader);
   if (mayRetry && !reply.refused && flawOf(reply.stopReason, reply.toolCalls.length > 0) === 'malformed')

@@ -14,6 +14,9 @@ const TIMEOUT_MS = 5_000;
 /** A server may be started again with another window. */
 const FRESH_MS = 60_000;
 
+/** The estimate takes a token for four characters, and prose may have five to a token. */
+const MAX_OVERESTIMATE = 1.3;
+
 const size = (value: unknown) => (Number.isSafeInteger(value) && Number(value) > 0 ? Number(value) : undefined);
 
 /** The first that gives an answer is believed. */
@@ -83,8 +86,17 @@ export function discover(model: Model): Promise<Discovered> | undefined {
 /**
  * Whether the server answered from only part of a request of about `estimate` tokens. Ollama says nothing when it cuts a
  * prompt to its window or drops the oldest messages, but its count of the input then fills the window or falls far short.
+ * `known` is the part of the estimate that the server has counted before, and that therefore has no error in it.
  */
-export function wasTruncated({ server, contextWindow }: Discovered, estimate: number, counted: number): boolean {
+export function wasTruncated(
+  { server, contextWindow }: Discovered,
+  estimate: number,
+  counted: number,
+  known: number,
+): boolean {
   if (server !== 'Ollama' || contextWindow === undefined || counted === 0 || counted > contextWindow) return false;
-  return counted >= contextWindow - 1 || (estimate > contextWindow && estimate > counted * 1.5);
+  return (
+    counted >= contextWindow - 1 ||
+    (estimate > contextWindow && estimate - known > (counted - known) * MAX_OVERESTIMATE)
+  );
 }
