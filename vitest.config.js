@@ -1,9 +1,11 @@
 import { availableParallelism } from 'node:os';
-import { defineConfig } from 'vitest/config';
+import { configDefaults, defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    // These need model servers or keys, and have configs of their own.
+    exclude: [...configDefaults.exclude, 'test/servers/**', 'test/live/**'],
     // Tests spend much of their time waiting on threads and processes, so even two cores can run three files at once.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     globalSetup: ['test/support/build.ts'],
