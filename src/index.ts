@@ -1,4 +1,7 @@
 // The public API. Each export is a promise to keep, and is named in the docs.
+
+export { connectQueue } from './agents/index.js';
+export type { Batch, Job, JobResult, Queue, WorkerConfig } from './agents/types.js';
 export type { BlockRun, CodeOptions, CodeTurn, Guard, PaceSignal, Sandbox } from './core/code.js';
 export type {
   ChildOptions,
@@ -24,10 +27,8 @@ export type { Store } from './ledger/store.js';
 export type { RunSummary, RunView } from './ledger/views.js';
 export { readMcpConfig } from './mcp/config.js';
 export type { McpServer } from './mcp/connect.js';
-export { connectQueue } from './queue/index.js';
-export type { Batch, Job, JobResult, Queue, WorkerConfig } from './queue/types.js';
-export { createRuntime, type Runtime, type RuntimeOptions } from './runtime/runtime.js';
-export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/stop-conditions.js';
+export { createRuntime, type Runtime, type RuntimeOptions } from './open.js';
+export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/options/stop-conditions.js';
 export { toolsFrom } from './tools/module.js';
 export { ToolRegistry } from './tools/registry.js';
 export { tool } from './tools/tool.js';

@@ -3,12 +3,12 @@ import { filesIn, imported, importsOf, parse } from './source.js';
 /** From the top. A file may import from its own place and from lower rows, but not from a neighbour in its row. */
 const LAYERS = [
   ['workers/', 'src/cli/', 'src/index.ts'],
-  ['src/queue/', 'src/bench/'],
-  ['src/runtime/', 'src/engine/'],
-  // What those two say to each other, which takes in types from the features.
+  ['src/agents/', 'src/bench/'],
+  ['src/open.ts'],
+  ['src/runtime/', 'src/engine/', 'src/items/'],
+  // What the main thread and hosts say to each other, which takes in types from the features.
   ['src/threads/protocol.ts'],
-  ['src/items/', 'src/mcp/', 'src/dashboard/'],
-  ['src/task/'],
+  ['src/task/', 'src/mcp/', 'src/dashboard/'],
   ['src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/workspace/', 'src/tracing/'],
   ['src/models/'],
   ['machines/', 'src/threads/', 'src/testing/'],

@@ -1,7 +1,7 @@
 // Measures one point, in a process that does nothing else.
 import Database from 'better-sqlite3';
 import type { Engine } from '../core/engine.js';
-import { createRuntime } from '../runtime/runtime.js';
+import { createRuntime } from '../open.js';
 import { toolsFrom } from '../tools/module.js';
 import { liveHeap } from './heap.js';
 import { findMistake, HELD } from './job.js';

@@ -5,7 +5,7 @@ import { type Ending, SUSPENDED } from '../core/result.js';
 import { argumentsOf, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
 import { parseJson } from '../core/text.js';
 import type { ToolAnswer } from '../threads/protocol.js';
-import type { Call } from './call.js';
+import type { Attempt } from './attempt.js';
 
 const CUT: ToolOutcome = {
   failure: 'cut',
@@ -15,18 +15,18 @@ const CUT: ToolOutcome = {
 const among = (names: string[] | 'all', { name }: ToolCall) => names === 'all' || names.includes(name);
 
 /** Answers each call of the open reply, and closes the round unless an open ending leaves some for later. */
-export async function act(call: Call): Promise<Next> {
-  const round = new OpenRound(call, call.journal.openReply as Step);
+export async function act(attempt: Attempt): Promise<Next> {
+  const round = new OpenRound(attempt, attempt.journal.openReply as Step);
   let steps = await round.answerAll();
   // A call that was left open for a pause must be answered after all if a cancel has overtaken the pause.
-  if (call.ending && !call.ending.open && steps.includes(undefined)) steps = await round.answerAll();
+  if (attempt.ending && !attempt.ending.open && steps.includes(undefined)) steps = await round.answerAll();
   round.release();
 
   if (steps.every((step) => step !== undefined)) {
-    call.closeRound([round.reply, ...steps]);
-    call.unreviewed = true;
+    attempt.closeRound([round.reply, ...steps]);
+    attempt.unreviewed = true;
   }
-  const ending = call.ending ?? round.ending;
+  const ending = attempt.ending ?? round.ending;
   return ending ? { type: 'end', ending } : { type: 'prepare' };
 }
 
@@ -37,31 +37,31 @@ class OpenRound {
   /** After an open ending the running tools are not waited for: a later attempt finds them again by step. */
   readonly #abandoned = deferred<ToolAnswer>();
   readonly #abandon = () => {
-    if (this.call.ending?.open) this.#abandoned.resolve({ ending: this.call.ending });
+    if (this.attempt.ending?.open) this.#abandoned.resolve({ ending: this.attempt.ending });
   };
 
   constructor(
-    private readonly call: Call,
+    private readonly attempt: Attempt,
     readonly reply: Step,
   ) {
     this.calls = (reply.message as AssistantMessage).toolCalls ?? [];
-    call.signal.addEventListener('abort', this.#abandon);
+    attempt.signal.addEventListener('abort', this.#abandon);
   }
 
   release(): void {
-    this.call.signal.removeEventListener('abort', this.#abandon);
+    this.attempt.signal.removeEventListener('abort', this.#abandon);
   }
 
   /** Each call's finished step, in call order, or nothing for one that is left open. */
   async answerAll(): Promise<(Step | undefined)[]> {
-    const { call } = this;
-    const { steps } = call.journal;
+    const { attempt } = this;
+    const { steps } = attempt.journal;
     const earlier = new Map(steps.slice(steps.lastIndexOf(this.reply) + 1).map((step) => [step.data?.callId, step]));
     const answers: Promise<Step | undefined>[] = [];
     for (const toolCall of this.calls) {
-      const alone = !among(call.plan.concurrent, toolCall);
+      const alone = !among(attempt.plan.concurrent, toolCall);
       if (alone && answers.length > 0) await Promise.all(answers);
-      const answer = this.#answer(toolCall, earlier.get(toolCall.id)).catch((error) => call.fail(error));
+      const answer = this.#answer(toolCall, earlier.get(toolCall.id)).catch((error) => attempt.fail(error));
       answers.push(answer);
       if (alone) await answer;
     }
@@ -70,37 +70,37 @@ class OpenRound {
 
   /** `earlier` is the step that has already been made for this call, if there is one. */
   async #answer(toolCall: ToolCall, earlier: Step | undefined): Promise<Step | undefined> {
-    const { call } = this;
+    const { attempt } = this;
     const { id: callId, name } = toolCall;
     if (earlier && earlier.status !== 'begun') return earlier;
 
     let answer = this.#stopped(earlier);
     if (!answer && this.#isCut(toolCall)) answer = { outcome: CUT };
-    if (!answer && !earlier && among(call.plan.gated, toolCall)) {
-      call.waitFor('approval');
+    if (!answer && !earlier && among(attempt.plan.gated, toolCall)) {
+      attempt.waitFor('approval');
       answer =
-        (await Promise.race([call.request('clear', this.reply.n, toolCall), this.#abandoned.promise])) ??
+        (await Promise.race([attempt.request('clear', this.reply.n, toolCall), this.#abandoned.promise])) ??
         this.#stopped();
-      call.waitFor('tool');
+      attempt.waitFor('tool');
     }
     if (answer && !answer.outcome) return this.#leaveOpen(answer.ending);
 
-    const step = earlier ?? call.journal.newStep('tool', name, { callId });
-    if (!answer && !earlier) await call.journal.begin(step);
-    call.emit({ type: 'tool_start', callId, name, args: argumentsOf(toolCall) });
-    if (!answer && call.ending && !earlier) answer = notRun(call.ending);
+    const step = earlier ?? attempt.journal.newStep('tool', name, { callId });
+    if (!answer && !earlier) await attempt.journal.begin(step);
+    attempt.emit({ type: 'tool_start', callId, name, args: argumentsOf(toolCall) });
+    if (!answer && attempt.ending && !earlier) answer = notRun(attempt.ending);
     answer ??= await Promise.race([
-      call.request('runTool', { n: step.n, beganAt: step.beganAt }, toolCall),
+      attempt.request('runTool', { n: step.n, beganAt: step.beganAt }, toolCall),
       this.#abandoned.promise,
     ]);
-    if (!answer.outcome && call.ending && !call.ending.open) answer = { outcome: UNKNOWN_OUTCOME };
+    if (!answer.outcome && attempt.ending && !attempt.ending.open) answer = { outcome: UNKNOWN_OUTCOME };
     if (!answer.outcome) return this.#leaveOpen(answer.ending);
 
     this.ending ??= answer.ending;
     const { content, ...facts } = answer.outcome;
     const message: ToolMessage = { role: 'tool', callId, name, content };
     if (facts.failure) message.isError = true;
-    return call.journal.finish(step, {
+    return attempt.journal.finish(step, {
       status: facts.failure ? 'failed' : 'done',
       message,
       data: { callId, ...facts },
@@ -114,7 +114,7 @@ class OpenRound {
 
   /** The answer for a call that comes up after the round has been told to end. */
   #stopped(earlier?: Step): ToolAnswer | undefined {
-    const ending = this.call.ending ?? this.ending ?? (this.call.draining ? SUSPENDED : undefined);
+    const ending = this.attempt.ending ?? this.ending ?? (this.attempt.draining ? SUSPENDED : undefined);
     // What became of a call that was begun, only the main thread knows.
     return ending && (ending.open || !earlier) ? notRun(ending) : undefined;
   }

@@ -4,25 +4,25 @@ import type { AssistantMessage, ToolCall } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 import { inspectReply } from '../output/outcome.js';
-import type { Call } from './call.js';
+import type { Attempt } from './attempt.js';
 import { modelStep } from './model-step.js';
 
 /** The ids that every provider accepts back. */
 const LEGAL_CALL_ID = /^[\w-]{1,40}$/;
 
 /** Asks the model for its next reply. */
-export async function ask(call: Call): Promise<Next> {
-  const { plan, journal, conversation, strategy } = call;
-  if (call.announced <= journal.rounds) {
-    const resumed = call.announced === 0 && call.recovered;
-    call.announced = journal.rounds + 1;
-    call.emit({ type: 'task_progressed', round: call.announced, maxRounds: plan.maxRounds });
-    if (resumed) call.emit({ type: 'text_reset' });
+export async function ask(attempt: Attempt): Promise<Next> {
+  const { plan, journal, conversation, strategy } = attempt;
+  if (attempt.announced <= journal.rounds) {
+    const resumed = attempt.announced === 0 && attempt.recovered;
+    attempt.announced = journal.rounds + 1;
+    attempt.emit({ type: 'task_progressed', round: attempt.announced, maxRounds: plan.maxRounds });
+    if (resumed) attempt.emit({ type: 'text_reset' });
   }
 
   const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt));
   const answer = await modelStep(
-    call,
+    attempt,
     'model',
     { messages, tools: strategy.tools, followsReply: journal.rounds > 0 },
     conversation.tokens(strategy.overhead),
@@ -31,13 +31,13 @@ export async function ask(call: Call): Promise<Next> {
   const { step, reply } = answer;
   const { text, stopReason } = reply;
   if (reply.usage?.inputTokens) conversation.measured(reply.usage.contextTokens ?? reply.usage.inputTokens);
-  call.overflows = 0;
+  attempt.overflows = 0;
 
   const flaw = reply.refused ? 'refusal' : flawOf(stopReason, reply.toolCalls.length > 0);
   const cut = flaw === 'length';
   // The calls in a reply that was withdrawn, or that came out wrong, are not ones that the model stands by.
   const calls = flaw && !cut && flaw !== 'paused' ? [] : strategy.callsIn(reply, cut);
-  const toolCalls = calls.map((toolCall, index) => withUniqueId(call, step, toolCall, index));
+  const toolCalls = calls.map((toolCall, index) => withUniqueId(attempt, step, toolCall, index));
   const message: AssistantMessage = { role: 'assistant', content: text };
   if (toolCalls.length > 0) message.toolCalls = toolCalls;
   if (reply.reasoning && !plan.uses.screen) message.reasoning = reply.reasoning;
@@ -47,7 +47,7 @@ export async function ask(call: Call): Promise<Next> {
   let degraded = flaw === 'paused' ? undefined : inspectReply(facts);
   if (!degraded && plan.uses.checkOutcome) {
     // The reply is paid for, so it is kept even if an interrupt cuts the checks short.
-    degraded = await call.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
+    degraded = await attempt.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
   }
   const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
   const finished = answer.finish({ message, degraded, data });
@@ -56,14 +56,14 @@ export async function ask(call: Call): Promise<Next> {
     journal.openReply = finished;
     return { type: 'act' };
   }
-  call.closeRound([finished]);
-  call.unreviewed = true;
+  attempt.closeRound([finished]);
+  attempt.unreviewed = true;
   return { type: 'prepare' };
 }
 
 /** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */
-function withUniqueId(call: Call, step: Step, toolCall: ToolCall, index: number): ToolCall {
-  if (LEGAL_CALL_ID.test(toolCall.id) && call.conversation.claimCallId(toolCall.id)) return toolCall;
-  const digest = hash('sha256', `${call.plan.engineId}\n${step.n}\n${index}`, 'base64');
+function withUniqueId(attempt: Attempt, step: Step, toolCall: ToolCall, index: number): ToolCall {
+  if (LEGAL_CALL_ID.test(toolCall.id) && attempt.conversation.claimCallId(toolCall.id)) return toolCall;
+  const digest = hash('sha256', `${attempt.plan.engineId}\n${step.n}\n${index}`, 'base64');
   return { ...toolCall, id: digest.replace(/[^A-Za-z0-9]/g, '').slice(0, 9) };
 }

@@ -3,7 +3,7 @@ import type { Message } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import type { Round } from '../ledger/protocol.js';
 import { estimateTokens } from '../models/tokens.js';
-import type { Call } from './call.js';
+import type { Attempt } from './attempt.js';
 import { sizeOf } from './conversation.js';
 import { modelStep } from './model-step.js';
 
@@ -24,7 +24,7 @@ const INSTRUCTIONS: Message = {
     'decided, what was done and found, exact names, paths and figures, and what is still to do. Reply with the summary alone.',
 };
 
-export function isCrowded({ plan: { model }, conversation, window }: Call, tokens: number): boolean {
+export function isCrowded({ plan: { model }, conversation, window }: Attempt, tokens: number): boolean {
   if (window === undefined || conversation.rounds.length < 2) return false;
   const replyRoom = Math.min(model.maxOutputTokens ?? 0, window / 2);
   // When the newest round or the fixed part is what crowds the window, summarising a scrap each round would buy nothing.
@@ -34,15 +34,15 @@ export function isCrowded({ plan: { model }, conversation, window }: Call, token
 }
 
 /** Replaces the oldest rounds, and the summary before them, with a new summary. The ledger keeps the originals. */
-export async function compact(call: Call): Promise<Next> {
-  const { plan, conversation, strategy } = call;
+export async function compact(attempt: Attempt): Promise<Next> {
+  const { plan, conversation, strategy } = attempt;
   const tokensBefore = conversation.tokens(strategy.overhead);
-  const window = Math.min(call.window ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, call.overflows - 1);
+  const window = Math.min(attempt.window ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, attempt.overflows - 1);
   const older = olderRounds(conversation.rounds, window);
   const through = older.at(-1)?.position;
-  if (through === undefined || call.overflows > MAX_OVERFLOWS) {
+  if (through === undefined || attempt.overflows > MAX_OVERFLOWS) {
     const reason =
-      `The request does not fit the model's context window, and nothing more can be summarised. ${call.overflow ?? ''}`.trim();
+      `The request does not fit the model's context window, and nothing more can be summarised. ${attempt.overflow ?? ''}`.trim();
     return { type: 'end', ending: { status: 'context_limit', reason } };
   }
 
@@ -58,7 +58,7 @@ export async function compact(call: Call): Promise<Next> {
     tools: [],
     maxOutputTokens: Math.min(room, plan.model.maxOutputTokens ?? room),
   };
-  const answer = await modelStep(call, 'summary', request, estimateTokens(INSTRUCTIONS) + estimateTokens(source));
+  const answer = await modelStep(attempt, 'summary', request, estimateTokens(INSTRUCTIONS) + estimateTokens(source));
   if ('type' in answer) return answer;
 
   // A model that gives no summary must not cost the conversation its past, so the ends of the transcript stand in.
@@ -67,9 +67,9 @@ export async function compact(call: Call): Promise<Next> {
   const message: Message = { role: 'user', content: `[Summary of the earlier conversation]\n${text}` };
   const data = { stopReason: answer.reply.stopReason ?? undefined, summary: conversation.summarise(message, through) };
   answer.finish({ message, data, degraded: blank ? 'empty' : undefined });
-  call.mustCompact = false;
+  attempt.mustCompact = false;
   const tokensAfter = conversation.tokens(strategy.overhead);
-  call.emit({ type: 'context_compacted', messages: originals.length, tokensBefore, tokensAfter });
+  attempt.emit({ type: 'context_compacted', messages: originals.length, tokensBefore, tokensAfter });
   return { type: 'prepare' };
 }
 

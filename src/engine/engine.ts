@@ -6,7 +6,7 @@ import { failure } from '../core/result.js';
 import type { CallPlan } from '../threads/protocol.js';
 import { act } from './act.js';
 import { ask } from './ask.js';
-import { Call, type HostServices } from './call.js';
+import { Attempt, type HostServices } from './attempt.js';
 import { compact } from './compact.js';
 import { Conversation } from './conversation.js';
 import { prepare } from './prepare.js';
@@ -22,22 +22,22 @@ host.start();
 export class HostedEngine {
   readonly #actor = createActor(engineMachine, { parent: host });
   #conversation: Conversation | undefined;
-  #call: Call | undefined;
+  #attempt: Attempt | undefined;
 
   constructor() {
     let last: EngineState = 'idle';
     this.#actor.subscribe({
       next: ({ value }) => {
         const state = (typeof value === 'string' ? value : Object.keys(value)[0]) as EngineState;
-        if (state !== last) this.#call?.emit({ type: 'state', state });
+        if (state !== last) this.#attempt?.emit({ type: 'state', state });
         last = state;
-        if (state === 'idle') this.#call = undefined;
+        if (state === 'idle') this.#attempt = undefined;
       },
     });
     this.#actor.start();
   }
 
-  start(ticket: number, plan: CallPlan, services: HostServices): Call {
+  start(ticket: number, plan: CallPlan, services: HostServices): Attempt {
     // A task that is taken up again may have been rewound, or have left the copy here ahead of the ledger.
     const fresh = plan.attempt === 1 && plan.steps.length === 0;
     const kept = fresh && this.#conversation?.id === plan.conversation ? this.#conversation : undefined;
@@ -45,19 +45,22 @@ export class HostedEngine {
     if (plan.shared) conversation.share();
     if (!plan.history) this.#conversation = conversation;
 
-    const call = new Call(ticket, plan, services, conversation, (event) => this.#actor.send(event));
+    const attempt = new Attempt(ticket, plan, services, conversation, (event) => this.#actor.send(event));
     const work: Work = {
       run: (phase) =>
-        phases[phase](call).catch((error) => ({ type: 'end', ending: call.ending ?? failure(describeError(error)) })),
+        phases[phase](attempt).catch((error) => ({
+          type: 'end',
+          ending: attempt.ending ?? failure(describeError(error)),
+        })),
       end: (ending) => {
         if (ending.status === 'failed') this.#conversation = undefined;
-        call.end(ending);
+        attempt.end(ending);
       },
     };
-    if (plan.ending) call.interrupt(plan.ending);
-    this.#call = call;
+    if (plan.ending) attempt.interrupt(plan.ending);
+    this.#attempt = attempt;
     this.#actor.send({ type: 'run', work });
-    return call;
+    return attempt;
   }
 
   stop(): void {

@@ -8,7 +8,7 @@ import { requestReply } from '../models/request.js';
 import { USUAL_OUTPUT_TOKENS } from '../models/tokens.js';
 import { ReplyStream, type ReplyStreamOptions } from '../output/reply-stream.js';
 import type { Receipt } from '../task/bill.js';
-import type { Call } from './call.js';
+import type { Attempt } from './attempt.js';
 import { StallWatch } from './stall-watch.js';
 
 type Presentation = Omit<ReplyStreamOptions, 'guard' | 'onBlocked'>;
@@ -24,12 +24,12 @@ export class Exchange implements ReplyListener {
   #restarts = 0;
 
   constructor(
-    private readonly call: Call,
+    private readonly attempt: Attempt,
     private readonly request: WireRequest,
     private readonly presentation: Presentation,
   ) {
     this.stream = this.#newStream(presentation.blockPrefix);
-    this.#watch = new StallWatch(call.plan, call.host.activity, request.streaming, (reason) =>
+    this.#watch = new StallWatch(attempt.plan, attempt.host.activity, request.streaming, (reason) =>
       this.#abort.abort(reason),
     );
   }
@@ -41,7 +41,7 @@ export class Exchange implements ReplyListener {
 
   reasoning(text: string): void {
     this.progress(text);
-    if (!this.call.plan.uses.screen) this.presentation.emit({ type: 'reasoning_delta', text });
+    if (!this.attempt.plan.uses.screen) this.presentation.emit({ type: 'reasoning_delta', text });
   }
 
   progress(piece: string): void {
@@ -67,14 +67,14 @@ export class Exchange implements ReplyListener {
   async run(onReceived: (reply: Reply) => void): Promise<Reply | { blocked: string }> {
     const { signal } = this.#abort;
     const interrupt = () => this.#abort.abort();
-    this.call.signal.addEventListener('abort', interrupt);
+    this.attempt.signal.addEventListener('abort', interrupt);
     try {
       const received = await this.#send(signal);
       this.#watch.streaming = false;
       this.receipt.partial = false;
       onReceived(received);
       const ending = this.stream.end();
-      const screened = await (this.call.plan.uses.screen ? abortable(ending, signal) : ending);
+      const screened = await (this.attempt.plan.uses.screen ? abortable(ending, signal) : ending);
       return 'blocked' in screened ? screened : { ...received, text: screened.text };
     } catch (error) {
       if (this.#blocked) return (await this.stream.end()) as { blocked: string };
@@ -82,17 +82,17 @@ export class Exchange implements ReplyListener {
       throw signal.aborted ? signal.reason : error;
     } finally {
       this.#watch.stop();
-      this.call.signal.removeEventListener('abort', interrupt);
+      this.attempt.signal.removeEventListener('abort', interrupt);
     }
   }
 
   #newStream(blockPrefix: string): ReplyStream {
-    const { call } = this;
-    const { uses, guardrailWindow } = call.plan;
+    const { attempt } = this;
+    const { uses, guardrailWindow } = attempt.plan;
     return new ReplyStream({
       ...this.presentation,
       blockPrefix,
-      guard: uses.screen ? { screen: (text) => call.request('screen', text), window: guardrailWindow } : undefined,
+      guard: uses.screen ? { screen: (text) => attempt.request('screen', text), window: guardrailWindow } : undefined,
       onBlocked: () => {
         this.#blocked = true;
         this.#abort.abort();
@@ -101,7 +101,7 @@ export class Exchange implements ReplyListener {
   }
 
   #send(signal: AbortSignal): Promise<Reply> {
-    const { model } = this.call.plan;
+    const { model } = this.attempt.plan;
     if (model.api) return requestReply(model, this.request, this, signal);
     const { maxOutputTokens = 0, limitIsBudgets } = this.request;
     return collectReply(this.#adapterParts(this.request.maxOutputTokens, signal), this).catch((error) => {
@@ -114,16 +114,16 @@ export class Exchange implements ReplyListener {
 
   async *#adapterParts(maxOutputTokens: number | undefined, signal: AbortSignal): AsyncGenerator<AdapterPart> {
     const { messages, tools, streaming } = this.request;
-    this.call.notify('openAdapter', { messages, tools, streaming, maxOutputTokens });
+    this.attempt.notify('openAdapter', { messages, tools, streaming, maxOutputTokens });
     try {
       for (;;) {
-        const next = await abortable(this.call.request('readAdapter'), signal);
+        const next = await abortable(this.attempt.request('readAdapter'), signal);
         if (!next) return;
         if ('fault' in next) throw errorOf(next.fault);
         yield next.part;
       }
     } finally {
-      this.call.notify('closeAdapter');
+      this.attempt.notify('closeAdapter');
     }
   }
 }

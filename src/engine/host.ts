@@ -4,7 +4,7 @@ import { connectLedger } from '../ledger/client.js';
 import type { Ledger } from '../ledger/protocol.js';
 import { Link } from '../threads/link.js';
 import type { HostApi, HostTask, MainApi, Report, ReportBatch } from '../threads/protocol.js';
-import type { Call, HostServices } from './call.js';
+import type { Attempt, HostServices } from './attempt.js';
 import { HostedEngine } from './engine.js';
 
 /** The main thread handles a batch at one go, so this bounds both its stalls and the bursts that subscribers see. */
@@ -13,7 +13,7 @@ const MAX_BATCH = 2_000;
 /** Hosts engines until the port closes. */
 export async function serveHost({ port, pulse, pulseMs, limited, activity }: HostTask): Promise<void> {
   const engines = new Map<string, HostedEngine>();
-  const calls = new Map<number, Call>();
+  const attempts = new Map<number, Attempt>();
   let batch: ReportBatch = [];
   let turnEnd: Promise<void> | undefined;
   let services: HostServices;
@@ -53,19 +53,19 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
       beat();
       const engine = engines.get(plan.engineId) ?? new HostedEngine();
       engines.set(plan.engineId, engine);
-      const call = engine.start(ticket, plan, services);
-      calls.set(ticket, call);
+      const attempt = engine.start(ticket, plan, services);
+      attempts.set(ticket, attempt);
       try {
-        return await call.ended;
+        return await attempt.ended;
       } finally {
         await reported();
-        calls.delete(ticket);
+        attempts.delete(ticket);
       }
     },
-    interrupt: (ticket, ending) => calls.get(ticket)?.interrupt(ending),
-    drain: (ticket) => calls.get(ticket)?.drain(),
-    mail: (ticket) => calls.get(ticket)?.noteMail(),
-    share: (ticket) => calls.get(ticket)?.conversation.share(),
+    interrupt: (ticket, ending) => attempts.get(ticket)?.interrupt(ending),
+    drain: (ticket) => attempts.get(ticket)?.drain(),
+    mail: (ticket) => attempts.get(ticket)?.noteMail(),
+    share: (ticket) => attempts.get(ticket)?.conversation.share(),
     drop(engineId) {
       engines.get(engineId)?.stop();
       engines.delete(engineId);
@@ -76,6 +76,6 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
   const heart = setInterval(beat, pulseMs);
   await link.closed;
   clearInterval(heart);
-  for (const call of calls.values()) call.interrupt({ status: 'cancelled', open: true });
+  for (const attempt of attempts.values()) attempt.interrupt({ status: 'cancelled', open: true });
   hangUp();
 }

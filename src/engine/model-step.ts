@@ -14,7 +14,7 @@ import { inputUpperBound } from '../models/tokens.js';
 import { ownLimitOf } from '../models/wire.js';
 import { Bill } from '../task/bill.js';
 import { waitForSlot } from './admission.js';
-import type { Call } from './call.js';
+import type { Attempt } from './attempt.js';
 import { Exchange } from './exchange.js';
 
 /** A reply whose step is still to be finished, since only the caller knows what message it makes. */
@@ -25,57 +25,60 @@ interface Answer {
 }
 
 /** How a step's text goes out. A summary's does not. */
-export function presentation(call: Call, step: Step) {
+export function presentation(attempt: Attempt, step: Step) {
   const shown = step.kind === 'model';
   return {
-    flushMs: call.plan.flushMs,
-    blocks: shown && call.plan.blocks,
+    flushMs: attempt.plan.flushMs,
+    blocks: shown && attempt.plan.blocks,
     blockPrefix: String(step.n),
     emit(event: EventBody) {
-      if (shown) call.emit(event.type === 'text_delta' ? event.text : event);
+      if (shown) attempt.emit(event.type === 'text_delta' ? event.text : event);
     },
   };
 }
 
 /** Makes one request of about `tokens` tokens as a step. Anything but a usable reply is recorded here, and says what is next. */
 export async function modelStep(
-  call: Call,
+  attempt: Attempt,
   kind: 'model' | 'summary',
   content: Omit<WireRequest, 'streaming'>,
   tokens: number,
 ): Promise<Answer | Next> {
-  const { plan, journal } = call;
+  const { plan, journal } = attempt;
   const { model } = plan;
   const ownLimit = content.maxOutputTokens ?? (model.api ? ownLimitOf(model) : model.maxOutputTokens);
   const bounds = () => ({ inputTokens: inputUpperBound(content, model.api && model.params), outputTokens: ownLimit });
   const terms = {
     label: model.name,
-    model: { ...model, contextWindow: call.window },
+    model: { ...model, contextWindow: attempt.window },
     likelyInputTokens: tokens,
     bounds,
   };
   const bill = await Bill.for(terms, plan.pricingMap);
-  let holdsSlot = Atomics.load(call.host.limited, 0) !== 0;
+  let holdsSlot = Atomics.load(attempt.host.limited, 0) !== 0;
   const release = (used: Tokens | undefined) => {
-    if (holdsSlot) call.notify('release', used && tokensOf(used));
+    if (holdsSlot) attempt.notify('release', used && tokensOf(used));
     holdsSlot = false;
   };
   let usage = sumUsage([]);
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
-    if (holdsSlot) await waitForSlot(call, tokens);
-    call.signal.throwIfAborted();
+    if (holdsSlot) await waitForSlot(attempt, tokens);
+    attempt.signal.throwIfAborted();
     const step = journal.newStep(kind, model.name);
     const finish = ({ data, ...fields }: Partial<Step>) =>
       journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data });
-    if (call.budgeted) bill.bound();
-    const pause = await journal.reserve(step, bill, { signal: call.signal, onWait: () => call.waitFor('budget') });
-    call.stopWaiting();
-    call.budgeted = bill.hold.bounded;
+    if (attempt.budgeted) bill.bound();
+    const pause = await journal.reserve(step, bill, {
+      signal: attempt.signal,
+      onWait: () => attempt.waitFor('budget'),
+    });
+    attempt.stopWaiting();
+    attempt.budgeted = bill.hold.bounded;
     if (pause) return { type: 'end', ending: pause };
-    if (call.ending) {
+    if (attempt.ending) {
       finish({ status: 'failed', data: { failure: 'aborted' } });
-      return { type: 'end', ending: call.ending };
+      return { type: 'end', ending: attempt.ending };
     }
 
     const request: WireRequest = {
@@ -83,20 +86,20 @@ export async function modelStep(
       streaming: plan.streaming,
       // An adapter's name may not be that of the model behind it, so under a budget it is always given a limit.
       maxOutputTokens:
-        bill.limit ?? ownLimit ?? (!model.api && call.budgeted ? maxOutputTokensOf(model.name) : undefined),
+        bill.limit ?? ownLimit ?? (!model.api && attempt.budgeted ? maxOutputTokensOf(model.name) : undefined),
       limitIsBudgets: bill.limit !== undefined && ownLimit === undefined,
     };
-    const exchange = new Exchange(call, request, presentation(call, step));
+    const exchange = new Exchange(attempt, request, presentation(attempt, step));
     try {
       // A guardrail may ask a model itself, so the slot is not kept while it thinks.
       const reply = await exchange.run((received) => release(received.usage));
-      if (!('blocked' in reply)) await refuseUnsound(call, kind, reply, tokens, exchange.stream.shown !== '');
+      if (!('blocked' in reply)) await refuseUnsound(attempt, kind, reply, tokens, exchange.stream.shown !== '');
       usage = await bill.charge([exchange.receipt]);
-      call.failures = 0;
+      attempt.failures = 0;
       if ('blocked' in reply) {
         finish({ status: 'failed', data: { failure: 'guardrail', notes: reply.blocked } });
-        call.emit({ type: 'guardrail_triggered', label: reply.blocked });
-        if (exchange.stream.shown !== '') call.emit({ type: 'text_reset' });
+        attempt.emit({ type: 'guardrail_triggered', label: reply.blocked });
+        if (exchange.stream.shown !== '') attempt.emit({ type: 'text_reset' });
         const reason = `A guardrail blocked the reply: ${reply.blocked}`;
         return { type: 'end', ending: { status: 'guardrail_blocked', reason } };
       }
@@ -112,8 +115,8 @@ export async function modelStep(
       const free = error instanceof ModelError && !error.billed && receipt.characters === 0;
       usage = await bill.charge(free ? [] : [receipt]);
       const { stack: _, ...info } = describeError(error);
-      finish({ status: 'failed', data: call.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
-      return afterFailure(call, error, kind === 'model' && exchange.stream.shown !== '');
+      finish({ status: 'failed', data: attempt.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
+      return afterFailure(attempt, error, kind === 'model' && exchange.stream.shown !== '');
     }
   } finally {
     release(usage);
@@ -122,7 +125,7 @@ export async function modelStep(
 
 /** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
 async function refuseUnsound(
-  { plan, failures, conversation }: Call,
+  { plan, failures, conversation }: Attempt,
   kind: Step['kind'],
   reply: Reply,
   tokens: number,
@@ -144,32 +147,32 @@ async function refuseUnsound(
     throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
 }
 
-function afterFailure(call: Call, error: unknown, shown: boolean): Next {
-  const { retry, hasReader } = call.plan;
+function afterFailure(attempt: Attempt, error: unknown, shown: boolean): Next {
+  const { retry, hasReader } = attempt.plan;
   const info = describeError(error);
   const reason = info.message;
-  if (call.ending) return { type: 'end', ending: call.ending };
+  if (attempt.ending) return { type: 'end', ending: attempt.ending };
   if (info.code === 'step_timeout') return { type: 'end', ending: { status: 'step_timeout', reason } };
   if (info.code === 'credit_exhausted')
     return { type: 'end', ending: { status: 'credit_exhausted', reason, open: true } };
   if (shown && hasReader) return { type: 'end', ending: failure(info) };
   if (info.code === 'context_overflow') {
-    if (shown) call.emit({ type: 'text_reset' });
-    call.overflows++;
-    call.overflow = reason;
-    call.mustCompact = true;
+    if (shown) attempt.emit({ type: 'text_reset' });
+    attempt.overflows++;
+    attempt.overflow = reason;
+    attempt.mustCompact = true;
     return { type: 'prepare' };
   }
   if (!(error instanceof ModelError && isRetryable(error.code))) return { type: 'end', ending: failure(info) };
 
-  const ms = retryDelay(error, ++call.failures, retry.backoffMs);
+  const ms = retryDelay(error, ++attempt.failures, retry.backoffMs);
   if (error.code === 'rate_limited' || error.crowded) {
-    Atomics.store(call.host.limited, 0, 1);
-    call.notify('throttle', error.crowded ? 'crowded' : ms);
+    Atomics.store(attempt.host.limited, 0, 1);
+    attempt.notify('throttle', error.crowded ? 'crowded' : ms);
   }
-  if (call.failures >= retry.attempts) return { type: 'end', ending: failure(info) };
-  if (error.billed || shown) call.emit({ type: 'text_reset' });
-  call.emit({ type: 'model_retry', retry: call.failures, delayMs: ms, error: info });
-  call.waitFor('backoff');
-  return call.ending ? { type: 'end', ending: call.ending } : { type: 'backoff', ms };
+  if (attempt.failures >= retry.attempts) return { type: 'end', ending: failure(info) };
+  if (error.billed || shown) attempt.emit({ type: 'text_reset' });
+  attempt.emit({ type: 'model_retry', retry: attempt.failures, delayMs: ms, error: info });
+  attempt.waitFor('backoff');
+  return attempt.ending ? { type: 'end', ending: attempt.ending } : { type: 'backoff', ms };
 }

@@ -42,7 +42,7 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
   if (bill?.overrun) entry.data.overrun = bill.overrun;
   const { error, failure, notes } = entry.data;
   const isHeld = bill && error && item.pauseIfOutOfCredit(error);
-  if (!isHeld && !failure) notes.place = item.turns.next();
+  if (!isHeld && !failure) notes.place = item.order.next();
 
   item.record.journal.set(notes.key, entry);
   await Promise.all([item.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence), item.save()]);

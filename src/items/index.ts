@@ -8,10 +8,10 @@ import type { Fence } from '../ledger/protocol.js';
 import { iterBounded, mapBounded } from './batch.js';
 import { cancelled, hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import { drive, handleOf } from './handle.js';
-import { Leases, type Share } from './leases.js';
 import { openGroup, openItem, refuseEngineRun } from './open.js';
 import * as options from './options.js';
 import { RunningItem } from './running.js';
+import { Leases, type Share } from './share.js';
 import type { Inputs, Item, ItemFunction, ItemOptions, ItemResult, ItemSettings, Items, IterOptions } from './types.js';
 import { fingerprint } from './values.js';
 

@@ -5,8 +5,8 @@ import { is } from '../core/check.js';
 import { describeError } from '../core/errors.js';
 import { redact } from '../core/text.js';
 import { secretsOf } from '../models/config.js';
-import { recordExchange } from './exchange.js';
 import { checkInstrumentOptions } from './options.js';
+import { recordRequest } from './recording.js';
 import { type InstrumentOptions, readRequest } from './request.js';
 import { currentScope } from './scope.js';
 import { digest } from './values.js';
@@ -41,7 +41,7 @@ function patch(target: Client, options: InstrumentOptions): void {
     const address = new URL(url);
     const call = readRequest(address, init.body, patched.get(target) ?? {});
     if (!call) return send(init);
-    return recordExchange(scope, {
+    return recordRequest(scope, {
       call,
       // Without the host, since a local server's port may differ from run to run.
       identity: digest(`${address.pathname} ${init.body}`),

@@ -7,10 +7,10 @@ import type { Ledger, TaskState } from '../ledger/protocol.js';
 import { classify } from '../models/errors.js';
 import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
 import { hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
-import type { Share } from './leases.js';
 import type { Opened } from './open.js';
+import { ReplayOrder } from './order.js';
 import { outsideItems, type Scope } from './scope.js';
-import { Turns } from './turns.js';
+import type { Share } from './share.js';
 import type { ItemResult, ItemSettings } from './types.js';
 
 /** How often a running wall clock is saved, and so the most that a crash gives back. */
@@ -25,7 +25,7 @@ export class RunningItem {
   readonly ledger: Ledger;
   readonly share: Share;
   readonly record: Opened;
-  readonly turns: Turns;
+  readonly order: ReplayOrder;
   readonly scope: Scope = { item: this, uses: new Map() };
   readonly #result = deferred<ItemResult>();
   readonly #closing = new AbortController();
@@ -45,7 +45,7 @@ export class RunningItem {
     this.ledger = ledger;
     this.share = share;
     this.record = record;
-    this.turns = new Turns(record.journal);
+    this.order = new ReplayOrder(record.journal);
     setMaxListeners(0, this.closing, this.signal);
 
     if (record.ending) this.end(record.ending);

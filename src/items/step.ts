@@ -44,7 +44,7 @@ function nextKey(scope: Scope, plan: Plan): string {
     const ordinal = scope.uses.get(name) ?? 0;
     scope.uses.set(name, ordinal + 1);
     const key = digest(`${scope.key} ${ordinal} ${name}`);
-    scope.item.turns.asked(key);
+    scope.item.order.asked(key);
     const known = scope.item.record.journal.get(key);
     // The SDK's failed tries of a request are passed over, in favour of the one that worked.
     if (!plan.request || !known || known.status === 'done') return key;
@@ -62,7 +62,7 @@ async function replayOrRun(scope: Scope, plan: Plan): Promise<unknown> {
   const executed: Executed | undefined = isReplayed ? { entry: known } : await runAnew(scope, plan, key, known);
   const place = executed?.entry.data.notes.place;
   if (!executed || place === undefined) return item.refuse(scope);
-  await item.turns.wait(place);
+  await item.order.wait(place);
   const { error, notes } = executed.entry.data;
   if (error) throw 'thrown' in executed ? executed.thrown : reviveError(error);
   return notes.value;
@@ -92,7 +92,7 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
       notes: {
         key,
         idempotencyKey: known?.data.notes.idempotencyKey ?? randomUUID(),
-        after: item.turns.seen,
+        after: item.order.seen,
         ...(scope.key && { parent: scope.key }),
         ...(isUnsafe && { unsafe: true }),
         ...(plan.request && { request: true }),

@@ -2,10 +2,10 @@ import type { MessagePort } from 'node:worker_threads';
 import { describeError, RookeryError, reviveError } from '../core/errors.js';
 import { Link } from '../threads/link.js';
 import type { Fence, Ledger } from './protocol.js';
-import type { Answer, Batches, Call } from './wire.js';
+import type { Answer, Batches, Invocation } from './wire.js';
 
 interface Pending {
-  call: Call;
+  call: Invocation;
   resolve(value: never): void;
   reject(error: unknown): void;
 }

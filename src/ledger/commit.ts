@@ -6,7 +6,7 @@ import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
 import { LOCK_SPACE } from './schema.js';
 import type { Query, Store } from './store.js';
 import { type Known, type Notice, type Owner, Transaction } from './transaction.js';
-import type { Answer, Call } from './wire.js';
+import type { Answer, Invocation } from './wire.js';
 
 /** Runs share this many Postgres locks, since a server has room for only a few thousand in all. */
 const LOCKS = 64;
@@ -42,7 +42,7 @@ function lockOf(id: string): number {
  * Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock.
  * Then reads the nodes that it writes to.
  */
-async function lockRuns(tx: Transaction, calls: Call[]): Promise<void> {
+async function lockRuns(tx: Transaction, calls: Invocation[]): Promise<void> {
   const locks = new Set<number>();
   const nodes = new Set<string>();
   for (const [operation, args] of calls) {
@@ -63,7 +63,7 @@ async function lockRuns(tx: Transaction, calls: Call[]): Promise<void> {
 }
 
 /** A refusal is the call's answer. Anything else that it throws may have left half a write, and ends the transaction. */
-async function answer(tx: Transaction, [operation, args, fence]: Call): Promise<Answer> {
+async function answer(tx: Transaction, [operation, args, fence]: Invocation): Promise<Answer> {
   try {
     const handler = handlers[operation];
     if (!handler) throw new RookeryError('internal', `The ledger has no operation ${operation}.`);
@@ -79,7 +79,11 @@ async function answer(tx: Transaction, [operation, args, fence]: Call): Promise<
  * Returns a function that commits one batch at a time, and never rejects. `keepsReads` is for an SQLite connection that
  * nothing else uses: it can say whether any other has written, and until one has, rows need not be read again.
  */
-export function committer(store: Store, owner: Owner, keepsReads: boolean): (calls: Call[]) => Promise<Committed> {
+export function committer(
+  store: Store,
+  owner: Owner,
+  keepsReads: boolean,
+): (calls: Invocation[]) => Promise<Committed> {
   let batches = 0;
   let kept: (Known & { dataVersion?: unknown }) | undefined;
 
@@ -93,11 +97,11 @@ export function committer(store: Store, owner: Owner, keepsReads: boolean): (cal
   }
 
   return async (calls) => {
-    const spoilt = new Map<Call, Answer>();
+    const spoilt = new Map<Invocation, Answer>();
     for (;;) {
       const batch = ++batches;
       const readOnly = !calls.some((call) => writes[call[0]] && !spoilt.has(call));
-      let running: Call | undefined;
+      let running: Invocation | undefined;
       let known: typeof kept;
       let result: Committed | undefined;
 

@@ -10,7 +10,7 @@ import { migrate } from './schema.js';
 import { openSqlite } from './sqlite.js';
 import type { Store } from './store.js';
 import { describeTarget, isPostgres } from './target.js';
-import type { Answer, Call, Listener, Service, Settings } from './wire.js';
+import type { Answer, Invocation, Listener, Service, Settings } from './wire.js';
 
 /** How soon word from another process is heard. */
 const POLL_MS = 200;
@@ -35,13 +35,13 @@ async function openStore(target: string | Store, { create, leaseMs }: Settings):
   }
 }
 
-function releases(fences: Map<string, Fence>): Call[] {
+function releases(fences: Map<string, Fence>): Invocation[] {
   return [...fences.values()].map((fence) => ['release', fence]);
 }
 
 function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
   const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs }, keepsReads);
-  const waiting: { calls: Call[]; resolve(answers: Answer[]): void }[] = [];
+  const waiting: { calls: Invocation[]; resolve(answers: Answer[]): void }[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
   /** Leases that nobody wants but that may stand, since the store failed as they were claimed or released. */
@@ -49,7 +49,7 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
   let hasClaimed = false;
   let draining: Promise<void> | undefined;
 
-  function track([operation, args]: Call, answer: Answer): void {
+  function track([operation, args]: Invocation, answer: Answer): void {
     if (operation !== 'claim' && operation !== 'release') return;
     const fence = args as Fence;
     hasClaimed = true;
@@ -86,7 +86,7 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
     draining = undefined;
   }
 
-  function batch(calls: Call[]): Promise<Answer[]> {
+  function batch(calls: Invocation[]): Promise<Answer[]> {
     return new Promise((resolve) => {
       waiting.push({ calls, resolve });
       draining ??= drain();

@@ -4,12 +4,12 @@ import type { ErrorInfo } from '../core/errors.js';
 import type { Fence } from './protocol.js';
 import type { Notice } from './transaction.js';
 
-export type Call = [operation: string, args: unknown, fence?: Fence];
+export type Invocation = [operation: string, args: unknown, fence?: Fence];
 
 export type Answer = { value: unknown } | { error: ErrorInfo };
 
 export interface Batches {
-  batch(calls: Call[]): Promise<Answer[]>;
+  batch(calls: Invocation[]): Promise<Answer[]>;
 }
 
 export interface Settings {

@@ -12,7 +12,7 @@ export interface BodyReader<Result> {
   end(dropped: boolean): Result;
 }
 
-export interface Exchange<Result> {
+export interface Posting<Result> {
   /** Called for each sending, so that no body stays in memory while the model thinks. */
   body(): string;
   reader(response: IncomingMessage): BodyReader<Result>;
@@ -37,7 +37,7 @@ function decompress(response: IncomingMessage): Readable {
 }
 
 /** Rejects with the signal's reason as soon as it aborts, and hangs up. */
-export function post<Result>(route: Route, exchange: Exchange<Result>, signal: AbortSignal): Promise<Result> {
+export function post<Result>(route: Route, posting: Posting<Result>, signal: AbortSignal): Promise<Result> {
   return new Promise((resolve, reject) => {
     let request: ClientRequest | undefined;
     let body: Readable | undefined;
@@ -61,7 +61,7 @@ export function post<Result>(route: Route, exchange: Exchange<Result>, signal: A
     }
 
     function receive(response: IncomingMessage): void {
-      const reader = exchange.reader(response);
+      const reader = posting.reader(response);
       const end = (dropped: boolean) => {
         if (settled) return;
         try {
@@ -89,7 +89,7 @@ export function post<Result>(route: Route, exchange: Exchange<Result>, signal: A
 
     function send(agent: Route['pooled']): void {
       const sentAt = performance.now();
-      const text = exchange.body();
+      const text = posting.body();
       const headers = [...route.headers, 'content-length', String(Buffer.byteLength(text))];
       const sending = route.request({ ...route.options, headers, agent }, receive);
       request = sending;
@@ -98,7 +98,7 @@ export function post<Result>(route: Route, exchange: Exchange<Result>, signal: A
         if (settled || body) return;
         const dropped = error.code === 'ECONNRESET' || error.code === 'EPIPE';
         if (dropped && sending.reusedSocket && performance.now() - sentAt < STALE_MS) return send(route.fresh);
-        fail(exchange.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
+        fail(posting.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
       });
       sending.end(text);
     }

@@ -2,13 +2,13 @@ import type { ChildOptions } from '../core/engine.js';
 import type { Logger } from '../core/logger.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import type { Decision, Lease } from '../ledger/protocol.js';
+import type { Limiter } from '../task/limiter.js';
 import type { ToolPool } from '../tools/pool.js';
 import type { TraceCall } from '../tracing/types.js';
-import type { Attempt } from './attempt.js';
-import type { Call } from './call.js';
-import type { Hosts } from './hosts.js';
-import type { Limiter } from './limiter.js';
-import type { EngineNode } from './node.js';
+import type { Call } from './call/call.js';
+import type { Attempt } from './call/remote-attempt.js';
+import type { Hosts } from './hosts/hosts.js';
+import type { EngineNode } from './tree/node.js';
 
 /** What all the engines of one runtime share. */
 export interface Services {

@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { Limiter } from '../../src/runtime/limiter.js';
+import { Limiter } from '../../src/task/limiter.js';
 import { nextEvent, serve, setUp } from '../support/harness.js';
 import { calls, spawnMany } from '../support/scripts.js';
 

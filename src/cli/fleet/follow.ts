@@ -1,11 +1,11 @@
 // Waits for a submitted run: its results go to stdout, and what needs a person to stderr.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { connectQueue } from '../../agents/client.js';
+import type { Batch, JobResult, Queue } from '../../agents/types.js';
 import { isPause } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { sumUsage } from '../../core/usage.js';
-import { connectQueue } from '../../queue/client.js';
-import type { Batch, JobResult, Queue } from '../../queue/types.js';
 import { EXIT } from '../exit.js';
 import { type Hint, hintFor, type LedgerFlags, ledgerOf, withLedger } from '../ledger.js';
 import { argumentLines, cost, fullName, tokens } from '../terminal/format.js';

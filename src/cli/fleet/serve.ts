@@ -1,13 +1,13 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { checkWorkerConfig, isItemAgent, postgresUrl } from '../../agents/options.js';
+import type { WorkerConfig } from '../../agents/types.js';
+import { startWorker } from '../../agents/worker.js';
 import { deferred } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import { autoInstrument } from '../../items/instrument.js';
 import type { Parting } from '../../ledger/jobs.js';
 import { describeTarget } from '../../ledger/target.js';
-import { checkWorkerConfig, isItemAgent, postgresUrl } from '../../queue/options.js';
-import type { WorkerConfig } from '../../queue/types.js';
-import { startWorker } from '../../queue/worker.js';
 import { readConfig } from '../config.js';
 import { onRepeatedSignals } from '../run/signals.js';
 import { err } from '../terminal/streams.js';

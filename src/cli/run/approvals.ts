@@ -4,7 +4,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Decision } from '../../ledger/protocol.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Runtime } from '../../open.js';
 import type { Hint } from '../ledger.js';
 import { argumentLines, fullName } from '../terminal/format.js';
 import type { Screen } from '../terminal/screen.js';

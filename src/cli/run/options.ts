@@ -5,7 +5,7 @@ import type { ModelOptions } from '../../core/model.js';
 import type { Tool } from '../../core/tools.js';
 import { readMcpConfig } from '../../mcp/config.js';
 import { checkModel, secretsOf } from '../../models/config.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Runtime } from '../../open.js';
 import { workspaceTools } from '../../workspace/tools.js';
 import type { EngineFlags } from './record.js';
 

@@ -1,4 +1,4 @@
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Runtime } from '../../open.js';
 import type { Screen } from '../terminal/screen.js';
 
 /** Long enough for most replies to finish, so that they need not be bought again. */

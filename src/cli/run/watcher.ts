@@ -1,7 +1,7 @@
 import { describeError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Logger } from '../../core/logger.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Runtime } from '../../open.js';
 import type { Hint } from '../ledger.js';
 import type { Progress } from '../progress/progress.js';
 import type { Screen } from '../terminal/screen.js';

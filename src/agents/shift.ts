@@ -1,0 +1,123 @@
+// One worker's turn at one job: it takes the job, runs it until it ends or has to wait, and lets go of it.
+import { describeError, messageOf, RookeryError, reviveError } from '../core/errors.js';
+import { nameOf, runIdOf } from '../core/ids.js';
+import { failure, SUSPENDED } from '../core/result.js';
+import type { ItemService } from '../items/index.js';
+import { storable } from '../items/values.js';
+import type { JobEnding, JobRow, Parting } from '../ledger/jobs.js';
+import type { Fence } from '../ledger/protocol.js';
+import type { Services } from '../runtime/services.js';
+import { spawnRoot } from '../runtime/tree/spawn.js';
+import { isItemAgent } from './options.js';
+import type { Recorder } from './recorder.js';
+import type { EngineAgent, ItemAgent, JobResult } from './types.js';
+
+/** A job has one task, so running it again continues it. */
+const TASK_ID = 'job';
+
+/** What all of a worker's shifts share. */
+export interface Workplace {
+  services: Services;
+  items: ItemService;
+  recorder: Recorder;
+  draining: boolean;
+}
+
+/** Trouble that says nothing about the job, which another try may not meet. */
+function isHindrance(code = ''): boolean {
+  return code.startsWith('ledger_') || ['run_owned', 'ownership_lost', 'closed'].includes(code);
+}
+
+function endingOf({ status, reason, error, text, output, outcome }: Omit<JobResult, 'id'>): JobEnding {
+  if (error && isHindrance(error.code)) throw reviveError(error);
+  const degraded = status === 'completed' ? outcome.reason : undefined;
+  return { status, reason, error, text, output: storable(output, 'The output'), degraded };
+}
+
+export class Shift {
+  /** The job's count of takes, which is this shift's right to report on it. */
+  #takes: number;
+
+  constructor(
+    private readonly place: Workplace,
+    private readonly job: JobRow,
+  ) {
+    this.#takes = job.takes;
+  }
+
+  /** Rejects if the job has to be handed out again. */
+  async work(agent: EngineAgent | ItemAgent): Promise<Parting | undefined> {
+    let parting: Parting;
+    try {
+      parting = await (isItemAgent(agent) ? this.#runItem(agent) : this.#runTree(agent));
+    } catch (thrown) {
+      const error = describeError(thrown);
+      if (error.code === 'ticket_void') return undefined;
+      if (isHindrance(error.code)) throw thrown;
+      parting = failure(error);
+    }
+    const { ref, turn, id } = this.job;
+    await this.place.services.ledger.call('partWithJob', { ref, turn, id, takes: this.#takes, parting });
+    return parting;
+  }
+
+  /** Only under the job's lease, so that a cancel is either found here or heard afterwards. */
+  async #take(fence: Fence): Promise<void> {
+    const { ref, turn, id } = this.job;
+    const takes = await this.place.services.ledger.call('takeJob', { ref, turn, id }, fence);
+    if (takes === undefined) throw new RookeryError('ticket_void', `The job ${id} is not to be run.`);
+    this.#takes = takes;
+  }
+
+  async #runItem({ run, ...settings }: ItemAgent): Promise<Parting> {
+    const { id, input, again } = this.job;
+    const runId = runIdOf(id);
+    const result = await this.place.items.runAlone(
+      { ...settings, runId, id: nameOf(id), input, rerun: again ? 'failed' : [] },
+      (item) => run(input, item),
+      (fence) => this.#take(fence),
+    );
+    // If it was a cancel that came during the drain, the ledger knows.
+    return result.status === 'cancelled' && this.place.draining ? 'drained' : endingOf(result);
+  }
+
+  async #runTree({ prompt, output, completionPhrases, ...options }: EngineAgent): Promise<Parting> {
+    const { place, job } = this;
+    const root = await spawnRoot(place.services, options, { id: job.id, parksOnApproval: true });
+    let isOpen = true;
+    try {
+      await this.#take(root.tree.lease.fence);
+      if (place.draining) return 'drained';
+      // After the take, so that a prompt function which brings the worker down counts against its job.
+      const text = promptFor(job.input, prompt);
+      const close = place.recorder.attach(root, this.#takes);
+      const running = root.handle.runTask(text, { taskId: TASK_ID, taskName: job.agent, output, completionPhrases });
+      const call = root.current;
+      let ending: JobEnding | undefined;
+      try {
+        const result = await running;
+        isOpen = Boolean(call?.ending?.open);
+        if (!isOpen || result.status !== 'cancelled') ending = endingOf(result);
+        return ending ?? (place.draining ? 'drained' : 'parked');
+      } finally {
+        close(ending !== undefined);
+      }
+    } finally {
+      await root.stop('its job has ended', isOpen ? SUSPENDED : undefined);
+    }
+  }
+}
+
+function asText(input: unknown): string | undefined {
+  return typeof input === 'string' ? input : JSON.stringify(input, null, 2);
+}
+
+function promptFor(input: unknown, prompt = asText): string {
+  try {
+    const text = prompt(input);
+    if (typeof text === 'string') return text;
+    throw new Error(input === undefined ? 'there is none.' : 'the prompt function gave no string.');
+  } catch (cause) {
+    throw new RookeryError('invalid_input', `The job's input makes no prompt: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,199 @@
+import { availableParallelism } from 'node:os';
+import { settlesWithin } from './core/async.js';
+import * as check from './core/check.js';
+import type { Engine, EngineOptions } from './core/engine.js';
+import { loadPeer, RookeryError } from './core/errors.js';
+import type { Logger } from './core/logger.js';
+import { SUSPENDED } from './core/result.js';
+import type { Tool } from './core/tools.js';
+import { createItems, type ItemService } from './items/index.js';
+import type { Items } from './items/types.js';
+import { checkLedger, defaultLedger, openLedger } from './ledger/open.js';
+import type { Store } from './ledger/store.js';
+import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
+import { connectMcp, type McpServer } from './mcp/connect.js';
+import { type Attempt, serveHosts } from './runtime/call/remote-attempt.js';
+import { decisionsOn } from './runtime/decisions.js';
+import { sharedFlag } from './runtime/hosts/host.js';
+import { Hosts } from './runtime/hosts/hosts.js';
+import { checkLogger, defaultLogger } from './runtime/logger.js';
+import type { Services } from './runtime/services.js';
+import { spawnChild, spawnRoot } from './runtime/tree/spawn.js';
+import { Limiter, type RateLimits } from './task/limiter.js';
+import { ToolPool } from './tools/pool.js';
+import type { TraceCall, TracingOptions } from './tracing/types.js';
+
+interface Limits extends RateLimits {
+  /** How many levels deep models may delegate. */
+  maxDepth?: number;
+  /** How many children models may start in one run. */
+  maxDelegations?: number;
+}
+
+export interface RuntimeOptions {
+  /** The most host threads to start. 0 runs machines and ledger on the calling thread. */
+  threads?: number;
+  /** A path, `':memory:'`, a `postgres://` URL or a `Store`. Defaults to `ROOKERY_LEDGER`, or `.rookery/ledger.db`. */
+  ledger?: string | URL | Store;
+  logger?: Logger;
+  limits?: Limits;
+  /** How long a host thread may fail to answer before it is replaced. */
+  watchdogMs?: number;
+  /** How long a process that has fallen silent keeps its runs before another may take them over. */
+  leaseMs?: number;
+  /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
+  tracing?: boolean | TracingOptions;
+}
+
+export interface Runtime extends Items, AsyncDisposable {
+  spawn(options: EngineOptions): Promise<Engine>;
+  /** Connects to an MCP server and returns its tools. The connection ends with the runtime. */
+  mcp(server: McpServer): Promise<Tool[]>;
+  runs(filter?: RunFilter): Promise<RunSummary[]>;
+  inspect(runId: string, page?: Pick<TimelineQuery, 'after' | 'limit'>): Promise<RunView>;
+  /** The first decision stands. Repeating it does nothing, and contradicting it rejects. */
+  approve(approvalId: string): Promise<void>;
+  deny(approvalId: string, reason?: string): Promise<void>;
+  /** Stops every engine and item, leaving unfinished tasks to be continued. Steps in flight get `drainMs` to finish first. */
+  close(options?: { drainMs?: number }): Promise<void>;
+}
+
+const { integer, milliseconds, shape } = check;
+
+const checkOptions = shape({
+  threads: integer(0, 256),
+  ledger: checkLedger,
+  logger: checkLogger,
+  limits: shape({
+    maxConcurrentRequests: integer(1),
+    requestsPerMinute: integer(1),
+    tokensPerMinute: integer(1),
+    maxDepth: integer(0),
+    maxDelegations: integer(0),
+  } satisfies check.Checks<Limits>),
+  watchdogMs: milliseconds(100),
+  leaseMs: milliseconds(100),
+  tracing: (value, path) => (check.isRecord(value) ? shape({ content: check.boolean }) : check.boolean)(value, path),
+} satisfies check.Checks<RuntimeOptions>);
+
+/** Hosts mostly wait on the network, so a few serve thousands of engines. One core is left for the other threads. */
+const DEFAULT_THREADS = Math.max(1, Math.min(4, availableParallelism() - 1));
+
+export async function createRuntime(options?: RuntimeOptions): Promise<Runtime> {
+  return (await openRuntime(options)).runtime;
+}
+
+/** A runtime with its insides, for the command line and the queue. */
+export async function openRuntime(
+  options: RuntimeOptions = {},
+): Promise<{ runtime: Runtime; services: Services; items: ItemService }> {
+  checkOptions(options, 'options');
+  const services = await startServices(options);
+  const { ledger, logger } = services;
+  const items = createItems({ ledger, logger });
+  const connections = new Set<ReturnType<typeof connectMcp>>();
+  const closing = new AbortController();
+  let closed: Promise<void> | undefined;
+
+  async function shutDown(drainMs: number): Promise<void> {
+    services.closing = true;
+    closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    const roots = [...services.nodes.values()].filter((node) => !node.parent);
+    if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
+    await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
+    const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
+    await Promise.allSettled([services.hosts.close(), services.toolPool.close(), ...servers]);
+    await ledger.close();
+  }
+
+  const runtime: Runtime = {
+    spawn: async (engineOptions) => (await spawnRoot(services, engineOptions)).handle,
+    item: items.item,
+    map: items.map,
+    iter: items.iter,
+    agent: items.agent,
+    async mcp(server) {
+      if (services.closing) throw new RookeryError('closed', 'The runtime is closed.');
+      const connecting = connectMcp(server, logger, closing.signal);
+      connections.add(connecting);
+      return (await connecting).tools;
+    },
+    runs: (filter = {}) => ledger.call('runs', filter),
+    async inspect(runId, page = {}) {
+      check.name(runId, 'runId');
+      shape({ after: integer(0), limit: integer(1) })(page, 'page');
+      return ledger.call('inspect', { ...page, runId });
+    },
+    ...decisionsOn(ledger),
+    async close(closeOptions = {}) {
+      shape({ drainMs: milliseconds(0) })(closeOptions, 'options');
+      // A second close cuts a drain short.
+      if (closed && !closeOptions.drainMs) {
+        for (const node of services.nodes.values()) if (!node.parent) void node.interrupt(SUSPENDED);
+        void items.close();
+      }
+      closed ??= shutDown(closeOptions.drainMs ?? 0);
+      return closed;
+    },
+    [Symbol.asyncDispose]: () => runtime.close(),
+  };
+  return { runtime, services, items };
+}
+
+async function loadTracing(options: true | TracingOptions): Promise<TraceCall> {
+  const { startTracing } = await loadPeer('@opentelemetry/api', 'Tracing', () => import('./tracing/spans.js'));
+  return startTracing(options === true ? {} : options);
+}
+
+async function startServices(options: RuntimeOptions): Promise<Services> {
+  const { threads = DEFAULT_THREADS, logger = defaultLogger(), watchdogMs = 10_000, leaseMs } = options;
+  const { maxDepth = 4, maxDelegations = 200, ...rates } = options.limits ?? {};
+  const traceCall = options.tracing ? await loadTracing(options.tracing) : undefined;
+  const limiters = new Map<string, Limiter>();
+  const attempts = new Map<number, Attempt>();
+  const limited = sharedFlag();
+  if (Object.values(rates).some(Boolean)) Atomics.store(limited, 0, 1);
+
+  // A moment later than the first host, which has more to load.
+  const opening = Promise.resolve().then(() =>
+    openLedger(options.ledger ?? defaultLedger(), { thread: threads > 0, leaseMs }),
+  );
+  const hosts = new Hosts(
+    threads,
+    { api: serveHosts(attempts), ledger: opening, limited, activity: sharedFlag(1024), watchdogMs },
+    logger,
+  );
+  // The first host starts beside the ledger, which saves time and shows at once whether threads can start at all.
+  const first = hosts.leastLoaded();
+  try {
+    await opening;
+    await first.ready;
+  } catch (error) {
+    await hosts.close();
+    await opening.then(
+      (ledger) => ledger.close(),
+      () => {},
+    );
+    throw error;
+  }
+
+  return {
+    ledger: await opening,
+    hosts,
+    toolPool: new ToolPool({ size: Math.max(2, availableParallelism()), logger }),
+    logger,
+    limits: { maxDepth, maxDelegations },
+    limiterFor(provider) {
+      const limiter = limiters.get(provider) ?? new Limiter(rates);
+      limiters.set(provider, limiter);
+      return limiter;
+    },
+    spawnChild,
+    traceCall,
+    nodes: new Map(),
+    attempts,
+    approvals: new Map(),
+    retiredSeq: 0,
+    closing: false,
+  };
+}

@@ -1,0 +1,138 @@
+import type { EventBody } from '../../core/events.js';
+import type { Message } from '../../core/messages.js';
+import { failure } from '../../core/result.js';
+import { argumentsOf, isReply, type Step } from '../../core/steps.js';
+import { Sink } from '../../task/backlog.js';
+import type { Report } from '../../threads/protocol.js';
+import type { Call } from './call.js';
+import { isTaskMessage, lastReply, resultOfTool } from './transcript.js';
+
+export const UNSAID = failure({
+  name: 'RookeryError',
+  code: 'stream_cut',
+  message: 'The reply was cut after some of it had been delivered, and delivered text cannot be taken back.',
+});
+
+/** Turns what hosts report of a call into its events, each once, however many hosts the call passes through. */
+export class Narrator {
+  /** The reader has part of a reply that is not yet whole. */
+  midReply = false;
+  /** The reader has had some text. */
+  delivered = false;
+  /** The finished steps, by number. */
+  readonly #steps = new Map<number, Step>();
+  /** When each running tool call started. */
+  #tools: Map<string, number> | undefined;
+
+  #chunks: Sink<string> | undefined;
+  #messages: Sink<Message> | undefined;
+
+  constructor(private readonly call: Call) {}
+
+  /** Resolves when `onChunk` and `onMessage` have caught up. Nothing if they already have. */
+  idle(): Promise<unknown> | undefined {
+    const behind = [this.#chunks?.idle(), this.#messages?.idle()];
+    return behind.some(Boolean) ? Promise.all(behind) : undefined;
+  }
+
+  get steps(): Step[] {
+    return [...this.#steps.values()].sort((a, b) => a.n - b.n);
+  }
+
+  /** Takes in what was done before this call, without a word. */
+  recall(steps: Step[]): void {
+    this.#steps.clear();
+    for (const step of steps) if (step.status !== 'begun') this.#steps.set(step.n, step);
+  }
+
+  /** Tells of the steps that reached the ledger, but whose host died before it could say so. */
+  catchUp(steps: Step[]): void {
+    for (const step of steps) if (step.status !== 'begun' && !this.#steps.has(step.n)) this.#finished(step);
+  }
+
+  hear(report: Report): void {
+    if (typeof report === 'string') this.#text(report);
+    else if (report.type === 'step') this.#finished(report.step);
+    else if (report.type === 'state') this.call.node.enter(report.state);
+    else if (report.type === 'tool_start') this.#toolStarted(report);
+    else if (report.type === 'text_reset') this.#reset();
+    else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.#emit(report);
+  }
+
+  read(text: string): void {
+    const { onChunk } = this.call.request;
+    if (!onChunk || this.call.ending === UNSAID) return;
+    this.midReply = true;
+    this.delivered = true;
+    this.#chunks ??= new Sink(onChunk, this.call.node.services.logger, 'onChunk');
+    this.#chunks.push(text);
+  }
+
+  #emit(body: EventBody): void {
+    this.call.node.emit(body, this.call);
+  }
+
+  #text(text: string): void {
+    this.#emit({ type: 'text_delta', text });
+    this.read(text);
+  }
+
+  /** Listeners can drop what they have shown. A reader cannot, so its call ends. */
+  #reset(): void {
+    if (this.midReply) this.call.interrupt(UNSAID);
+    this.#emit({ type: 'text_reset' });
+  }
+
+  #toolStarted(event: Extract<EventBody, { type: 'tool_start' }>): void {
+    const { callId, name } = event;
+    this.#tools ??= new Map();
+    if (this.#tools.has(callId)) return;
+    this.#tools.set(callId, performance.now());
+    this.#emit(event);
+    this.#emit({ type: 'thinking_step', callId, label: name });
+  }
+
+  #finished(step: Step): void {
+    const { kind, label, message, usage, data, degraded } = step;
+    this.#steps.set(step.n, step);
+    if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
+    if (kind === 'tool') this.#toolEnded(step);
+    this.call.trace?.record(step);
+    if (kind === 'input' && !['notice', 'prompt', 'steer'].includes(label)) this.#emit({ type: 'nudge', name: label });
+    if (usage) {
+      const durationMs = (step.endedAt ?? step.beganAt) - step.beganAt;
+      const error = step.status === 'done' ? undefined : (data?.failure ?? step.status);
+      this.#emit({
+        type: 'usage',
+        usage,
+        model: label,
+        durationMs,
+        ...(data?.stopReason && { stopReason: data.stopReason }),
+        ...(error && { error }),
+      });
+    }
+    if (degraded) this.#emit({ type: 'outcome_degraded', reason: degraded });
+    const { onMessage } = this.call.request;
+    if (!onMessage || !message || !isTaskMessage(step)) return;
+    this.#messages ??= new Sink(onMessage, this.call.node.services.logger, 'onMessage');
+    this.#messages.push(message);
+  }
+
+  #toolEnded(step: Step): void {
+    const callId = step.data?.callId as string;
+    const reason = step.data?.failure;
+    const startedAt = this.#tools?.get(callId);
+    if (startedAt === undefined)
+      this.#toolStarted({ type: 'tool_start', callId, name: step.label, args: this.#argumentsOf(callId) });
+    const durationMs = startedAt === undefined ? 0 : Math.round(performance.now() - startedAt);
+    this.#tools?.delete(callId);
+    this.call.tools.forget(step.n, callId);
+    this.#emit({ type: 'tool_end', callId, name: step.label, ...resultOfTool(step) });
+    this.#emit({ type: 'thinking_done', callId, ok: !reason, durationMs, ...(reason && { reason }) });
+  }
+
+  #argumentsOf(callId: string): unknown {
+    const call = lastReply(this.steps)?.toolCalls?.find(({ id }) => id === callId);
+    return call && argumentsOf(call);
+  }
+}

@@ -1,0 +1,207 @@
+import type { Order } from '../../../machines/supervisor.js';
+import { deferred } from '../../core/async.js';
+import { type Ending, failure, SUSPENDED } from '../../core/result.js';
+import { isReply } from '../../core/steps.js';
+import { isRetryable } from '../../models/errors.js';
+import type { CallPlan } from '../../threads/protocol.js';
+import type { Host } from '../hosts/host.js';
+import { CANCELLED, type EngineNode } from '../tree/node.js';
+import { Supervisor } from '../tree/supervisor.js';
+import type { Call } from './call.js';
+import { UNSAID } from './narrator.js';
+import { planFor } from './plan.js';
+import type { Progress } from './record.js';
+import { Attempt } from './remote-attempt.js';
+import { lastReply } from './transcript.js';
+
+/** A call that has lost this many hosts is set apart, and is blamed if it then loses one that it has to itself. */
+const SUSPECT_DEATHS = 2;
+
+/** A window counts only quick failures. Slow ones in a row, with no reply between them, must end some time too. */
+const MAX_BARREN_RESTARTS = 10;
+
+/** Steps stay open and tools run on, so that a restart finds them as they were. */
+const HALTED: Ending = { status: 'cancelled', open: true };
+
+/** Carries a call through as many attempts as it takes: past dead hosts, and past the failures that its supervisor forgives. */
+export class Recovery {
+  attempt: Attempt | undefined;
+  /** Why the present attempt, or the next if there is none, is to end. The call itself may go on. */
+  #breaking: Ending | undefined;
+  /** What the supervisor will say, once it has this call in hand. */
+  #order: Promise<Order> | undefined;
+  #running: Promise<unknown> = Promise.resolve();
+  #deaths = 0;
+  #barren = { restarts: 0, replies: 0 };
+  /** The last attempt may have left a round open. */
+  #unfinished = false;
+  readonly #interrupted = deferred<undefined>();
+
+  constructor(private readonly call: Call) {}
+
+  async run(progress: Progress): Promise<Ending> {
+    this.#unfinished = progress.steps.length > 0;
+    const ending = await this.#supervised(progress);
+    if (this.#unfinished && !ending.open && ending.error?.code !== 'host_lost') await this.#closeRound(ending);
+    return ending;
+  }
+
+  async #supervised(first: Progress): Promise<Ending> {
+    const { call } = this;
+    for (let progress = first; ; ) {
+      const running = this.#onAnyHost(progress);
+      this.#running = running;
+      const ending = await running;
+      this.#breaking = undefined;
+      if (call.ending) return call.ending;
+
+      const halted = this.#order && ending.status === 'cancelled' && ending.open;
+      if (!halted) {
+        const { parent } = call.node;
+        const failed = ending.status === 'failed' || ending.status === 'step_timeout';
+        if (!failed || !parent || call.settings.restart === 'never') return ending;
+        parent.supervisor ??= new Supervisor(parent);
+        this.#order = parent.supervisor.failed(call.node, this.#isCurable(ending) && !this.#isBarren(parent));
+      }
+      const order = await Promise.race([this.#order, this.#interrupted.promise]);
+      this.#order = undefined;
+      if (call.ending) return call.ending;
+      if (order !== 'restart') return this.#giveUp(ending, order === 'escalate');
+      progress = await this.#restart(halted ? 'a sibling failed' : (ending.reason ?? ending.status));
+    }
+  }
+
+  /** The call has been ended for good. */
+  interrupt(ending: Ending): void {
+    this.attempt?.interrupt(ending);
+    this.#interrupted.resolve(undefined);
+  }
+
+  /** Ends the attempt in progress, and leaves the rest to the supervisor. */
+  break(ending: Ending): void {
+    this.#breaking ??= ending;
+    this.attempt?.interrupt(ending);
+  }
+
+  /** Holds the call for a restart with its siblings. Resolves once nothing of it is running on a host. */
+  halt(order: Promise<Order>): Promise<unknown> {
+    if (!this.#order) this.break(HALTED);
+    this.#order = order;
+    return this.#running;
+  }
+
+  async #onAnyHost(first: Progress): Promise<Ending> {
+    const { call } = this;
+    const { node } = call;
+    let ward: Host | undefined;
+    for (let progress = first; ; ) {
+      const host = await Promise.race([node.place(ward), this.#interrupted.promise]).catch((error) => {
+        if (++this.#deaths > SUSPECT_DEATHS) throw error;
+      });
+      const early = this.#reasonToEnd();
+      if (early) return early;
+      ward = undefined;
+      if (!host) continue;
+      const ending = await this.#attemptOn(host, planFor(call, progress));
+      if (ending) return ending;
+
+      progress = await this.#catchUp();
+      const late = this.#reasonToEnd();
+      if (late) return late;
+      if (++this.#deaths > SUSPECT_DEATHS && host.busy === 1) {
+        const message = `The engine's host thread died ${this.#deaths} times, the last time with no other engine on it: ${host.death}`;
+        return failure({ name: 'RookeryError', code: 'host_lost', message });
+      }
+      if (this.#deaths >= SUSPECT_DEATHS) ward = node.services.hosts.ward(host);
+      this.#announce(`its host was lost: ${host.death}`);
+    }
+  }
+
+  #reasonToEnd(): Ending | undefined {
+    const { ending, draining, narrator } = this.call;
+    return ending ?? this.#breaking ?? (narrator.midReply ? UNSAID : draining ? SUSPENDED : undefined);
+  }
+
+  /** Nothing if the host died, once the ledger has settled what it left in flight. */
+  async #attemptOn(host: Host, plan: CallPlan): Promise<Ending | undefined> {
+    const { node } = this.call;
+    this.attempt = new Attempt(this.call, host);
+    const ending = await this.attempt.run(plan);
+    this.attempt = undefined;
+    this.#unfinished = !ending || Boolean(ending.open);
+    if (ending) return ending;
+    await host.gone;
+    node.enter('idle');
+    await node.write('abandon', { nodeId: node.id });
+    return undefined;
+  }
+
+  /** Only a host can put a round in the conversation, and without it the model would not know what its tools had done. */
+  async #closeRound(ending: Ending): Promise<void> {
+    const { call } = this;
+    call.interrupt(ending);
+    const progress = await this.#catchUp();
+    if (!lastReply(progress.steps)?.toolCalls) return;
+    const closed = await this.#attemptOn(await call.node.place(), { ...planFor(call, progress), ending });
+    if (!closed) await this.#catchUp();
+  }
+
+  async #catchUp(): Promise<Progress> {
+    const progress = await this.call.task.read();
+    this.call.narrator.catchUp(progress.steps);
+    return progress;
+  }
+
+  async #restart(reason: string): Promise<Progress> {
+    const { node, task, tools, narrator, delegations, settings } = this.call;
+    if (settings.restartFrom === 'start') {
+      tools.abort(CANCELLED);
+      await delegations.stop(CANCELLED);
+      const steers = narrator.steps.filter(({ kind, label }) => kind === 'input' && label === 'steer');
+      const resent = steers.map(({ message }) => node.write('send', { nodeId: node.id, text: message?.content ?? '' }));
+      await Promise.all([node.write('rewind', task.key), ...resent]);
+      narrator.recall([]);
+    }
+    // A new halt, or an escalation from below, may have come during the backoff.
+    if (this.#breaking === HALTED && !this.#order) this.#breaking = undefined;
+    if (!this.call.ending && this.#breaking?.status !== 'failed') tools.reopen();
+    this.#announce(reason);
+    return this.#catchUp();
+  }
+
+  #announce(reason: string): void {
+    const { call } = this;
+    call.attempt++;
+    call.node.services.logger.info({ engineId: call.node.id, reason }, 'An engine restarted');
+    call.node.emit({ type: 'engine_restarted', reason }, call);
+  }
+
+  #isCurable({ status, error }: Ending): boolean {
+    const { narrator, settings } = this.call;
+    if (narrator.midReply || (narrator.delivered && settings.restartFrom === 'start')) return false;
+    const code = error?.code ?? status;
+    return isRetryable(code) || ['step_timeout', 'adapter_error', 'child_failed', 'internal'].includes(code);
+  }
+
+  /** Counts this failure, and says whether too many have now come with no reply between them. */
+  #isBarren(parent: EngineNode): boolean {
+    const replies = this.call.settings.restartFrom === 'start' ? 0 : this.call.narrator.steps.filter(isReply).length;
+    this.#barren = { replies, restarts: replies > this.#barren.replies ? 1 : this.#barren.restarts + 1 };
+    return this.#barren.restarts > Math.max(MAX_BARREN_RESTARTS, parent.settings.supervision.maxRestarts);
+  }
+
+  #giveUp(last: Ending, escalate: boolean): Ending {
+    const { call } = this;
+    const { node } = call;
+    const curable = this.#isCurable(last);
+    if (!curable && !escalate) return last;
+    const cause = last.error ?? { name: 'RookeryError', code: last.status, message: last.reason ?? last.status };
+    const message = `${node.id} has run out of restarts: ${cause.message}`;
+    const ending = curable ? failure({ name: 'RookeryError', code: 'restarts_exhausted', message, cause }) : last;
+    call.interrupt(ending);
+    call.stopsEngine = true;
+    if (escalate) node.parent?.escalate(node, cause);
+    else void node.stop('its restarts ran out');
+    return ending;
+  }
+}

@@ -1,0 +1,59 @@
+// Each run method is a way to fill in one request.
+import { hash } from 'node:crypto';
+import * as check from '../../core/check.js';
+import type { ImageSource, TaskOptions, TurnOptions } from '../../core/engine.js';
+import { messageOf } from '../../core/errors.js';
+import { randomId } from '../../core/ids.js';
+import type { Message, UserMessage } from '../../core/messages.js';
+import { loadImage } from '../../models/images.js';
+import { outputInstructions } from '../../output/structured.js';
+import { jsonSchemaOf } from '../../tools/schema.js';
+
+export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>, Pick<TurnOptions, 'sink'> {
+  taskId: string;
+  prompt: UserMessage;
+  history?: readonly Message[];
+  singleTurn?: boolean;
+  toolsEnabled?: boolean;
+  streaming?: boolean;
+  streamed?: boolean;
+  /** Gets the text, and cannot be told to take any back. */
+  onChunk?: (text: string) => unknown;
+}
+
+type RequestOptions = Partial<Omit<CallRequest, 'prompt'>> & Pick<TaskOptions, 'taskContext'>;
+
+export function requestFor(prompt: string | UserMessage, { taskContext, ...options }: RequestOptions): CallRequest {
+  const message: UserMessage = typeof prompt === 'string' ? { role: 'user', content: prompt } : prompt;
+  const completionPhrases = options.completionPhrases?.map((phrase) => phrase.trim());
+  const parts = [message.content];
+  if (taskContext !== undefined) parts.push(`Context:\n${contextText(taskContext)}`);
+  if (options.output) parts.push(outputInstructions(jsonSchemaOf(options.output)));
+  if (completionPhrases?.length && !completionPhrases.some((phrase) => message.content.includes(phrase))) {
+    parts.push(`When the task is done, write a line that is exactly: ${completionPhrases[0]}`);
+  }
+  return {
+    ...options,
+    completionPhrases,
+    images: options.images?.slice(),
+    taskId: options.taskId ?? randomId('task'),
+    prompt: { ...message, content: parts.join('\n\n') },
+  };
+}
+
+function contextText(context: unknown): string {
+  try {
+    return typeof context === 'string' ? context : JSON.stringify(context, null, 2);
+  } catch (error) {
+    return check.refuse(`options.taskContext cannot be written as JSON: ${messageOf(error)}`);
+  }
+}
+
+export async function withImages(prompt: UserMessage, sources: ImageSource[]): Promise<UserMessage> {
+  return { ...prompt, images: await Promise.all(sources.map(loadImage)) };
+}
+
+/** A short digest of some plain data. */
+export function digest(value: unknown, length = 16): string {
+  return hash('sha256', JSON.stringify(value)).slice(0, length);
+}

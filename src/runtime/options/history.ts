@@ -1,0 +1,46 @@
+import * as check from '../../core/check.js';
+import type { Message } from '../../core/messages.js';
+
+const text = { role: check.anything, content: check.string, author: check.string };
+
+const toolCall = check.shape({ id: check.name, name: check.string, arguments: check.string }, [
+  'id',
+  'name',
+  'arguments',
+]);
+
+const roles: Record<Message['role'], check.Check> = {
+  system: check.shape(text, ['content']),
+  user: check.shape({ ...text, images: check.listOf(check.name) }, ['content']),
+  assistant: check.shape(
+    { ...text, toolCalls: check.listOf(toolCall), reasoning: check.string, providerData: check.anything },
+    ['content'],
+  ),
+  tool: check.shape({ ...text, callId: check.name, name: check.string, isError: check.boolean }, [
+    'content',
+    'callId',
+    'name',
+  ]),
+};
+
+export function checkMessage(value: unknown, path: string, allowed = Object.keys(roles)): void {
+  check.record(value, path);
+  const { role } = value as Message;
+  check.oneOf(...allowed)(role, `${path}.role`);
+  roles[role](value, path);
+}
+
+/** Refuses a history that a provider would: each tool call must have exactly one result beside it. */
+export function checkHistory(value: unknown, path: string): void {
+  check.listOf(checkMessage)(value, path);
+  const unanswered = new Set<string>();
+  const refuseUnanswered = () => {
+    for (const id of unanswered) check.refuse(`${path} has no result beside the tool call ${id}.`);
+  };
+  for (const [index, message] of (value as Message[]).entries()) {
+    if (message.role !== 'tool') refuseUnanswered();
+    else if (!unanswered.delete(message.callId)) check.refuse(`${path}[${index}] answers no open tool call.`);
+    if (message.role === 'assistant') for (const call of message.toolCalls ?? []) unanswered.add(call.id);
+  }
+  refuseUnanswered();
+}

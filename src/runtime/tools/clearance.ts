@@ -1,0 +1,77 @@
+// Whether a tool call may run: the gates, then a person if one must be asked.
+import { abortable, deferred } from '../../core/async.js';
+import { isRecord } from '../../core/check.js';
+import type { Gate, GateDecision } from '../../core/engine.js';
+import type { ToolCall } from '../../core/messages.js';
+import type { Ending } from '../../core/result.js';
+import { argumentsOf } from '../../core/steps.js';
+import type { ToolDescription } from '../../core/tools.js';
+import type { Decision } from '../../ledger/protocol.js';
+import type { ToolAnswer } from '../../threads/protocol.js';
+import type { Call } from '../call/call.js';
+import { digest } from '../call/requests.js';
+
+const PARKED: Ending = { status: 'cancelled', reason: 'The call is waiting for an approval.', open: true };
+
+function denied(reason: string | undefined): ToolAnswer {
+  return { outcome: { failure: 'denied', content: `Not run: the call was denied${reason ? `: ${reason}` : '.'}` } };
+}
+
+/** Nothing if the call may run. Rejects if `signal` aborts. `reply` is the step that made the call. */
+export async function clear(
+  call: Call,
+  { tool, args, toolCall, reply }: { tool: ToolDescription; args: unknown; toolCall: ToolCall; reply: number },
+  signal: AbortSignal,
+): Promise<ToolAnswer | undefined> {
+  let ask = tool.needsApproval;
+  for (const gate of call.gates) {
+    const decision = await abortable(consult(call, gate, tool.name, args), signal);
+    if (typeof decision === 'object') return denied(decision.deny);
+    ask ||= decision === 'ask';
+  }
+  if (!ask) return undefined;
+  const decision = await approval(call, toolCall, reply, signal);
+  if (!decision) return { ending: PARKED };
+  return decision.approved ? undefined : denied(decision.reason);
+}
+
+async function consult({ node }: Call, gate: Gate, name: string, args: unknown): Promise<GateDecision> {
+  try {
+    const decision = await gate({ engineId: node.id, name, args });
+    if (decision === 'allow' || decision === 'ask') return decision;
+    if (isRecord(decision) && 'deny' in decision) return { deny: String(decision.deny) };
+    throw new TypeError("A gate must return 'allow', 'ask' or { deny: reason }.");
+  } catch (err) {
+    node.services.logger.error({ err, engineId: node.id }, 'A gate threw');
+    return { deny: 'the gate failed' };
+  }
+}
+
+async function approval(
+  call: Call,
+  toolCall: ToolCall,
+  reply: number,
+  signal: AbortSignal,
+): Promise<Decision | undefined> {
+  const { node } = call;
+  const { name } = toolCall;
+  const args = argumentsOf(toolCall);
+  // The same after a restart, so that a request or a decision made before it is found again.
+  const approvalId = `ap-${digest([node.id, reply, toolCall.id])}`;
+  const decided = deferred<Decision>();
+  node.services.approvals.set(approvalId, decided.resolve);
+  call.awaitApproval(1);
+  try {
+    let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args });
+    if (!decision) {
+      node.emit({ type: 'approval_requested', approvalId, name, args }, call);
+      if (node.tree.parksOnApproval) return undefined;
+      decision = await abortable(decided.promise, signal);
+    }
+    node.emit({ type: 'approval_decided', approvalId, ...decision }, call);
+    return decision;
+  } finally {
+    node.services.approvals.delete(approvalId);
+    call.awaitApproval(-1);
+  }
+}

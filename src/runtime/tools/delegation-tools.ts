@@ -1,0 +1,195 @@
+// What a model with sub-agents can do: start them, wait for them, look in on them, steer them and stop them.
+import { settlesWithin } from '../../core/async.js';
+import type { SubAgent } from '../../core/engine.js';
+import { RookeryError } from '../../core/errors.js';
+import type { Json } from '../../core/messages.js';
+import type { ToolAnswer } from '../../threads/protocol.js';
+import type { Call } from '../call/call.js';
+import { parseOutput } from '../call/policies.js';
+import { workIn } from '../call/transcript.js';
+import type { Delegation } from '../services.js';
+import { DELEGATED_TASK } from './delegations.js';
+import type { BuiltInTool } from './toolbox.js';
+
+/** Enough for most reports, while ten long ones still leave the parent room to think. */
+const PREVIEW_LENGTH = 4_000;
+const PAGE_LENGTH = 16_000;
+
+const ID = { type: 'string', description: 'The id that delegate gave.' };
+
+function parameters(properties: Record<string, object>, required: string[]) {
+  return { type: 'object', properties, required, additionalProperties: false };
+}
+
+function answer(value: object, failure?: string): ToolAnswer {
+  return { outcome: { content: JSON.stringify(value), json: true, ...(failure && { failure }) } };
+}
+
+/** A model knows its children by the last part of their ids, and can reach no engine but those. */
+async function find({ node }: Call, name: string) {
+  const id = `${node.id}/${name}`;
+  const row = name.includes('/') ? undefined : await node.services.ledger.call('node', { id });
+  const delegation = row?.meta as Delegation | undefined;
+  if (!delegation) throw new RookeryError('not_found', `You have started no agent with the id ${name.slice(0, 80)}.`);
+  return { id, agent: delegation.agent, live: node.services.nodes.get(id) };
+}
+
+const nameOf = (id: string) => id.slice(id.lastIndexOf('/') + 1);
+
+/** A child's state and its whole report, from the ledger, since the child may have stopped long ago. */
+async function reportOf(call: Call, name: string) {
+  const { ledger } = call.node.services;
+  const { id, agent, live } = await find(call, name);
+  const [task, { steps }] = await Promise.all([
+    ledger.call('lastTask', { nodeId: id }),
+    ledger.call('steps', { nodeId: id, taskId: DELEGATED_TASK }),
+  ]);
+  const status = task?.status ?? (live ? 'running' : 'cancelled');
+  const { text, rounds } = workIn(steps);
+  const schema = call.settings.subAgents?.[agent]?.output;
+  const parsed =
+    schema && status === 'completed' ? await call.tools.unlessAborted(parseOutput(schema, text)) : undefined;
+  const output = parsed && 'value' in parsed ? (parsed.value as Json) : undefined;
+  const head = { id: name, status, reason: task?.reason, degraded: task?.degraded };
+  return { head, rounds, steps, output, text: output === undefined ? text : JSON.stringify(output) };
+}
+
+async function previewOf(call: Call, name: string) {
+  const { head, text, output } = await reportOf(call, name);
+  if (text.length <= PREVIEW_LENGTH) return output === undefined ? { ...head, report: text } : { ...head, output };
+  const more = `${text.length - PREVIEW_LENGTH} more characters: call read_report with offset ${PREVIEW_LENGTH}.`;
+  return { ...head, report: text.slice(0, PREVIEW_LENGTH), more };
+}
+
+function delegate(
+  agents: Record<string, SubAgent>,
+): BuiltInTool<{ agent: string; task: string; background?: boolean }> {
+  const list = Object.entries(agents).map(([name, { description }]) => `- ${name}: ${description}`);
+  return {
+    name: 'delegate',
+    description: `Give a task to an agent and get its report. Several delegations in one reply run in parallel. The agents:\n${list.join('\n')}`,
+    parameters: parameters(
+      {
+        agent: { type: 'string', enum: Object.keys(agents) },
+        task: { type: 'string', minLength: 1, description: 'All that the agent needs to know.' },
+        background: {
+          type: 'boolean',
+          description: 'Return its id at once. Call wait_for_agents before your final reply, which stops it.',
+        },
+      },
+      ['agent', 'task'],
+    ),
+    replay: 'safe',
+    async perform({ agent, task, background }, { call, step }) {
+      const refusal = call.delegations.refusal(agent, step);
+      if (refusal) return { outcome: { failure: 'refused', content: refusal } };
+      const { id, spawned, running } = call.delegations.start(
+        background ? { agent, step, task } : { agent, step },
+        task,
+      );
+      if (background) return spawned.then(() => answer({ id: nameOf(id), status: 'running' }));
+
+      const { held, refused } = await running;
+      call.delegations.running.delete(id);
+      if (held) return { ending: held };
+      if (refused) return { outcome: { failure: 'error', content: `The agent could not start: ${refused}` } };
+      const report = await previewOf(call, nameOf(id));
+      return answer(report, report.status === 'completed' ? undefined : report.status);
+    },
+  };
+}
+
+const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
+  name: 'wait_for_agents',
+  description:
+    'Wait for background agents and get their reports: those in ids, or else all that you started for this task.',
+  parameters: parameters(
+    {
+      ids: { type: 'array', items: ID, maxItems: 200 },
+      timeoutMs: { type: 'integer', minimum: 0, maximum: 86_400_000 },
+    },
+    [],
+  ),
+  replay: 'safe',
+  async perform({ ids, timeoutMs }, { call }) {
+    const { node, task, delegations } = call;
+    const names = ids?.length
+      ? ids
+      : (await node.services.ledger.call('started', { id: node.id, originTask: task.key.taskId }))
+          .filter(({ meta }) => (meta as Delegation | undefined)?.task !== undefined)
+          .map(({ id }) => nameOf(id));
+    const all = Promise.all(names.map((name) => delegations.running.get(`${node.id}/${name}`)));
+    delegations.noteWaits({ forChildren: 1 });
+    const settled = await (timeoutMs === undefined ? all : settlesWithin(all, timeoutMs));
+    delegations.noteWaits({ forChildren: -1 });
+    const held = settled && (await all).find((outcome) => outcome?.held)?.held;
+    return held ? { ending: held } : answer(await Promise.all(names.map((name) => previewOf(call, name))));
+  },
+};
+
+const inspectAgent: BuiltInTool<{ id: string }> = {
+  name: 'inspect_agent',
+  description: 'See how far an agent has come, without waiting for it.',
+  parameters: parameters({ id: ID }, ['id']),
+  replay: 'safe',
+  async perform({ id }, { call }) {
+    const { head, rounds, steps, text } = await reportOf(call, id);
+    const tools = steps
+      .filter(({ kind }) => kind === 'tool')
+      .slice(-5)
+      .map(({ label, status }) => `${label}: ${status}`);
+    return answer({ ...head, rounds, latestTools: tools, latestReply: text.slice(0, 500) });
+  },
+};
+
+const messageAgent: BuiltInTool<{ id: string; text: string }> = {
+  name: 'message_agent',
+  description: 'Send a running agent a message, which it sees in its next request.',
+  parameters: parameters({ id: ID, text: { type: 'string', minLength: 1 } }, ['id', 'text']),
+  async perform({ id, text }, { call }) {
+    const { live } = await find(call, id);
+    if (!live || live.stopping)
+      return { outcome: { failure: 'refused', content: `${id} has ended. Delegate a new task instead.` } };
+    await live.handle.send(text);
+    return answer({ id, sent: true });
+  },
+};
+
+const stopAgent: BuiltInTool<{ id: string }> = {
+  name: 'stop_agent',
+  description: 'Stop an agent, and get whatever it has said so far.',
+  parameters: parameters({ id: ID }, ['id']),
+  replay: 'safe',
+  async perform({ id }, { call }) {
+    await (await find(call, id)).live?.stop('its parent asked');
+    return answer(await previewOf(call, id));
+  },
+};
+
+const readReport: BuiltInTool<{ id: string; offset?: number }> = {
+  name: 'read_report',
+  description: "Read an agent's report from a character offset.",
+  parameters: parameters({ id: ID, offset: { type: 'integer', minimum: 0 } }, ['id']),
+  replay: 'safe',
+  async perform({ id, offset = 0 }, { call }) {
+    const { head, text } = await reportOf(call, id);
+    const end = offset + PAGE_LENGTH;
+    return answer({ ...head, report: text.slice(offset, end), nextOffset: end < text.length ? end : undefined });
+  },
+};
+
+const known = new WeakMap<object, BuiltInTool[]>();
+
+export function delegationTools(agents: Record<string, SubAgent> | undefined): BuiltInTool[] {
+  if (!agents || Object.keys(agents).length === 0) return [];
+  const tools = known.get(agents) ?? [
+    delegate(agents),
+    waitForAgents,
+    inspectAgent,
+    messageAgent,
+    stopAgent,
+    readReport,
+  ];
+  known.set(agents, tools);
+  return tools;
+}

@@ -1,0 +1,129 @@
+import { suggest } from '../../core/check.js';
+import { messageOf } from '../../core/errors.js';
+import { type Ending, isPause, SUSPENDED } from '../../core/result.js';
+import type { Call } from '../call/call.js';
+import { type CallRequest, requestFor } from '../call/requests.js';
+import type { Delegation } from '../services.js';
+import { childIdFor } from '../tree/names.js';
+import { EngineNode } from '../tree/node.js';
+
+/** A delegated child has one task. */
+export const DELEGATED_TASK = 'delegated';
+
+/** Resolves when the child has reported: with nothing, with the ending that holds it open, or with why it never ran. */
+type Running = Promise<{ held?: Ending; refused?: string }>;
+
+/** The children that the model has started during one call. None outlives it, unless it is only paused. */
+export class Delegations {
+  /** By child id. A background child stays here after it has reported, until the model has had the report. */
+  readonly running = new Map<string, Running>();
+  readonly #live = new Set<EngineNode>();
+  #waits = { approvals: 0, forChildren: 0 };
+  /** Children that are still being spawned see this change, and go no further. */
+  #stopped: { ending?: Ending } = {};
+
+  constructor(
+    private readonly call: Call,
+    private readonly startCall: (node: EngineNode, request: CallRequest) => Call,
+  ) {}
+
+  /** Why the model may not start this child, in words that it can act on. */
+  refusal(agent: string, step: number): string | undefined {
+    const { node, settings } = this.call;
+    const { maxDepth, maxDelegations } = node.services.limits;
+    const names = Object.keys(settings.subAgents ?? {});
+    if (!names.includes(agent)) return `There is no agent named ${agent.slice(0, 80)}. ${suggest(agent, names)}`;
+    if (node.tree.delegated.has(childIdFor(node.id, agent, { step }))) return undefined;
+    if (node.delegationDepth >= maxDepth)
+      return `Not started: delegation may go only ${maxDepth} levels deep, and you are at that depth. Do the task yourself.`;
+    if (node.tree.delegated.size >= maxDelegations)
+      return `Not started: this run has reached its limit of ${maxDelegations} agents. Do the task yourself.`;
+    return undefined;
+  }
+
+  /** Starts the child of this step, or takes it up again. `spawned` resolves once the ledger knows of it. */
+  start(delegation: Delegation, task: string): { id: string; spawned: Promise<unknown>; running: Running } {
+    const { call } = this;
+    const { node } = call;
+    const { agent, step } = delegation;
+    const id = childIdFor(node.id, agent, { step });
+    const known = this.running.get(id);
+    if (known) return { id, spawned: Promise.resolve(), running: known };
+
+    const { description: _, output, ...options } = call.settings.subAgents?.[agent] ?? {};
+    const stopped = this.#stopped;
+    node.tree.delegated.add(id);
+    const spawned = node.services.spawnChild(node, { purpose: agent, ...options }, { call, step, delegation });
+    const request = () => requestFor(task, { taskId: DELEGATED_TASK, taskName: agent, output });
+    const running = spawned
+      .then((child) => this.#run(child, request(), stopped))
+      .catch((error) => ({ refused: messageOf(error) }));
+    this.running.set(id, running);
+    return { id, spawned, running };
+  }
+
+  /** Brings back the background children of a task that is being continued. The others come back with their steps. */
+  async revive(): Promise<void> {
+    const { node, task } = this.call;
+    const { ledger } = node.services;
+    for (const { id, meta } of await ledger.call('started', { id: node.id, originTask: task.key.taskId })) {
+      const delegation = meta as Delegation | undefined;
+      if (delegation?.task === undefined) continue;
+      const status = (await ledger.call('lastTask', { nodeId: id }))?.status ?? 'running';
+      const unfinished = status === 'running' || status === 'suspended' || isPause(status);
+      if (unfinished && this.call.working) this.start(delegation, delegation.task);
+    }
+  }
+
+  /** A background child's approval stops its parent's clock only while the parent is waiting for its children. */
+  noteWaits({ approvals = 0, forChildren = 0 }): void {
+    const blocked = () => this.#waits.approvals > 0 && this.#waits.forChildren > 0;
+    const was = blocked();
+    this.#waits.approvals += approvals;
+    this.#waits.forChildren += forChildren;
+    if (blocked() !== was) this.call.awaitApproval(was ? -1 : 1);
+  }
+
+  /** A continued task that ends for good may not have come back to every child. None of them is to be continued now. */
+  async giveUp(): Promise<void> {
+    const { node, task } = this.call;
+    const started = await node.services.ledger.call('started', { id: node.id, originTask: task.key.taskId });
+    const reason = "Its parent's call ended.";
+    await Promise.all(started.filter(({ meta }) => meta).map(({ id }) => node.write('giveUp', { id, reason })));
+  }
+
+  stop(ending: Ending): Promise<unknown> {
+    if (this.running.size + this.#live.size === 0) return Promise.resolve();
+    this.#stopped.ending = ending;
+    this.#stopped = {};
+    // A pause leaves its children idle, to be resumed with it.
+    const children = isPause(ending.status) ? [] : [...this.#live];
+    const stopping = EngineNode.stopAll(children, "its parent's call ended", ending.open ? SUSPENDED : undefined);
+    return Promise.all([stopping, this.settled()]);
+  }
+
+  settled(): Promise<unknown> {
+    return Promise.all(this.running.values());
+  }
+
+  async #run(child: EngineNode, request: CallRequest, stopped: { ending?: Ending }): Running {
+    if (stopped.ending ?? this.call.draining) {
+      await child.stop("its parent's call ended", SUSPENDED);
+      return stopped.ending?.open === undefined && !this.call.draining ? {} : { held: SUSPENDED };
+    }
+    this.#live.add(child);
+    let held: Ending | undefined;
+    try {
+      const call = this.startCall(child, request);
+      await call.result;
+      // A child that has spent its own budget has finished. One that has spent a shared budget is waiting for more.
+      if (call.ending?.open && call.ending.status !== 'failed' && call.ending.budgetOf !== child.id) held = call.ending;
+      return { held };
+    } finally {
+      if (!held) {
+        this.#live.delete(child);
+        await child.stop('it has reported');
+      }
+    }
+  }
+}

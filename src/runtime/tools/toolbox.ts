@@ -1,0 +1,156 @@
+import type { CodeSession } from '../../code/session.js';
+import { abortable } from '../../core/async.js';
+import { suggest } from '../../core/check.js';
+import type { ToolCall } from '../../core/messages.js';
+import { type Ending, SUSPENDED } from '../../core/result.js';
+import { type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
+import type { Tool, ToolDescription } from '../../core/tools.js';
+import type { ToolAnswer } from '../../threads/protocol.js';
+import { parseArguments } from '../../tools/arguments.js';
+import { errorOutcome } from '../../tools/outcome.js';
+import type { Call } from '../call/call.js';
+import { clear } from './clearance.js';
+import { runUserTool, type StepId, withoutSecrets } from './user-tool.js';
+
+/** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
+export interface BuiltInTool<Args = never> extends ToolDescription {
+  perform(args: Args, context: { call: Call; step: number; signal: AbortSignal }): Promise<ToolAnswer>;
+}
+
+const NOT_RUN: ToolOutcome = { failure: 'cancelled', content: 'Not run: the call was cancelled.' };
+
+/** A call's tools, and the tool calls in flight. They run here, so they outlive a host, which finds them again by step. */
+export class Toolbox {
+  readonly byName = new Map<string, Tool | BuiltInTool>();
+  code: CodeSession | undefined;
+  /** Steps up to this one were begun before this call, so nothing here knows whether they ran. */
+  inherited = 0;
+
+  #runs: Map<number, Promise<ToolAnswer>> | undefined;
+  #clearances: Map<string, Promise<ToolAnswer | undefined>> | undefined;
+  #running: Set<AbortController> | undefined;
+  #waits: AbortController | undefined;
+  #aborted: Ending | undefined;
+
+  constructor(private readonly call: Call) {}
+
+  /** Runs `work` under a signal that aborts when the tools are told to stop. */
+  async underSignal<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const controller = this.#track(new AbortController());
+    try {
+      return await work(controller.signal);
+    } finally {
+      this.#running?.delete(controller);
+    }
+  }
+
+  /** Waits for the user's code, but rejects as soon as the tools are told to stop. */
+  unlessAborted<T>(work: Promise<T>): Promise<T> {
+    return this.underSignal((signal) => abortable(work, signal));
+  }
+
+  /** Stops all that is running or waiting, and refuses more until `reopen`. */
+  abort(ending: Ending): void {
+    this.#aborted ??= ending;
+    this.dropWaits();
+    for (const controller of this.#running ?? []) controller.abort();
+    this.#running = undefined;
+  }
+
+  reopen(): void {
+    if (!this.#aborted) return;
+    this.#aborted = undefined;
+    this.#waits = undefined;
+    this.#clearances = undefined;
+  }
+
+  /** Gives up waiting for gates and approvals. They stay pending in the ledger. */
+  dropWaits(): void {
+    this.#waits ??= new AbortController();
+    this.#waits.abort();
+  }
+
+  /** The step is in the ledger, so no host will ask for it again. */
+  forget(step: number, callId: string): void {
+    this.#runs?.delete(step);
+    this.#clearances?.delete(callId);
+  }
+
+  clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+    this.#clearances ??= new Map();
+    const clearance = this.#clearances.get(toolCall.id) ?? this.#clear(reply, toolCall);
+    this.#clearances.set(toolCall.id, clearance);
+    return clearance;
+  }
+
+  run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
+    this.#runs ??= new Map();
+    const run =
+      this.#runs.get(step.n) ??
+      this.call.trace?.inTool(step.n, toolCall, () => this.#run(step, toolCall)) ??
+      this.#run(step, toolCall);
+    this.#runs.set(step.n, run);
+    return run;
+  }
+
+  async #resolve({
+    name,
+    arguments: text,
+  }: ToolCall): Promise<{ tool: Tool | BuiltInTool; args: unknown } | ToolOutcome> {
+    const tool = this.byName.get(name);
+    if (!tool)
+      return {
+        failure: 'unknown_tool',
+        content: `There is no tool named ${name.slice(0, 80)}. ${suggest(name, [...this.byName.keys()])}`,
+      };
+    const parsed = await parseArguments(tool, text);
+    return 'args' in parsed ? { tool, args: parsed.args } : parsed;
+  }
+
+  async #clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+    this.#waits ??= new AbortController();
+    const { signal } = this.#waits;
+    try {
+      const resolved = await abortable(this.#resolve(toolCall), signal);
+      return 'content' in resolved
+        ? { outcome: resolved }
+        : await clear(this.call, { ...resolved, toolCall, reply }, signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      return this.#aborted && !this.#aborted.open ? { outcome: NOT_RUN } : { ending: SUSPENDED };
+    }
+  }
+
+  async #run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
+    const { node, settings } = this.call;
+    if (step.n <= this.inherited && this.byName.get(toolCall.name)?.replay !== 'safe')
+      return { outcome: UNKNOWN_OUTCOME };
+    const controller = this.#track(new AbortController());
+    const answer = await this.#perform(step, toolCall, controller).catch((error) => ({ outcome: errorOutcome(error) }));
+    this.#running?.delete(controller);
+    // A message sent while the tool ran must be in the ledger by the time the host builds its next request.
+    if (node.sending) await node.sending;
+    return answer.outcome && settings.model
+      ? { ...answer, outcome: withoutSecrets(answer.outcome, settings.model) }
+      : answer;
+  }
+
+  async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {
+    const { call } = this;
+    const { signal } = controller;
+    // A schema is the user's code too, and may never answer.
+    const resolved = await abortable(this.#resolve(toolCall), signal).catch(() => NOT_RUN);
+    if (signal.aborted) return { outcome: NOT_RUN };
+    if ('content' in resolved) return { outcome: resolved };
+    const { tool, args } = resolved;
+    return 'perform' in tool
+      ? tool.perform(args as never, { call, step: step.n, signal })
+      : runUserTool(call, tool, args, step, controller);
+  }
+
+  #track(controller: AbortController): AbortController {
+    if (this.#aborted) controller.abort();
+    else this.#running = (this.#running ?? new Set()).add(controller);
+    return controller;
+  }
+}

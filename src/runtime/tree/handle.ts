@@ -1,0 +1,182 @@
+import { checkBudget } from '../../core/budget.js';
+import * as check from '../../core/check.js';
+import type {
+  CallOptions,
+  ChildOptions,
+  Engine,
+  ResponseOptions,
+  SingleTurnOptions,
+  StopCondition,
+  StreamOptions,
+  TaskOptions,
+  TextStream,
+  TurnOptions,
+} from '../../core/engine.js';
+import { type EngineEvent, EVENT_TYPES } from '../../core/events.js';
+import type { Message, UserMessage } from '../../core/messages.js';
+import type { Result } from '../../core/result.js';
+import type { Infer, Schema } from '../../core/tools.js';
+import { type Budget, sumUsage, type Usage } from '../../core/usage.js';
+import { Channel } from '../../task/backlog.js';
+import { Call } from '../call/call.js';
+import { requestFor } from '../call/requests.js';
+import { checkRunOptions } from '../options/checks.js';
+import { checkHistory, checkMessage } from '../options/history.js';
+import { checkStopCondition } from '../options/stop-conditions.js';
+import { CANCELLED, type EngineNode } from './node.js';
+import { storedRequest } from './unfinished.js';
+
+type Listener = (event: EngineEvent) => unknown;
+
+/** What users hold. It checks what they pass, and keeps the rest private, so that printing an engine shows no key. */
+export class EngineHandle implements Engine {
+  readonly id: string;
+  readonly #node: EngineNode;
+
+  constructor(node: EngineNode) {
+    this.id = node.id;
+    this.#node = node;
+  }
+
+  get state() {
+    return this.#node.state;
+  }
+
+  get threadId() {
+    return this.#node.threadId;
+  }
+
+  get parent() {
+    return this.#node.parent?.handle;
+  }
+
+  get children() {
+    return [...this.#node.children].map((child) => child.handle);
+  }
+
+  on(type: string, listener: (event: never) => unknown): this {
+    if (type !== 'event' && !Object.hasOwn(EVENT_TYPES, type)) {
+      check.refuse(
+        `There is no event named ${type}. ${check.suggest(String(type), ['event', ...Object.keys(EVENT_TYPES)])}`,
+      );
+    }
+    check.callback(listener, 'listener');
+    this.#node.audience.on(type, listener as Listener);
+    return this;
+  }
+
+  off(type: string, listener: (event: never) => unknown): this {
+    this.#node.audience.off(type, listener as Listener);
+    return this;
+  }
+
+  events() {
+    return this.#node.audience.iterate();
+  }
+
+  async runSingleTurn(prompt: string, options: SingleTurnOptions = {}) {
+    return this.#call('runSingleTurn', prompt, options, { singleTurn: true }).result;
+  }
+
+  async runResponse(prompt: string, options: ResponseOptions = {}) {
+    return this.#call('runResponse', prompt, options).result;
+  }
+
+  async runTask<S extends Schema>(prompt: string, options: TaskOptions<S> = {}) {
+    return this.#call('runTask', prompt, options).result as Promise<Result<Infer<S>>>;
+  }
+
+  stream(prompt: string, options: StreamOptions = {}): TextStream {
+    const chunks = new Channel<string>();
+    const call = this.#call('stream', prompt, options, { streamed: true, onChunk: (text) => chunks.push(text) });
+    const { result } = call;
+    result.then(
+      () => chunks.close(),
+      (error) => chunks.close(error),
+    );
+    const leave = () => {
+      call.interrupt(CANCELLED);
+      return call.ended;
+    };
+    return Object.assign(chunks.iterator(leave), { result });
+  }
+
+  async turn(history: readonly Message[], userMessage: string | Message, options: TurnOptions = {}) {
+    checkHistory(history, 'history');
+    const prompt = typeof userMessage === 'string' ? { role: 'user', content: userMessage } : userMessage;
+    checkMessage(prompt, 'userMessage', ['user']);
+    checkRunOptions.turn(options, 'options');
+    return new Call(this.#node, requestFor(prompt as UserMessage, { ...options, history: [...history] })).result;
+  }
+
+  async resume(options: Pick<CallOptions, 'signal'> = {}) {
+    checkRunOptions.resume(options, 'options');
+    const node = this.#node;
+    // A call that is in progress may yet become the one to resume.
+    await [...node.calls].at(-1)?.ended;
+    node.refuseIfStopped();
+    const request = node.unfinished.next ?? (await storedRequest(node));
+    // A stream's iterator ended with its call, so there is no reader to keep faith with.
+    const onChunk = request.streamed ? undefined : request.onChunk;
+    return new Call(node, { ...request, onChunk, signal: options.signal }).result;
+  }
+
+  async spawnChild(options: ChildOptions = {}) {
+    return (await this.#node.services.spawnChild(this.#node, options)).handle;
+  }
+
+  async send(text: string) {
+    check.name(text, 'text');
+    const node = this.#node;
+    node.refuseIfStopped();
+    const sent = node.write('send', { nodeId: node.id, text }).then(() => node.current?.tell('mail'));
+    node.sending = sent.catch(() => {});
+    await sent;
+  }
+
+  async cancel() {
+    await this.#node.cancel();
+  }
+
+  stop() {
+    return this.#node.stop('stop() was called');
+  }
+
+  async setBudget(budget: Budget) {
+    checkBudget(budget, 'budget');
+    const node = this.#node;
+    await node.write('setBudget', { id: node.id, budget });
+    node.settings = { ...node.settings, budget };
+  }
+
+  addStopCondition(condition: StopCondition): this {
+    checkStopCondition(condition, 'condition');
+    const { settings } = this.#node;
+    this.#node.settings = { ...settings, stopConditions: [...(settings.stopConditions ?? []), condition] };
+    return this;
+  }
+
+  async messages(): Promise<Message[]> {
+    const { services, conversation, shared, id } = this.#node;
+    const rounds = await services.ledger.call('rounds', { conversation, from: 0 });
+    const signed = shared || rounds.some(({ nodeId }) => nodeId !== id);
+    return rounds.flatMap(({ nodeId, messages }) =>
+      signed ? messages.map((message) => ({ ...message, author: nodeId })) : messages,
+    );
+  }
+
+  async usage(): Promise<Usage> {
+    return sumUsage([(await this.#node.services.ledger.call('node', { id: this.id }))?.spent]);
+  }
+
+  #call(
+    method: keyof typeof checkRunOptions,
+    prompt: string,
+    options: object,
+    implied?: Parameters<typeof requestFor>[1],
+  ): Call {
+    check.string(prompt, 'prompt');
+    checkRunOptions[method](options, 'options');
+    return new Call(this.#node, requestFor(prompt, { ...options, ...implied }));
+  }
+}

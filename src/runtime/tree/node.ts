@@ -1,0 +1,231 @@
+import type { CodeSession } from '../../code/session.js';
+import { settlesWithin } from '../../core/async.js';
+import type { Engine } from '../../core/engine.js';
+import { type ErrorInfo, RookeryError } from '../../core/errors.js';
+import type { EngineEvent, EngineState, EventBody } from '../../core/events.js';
+import { parentIdOf, runIdOf } from '../../core/ids.js';
+import { type Ending, failure } from '../../core/result.js';
+import type { NodeRow, Operations } from '../../ledger/protocol.js';
+import { Audience } from '../../task/audience.js';
+import type { Call } from '../call/call.js';
+import type { Host } from '../hosts/host.js';
+import type { Settings } from '../options/settings.js';
+import type { Services, Tree } from '../services.js';
+import type { Supervisor } from './supervisor.js';
+import { Unfinished } from './unfinished.js';
+
+/** How long engines that have been told to end are waited for. */
+export const STOP_DEADLINE_MS = 5_000;
+
+export const CANCELLED = { status: 'cancelled', reason: 'The call was cancelled.' } as const satisfies Ending;
+
+/** An engine as the main thread knows it: its place in the tree, its calls, and its life. All of this outlives a host. */
+export class EngineNode {
+  readonly runId: string;
+  readonly parentId: string | null;
+  readonly children = new Set<EngineNode>();
+  readonly audience: Audience;
+  /** The call in progress, then those that wait their turn. */
+  readonly calls = new Set<Call>();
+  /** How many children of each purpose have been named. */
+  ordinals: Map<string, number> | undefined;
+  /** These three are set by the time `spawn` resolves. */
+  tree!: Tree;
+  ready!: Promise<unknown>;
+  handle!: Engine;
+
+  state: EngineState = 'idle';
+  seq = 0;
+  host: Host | undefined;
+  threadId = 0;
+  supervisor: Supervisor | undefined;
+  restarts: NodeRow['restarts'] = {};
+  /** The log that this engine writes to, and whether others write to it too. */
+  conversation: string;
+  shared = false;
+  /** The parent's call for which this engine was started. */
+  origin: Call | undefined;
+  originStep = 0;
+  /** That call goes on working meanwhile. */
+  background = false;
+  /** How many of the steps from the root to here a model took. */
+  delegationDepth = 0;
+  /** The sandbox and workspace, in code mode. */
+  code: CodeSession | undefined;
+  readonly unfinished = new Unfinished();
+  /** The latest steering message, until it is in the ledger. */
+  sending: Promise<unknown> | undefined;
+  stopping: Promise<void> | undefined;
+
+  constructor(
+    readonly id: string,
+    readonly parent: EngineNode | undefined,
+    public settings: Settings,
+    readonly services: Services,
+  ) {
+    this.runId = runIdOf(id);
+    this.parentId = parentIdOf(id);
+    this.conversation = id;
+    this.audience = new Audience(services.logger);
+  }
+
+  get current(): Call | undefined {
+    return this.calls.values().next().value;
+  }
+
+  /** Writes to the ledger as this engine's owner. */
+  write<K extends keyof Operations>(
+    operation: K,
+    args: Parameters<Operations[K]>[0],
+  ): Promise<ReturnType<Operations[K]>> {
+    return this.services.ledger.call(operation, args as never, this.tree.lease.fence) as never;
+  }
+
+  /** A write that nothing waits for. Should it fail, so will the next one that matters. */
+  note<K extends keyof Operations>(operation: K, args: Parameters<Operations[K]>[0]): void {
+    this.write(operation, args).catch((err) => this.services.logger.debug({ err }, `The ledger refused ${operation}`));
+  }
+
+  /** Gives an event to this engine's audience and each ancestor's. */
+  emit(body: EventBody, call = this.current): void {
+    const event = body as EngineEvent;
+    event.runId = this.runId;
+    event.engineId = this.id;
+    event.parentId = this.parentId;
+    event.attempt = call?.attempt ?? 1;
+    event.at = Date.now();
+    event.seq = ++this.seq;
+    call?.trace?.hear(event);
+    call?.sink?.push(event);
+    for (let node: EngineNode | undefined = this; node; node = node.parent) {
+      node.audience.deliver(event);
+      node.parent?.current?.sink?.push(event);
+    }
+  }
+
+  enter(state: EngineState): void {
+    const from = this.state;
+    if (state === from || from === 'stopped') return;
+    this.state = state;
+    this.emit({ type: 'state_changed', from, to: state });
+  }
+
+  /** `forTool` is work that a running tool needs, which a drain allows. */
+  refuseIfStopped(forTool = Boolean(this.origin)): void {
+    if (this.services.closing && (this.stopping || !forTool))
+      throw new RookeryError('closed', 'The runtime is closed.');
+    if (this.stopping) throw new RookeryError('engine_stopped', `The engine ${this.id} has stopped.`);
+  }
+
+  /** The engine's host, ready to take calls. `to` moves it to that one. */
+  async place(to?: Host): Promise<Host> {
+    if (to || !this.host || this.host.death) {
+      this.unplace();
+      this.host = to ?? this.services.hosts.leastLoaded();
+      this.host.load++;
+    }
+    const { host } = this;
+    await host.ready;
+    this.threadId = host.threadId;
+    return host;
+  }
+
+  unplace(): void {
+    if (!this.host) return;
+    this.host.link.tell('drop', this.id);
+    this.services.hosts.leave(this.host);
+    this.host = undefined;
+  }
+
+  /** This engine and all below it, parents first. */
+  *subtree(): Generator<EngineNode> {
+    yield this;
+    for (const child of this.children) yield* child.subtree();
+  }
+
+  /** Ends every call here and below, queued ones too. Parents hear first, so that none reacts to a child's ending. */
+  interrupt(ending: Ending): Promise<unknown> {
+    const calls = [...this.subtree()].flatMap((node) => [...node.calls]);
+    for (const call of calls) call.interrupt(ending);
+    return Promise.all(calls.map((call) => call.ended));
+  }
+
+  /** Ends all work here and below: what is running, and what is paused or left over from an earlier process. */
+  cancel(): Promise<unknown> {
+    if (!this.stopping) this.note('giveUp', { id: this.id, reason: CANCELLED.reason });
+    const ended = this.interrupt(CANCELLED);
+    // Delegated children that a pause left idle will now never report.
+    const held = [...this.subtree()].filter(
+      (node) => node !== this && node.calls.size === 0 && this.tree.delegated.has(node.id),
+    );
+    return Promise.all([ended, EngineNode.stopAll(held, "its parent's call was cancelled")]);
+  }
+
+  /** Lets the steps in flight finish and begins no others. A child of an inline tool runs on, as part of that tool's step. */
+  drain(): Promise<unknown> {
+    const calls = [...this.calls];
+    for (const call of calls) call.drain();
+    const children = [...this.children].filter((child) => !child.origin || this.tree.delegated.has(child.id));
+    return Promise.all([...calls.map((call) => call.ended), ...children.map((child) => child.drain())]);
+  }
+
+  stop(reason: string, ending?: Ending): Promise<void> {
+    return this.stopping ?? EngineNode.stopAll([this], reason, ending);
+  }
+
+  /** Interrupts these engines and all below them at once, then winds them down one by one, the last spawned first. */
+  static stopAll(
+    tops: EngineNode[],
+    reason: string,
+    ending: Ending = { status: 'cancelled', reason: `The engine was stopped: ${reason}` },
+  ): Promise<void> {
+    const asked = new Set(tops);
+    const deadline = performance.now() + STOP_DEADLINE_MS;
+    let turn = Promise.resolve();
+    // All are marked before any is told, since a listener may answer by calling an engine again.
+    for (const node of tops.flatMap((top) => [...top.subtree()]).reverse()) {
+      const { stopping } = node;
+      turn = turn.then(
+        () => stopping ?? node.#windDown(asked.has(node) ? reason : 'its parent stopped', ending, deadline),
+      );
+      node.stopping ??= turn;
+    }
+    for (const top of tops) void top.interrupt(ending);
+    return turn;
+  }
+
+  /** A child's restarts have run out, and the policy is to pass the trouble up. */
+  escalate(child: EngineNode, cause: ErrorInfo): void {
+    const message = `The child ${child.id} failed for good: ${cause.message}`;
+    this.supervisor = undefined;
+    if (!this.current) {
+      void this.stop(message);
+      return;
+    }
+    this.current.fail(failure({ name: 'RookeryError', code: 'child_failed', message, cause }));
+    void EngineNode.stopAll([...this.children], message);
+  }
+
+  async #windDown(reason: string, ending: Ending, deadline: number): Promise<void> {
+    await this.ready.catch(() => {});
+    if (this.calls.size > 0)
+      await settlesWithin(
+        Promise.all([...this.calls].map((call) => call.ended)),
+        Math.max(1, deadline - performance.now()),
+      );
+    this.supervisor?.stop();
+    this.unplace();
+    this.enter('stopped');
+    this.emit({ type: 'engine_stopped', reason });
+    this.services.retiredSeq = Math.max(this.services.retiredSeq, this.seq);
+    this.origin = undefined;
+    if (this.tree) {
+      if (!ending.open) this.note('updateNode', { id: this.id, stopped: true });
+      if (!this.parent) await this.tree.lease.release().catch(() => {});
+    }
+    this.parent?.children.delete(this);
+    this.services.nodes.delete(this.id);
+    const flushed = this.audience.close();
+    if (!this.parent) await flushed;
+  }
+}

@@ -1,0 +1,181 @@
+import type { ChildOptions, EngineOptions } from '../../core/engine.js';
+import { RookeryError } from '../../core/errors.js';
+import type { EngineEvent } from '../../core/events.js';
+import { childId, randomId } from '../../core/ids.js';
+import type { Json } from '../../core/messages.js';
+import { failure } from '../../core/result.js';
+import type { NodeRow, Signal } from '../../ledger/protocol.js';
+import { checkToolCount } from '../../models/config.js';
+import { priceOf } from '../../models/pricing.js';
+import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
+import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
+import type { Origin, Services } from '../services.js';
+import { delegationTools } from '../tools/delegation-tools.js';
+import { keysOf } from '../tools/user-tool.js';
+import { EngineHandle } from './handle.js';
+import { childIdFor } from './names.js';
+import { CANCELLED, EngineNode } from './node.js';
+
+/** What the command line and the queue may ask for a root, beyond a program's options. */
+export interface RootExtras {
+  /** Places the engine under a group that other processes work on too. */
+  id?: string;
+  meta?: Json;
+  parksOnApproval?: boolean;
+  /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
+  listener?: (event: EngineEvent) => void;
+}
+
+interface Birth extends RootExtras {
+  id: string;
+  parent?: EngineNode;
+  settings: Settings;
+  origin?: Origin;
+}
+
+export async function spawnRoot(
+  services: Services,
+  options: EngineOptions,
+  extras: RootExtras = {},
+): Promise<EngineNode> {
+  checkEngineOptions(options, 'options');
+  return spawn(services, { ...extras, id: extras.id ?? options.id ?? randomId('run'), settings: settingsFor(options) });
+}
+
+export async function spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode> {
+  checkChildOptions(options, 'options');
+  const settings = settingsFor(options, parent.settings);
+  checkRestartFrom(settings);
+  const purpose = options.purpose ?? 'child';
+  let id = options.id === undefined ? origin && childIdFor(parent.id, purpose, origin) : childId(parent.id, options.id);
+  while (id === undefined) {
+    parent.ordinals ??= new Map();
+    const ordinal = parent.ordinals.get(purpose) ?? 0;
+    parent.ordinals.set(purpose, ordinal + 1);
+    id = childIdFor(parent.id, purpose, { ordinal });
+    if (parent.services.nodes.has(id)) id = undefined;
+  }
+  return spawn(parent.services, { id, parent, settings, origin, meta: origin?.delegation });
+}
+
+/** The same id is the same engine: a live one takes the new options, and one that the ledger knows is taken up again. */
+async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
+  const { id, parent, settings, origin } = birth;
+  const toolCount = toolsOf(settings).size + delegationTools(settings.subAgents).length;
+  if (settings.model && settings.mode !== 'code') checkToolCount(settings.model, toolCount);
+  while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
+  parent?.refuseIfStopped(Boolean(origin));
+  if (!parent && services.closing) throw new RookeryError('closed', 'The runtime is closed.');
+
+  const live = services.nodes.get(id);
+  if (live) {
+    await live.ready;
+    await configure(live, birth);
+    return live;
+  }
+  const node = new EngineNode(id, parent, settings, services);
+  node.handle = new EngineHandle(node);
+  if (birth.listener) node.audience.on('event', birth.listener);
+  services.nodes.set(id, node);
+  parent?.children.add(node);
+  node.ready = begin(node, birth);
+  try {
+    await node.ready;
+  } catch (error) {
+    if (!parent) await node.tree?.lease.release().catch(() => {});
+    node.unplace();
+    parent?.children.delete(node);
+    services.nodes.delete(id);
+    throw error;
+  }
+  return node;
+}
+
+async function begin(node: EngineNode, birth: Birth): Promise<void> {
+  const { parent, services, id } = node;
+  if (parent) node.tree = parent.tree;
+  else await claim(node, birth);
+  node.delegationDepth = (parent?.delegationDepth ?? 0) + (birth.origin?.delegation ? 1 : 0);
+
+  const [row, lastTask] = await Promise.all([
+    configure(node, birth),
+    services.ledger.call('lastTask', { nodeId: id }),
+    node.place(),
+  ]);
+  node.restarts = row.restarts;
+  if (lastTask && lastTask.status !== 'completed') node.unfinished.interrupted = lastTask.taskId;
+  if (lastTask) node.seq = services.retiredSeq;
+  if (lastTask && !parent) {
+    const started = await services.ledger.call('started', { id });
+    for (const child of started) if (child.meta) node.tree.delegated.add(child.id);
+  }
+  services.logger.debug({ engineId: id, threadId: node.threadId }, 'An engine was spawned');
+  node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
+}
+
+async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Promise<void> {
+  const { id, services } = root;
+  const hear = (signal: Signal) => {
+    const node = services.nodes.get(signal.nodeId);
+    if (signal.kind === 'decision') services.approvals.get(signal.approvalId)?.(signal.decision);
+    else if (signal.kind === 'mail') node?.current?.tell('mail');
+    else if (node) void node.cancel();
+    else root.note('giveUp', { id: signal.nodeId, reason: CANCELLED.reason });
+  };
+  const lost = () => {
+    const message = `Another process has taken over ${id}.`;
+    void root.stop(message, { ...failure({ name: 'RookeryError', code: 'ownership_lost', message }), open: true });
+  };
+  const [lease, known] = await Promise.all([
+    services.ledger.claim(id, { signal: hear, lost }),
+    services.ledger.call('node', { id }),
+  ]);
+  root.tree = { lease, delegated: new Set(), parksOnApproval };
+  if (known && known.kind !== 'engine')
+    throw new RookeryError('run_conflict', `The run ${id} is a run of items. Give this engine another id.`);
+}
+
+async function configure(node: EngineNode, { settings, origin, meta }: Birth): Promise<NodeRow> {
+  const { parent, services } = node;
+  await refuseUnpriced(node, settings);
+  node.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
+  node.settings = settings;
+  node.origin = origin?.call;
+  node.background = origin?.delegation?.task !== undefined;
+  node.originStep = origin?.step ?? 0;
+  node.audience.broadcastTo(settings.broadcast);
+  await origin?.call.task.adopt(node.id, settings.id !== undefined);
+  if (parent && settings.sharedConversation) {
+    node.conversation = parent.conversation;
+    node.shared = true;
+    parent.shared = true;
+    if (!parent.current?.request.history) parent.current?.tell('share');
+  }
+  return node.write('attach', {
+    id: node.id,
+    kind: 'engine',
+    purpose: settings.purpose ?? (parent ? 'child' : 'root'),
+    model: modelNameOf(settings),
+    conversation: node.conversation,
+    originTask: origin?.call.request.taskId,
+    budget: settings.budget,
+    meta,
+  });
+}
+
+async function openCode({ ledger, logger }: Services, { code = {}, model }: Settings) {
+  const { openCodeSession } = await import('../../code/session.js');
+  return openCodeSession(code, { ledgerPath: ledger.path, secrets: model ? keysOf(model) : [], logger });
+}
+
+/** The ledger would refuse the first call. This says so sooner, for the budgets that the program itself gave. */
+async function refuseUnpriced(node: EngineNode, settings: Settings): Promise<void> {
+  let budgeted = settings.budget?.usd !== undefined;
+  for (let above = node.parent; above; above = above.parent) budgeted ||= above.settings.budget?.usd !== undefined;
+  const name = modelNameOf(settings);
+  if (!budgeted || (await priceOf(settings.model ?? { name }, settings.pricingMap))) return;
+  throw new RookeryError(
+    'price_unknown',
+    `A dollar budget needs the price of ${name}, which is unknown. Add it to pricingMap, or load newer prices with ROOKERY_PRICES.`,
+  );
+}

@@ -1,0 +1,75 @@
+// The tasks that an engine has begun and not completed.
+import { RookeryError } from '../../core/errors.js';
+import { isPause, type Status } from '../../core/result.js';
+import { isReply } from '../../core/steps.js';
+import { clip } from '../../core/text.js';
+import type { CallRequest } from '../call/requests.js';
+import { lastReply, workIn } from '../call/transcript.js';
+import type { EngineNode } from './node.js';
+
+/** What the ledger keeps of a request, beside its prompt. */
+export interface TaskMeta extends Pick<CallRequest, 'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled'> {
+  tools?: string[];
+  /** The call had a schema or a history, which the ledger does not hold. */
+  needsCaller?: true;
+}
+
+/** Of each call's arguments and result in a notice: enough to know it by. */
+const NOTICE_LENGTH = 500;
+
+/** As many as can wait in an engine's queue, and so pause together. */
+const MAX_PAUSED = 1_000;
+
+export class Unfinished {
+  /** The latest task, if it may have left a round open. */
+  interrupted: string | undefined;
+  #paused: CallRequest[] = [];
+  #latest: CallRequest | undefined;
+
+  /** What `resume` continues: the calls that paused, oldest first, or else the latest. */
+  get next(): CallRequest | undefined {
+    return this.#paused[0] ?? this.#latest;
+  }
+
+  record(request: CallRequest, status: Status, open = false): void {
+    const known = this.#paused.findIndex(({ taskId }) => taskId === request.taskId);
+    if (isPause(status) && known < 0) this.#paused = [...this.#paused, request].slice(-MAX_PAUSED);
+    // A new call that runs to its end shows that the caller has moved on from the paused ones.
+    if (!isPause(status)) this.#paused = known < 0 ? [] : this.#paused.toSpliced(known, 1);
+    this.#latest = status === 'completed' ? undefined : request;
+    if (!request.history) this.interrupted = open ? request.taskId : undefined;
+  }
+}
+
+/** The request that continues an engine's latest task, for a process that did not start it. */
+export async function storedRequest({ id, services: { ledger } }: EngineNode): Promise<CallRequest> {
+  const task = await ledger.call('lastTask', { nodeId: id });
+  const steps = task ? (await ledger.call('steps', { nodeId: id, taskId: task.taskId })).steps : [];
+  const prompt = workIn(steps).messages[0];
+  if (!task || task.status === 'completed' || prompt?.role !== 'user') {
+    throw new RookeryError('nothing_to_resume', `The engine ${id} has no unfinished call.`);
+  }
+  const { tools: _, needsCaller, ...options } = task.meta as TaskMeta;
+  if (needsCaller) {
+    const message = `The task ${task.taskId} has an output schema or a history, which the ledger does not hold. Run it again with that taskId.`;
+    throw new RookeryError('nothing_to_resume', message);
+  }
+  return { ...options, prompt, taskId: task.taskId, taskName: task.name };
+}
+
+/**
+ * Words on the round that the last task left open. That round stays out of the conversation, since the task may yet be
+ * continued, but a model that did not know of its calls might make them again.
+ */
+export async function noticeOf({ id, unfinished, services: { ledger } }: EngineNode): Promise<string | undefined> {
+  const key = { nodeId: id, taskId: unfinished.interrupted as string };
+  const [{ steps }, appended] = await Promise.all([ledger.call('steps', key), ledger.call('appended', key)]);
+  const reply = steps.findLast(isReply);
+  if (!reply || appended.includes(reply.n)) return undefined;
+  const lines = (lastReply(steps)?.toolCalls ?? []).flatMap((call) => {
+    const step = steps.find(({ n, data }) => n > reply.n && data?.callId === call.id);
+    const result = step?.message ? clip(step.message.content, NOTICE_LENGTH) : '(begun, outcome unknown)';
+    return step ? `- ${call.name}(${clip(call.arguments, NOTICE_LENGTH)}): ${result}` : [];
+  });
+  return lines.length > 0 ? `[Your previous task was interrupted after these calls]\n${lines.join('\n')}` : undefined;
+}
