@@ -1,85 +1,301 @@
+// An engine's loop. Phases do the work and report what happened; the guards here choose what comes next.
+// Of several transitions for one event, the first whose guard holds is taken.
 import { assign, setup } from 'xstate';
-import type { Ending } from '../src/core/result.js';
+import type { ErrorInfo } from '../src/core/errors.js';
+import { type Ending, failure, SUSPENDED } from '../src/core/result.js';
 
-type Phase = 'prepare' | 'ask' | 'compact' | 'act';
+export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'act';
 
-/** What a phase found. It comes to the machine as an event, and the machine picks the next state. */
-export type Next = { type: Phase } | { type: 'backoff'; ms: number } | { type: 'end'; ending: Ending };
+export interface RequestFailed {
+  type: 'request_failed';
+  error: ErrorInfo;
+  retryable: boolean;
+  /** How long to wait, should it be retried. */
+  delayMs: number;
+  /** Some of the reply's text has gone out. */
+  shown: boolean;
+  /** The provider may have begun a reply. */
+  begun: boolean;
+}
 
-/** One call, as the machine sees it. Tokens and transcripts stay behind this interface, out of events and context. */
+/** What a phase reports. */
+export type Finding =
+  | { type: 'opened'; roundIsOpen: boolean; unjudged: boolean }
+  | { type: 'judged'; ending?: Ending; steered: boolean }
+  | { type: 'prepared'; stopAsked: boolean; tokens: number; crowded: boolean }
+  | { type: 'replied'; hasCalls: boolean }
+  | RequestFailed
+  | { type: 'over_budget'; ending: Ending }
+  | { type: 'blocked'; label: string }
+  | { type: 'summarised' }
+  | { type: 'nothing_to_summarise' }
+  | { type: 'acted'; ending?: Ending }
+  | { type: 'threw'; error: ErrorInfo };
+
+/** What the machine tells a phase. */
+export interface Tally {
+  /** Model requests that have failed since the last good one. */
+  failures: number;
+  /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
+  overflows: number;
+  /** This request would not be retried. */
+  lastTry: boolean;
+}
+
+/** One attempt at a call, as the machine sees it. Tokens and transcripts stay behind this, out of events and context. */
 export interface Work {
-  /** Never rejects: every ending is a value. */
-  run(phase: Phase): Promise<Next>;
+  readonly plan: { maxRounds: number; maxContextTokens?: number; retry: { attempts: number }; hasReader: boolean };
+  /** The task's replies so far. */
+  readonly rounds: number;
+  /** How the main thread has told the call to end, if it has. */
+  readonly ending: Ending | undefined;
+  readonly draining: boolean;
+  /** Never rejects. */
+  run(phase: Phase, tally: Tally): Promise<Finding>;
+  /** Tells listeners that a request will be made again: as retry number `retry`, or else after a summary. */
+  announceRedo(failed: RequestFailed, retry?: number): void;
+  interrupt(ending: Ending): void;
   end(ending: Ending): void;
 }
 
 export type Waiting = 'model' | 'limiter' | 'budget' | 'tool' | 'approval';
 
 export type EngineMachineEvent =
-  | Next
+  | Finding
   | { type: 'run'; work: Work }
   | { type: `wait.${Waiting}` }
   /** A running phase hears of an interrupt through its signal. This is for the one state that runs none. */
   | { type: 'interrupt' }
+  | { type: 'drain' }
   | { type: 'stop' };
+
+interface Context extends Omit<Tally, 'lastTry'> {
+  /** Set from `run` until the machine is idle again. */
+  work: Work;
+  /** The server's words on the latest overflow, until a summary has answered it. */
+  overflow?: string;
+  backoffMs: number;
+}
+
+/** Each overflow halves what a summary keeps. After this many, it is not the conversation that is too large. */
+const MAX_OVERFLOWS = 5;
+
+const FRESH = { work: undefined as never, failures: 0, overflows: 0, overflow: undefined, backoffMs: 0 };
+
+type Args<Type> = { context: Context; event: Extract<EngineMachineEvent, { type: Type }> };
+type Guard<Type> = (args: Args<Type>) => unknown;
+
+function goes<Type>(description: string, guard: Guard<Type>, target: string) {
+  return { description, guard: (args: unknown) => Boolean(guard(args as Args<Type>)), target };
+}
+
+/** A transition that ends the call, if `endingOf` gives an ending. */
+function ends<Type>(description: string, endingOf: (args: Args<Type>) => Ending | false | undefined) {
+  const end = (args: unknown) => (args as Args<Type>).context.work.end(endingOf(args as Args<Type>) as Ending);
+  return { ...goes(description, endingOf, '#engine.idle'), actions: end };
+}
+
+const interrupted = ends('cancelled, out of time or suspended', ({ context }) => context.work.ending);
+
+function tooLarge({ overflow }: Context): Ending {
+  const reason = "The request does not fit the model's context window, and nothing more can be summarised.";
+  return { status: 'context_limit', reason: overflow ? `${reason} ${overflow}` : reason };
+}
+
+const machine = setup({
+  types: { context: {} as Context, events: {} as EngineMachineEvent },
+  actions: {
+    // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
+    run({ context: { work, failures, overflows }, self }, phase: Phase) {
+      const lastTry = failures + 1 >= work.plan.retry.attempts;
+      work.run(phase, { failures, overflows, lastTry }).then((finding) => self.send(finding));
+    },
+    suspendIfDraining({ context: { work } }) {
+      if (work.draining) work.interrupt(SUSPENDED);
+    },
+  },
+  delays: { backoff: ({ context }) => context.backoffMs },
+});
+
+const runs = (phase: Phase) => ({ type: 'run', params: phase }) as const;
+
+/** A drain does not wait for a request that has not been sent. */
+const unsent = { entry: 'suspendIfDraining', on: { drain: { actions: 'suspendIfDraining' } } } as const;
 
 /** A model request waits for the limiter and then for the budget, if it must, and then for the model. */
 const requesting = {
   initial: 'model',
-  states: { model: {}, limiter: {}, budget: {} },
-  on: { 'wait.model': '.model', 'wait.limiter': '.limiter', 'wait.budget': '.budget' },
-};
+  states: { model: {}, limiter: unsent, budget: unsent },
+} as const;
+const waits = { 'wait.model': '.model', 'wait.limiter': '.limiter', 'wait.budget': '.budget' } as const;
 
-export const engineMachine = setup({
-  types: { context: {} as { work?: Work; backoffMs: number }, events: {} as EngineMachineEvent },
-  actions: {
-    // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
-    run({ context, self }, phase: Phase) {
-      context.work?.run(phase).then((next) => self.send(next));
-    },
-    end({ context, event }) {
-      if (event.type === 'end') context.work?.end(event.ending);
-    },
-    forget: assign({ work: undefined }),
-  },
-  delays: { backoff: ({ context }) => context.backoffMs },
-}).createMachine({
+export const engineMachine = machine.createMachine({
   id: 'engine',
-  context: { backoffMs: 0 },
+  context: FRESH,
   initial: 'idle',
   states: {
     idle: {
+      entry: assign(FRESH),
       on: {
-        run: { target: 'reasoning', actions: assign({ work: ({ event }) => event.work }) },
+        run: { target: 'reasoning.opening', actions: assign({ work: ({ event }) => event.work }) },
         stop: 'stopped',
       },
     },
     reasoning: {
-      initial: 'preparing',
+      initial: 'judging',
       states: {
-        preparing: { entry: { type: 'run', params: 'prepare' }, on: { ask: 'asking', compact: 'compacting' } },
-        asking: { entry: { type: 'run', params: 'ask' }, ...requesting },
-        compacting: { entry: { type: 'run', params: 'compact' }, ...requesting },
-        backoff: { after: { backoff: 'preparing' }, on: { interrupt: 'preparing' } },
+        opening: {
+          entry: runs('open'),
+          on: {
+            opened: [
+              goes<'opened'>('tool calls are unanswered', ({ event }) => event.roundIsOpen, '#engine.acting'),
+              goes<'opened'>('it stopped after a reply or a round', ({ event }) => event.unjudged, 'judging'),
+              { target: 'checking' },
+            ],
+          },
+        },
+        judging: {
+          entry: runs('judge'),
+          on: {
+            judged: [
+              interrupted,
+              goes<'judged'>('a steering message came during the last reply', ({ event }) => event.steered, 'checking'),
+              ends<'judged'>('the answer is accepted, or a policy gives up', ({ event }) => event.ending),
+              { description: 'there is more to do', target: 'checking' },
+            ],
+          },
+        },
+        checking: {
+          always: [
+            interrupted,
+            ends('maxRounds is reached', ({ context: { work } }) => {
+              const { maxRounds } = work.plan;
+              const reason = `The limit of ${maxRounds} model calls was reached.`;
+              return maxRounds > 0 && work.rounds >= maxRounds && { status: 'max_rounds', reason };
+            }),
+            ends('the runtime is draining', ({ context }) => context.work.draining && SUSPENDED),
+            { target: 'preparing' },
+          ],
+        },
+        preparing: {
+          entry: runs('prepare'),
+          on: {
+            prepared: [
+              ends<'prepared'>(
+                'a stop callback says so',
+                ({ event }) =>
+                  event.stopAsked && { status: 'stop_condition', reason: 'A stop callback ended the call.' },
+              ),
+              ends<'prepared'>('tokenBudgetStop is passed', ({ context, event: { tokens } }) => {
+                const { maxContextTokens = Infinity } = context.work.plan;
+                if (tokens <= maxContextTokens) return false;
+                const reason = `The context has reached about ${tokens} tokens, past the limit of ${maxContextTokens}.`;
+                return { status: 'context_limit', reason };
+              }),
+              ends(
+                `over ${MAX_OVERFLOWS} overflows in a row`,
+                ({ context }) => context.overflows > MAX_OVERFLOWS && tooLarge(context),
+              ),
+              goes<'prepared'>(
+                'the last request overflowed, or the window is nearly full',
+                ({ context, event }) => context.overflow !== undefined || event.crowded,
+                'compacting',
+              ),
+              { target: 'asking' },
+            ],
+          },
+        },
+        asking: {
+          entry: runs('ask'),
+          ...requesting,
+          on: {
+            ...waits,
+            replied: [
+              {
+                ...goes<'replied'>('it has tool calls', ({ event }) => event.hasCalls, '#engine.acting'),
+                actions: assign({ failures: 0, overflows: 0 }),
+              },
+              { target: 'judging', actions: assign({ failures: 0, overflows: 0 }) },
+            ],
+          },
+        },
+        compacting: {
+          entry: runs('compact'),
+          ...requesting,
+          on: {
+            ...waits,
+            summarised: { target: 'checking', actions: assign({ failures: 0, overflow: undefined }) },
+            nothing_to_summarise: ends('context_limit', ({ context }) => tooLarge(context)),
+          },
+        },
+        backoff: { ...unsent, after: { backoff: 'checking' }, on: { ...unsent.on, interrupt: 'checking' } },
       },
       on: {
-        prepare: '.preparing',
-        backoff: { target: '.backoff', actions: assign({ backoffMs: ({ event }) => event.ms }) },
-        act: 'acting',
-        end: { target: 'idle', actions: ['end', 'forget'] },
+        request_failed: [
+          interrupted,
+          ends<'request_failed'>(
+            'stepMs is passed',
+            ({ event: { error } }) =>
+              error.code === 'step_timeout' && { status: 'step_timeout', reason: error.message },
+          ),
+          ends<'request_failed'>(
+            'no credit: the task pauses',
+            ({ event: { error } }) =>
+              error.code === 'credit_exhausted' && { status: error.code, reason: error.message, waitsFor: 'credit' },
+          ),
+          ends<'request_failed'>(
+            'stream or onChunk has had text that cannot be taken back',
+            ({ context, event }) => event.shown && context.work.plan.hasReader && failure(event.error),
+          ),
+          {
+            ...goes<'request_failed'>(
+              'an overflow',
+              ({ event }) => event.error.code === 'context_overflow',
+              '.checking',
+            ),
+            actions: [
+              assign(({ context, event }) => ({ overflows: context.overflows + 1, overflow: event.error.message })),
+              ({ context, event }) => context.work.announceRedo(event),
+            ],
+          },
+          {
+            ...goes<'request_failed'>(
+              'retryable, such as a cut stream, and tries remain',
+              ({ context, event }) => event.retryable && context.failures + 1 < context.work.plan.retry.attempts,
+              '.backoff',
+            ),
+            actions: [
+              assign(({ context, event }) => ({ failures: context.failures + 1, backoffMs: event.delayMs })),
+              ({ context, event }) => context.work.announceRedo(event, context.failures),
+            ],
+          },
+          ends<'request_failed'>('otherwise the call fails', ({ event }) => failure(event.error)),
+        ],
+        over_budget: ends<'over_budget'>('the task pauses', ({ event }) => event.ending),
+        blocked: ends<'blocked'>('by a guardrail', ({ event }) => ({
+          status: 'guardrail_blocked',
+          reason: `A guardrail blocked the reply: ${event.label}`,
+        })),
       },
     },
     acting: {
-      entry: { type: 'run', params: 'act' },
+      entry: runs('act'),
       initial: 'tool',
       states: { tool: {}, approval: {} },
       on: {
         'wait.tool': '.tool',
         'wait.approval': '.approval',
-        prepare: 'reasoning',
-        end: { target: 'idle', actions: ['end', 'forget'] },
+        acted: [
+          interrupted,
+          ends<'acted'>(
+            'a tool overran stepMs, or a child or an approval suspends the task',
+            ({ event }) => event.ending,
+          ),
+          { description: 'each call has a result, which may be an error or a denial', target: 'reasoning.judging' },
+        ],
       },
     },
     stopped: { type: 'final' },
   },
+  on: { threw: [interrupted, ends<'threw'>('otherwise the call fails', ({ event }) => failure(event.error))] },
 });

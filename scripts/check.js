@@ -5,7 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { apiReport } from './check/api.js';
 import { brokenLinks, brokenSamples, unnamedCodes } from './check/docs.js';
-import { upwardImports } from './check/layers.js';
+import { importCircles, upwardImports } from './check/layers.js';
 import { statecharts } from './check/statecharts.js';
 import { unused } from './check/unused.js';
 
@@ -31,6 +31,7 @@ const CHECKS = {
   },
   statecharts: () => compare('docs/statecharts.md', statecharts()),
   layers: upwardImports,
+  circles: importCircles,
   unused,
   samples: brokenSamples,
   links: brokenLinks,

@@ -1,3 +1,5 @@
+// Puts the parts together into a runtime.
+
 import { availableParallelism } from 'node:os';
 import { settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
@@ -7,19 +9,22 @@ import type { Logger } from './core/logger.js';
 import { SUSPENDED } from './core/result.js';
 import type { Tool } from './core/tools.js';
 import { createItems, type ItemService } from './items/index.js';
+import { scopes } from './items/running.js';
 import type { Items } from './items/types.js';
 import { checkLedger, defaultLedger, openLedger } from './ledger/open.js';
 import type { Store } from './ledger/store.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
 import { connectMcp, type McpServer } from './mcp/connect.js';
-import { type Attempt, serveHosts } from './runtime/call/remote-attempt.js';
+import { Call } from './runtime/call/call.js';
+import { mainApi } from './runtime/call/remote-attempt.js';
 import { decisionsOn } from './runtime/decisions.js';
 import { sharedFlag } from './runtime/hosts/host.js';
 import { Hosts } from './runtime/hosts/hosts.js';
 import { checkLogger, defaultLogger } from './runtime/logger.js';
-import type { Services } from './runtime/services.js';
+import type { Forest } from './runtime/tree/node.js';
 import { spawnChild, spawnRoot } from './runtime/tree/spawn.js';
-import { Limiter, type RateLimits } from './task/limiter.js';
+import { Leases } from './task/leases.js';
+import { Limiters, type RateLimits } from './task/limiter.js';
 import { ToolPool } from './tools/pool.js';
 import type { TraceCall, TracingOptions } from './tracing/types.js';
 
@@ -86,11 +91,12 @@ export async function createRuntime(options?: RuntimeOptions): Promise<Runtime> 
 /** A runtime with its insides, for the command line and the queue. */
 export async function openRuntime(
   options: RuntimeOptions = {},
-): Promise<{ runtime: Runtime; services: Services; items: ItemService }> {
+): Promise<{ runtime: Runtime; services: Forest; items: ItemService }> {
   checkOptions(options, 'options');
-  const services = await startServices(options);
+  // Its threads outlive an item that happens to make it.
+  const services = await scopes.outside(() => startServices(options));
   const { ledger, logger } = services;
-  const items = createItems({ ledger, logger });
+  const items = createItems(services);
   const connections = new Set<ReturnType<typeof connectMcp>>();
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
@@ -107,7 +113,7 @@ export async function openRuntime(
   }
 
   const runtime: Runtime = {
-    spawn: async (engineOptions) => (await spawnRoot(services, engineOptions)).handle,
+    spawn: async (engineOptions) => (await spawnRoot(services, engineOptions, { payer: items.current() })).handle,
     item: items.item,
     map: items.map,
     iter: items.iter,
@@ -145,14 +151,12 @@ async function loadTracing(options: true | TracingOptions): Promise<TraceCall> {
   return startTracing(options === true ? {} : options);
 }
 
-async function startServices(options: RuntimeOptions): Promise<Services> {
+async function startServices(options: RuntimeOptions): Promise<Forest> {
   const { threads = DEFAULT_THREADS, logger = defaultLogger(), watchdogMs = 10_000, leaseMs } = options;
   const { maxDepth = 4, maxDelegations = 200, ...rates } = options.limits ?? {};
   const traceCall = options.tracing ? await loadTracing(options.tracing) : undefined;
-  const limiters = new Map<string, Limiter>();
-  const attempts = new Map<number, Attempt>();
-  const limited = sharedFlag();
-  if (Object.values(rates).some(Boolean)) Atomics.store(limited, 0, 1);
+  const limiters = new Limiters(rates);
+  const { limited } = limiters;
 
   // A moment later than the first host, which has more to load.
   const opening = Promise.resolve().then(() =>
@@ -160,7 +164,7 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
   );
   const hosts = new Hosts(
     threads,
-    { api: serveHosts(attempts), ledger: opening, limited, activity: sharedFlag(1024), watchdogMs },
+    { api: mainApi, ledger: opening, limited, activity: sharedFlag(1024), watchdogMs },
     logger,
   );
   // The first host starts beside the ledger, which saves time and shows at once whether threads can start at all.
@@ -177,21 +181,19 @@ async function startServices(options: RuntimeOptions): Promise<Services> {
     throw error;
   }
 
+  const ledger = await opening;
   return {
-    ledger: await opening,
+    ledger,
+    leases: new Leases(ledger, logger),
+    limiters,
     hosts,
     toolPool: new ToolPool({ size: Math.max(2, availableParallelism()), logger }),
     logger,
     limits: { maxDepth, maxDelegations },
-    limiterFor(provider) {
-      const limiter = limiters.get(provider) ?? new Limiter(rates);
-      limiters.set(provider, limiter);
-      return limiter;
-    },
     spawnChild,
+    startCall: (node, request) => new Call(node, request),
     traceCall,
     nodes: new Map(),
-    attempts,
     approvals: new Map(),
     retiredSeq: 0,
     closing: false,

@@ -19,17 +19,35 @@ const PLACES = LAYERS.flatMap((names, row) => names.map((name) => ({ name, row }
 
 const placeOf = (path) => PLACES.find(({ name }) => path.startsWith(name));
 
+const sources = ['src', 'machines', 'workers'].flatMap((folder) => filesIn(folder, /\.tsx?$/));
+
 export function upwardImports() {
-  return ['src', 'machines', 'workers']
-    .flatMap((folder) => filesIn(folder, /\.tsx?$/))
-    .flatMap((file) => {
-      const from = placeOf(file);
-      if (!from) return `${file} is in no layer. Give its folder one in scripts/check/layers.js.`;
-      return importsOf(parse(file).program).flatMap((specifier) => {
-        const target = imported(file, specifier, '.ts');
-        if (!target) return [];
-        const to = placeOf(target);
-        return to === from || to?.row > from.row ? [] : `${file} imports ${target}, which is not below ${from.name}`;
-      });
+  return sources.flatMap((file) => {
+    const from = placeOf(file);
+    if (!from) return `${file} is in no layer. Give its folder one in scripts/check/layers.js.`;
+    return importsOf(parse(file).program).flatMap((specifier) => {
+      const target = imported(file, specifier, '.ts');
+      if (!target) return [];
+      const to = placeOf(target);
+      return to === from || to?.row > from.row ? [] : `${file} imports ${target}, which is not below ${from.name}`;
     });
+  });
+}
+
+/** Type imports count too, which the linter's own rule passes over. */
+export function importCircles() {
+  const problems = [];
+  const cleared = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) problems.push([...path.slice(path.indexOf(file)), file].join(' imports '));
+    if (cleared.has(file) || path.includes(file)) return;
+    for (const specifier of importsOf(parse(file).program)) {
+      const target = imported(file, specifier, '.ts');
+      const found = target && sources.find((source) => source === target || source === `${target}x`);
+      if (found) visit(found, [...path, file]);
+    }
+    cleared.add(file);
+  }
+  for (const file of sources) visit(file, []);
+  return problems;
 }

@@ -1,5 +1,6 @@
 import { engineMachine } from '../../machines/engine.js';
 import { supervisorMachine } from '../../machines/supervisor.js';
+import { taskMachine } from '../../machines/task.js';
 
 const idOf = (state) => state.path.join('_');
 
@@ -36,9 +37,10 @@ function draw(parent) {
 }
 
 function chart({ root }) {
-  const name = (state) => `\`${state.path.join('.')}\``;
+  const name = (state) => `\`${state.path.join('.') || 'any state'}\``;
   const rows = statesIn(root)
     .flatMap(transitionsOf)
+    .concat(transitionsOf(root))
     .map(({ source, target, event, when }) => {
       return `| ${name(source)} | \`${event}\`${when ? ` (${when})` : ''} | ${target ? name(target) : 'stays'} |`;
     });
@@ -55,9 +57,17 @@ every transition. The diagrams leave out those that stay inside a state.
 ## Engine
 
 From [machines/engine.ts](../machines/engine.ts). \`engine.state\` is the top-level state. The states inside say what the
-engine is waiting for.
+engine is doing or waiting for. Each event is a report from the phase that the state runs. Of several rows for one event, the
+first that fits is taken, and a state's own rows come before its parent's. Going to \`idle\` ends the call.
 
 ${chart(engineMachine)}
+
+## Task
+
+From [machines/task.ts](../machines/task.ts), for engines and items alike. Running a suspended task again, in any process,
+starts it from \`queued\` with the steps that it has.
+
+${chart(taskMachine)}
 
 ## Supervisor
 

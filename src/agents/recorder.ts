@@ -5,7 +5,6 @@ import { runIdOf } from '../core/ids.js';
 import { harmless, type Logger } from '../core/logger.js';
 import type { EventChunk } from '../ledger/jobs.js';
 import type { LedgerHandle } from '../ledger/open.js';
-import type { EngineNode } from '../runtime/tree/node.js';
 import { Backlog } from '../task/backlog.js';
 
 const FLUSH_MS = 100;
@@ -30,34 +29,21 @@ export class Recorder {
   ) {}
 
   /**
-   * Records a tree's events until the returned function is called, which asks for the last write at once. Unless that
-   * is told that the job has its result, the root's `turn_complete` is left out: for followers, the call goes on.
+   * Records one take of a job. `close` asks for the last write at once. Unless it is told that the job has its result, the
+   * event with the result is left out: for followers, the task goes on.
    */
-  attach(root: EngineNode, takes: number): (hasResult: boolean) => void {
-    const { id, runId, parentId, threadId, seq, audience } = root;
+  open(id: string, takes: number): { hear(event: EngineEvent): void; close(hasResult: boolean): void } {
     const tape = { id, takes, backlog: new Backlog() };
     let last: EngineEvent | undefined;
-    const hear = (event: EngineEvent) => {
-      if (event.type === 'turn_complete' && event.engineId === id) last = event;
-      else this.#record(tape, event);
-    };
-    // The root was spawned before anyone could listen.
-    hear({
-      type: 'engine_spawned',
-      purpose: 'root',
-      threadId,
-      runId,
-      engineId: id,
-      parentId,
-      attempt: 1,
-      at: Date.now(),
-      seq,
-    });
-    audience.on('event', hear);
-    return (hasResult) => {
-      audience.off('event', hear);
-      if (hasResult && last) this.#record(tape, last);
-      void this.#flush([tape]);
+    return {
+      hear: (event) => {
+        if ((event.type === 'turn_complete' || event.type === 'item_complete') && event.engineId === id) last = event;
+        else this.#record(tape, event);
+      },
+      close: (hasResult) => {
+        if (hasResult && last) this.#record(tape, last);
+        void this.#flush([tape]);
+      },
     };
   }
 

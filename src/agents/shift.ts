@@ -1,12 +1,14 @@
 // One worker's turn at one job: it takes the job, runs it until it ends or has to wait, and lets go of it.
 import { describeError, messageOf, RookeryError, reviveError } from '../core/errors.js';
+import type { EngineEvent } from '../core/events.js';
 import { nameOf, runIdOf } from '../core/ids.js';
 import { failure, SUSPENDED } from '../core/result.js';
 import type { ItemService } from '../items/index.js';
 import { storable } from '../items/values.js';
 import type { JobEnding, JobRow, Parting } from '../ledger/jobs.js';
 import type { Fence } from '../ledger/protocol.js';
-import type { Services } from '../runtime/services.js';
+import { requestFor } from '../runtime/call/requests.js';
+import type { Forest } from '../runtime/tree/node.js';
 import { spawnRoot } from '../runtime/tree/spawn.js';
 import { isItemAgent } from './options.js';
 import type { Recorder } from './recorder.js';
@@ -17,7 +19,7 @@ const TASK_ID = 'job';
 
 /** What all of a worker's shifts share. */
 export interface Workplace {
-  services: Services;
+  services: Forest;
   items: ItemService;
   recorder: Recorder;
   draining: boolean;
@@ -37,6 +39,9 @@ function endingOf({ status, reason, error, text, output, outcome }: Omit<JobResu
 export class Shift {
   /** The job's count of takes, which is this shift's right to report on it. */
   #takes: number;
+  /** Open from the take until the task ends. A root is spawned before that, so its first event waits in `#early`. */
+  #tape: ReturnType<Recorder['open']> | undefined;
+  readonly #early: EngineEvent[] = [];
 
   constructor(
     private readonly place: Workplace,
@@ -67,41 +72,67 @@ export class Shift {
     const takes = await this.place.services.ledger.call('takeJob', { ref, turn, id }, fence);
     if (takes === undefined) throw new RookeryError('ticket_void', `The job ${id} is not to be run.`);
     this.#takes = takes;
+    this.#tape = this.place.recorder.open(id, takes);
+    for (const event of this.#early.splice(0)) this.#tape.hear(event);
   }
 
   async #runItem({ run, ...settings }: ItemAgent): Promise<Parting> {
     const { id, input, again } = this.job;
     const runId = runIdOf(id);
     const result = await this.place.items.runAlone(
-      { ...settings, runId, id: nameOf(id), input, rerun: again ? 'failed' : [] },
+      {
+        ...settings,
+        runId,
+        id: nameOf(id),
+        input,
+        rerun: again ? 'failed' : [],
+        listener: (event) => this.#hear(event),
+      },
       (item) => run(input, item),
       (fence) => this.#take(fence),
     );
     // If it was a cancel that came during the drain, the ledger knows.
-    return result.status === 'cancelled' && this.place.draining ? 'drained' : endingOf(result);
+    const drained = result.status === 'cancelled' && this.place.draining;
+    return this.#closingTape(() => (drained ? 'drained' : endingOf(result)));
+  }
+
+  #hear(event: EngineEvent): void {
+    if (this.#tape) this.#tape.hear(event);
+    else this.#early.push(event);
+  }
+
+  #closingTape(partingOf: () => Parting): Parting {
+    let parting: Parting | undefined;
+    try {
+      parting = partingOf();
+      return parting;
+    } finally {
+      this.#tape?.close(typeof parting === 'object');
+      this.#tape = undefined;
+    }
   }
 
   async #runTree({ prompt, output, completionPhrases, ...options }: EngineAgent): Promise<Parting> {
     const { place, job } = this;
-    const root = await spawnRoot(place.services, options, { id: job.id, parksOnApproval: true });
+    const root = await spawnRoot(place.services, options, {
+      id: job.id,
+      parksOnApproval: true,
+      listener: (event) => this.#hear(event),
+    });
     let isOpen = true;
     try {
       await this.#take(root.tree.lease.fence);
       if (place.draining) return 'drained';
       // After the take, so that a prompt function which brings the worker down counts against its job.
       const text = promptFor(job.input, prompt);
-      const close = place.recorder.attach(root, this.#takes);
-      const running = root.handle.runTask(text, { taskId: TASK_ID, taskName: job.agent, output, completionPhrases });
-      const call = root.current;
-      let ending: JobEnding | undefined;
-      try {
-        const result = await running;
-        isOpen = Boolean(call?.ending?.open);
-        if (!isOpen || result.status !== 'cancelled') ending = endingOf(result);
-        return ending ?? (place.draining ? 'drained' : 'parked');
-      } finally {
-        close(ending !== undefined);
-      }
+      const call = place.services.startCall(
+        root,
+        requestFor(text, { taskId: TASK_ID, taskName: job.agent, output, completionPhrases }),
+      );
+      const result = await call.result;
+      isOpen = call.task.ending?.waitsFor !== undefined;
+      const parked = isOpen && result.status === 'cancelled';
+      return this.#closingTape(() => (parked ? (place.draining ? 'drained' : 'parked') : endingOf(result)));
     } finally {
       await root.stop('its job has ended', isOpen ? SUSPENDED : undefined);
     }

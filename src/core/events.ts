@@ -1,5 +1,5 @@
 import type { ErrorInfo } from './errors.js';
-import type { Result } from './result.js';
+import type { ItemResult, Result } from './result.js';
 import type { Usage } from './usage.js';
 
 export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
@@ -44,6 +44,9 @@ export type EventBody =
   | { type: 'approval_decided'; approvalId: string; approved: boolean; reason?: string }
   | { type: 'outcome_degraded'; reason: string }
   | { type: 'context_compacted'; messages: number; tokensBefore: number; tokensAfter: number }
+  | { type: 'step_start'; step: number; label: string }
+  | { type: 'step_end'; step: number; label: string; durationMs: number; error?: ErrorInfo }
+  | { type: 'item_complete'; result: ItemResult }
   | { type: 'events_dropped'; count: number };
 
 interface EventHeader {
@@ -90,5 +93,8 @@ export const EVENT_TYPES: Record<EventType, true> = {
   approval_decided: true,
   outcome_degraded: true,
   context_compacted: true,
+  step_start: true,
+  step_end: true,
+  item_complete: true,
   events_dropped: true,
 };

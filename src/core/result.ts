@@ -61,15 +61,38 @@ export interface Result<Output = unknown> {
   error?: ErrorInfo & { code: string };
 }
 
-/** How a call ends, before the work so far is added to make a `Result`. */
-export interface Ending extends Pick<Result, 'status' | 'reason' | 'error'> {
-  /** Unfinished steps stay open in the ledger, to be taken up when the task continues. */
-  open?: true;
-  /** For `budget_exceeded`, the engine whose budget it was. */
+export type ItemStatus =
+  | Extract<Status, 'completed' | 'failed' | 'cancelled' | 'wall_clock' | 'step_timeout'>
+  | Extract<Status, 'budget_exceeded' | 'credit_exhausted'>
+  | 'max_steps';
+
+export interface ItemResult<Output = unknown> extends Pick<Result, 'usage' | 'outcome' | 'reason' | 'error'> {
+  runId: string;
+  id: string;
+  status: ItemStatus;
+  output?: Output;
+}
+
+/** What a suspended task needs before it can go on. `process` is any process that runs it again. */
+export type Need = 'process' | 'approval' | 'budget' | 'credit';
+
+/** How a task ends or is suspended, before the work so far is added to make a result. */
+export interface Ending<S extends string = Status> extends Pick<Result, 'reason' | 'error'> {
+  status: S;
+  /** Suspends the task: its unfinished steps stay open in the ledger, to be taken up when it continues. */
+  waitsFor?: Need;
+  /** For `budget_exceeded`, the engine or run whose budget it was. */
   budgetOf?: string;
 }
 
-export function failure(error: ErrorInfo): Ending {
+/** The part of a result that follows from its ending. `degraded` is why a completed task's outcome is, if it is. */
+export function conclusionOf<S extends string>({ status, reason, error }: Ending<S>, degraded?: string) {
+  const flaw = status === 'completed' ? degraded : status;
+  const outcome: Outcome = flaw ? { status: 'degraded', reason: flaw } : { status: 'ok' };
+  return { status, outcome, ...(reason !== undefined && { reason }), ...(error && { error }) };
+}
+
+export function failure(error: ErrorInfo): Ending<'failed'> {
   return { status: 'failed', reason: error.message, error: { ...error, code: error.code ?? 'internal' } };
 }
 
@@ -82,9 +105,16 @@ export function isPause(status: string): boolean {
   return status === 'budget_exceeded' || status === 'credit_exhausted';
 }
 
-/** How a drain or a close ends a call: as a crash would, but tidily. */
-export const SUSPENDED: Ending = {
+/** A failure that is no verdict on the task, such as a full disk, so that running it again goes on. */
+export function hindrance(error: ErrorInfo): Ending<'failed'> {
+  return { ...failure(error), waitsFor: 'process' };
+}
+
+export const CANCELLED = { status: 'cancelled', reason: 'The call was cancelled.' } as const satisfies Ending;
+
+/** How a drain or a close ends a task: as a crash would, but tidily. */
+export const SUSPENDED: Ending<'cancelled'> = {
   status: 'cancelled',
   reason: 'The runtime closed. Running the same task again continues it.',
-  open: true,
+  waitsFor: 'process',
 };

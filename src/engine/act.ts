@@ -1,4 +1,4 @@
-import type { Next } from '../../machines/engine.js';
+import type { Finding } from '../../machines/engine.js';
 import { deferred } from '../core/async.js';
 import type { AssistantMessage, ToolCall, ToolMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
@@ -15,19 +15,15 @@ const CUT: ToolOutcome = {
 const among = (names: string[] | 'all', { name }: ToolCall) => names === 'all' || names.includes(name);
 
 /** Answers each call of the open reply, and closes the round unless an open ending leaves some for later. */
-export async function act(attempt: Attempt): Promise<Next> {
+export async function act(attempt: Attempt): Promise<Finding> {
   const round = new OpenRound(attempt, attempt.journal.openReply as Step);
   let steps = await round.answerAll();
   // A call that was left open for a pause must be answered after all if a cancel has overtaken the pause.
-  if (attempt.ending && !attempt.ending.open && steps.includes(undefined)) steps = await round.answerAll();
+  if (attempt.ending && !attempt.ending.waitsFor && steps.includes(undefined)) steps = await round.answerAll();
   round.release();
 
-  if (steps.every((step) => step !== undefined)) {
-    attempt.closeRound([round.reply, ...steps]);
-    attempt.unreviewed = true;
-  }
-  const ending = attempt.ending ?? round.ending;
-  return ending ? { type: 'end', ending } : { type: 'prepare' };
+  if (steps.every((step) => step !== undefined)) attempt.closeRound([round.reply, ...steps]);
+  return { type: 'acted', ending: round.ending };
 }
 
 class OpenRound {
@@ -37,7 +33,7 @@ class OpenRound {
   /** After an open ending the running tools are not waited for: a later attempt finds them again by step. */
   readonly #abandoned = deferred<ToolAnswer>();
   readonly #abandon = () => {
-    if (this.attempt.ending?.open) this.#abandoned.resolve({ ending: this.attempt.ending });
+    if (this.attempt.ending?.waitsFor) this.#abandoned.resolve({ ending: this.attempt.ending });
   };
 
   constructor(
@@ -93,7 +89,7 @@ class OpenRound {
       attempt.request('runTool', { n: step.n, beganAt: step.beganAt }, toolCall),
       this.#abandoned.promise,
     ]);
-    if (!answer.outcome && attempt.ending && !attempt.ending.open) answer = { outcome: UNKNOWN_OUTCOME };
+    if (!answer.outcome && attempt.ending && !attempt.ending.waitsFor) answer = { outcome: UNKNOWN_OUTCOME };
     if (!answer.outcome) return this.#leaveOpen(answer.ending);
 
     this.ending ??= answer.ending;
@@ -116,7 +112,7 @@ class OpenRound {
   #stopped(earlier?: Step): ToolAnswer | undefined {
     const ending = this.attempt.ending ?? this.ending ?? (this.attempt.draining ? SUSPENDED : undefined);
     // What became of a call that was begun, only the main thread knows.
-    return ending && (ending.open || !earlier) ? notRun(ending) : undefined;
+    return ending && (ending.waitsFor || !earlier) ? notRun(ending) : undefined;
   }
 
   /** Only the last call can have been cut, and empty arguments then mean "not yet", not "none". */
@@ -130,6 +126,6 @@ class OpenRound {
 }
 
 function notRun(ending: Ending): ToolAnswer {
-  if (ending.open) return { ending };
+  if (ending.waitsFor) return { ending };
   return { outcome: { failure: 'cancelled', content: `Not run: the call had already ended (${ending.status}).` } };
 }

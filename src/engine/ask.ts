@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Next } from '../../machines/engine.js';
+import type { Finding, Tally } from '../../machines/engine.js';
 import type { AssistantMessage, ToolCall } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
@@ -11,7 +11,7 @@ import { modelStep } from './model-step.js';
 const LEGAL_CALL_ID = /^[\w-]{1,40}$/;
 
 /** Asks the model for its next reply. */
-export async function ask(attempt: Attempt): Promise<Next> {
+export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
   const { plan, journal, conversation, strategy } = attempt;
   if (attempt.announced <= journal.rounds) {
     const resumed = attempt.announced === 0 && attempt.recovered;
@@ -23,6 +23,7 @@ export async function ask(attempt: Attempt): Promise<Next> {
   const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt));
   const answer = await modelStep(
     attempt,
+    tally,
     'model',
     { messages, tools: strategy.tools, followsReply: journal.rounds > 0 },
     conversation.tokens(strategy.overhead),
@@ -31,7 +32,6 @@ export async function ask(attempt: Attempt): Promise<Next> {
   const { step, reply } = answer;
   const { text, stopReason } = reply;
   if (reply.usage?.inputTokens) conversation.measured(reply.usage.contextTokens ?? reply.usage.inputTokens);
-  attempt.overflows = 0;
 
   const flaw = reply.refused ? 'refusal' : flawOf(stopReason, reply.toolCalls.length > 0);
   const cut = flaw === 'length';
@@ -52,13 +52,9 @@ export async function ask(attempt: Attempt): Promise<Next> {
   const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
   const finished = answer.finish({ message, degraded, data });
 
-  if (toolCalls.length > 0) {
-    journal.openReply = finished;
-    return { type: 'act' };
-  }
-  attempt.closeRound([finished]);
-  attempt.unreviewed = true;
-  return { type: 'prepare' };
+  if (toolCalls.length > 0) journal.openReply = finished;
+  else attempt.closeRound([finished]);
+  return { type: 'replied', hasCalls: toolCalls.length > 0 };
 }
 
 /** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */

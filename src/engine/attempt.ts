@@ -1,12 +1,13 @@
-import type { EngineMachineEvent, Waiting } from '../../machines/engine.js';
+import type { EngineMachineEvent, Finding, Phase, RequestFailed, Tally, Waiting, Work } from '../../machines/engine.js';
 import { abortable, deferred } from '../core/async.js';
 import { describeError } from '../core/errors.js';
-import type { Message } from '../core/messages.js';
-import { type Ending, failure, SUSPENDED } from '../core/result.js';
+import type { EngineState } from '../core/events.js';
+import type { Message, UserMessage } from '../core/messages.js';
+import { type Ending, failure, hindrance } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Ledger, Wait } from '../ledger/protocol.js';
 import type { Link } from '../threads/link.js';
-import type { CallPlan, MainApi, Report } from '../threads/protocol.js';
+import type { CallPlan, MainApi, Policies, Report } from '../threads/protocol.js';
 import type { Conversation } from './conversation.js';
 import { Journal } from './journal.js';
 import { type Strategy, strategyFor } from './strategy.js';
@@ -19,14 +20,16 @@ export interface HostServices {
   report(ticket: number, what: Report): void;
   /** Resolves once the reports so far have been sent. */
   reported(): Promise<void>;
+  /** How many batches have gone to the ledger. */
+  batches: number;
 }
 
-type Service = Exclude<keyof MainApi, 'report'>;
+type Service = Exclude<keyof MainApi, 'report' | 'policy'>;
 type Args<K extends Service> = MainApi[K] extends (ticket: number, ...args: infer A) => unknown ? A : never;
 type Answer<K extends Service> = Promise<Awaited<ReturnType<MainApi[K]>>>;
 
 /** One attempt at a call, on its host: the state that the phases share. */
-export class Attempt {
+export class Attempt implements Work {
   readonly journal: Journal;
   readonly strategy: Strategy;
   /** An earlier attempt may have shown text that this one will not repeat. */
@@ -35,18 +38,13 @@ export class Attempt {
   ending: Ending | undefined;
   draining = false;
   hasMail: boolean;
-  opened = false;
-  /** The latest reply or round has not yet been judged. */
-  unreviewed = false;
+  failed = false;
+  /** What the model is to be told before its next request. */
+  nudge: { nudge: string; text: string } | undefined;
+  /** Another task has run since this one stopped, so the prompt must be said again. */
+  overtaken = false;
   /** The round that `task_progressed` last announced. */
   announced = 0;
-  /** Failed model requests since the last good one. */
-  failures = 0;
-  /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
-  overflows = 0;
-  /** What the server said of the latest. */
-  overflow: string | undefined;
-  mustCompact = false;
   /** The model's context window, as given or as its server reports it. */
   window: number | undefined;
   /** The ledger has said that a budget applies. */
@@ -54,19 +52,20 @@ export class Attempt {
 
   readonly #abort = new AbortController();
   readonly #ended = deferred<Ending>();
-  #wait: Wait | undefined;
+  #state: EngineState = 'idle';
 
   constructor(
     readonly ticket: number,
     readonly plan: CallPlan,
     readonly host: HostServices,
     readonly conversation: Conversation,
-    private readonly tellMachine: (event: EngineMachineEvent) => void,
+    private readonly machine: { send(event: EngineMachineEvent): void },
+    private readonly runPhase: (attempt: Attempt, phase: Phase, tally: Tally) => Promise<Finding>,
   ) {
     this.hasMail = plan.hasMail;
     this.recovered = plan.attempt > 1 || plan.steps.length > 0;
     this.strategy = strategyFor(plan);
-    this.journal = new Journal(plan, host.ledger, {
+    this.journal = new Journal(plan, host, {
       report: (what) => host.report(ticket, what),
       broken: (error) => this.fail(error),
     });
@@ -79,6 +78,34 @@ export class Attempt {
   /** Resolves once all that the call did is in the ledger. */
   get ended(): Promise<Ending> {
     return this.#ended.promise;
+  }
+
+  get rounds(): number {
+    return this.journal.rounds;
+  }
+
+  run(phase: Phase, tally: Tally): Promise<Finding> {
+    return this.runPhase(this, phase, tally);
+  }
+
+  /** Passes the machine's state on, to listeners and to the ledger. */
+  show(state: EngineState, waitingFor: Wait | undefined): void {
+    if (state !== this.#state) this.emit({ type: 'state', state });
+    this.#state = state;
+    if (state === 'reasoning' || state === 'acting') this.journal.show({ state, waitingFor });
+  }
+
+  /** Adds a message from the user, or from Rookery in the user's place. `mail` is the steering message that it uses up. */
+  say(label: string, message: UserMessage, mail?: number): void {
+    this.closeRound([this.journal.finish(this.journal.newStep('input', label), { message }, mail)]);
+  }
+
+  /** Says the steering messages that are waiting. False if there were none. */
+  async takeMail(): Promise<boolean> {
+    this.hasMail = false;
+    const mail = await this.host.ledger.call('mail', { nodeId: this.plan.engineId });
+    for (const { id, text } of mail) this.say('steer', { role: 'user', content: text }, id);
+    return mail.length > 0;
   }
 
   emit(what: Report): void {
@@ -107,27 +134,29 @@ export class Attempt {
     this.request(service, ...args).catch(() => {});
   }
 
-  /** Asks one of the user's policies, once the main thread has heard of every step. An interrupt ends the wait. */
-  async consult<K extends Service>(service: K, ...args: Args<K>): Answer<K> {
+  /** Asks the main thread, where the user's closures are. */
+  ask<K extends keyof Policies>(policy: K, ...args: Parameters<Policies[K]>): ReturnType<Policies[K]> {
+    const { host, ticket } = this;
+    return host.reported().then(() => host.link.call('policy', ticket, policy, args[0])) as ReturnType<Policies[K]>;
+  }
+
+  /** Asks once the main thread has heard of every step. An interrupt ends the wait. */
+  async consult<K extends keyof Policies>(
+    policy: K,
+    ...args: Parameters<Policies[K]>
+  ): Promise<Awaited<ReturnType<Policies[K]>>> {
     await this.journal.settled();
     this.signal.throwIfAborted();
-    return await abortable(this.request(service, ...args), this.signal);
+    return (await abortable<unknown>(this.ask(policy, ...args), this.signal)) as never;
   }
 
-  /** Says what the call is waiting for now. The ledger hears only of the waits that it cannot work out for itself. */
-  waitFor(what: Waiting | 'backoff'): void {
-    if (what !== 'backoff') this.tellMachine({ type: `wait.${what}` });
-    this.#recordWait(what === 'limiter' || what === 'budget' || what === 'backoff' ? what : undefined);
-    if (this.draining) this.drain();
+  waitFor(what: Waiting): void {
+    this.machine.send({ type: `wait.${what}` });
   }
 
-  stopWaiting(): void {
-    if (this.#wait) this.waitFor('model');
-  }
-
-  #recordWait(wait: Wait | undefined): void {
-    if (wait !== this.#wait) this.journal.noteWait(wait);
-    this.#wait = wait;
+  announceRedo({ error, delayMs, shown, begun }: RequestFailed, retry?: number): void {
+    if (shown || (begun && retry)) this.emit({ type: 'text_reset' });
+    if (retry) this.emit({ type: 'model_retry', retry, delayMs, error });
   }
 
   noteMail(): void {
@@ -138,22 +167,22 @@ export class Attempt {
     if (this.ending) return;
     this.ending = ending;
     this.#abort.abort();
-    this.tellMachine({ type: 'interrupt' });
+    this.machine.send({ type: 'interrupt' });
   }
 
   /** Ends the call because the ledger or the main thread has let it down, so that its round cannot be closed. */
   fail(error: unknown): undefined {
-    this.interrupt({ ...failure(describeError(error)), open: true });
+    this.interrupt(hindrance(describeError(error)));
     return undefined;
   }
 
   drain(): void {
     this.draining = true;
-    if (this.#wait) this.interrupt(SUSPENDED);
+    this.machine.send({ type: 'drain' });
   }
 
   end(ending: Ending): void {
-    this.#recordWait(undefined);
+    this.failed = ending.status === 'failed';
     // A step that could not be recorded outranks whatever the call made of it.
     this.journal.settled().then(() => {
       const { error } = this.journal;

@@ -1,4 +1,4 @@
-import type { Next } from '../../machines/engine.js';
+import type { Finding, Tally } from '../../machines/engine.js';
 import type { Message } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import type { Round } from '../ledger/protocol.js';
@@ -14,8 +14,6 @@ const KEPT = 0.25;
 const READ = 0.6;
 const WRITTEN = 0.15;
 const MAX_SUMMARY_TOKENS = 4_096;
-/** Each overflow halves the shares. After this many, it is not the conversation that is too large. */
-const MAX_OVERFLOWS = 5;
 
 const INSTRUCTIONS: Message = {
   role: 'system',
@@ -34,17 +32,13 @@ export function isCrowded({ plan: { model }, conversation, window }: Attempt, to
 }
 
 /** Replaces the oldest rounds, and the summary before them, with a new summary. The ledger keeps the originals. */
-export async function compact(attempt: Attempt): Promise<Next> {
+export async function compact(attempt: Attempt, tally: Tally): Promise<Finding> {
   const { plan, conversation, strategy } = attempt;
   const tokensBefore = conversation.tokens(strategy.overhead);
-  const window = Math.min(attempt.window ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, attempt.overflows - 1);
+  const window = Math.min(attempt.window ?? tokensBefore, tokensBefore) / 2 ** Math.max(0, tally.overflows - 1);
   const older = olderRounds(conversation.rounds, window);
   const through = older.at(-1)?.position;
-  if (through === undefined || attempt.overflows > MAX_OVERFLOWS) {
-    const reason =
-      `The request does not fit the model's context window, and nothing more can be summarised. ${attempt.overflow ?? ''}`.trim();
-    return { type: 'end', ending: { status: 'context_limit', reason } };
-  }
+  if (through === undefined) return { type: 'nothing_to_summarise' };
 
   const originals = older.flatMap((round) => round.messages);
   const transcript = [
@@ -58,7 +52,13 @@ export async function compact(attempt: Attempt): Promise<Next> {
     tools: [],
     maxOutputTokens: Math.min(room, plan.model.maxOutputTokens ?? room),
   };
-  const answer = await modelStep(attempt, 'summary', request, estimateTokens(INSTRUCTIONS) + estimateTokens(source));
+  const answer = await modelStep(
+    attempt,
+    tally,
+    'summary',
+    request,
+    estimateTokens(INSTRUCTIONS) + estimateTokens(source),
+  );
   if ('type' in answer) return answer;
 
   // A model that gives no summary must not cost the conversation its past, so the ends of the transcript stand in.
@@ -67,10 +67,9 @@ export async function compact(attempt: Attempt): Promise<Next> {
   const message: Message = { role: 'user', content: `[Summary of the earlier conversation]\n${text}` };
   const data = { stopReason: answer.reply.stopReason ?? undefined, summary: conversation.summarise(message, through) };
   answer.finish({ message, data, degraded: blank ? 'empty' : undefined });
-  attempt.mustCompact = false;
   const tokensAfter = conversation.tokens(strategy.overhead);
   attempt.emit({ type: 'context_compacted', messages: originals.length, tokensBefore, tokensAfter });
-  return { type: 'prepare' };
+  return { type: 'summarised' };
 }
 
 /** The oldest rounds, as many as one request can read, short of the newest. Whole rounds keep each call with its result. */

@@ -1,22 +1,34 @@
-import { createActor, createEmptyActor } from 'xstate';
-import { engineMachine, type Work } from '../../machines/engine.js';
+import { createActor, createEmptyActor, type StateValue } from 'xstate';
+import { engineMachine, type Phase, type Tally } from '../../machines/engine.js';
 import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
-import { failure } from '../core/result.js';
+import type { Wait } from '../ledger/protocol.js';
 import type { CallPlan } from '../threads/protocol.js';
 import { act } from './act.js';
 import { ask } from './ask.js';
 import { Attempt, type HostServices } from './attempt.js';
 import { compact } from './compact.js';
 import { Conversation } from './conversation.js';
+import { judge } from './judge.js';
+import { open } from './open.js';
 import { prepare } from './prepare.js';
 
-const phases = { prepare, ask, compact, act };
+const phases = { open, judge, prepare, ask, compact, act };
+
+const WAITS = new Set<string>(['model', 'limiter', 'budget', 'backoff', 'tool', 'approval'] satisfies Wait[]);
 
 /** An actor with no parent gets a system of its own, which weighs more than the rest of an idle engine. */
 const host = createEmptyActor();
 // Until it is started it keeps every message, and each engine sends it one on stopping.
 host.start();
+
+function runPhase(attempt: Attempt, phase: Phase, tally: Tally) {
+  return phases[phase](attempt, tally).catch((error) => ({ type: 'threw', error: describeError(error) }) as const);
+}
+
+function innermost(value: StateValue): string {
+  return typeof value === 'string' ? value : innermost(Object.values(value)[0] as StateValue);
+}
 
 /** An engine's machine, and the one thing worth keeping between its calls: the conversation, so as not to reread it. */
 export class HostedEngine {
@@ -25,13 +37,14 @@ export class HostedEngine {
   #attempt: Attempt | undefined;
 
   constructor() {
-    let last: EngineState = 'idle';
     this.#actor.subscribe({
       next: ({ value }) => {
         const state = (typeof value === 'string' ? value : Object.keys(value)[0]) as EngineState;
-        if (state !== last) this.#attempt?.emit({ type: 'state', state });
-        last = state;
-        if (state === 'idle') this.#attempt = undefined;
+        const inner = innermost(value);
+        this.#attempt?.show(state, WAITS.has(inner) ? (inner as Wait) : undefined);
+        if (state !== 'idle') return;
+        if (this.#attempt?.failed) this.#conversation = undefined;
+        this.#attempt = undefined;
       },
     });
     this.#actor.start();
@@ -45,22 +58,11 @@ export class HostedEngine {
     if (plan.shared) conversation.share();
     if (!plan.history) this.#conversation = conversation;
 
-    const attempt = new Attempt(ticket, plan, services, conversation, (event) => this.#actor.send(event));
-    const work: Work = {
-      run: (phase) =>
-        phases[phase](attempt).catch((error) => ({
-          type: 'end',
-          ending: attempt.ending ?? failure(describeError(error)),
-        })),
-      end: (ending) => {
-        if (ending.status === 'failed') this.#conversation = undefined;
-        attempt.end(ending);
-      },
-    };
-    if (plan.ending) attempt.interrupt(plan.ending);
-    this.#attempt = attempt;
+    const work = new Attempt(ticket, plan, services, conversation, this.#actor, runPhase);
+    if (plan.ending) work.interrupt(plan.ending);
+    this.#attempt = work;
     this.#actor.send({ type: 'run', work });
-    return attempt;
+    return work;
   }
 
   stop(): void {

@@ -92,7 +92,7 @@ export class Exchange implements ReplyListener {
     return new ReplyStream({
       ...this.presentation,
       blockPrefix,
-      guard: uses.screen ? { screen: (text) => attempt.request('screen', text), window: guardrailWindow } : undefined,
+      guard: uses.screen ? { screen: (text) => attempt.ask('screen', text), window: guardrailWindow } : undefined,
       onBlocked: () => {
         this.#blocked = true;
         this.#abort.abort();

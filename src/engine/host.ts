@@ -1,5 +1,6 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTick } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
+import { SUSPENDED } from '../core/result.js';
 import { connectLedger } from '../ledger/client.js';
 import type { Ledger } from '../ledger/protocol.js';
 import { Link } from '../threads/link.js';
@@ -15,7 +16,7 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
   const engines = new Map<string, HostedEngine>();
   const attempts = new Map<number, Attempt>();
   let batch: ReportBatch = [];
-  let turnEnd: Promise<void> | undefined;
+  let tickEnd: Promise<void> | undefined;
   let services: HostServices;
   let hangUp = () => {};
 
@@ -27,25 +28,28 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
     beat();
   }
 
-  /** All that happens in one turn of the event loop goes out together, at its end. */
+  /** All that happens in one pass of the event loop goes out together, at its end. */
   function reported(): Promise<void> {
-    turnEnd ??= nextTurn().then(() => {
-      turnEnd = undefined;
+    tickEnd ??= nextTick().then(() => {
+      tickEnd = undefined;
       flush();
     });
-    return turnEnd;
+    return tickEnd;
   }
 
   function report(ticket: number, what: Report): void {
     if (batch.push(ticket, what) >= MAX_BATCH) flush();
-    else if (!turnEnd) void reported();
+    else if (!tickEnd) void reported();
   }
 
   const api: HostApi = {
     connect(ledgerPort) {
       // Text goes out before the step that holds it, so a recovery never skips words that no one has seen.
-      const ledger: Ledger = connectLedger(ledgerPort, flush);
-      services = { ledger, link, limited, activity, report, reported };
+      const ledger: Ledger = connectLedger(ledgerPort, () => {
+        services.batches++;
+        flush();
+      });
+      services = { ledger, link, limited, activity, report, reported, batches: 0 };
       hangUp = () => ledgerPort.close();
       return threadId;
     },
@@ -76,6 +80,6 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
   const heart = setInterval(beat, pulseMs);
   await link.closed;
   clearInterval(heart);
-  for (const attempt of attempts.values()) attempt.interrupt({ status: 'cancelled', open: true });
+  for (const attempt of attempts.values()) attempt.interrupt(SUSPENDED);
   hangUp();
 }

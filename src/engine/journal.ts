@@ -1,6 +1,6 @@
 import type { Ending } from '../core/result.js';
 import { isReply, type Step } from '../core/steps.js';
-import type { Ledger, TaskKey, Wait } from '../ledger/protocol.js';
+import type { Activity, Ledger, TaskKey } from '../ledger/protocol.js';
 import type { Bill } from '../task/bill.js';
 import { reserve } from '../task/reserve.js';
 import type { CallPlan, Report } from '../threads/protocol.js';
@@ -27,10 +27,12 @@ export class Journal {
   #last: number;
   #written: Promise<unknown> = Promise.resolve();
   #held: Report[] | undefined;
+  /** The latest word on the engine's state, and the batch that carries it. */
+  #shown: { args: { id: string; activity: Activity }; batch: number } | undefined;
 
   constructor(
     private readonly plan: CallPlan,
-    private readonly ledger: Ledger,
+    private readonly host: { ledger: Ledger; batches: number },
     private readonly listener: Listener,
   ) {
     this.#key = { nodeId: plan.engineId, taskId: plan.taskId };
@@ -42,7 +44,7 @@ export class Journal {
   /** Finds the round that an earlier attempt left open. */
   async reopen(): Promise<void> {
     const reply = this.steps.findLast(isReply);
-    if (reply && !(await this.ledger.call('appended', this.#key)).includes(reply.n)) this.openReply = reply;
+    if (reply && !(await this.host.ledger.call('appended', this.#key)).includes(reply.n)) this.openReply = reply;
   }
 
   newStep(kind: Step['kind'], label: string, data?: Step['data']): Step {
@@ -51,12 +53,12 @@ export class Journal {
 
   async begin(step: Step): Promise<void> {
     this.steps.push(step);
-    await this.ledger.call('begin', { ...this.#key, step }, this.plan.fence);
+    await this.host.ledger.call('begin', { ...this.#key, step }, this.plan.fence);
   }
 
   /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
   async reserve(step: Step, bill: Bill, waiting: { signal: AbortSignal; onWait(): void }): Promise<Ending | undefined> {
-    const pause = await reserve(this.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.plan.fence });
+    const pause = await reserve(this.host.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.plan.fence });
     if (!pause) this.steps.push(step);
     return pause;
   }
@@ -67,18 +69,25 @@ export class Journal {
     const index = this.steps.lastIndexOf(begun);
     this.steps[index < 0 ? this.steps.length : index] = step;
     if (isReply(step)) this.rounds++;
-    this.#write(this.ledger.call('finish', { ...this.#key, step, mail }, this.plan.fence));
+    this.#write(this.host.ledger.call('finish', { ...this.#key, step, mail }, this.plan.fence));
     this.emit({ type: 'step', step });
     return step;
   }
 
   append(steps: Step[]): void {
     const round = { ...this.#key, conversation: this.plan.conversation, steps: steps.map(({ n }) => n) };
-    this.#write(this.ledger.call('append', round, this.plan.fence));
+    this.#write(this.host.ledger.call('append', round, this.plan.fence));
   }
 
-  noteWait(wait: Wait | undefined): void {
-    this.#write(this.ledger.call('updateNode', { id: this.plan.engineId, wait: wait ?? null }, this.plan.fence));
+  /** Records the engine's state for those who watch the run. Of the states that it passes in one batch, only the last goes. */
+  show(activity: Activity): void {
+    const { ledger, batches } = this.host;
+    if (this.#shown?.batch === batches) this.#shown.args.activity = activity;
+    else {
+      this.#shown = { args: { id: this.plan.engineId, activity }, batch: batches };
+      // If the ledger is broken, the steps' own writes will say so.
+      ledger.call('updateNode', this.#shown.args, this.plan.fence).catch(() => {});
+    }
   }
 
   emit(what: Report): void {

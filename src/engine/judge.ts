@@ -1,3 +1,4 @@
+import type { Finding } from '../../machines/engine.js';
 import { checkStall } from '../code/stall.js';
 import type { AssistantMessage } from '../core/messages.js';
 import type { Verdict } from '../core/steps.js';
@@ -5,8 +6,21 @@ import { isReply } from '../core/steps.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
 import type { Attempt } from './attempt.js';
 
-/** Judges the latest reply and its actions. No verdict means that the model should simply go on. */
-export async function review(attempt: Attempt): Promise<Verdict | undefined> {
+/** Judges the latest reply and its actions. */
+export async function judge(attempt: Attempt): Promise<Finding> {
+  const verdict = attempt.ending ? undefined : await review(attempt);
+  if (!verdict || 'nudge' in verdict) {
+    attempt.nudge = verdict;
+    return { type: 'judged', steered: false };
+  }
+  const { maxRounds } = attempt.plan;
+  const mayAnswer = verdict.end.status === 'completed' && (maxRounds === 0 || attempt.rounds < maxRounds);
+  // The notification of a steering message may lag, so the ledger is asked.
+  return { type: 'judged', ending: verdict.end, steered: mayAnswer && (await attempt.takeMail()) };
+}
+
+/** No verdict means that the model should simply go on. */
+async function review(attempt: Attempt): Promise<Verdict | undefined> {
   const { plan, journal } = attempt;
   const step = journal.steps.findLast(isReply);
   if (stopKindOf(step?.data?.stopReason) === 'paused') return undefined;

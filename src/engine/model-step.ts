@@ -1,8 +1,8 @@
-import type { Next } from '../../machines/engine.js';
+import type { Finding, RequestFailed, Tally } from '../../machines/engine.js';
+import { abortable } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import type { EventBody } from '../core/events.js';
 import type { Reply } from '../core/model.js';
-import { failure } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
 import { discover, wasTruncated } from '../models/discovery.js';
@@ -13,9 +13,11 @@ import { flawOf } from '../models/providers/stop-reasons.js';
 import { inputUpperBound } from '../models/tokens.js';
 import { ownLimitOf } from '../models/wire.js';
 import { Bill } from '../task/bill.js';
-import { waitForSlot } from './admission.js';
 import type { Attempt } from './attempt.js';
 import { Exchange } from './exchange.js';
+
+/** A shorter wait at the limiter is not worth a write to the ledger. */
+const NOTABLE_WAIT_MS = 20;
 
 /** A reply whose step is still to be finished, since only the caller knows what message it makes. */
 interface Answer {
@@ -37,13 +39,14 @@ export function presentation(attempt: Attempt, step: Step) {
   };
 }
 
-/** Makes one request of about `tokens` tokens as a step. Anything but a usable reply is recorded here, and says what is next. */
+/** Makes one request of about `tokens` tokens as a step. Anything but a usable reply is recorded here, and reported. */
 export async function modelStep(
   attempt: Attempt,
+  tally: Tally,
   kind: 'model' | 'summary',
   content: Omit<WireRequest, 'streaming'>,
   tokens: number,
-): Promise<Answer | Next> {
+): Promise<Answer | Finding> {
   const { plan, journal } = attempt;
   const { model } = plan;
   const ownLimit = content.maxOutputTokens ?? (model.api ? ownLimitOf(model) : model.maxOutputTokens);
@@ -69,17 +72,13 @@ export async function modelStep(
     const finish = ({ data, ...fields }: Partial<Step>) =>
       journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data });
     if (attempt.budgeted) bill.bound();
-    const pause = await journal.reserve(step, bill, {
-      signal: attempt.signal,
-      onWait: () => attempt.waitFor('budget'),
-    });
-    attempt.stopWaiting();
+    const pause = await whileWaiting(attempt, 'budget', (onWait) =>
+      journal.reserve(step, bill, { signal: attempt.signal, onWait }),
+    );
     attempt.budgeted = bill.hold.bounded;
-    if (pause) return { type: 'end', ending: pause };
-    if (attempt.ending) {
-      finish({ status: 'failed', data: { failure: 'aborted' } });
-      return { type: 'end', ending: attempt.ending };
-    }
+    if (pause) return { type: 'over_budget', ending: pause };
+    if (attempt.ending) finish({ status: 'failed', data: { failure: 'aborted' } });
+    attempt.signal.throwIfAborted();
 
     const request: WireRequest = {
       ...content,
@@ -93,15 +92,13 @@ export async function modelStep(
     try {
       // A guardrail may ask a model itself, so the slot is not kept while it thinks.
       const reply = await exchange.run((received) => release(received.usage));
-      if (!('blocked' in reply)) await refuseUnsound(attempt, kind, reply, tokens, exchange.stream.shown !== '');
+      if (!('blocked' in reply)) await refuseUnsound(attempt, tally, kind, reply, tokens, exchange.stream.shown !== '');
       usage = await bill.charge([exchange.receipt]);
-      attempt.failures = 0;
       if ('blocked' in reply) {
         finish({ status: 'failed', data: { failure: 'guardrail', notes: reply.blocked } });
         attempt.emit({ type: 'guardrail_triggered', label: reply.blocked });
         if (exchange.stream.shown !== '') attempt.emit({ type: 'text_reset' });
-        const reason = `A guardrail blocked the reply: ${reply.blocked}`;
-        return { type: 'end', ending: { status: 'guardrail_blocked', reason } };
+        return { type: 'blocked', label: reply.blocked };
       }
       const cut = flawOf(reply.stopReason, true) === 'length' && bill.pauseIfCut();
       if (!cut) return { step, reply, finish };
@@ -109,14 +106,14 @@ export async function modelStep(
         status: 'failed',
         data: { failure: 'budget', stopReason: reply.stopReason ?? undefined, notes: reply.text },
       });
-      return { type: 'end', ending: cut };
+      return { type: 'over_budget', ending: cut };
     } catch (error) {
       const { receipt } = exchange;
       const free = error instanceof ModelError && !error.billed && receipt.characters === 0;
       usage = await bill.charge(free ? [] : [receipt]);
       const { stack: _, ...info } = describeError(error);
       finish({ status: 'failed', data: attempt.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
-      return afterFailure(attempt, error, kind === 'model' && exchange.stream.shown !== '');
+      return { ...noteFailure(attempt, tally, error), shown: kind === 'model' && exchange.stream.shown !== '' };
     }
   } finally {
     release(usage);
@@ -125,13 +122,14 @@ export async function modelStep(
 
 /** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
 async function refuseUnsound(
-  { plan, failures, conversation }: Attempt,
+  { plan, conversation }: Attempt,
+  { lastTry }: Tally,
   kind: Step['kind'],
   reply: Reply,
   tokens: number,
   shown: boolean,
 ): Promise<void> {
-  const { model, retry, hasReader } = plan;
+  const { model, hasReader } = plan;
   const found = model.api && (await discover(model));
   const counted = reply.usage?.inputTokens ?? 0;
   if (found && wasTruncated(found, tokens, counted, kind === 'model' ? conversation.counted : 0)) {
@@ -142,37 +140,43 @@ async function refuseUnsound(
   if (found && found.server === 'Ollama' && !reply.usage)
     throw new ModelError('stream_cut', 'Ollama ended its reply before it was whole.');
   // With no try left the reply is kept, and marked as degraded.
-  const mayRetry = failures + 1 < retry.attempts && !(shown && hasReader);
+  const mayRetry = !lastTry && !(shown && hasReader);
   if (mayRetry && !reply.refused && flawOf(reply.stopReason, reply.toolCalls.length > 0) === 'malformed')
     throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
 }
 
-function afterFailure(attempt: Attempt, error: unknown, shown: boolean): Next {
-  const { retry, hasReader } = attempt.plan;
-  const info = describeError(error);
-  const reason = info.message;
-  if (attempt.ending) return { type: 'end', ending: attempt.ending };
-  if (info.code === 'step_timeout') return { type: 'end', ending: { status: 'step_timeout', reason } };
-  if (info.code === 'credit_exhausted')
-    return { type: 'end', ending: { status: 'credit_exhausted', reason, open: true } };
-  if (shown && hasReader) return { type: 'end', ending: failure(info) };
-  if (info.code === 'context_overflow') {
-    if (shown) attempt.emit({ type: 'text_reset' });
-    attempt.overflows++;
-    attempt.overflow = reason;
-    attempt.mustCompact = true;
-    return { type: 'prepare' };
-  }
-  if (!(error instanceof ModelError && isRetryable(error.code))) return { type: 'end', ending: failure(info) };
-
-  const ms = retryDelay(error, ++attempt.failures, retry.backoffMs);
-  if (error.code === 'rate_limited' || error.crowded) {
+/** Tells the limiter of a failure that concerns it, and describes the failure for the machine. */
+function noteFailure(attempt: Attempt, { failures }: Tally, thrown: unknown): Omit<RequestFailed, 'shown'> {
+  const fault = thrown instanceof ModelError ? thrown : undefined;
+  const delayMs = retryDelay(fault ?? {}, failures + 1, attempt.plan.retry.backoffMs);
+  if (fault?.code === 'rate_limited' || fault?.crowded) {
     Atomics.store(attempt.host.limited, 0, 1);
-    attempt.notify('throttle', error.crowded ? 'crowded' : ms);
+    attempt.notify('throttle', fault.crowded ? 'crowded' : delayMs);
   }
-  if (attempt.failures >= retry.attempts) return { type: 'end', ending: failure(info) };
-  if (error.billed || shown) attempt.emit({ type: 'text_reset' });
-  attempt.emit({ type: 'model_retry', retry: attempt.failures, delayMs: ms, error: info });
-  attempt.waitFor('backoff');
-  return attempt.ending ? { type: 'end', ending: attempt.ending } : { type: 'backoff', ms };
+  const retryable = fault !== undefined && isRetryable(fault.code);
+  return { type: 'request_failed', error: describeError(thrown), retryable, delayMs, begun: fault?.billed ?? true };
+}
+
+/** Runs `work`, which calls `onWait` if it has to wait, and shows the machine that wait for as long as it lasts. */
+async function whileWaiting<T>(
+  attempt: Attempt,
+  what: 'limiter' | 'budget',
+  work: (onWait: () => void) => Promise<T>,
+): Promise<T> {
+  let waited = false;
+  try {
+    return await work(() => {
+      waited = true;
+      attempt.waitFor(what);
+    });
+  } finally {
+    if (waited) attempt.waitFor('model');
+  }
+}
+
+function waitForSlot(attempt: Attempt, tokens: number): Promise<void> {
+  return whileWaiting(attempt, 'limiter', (onWait) => {
+    const timer = setTimeout(onWait, NOTABLE_WAIT_MS);
+    return abortable(attempt.request('acquire', tokens), attempt.signal).finally(() => clearTimeout(timer));
+  });
 }

@@ -1,11 +1,9 @@
 import { describeError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
-import { type Ending, failure } from '../core/result.js';
+import { conclusionOf, type Ending, failure, hindrance, type ItemResult, type ItemStatus } from '../core/result.js';
 import { sumUsage, type Usage } from '../core/usage.js';
-import type { ItemResult, ItemStatus } from './types.js';
 
-export interface ItemEnding extends Pick<Ending, 'reason' | 'error' | 'open'> {
-  status: ItemStatus;
+export interface ItemEnding extends Ending<ItemStatus> {
   value?: Json;
   degraded?: string;
 }
@@ -15,35 +13,27 @@ export interface ItemName {
   id: string;
 }
 
-export function failed(thrown: unknown): ItemEnding {
-  const error = describeError(thrown);
-  return { ...failure({ ...error, code: error.code ?? 'item_failed' }), status: 'failed' };
-}
+const errorOf = (thrown: unknown) => ({ code: 'item_failed', ...describeError(thrown) });
 
-/** A failure that is no verdict on the item, such as a full disk or a missing price, so that a plain rerun goes on. */
-export function hindered(thrown: unknown): ItemEnding {
-  return { ...failed(thrown), open: true };
-}
+export const failed = (thrown: unknown): ItemEnding => failure(errorOf(thrown));
 
-export function cancelled(reason: string): ItemEnding {
-  return { status: 'cancelled', reason };
-}
+export const hindered = (thrown: unknown): ItemEnding => hindrance(errorOf(thrown));
+
+export const cancelled = (reason: string): ItemEnding => ({ status: 'cancelled', reason });
+
+export const CLOSED: ItemEnding = { ...cancelled('The runtime was closed.'), waitsFor: 'process' };
 
 export function resultOf<Output>(
   { runId, id }: ItemName,
   ending: ItemEnding,
   usage: Usage = sumUsage([]),
 ): ItemResult<Output> {
-  const { status, value, reason, error } = ending;
-  const degraded = status === 'completed' ? ending.degraded : status;
+  const { value, degraded } = ending;
   return {
     runId,
     id,
-    status,
+    ...conclusionOf(ending, degraded),
     ...(value !== undefined && { output: value as Output }),
     usage,
-    outcome: degraded ? { status: 'degraded', reason: degraded } : { status: 'ok' },
-    ...(reason !== undefined && { reason }),
-    ...(error && { error }),
   };
 }

@@ -1,18 +1,23 @@
 // One try of a step: recorded as begun before its effect, and as finished before anything depends on it.
+
 import { abortable } from '../core/async.js';
 import { describeError, type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
-import type { Wait } from '../ledger/protocol.js';
-import { classify } from '../models/errors.js';
+import { tokensOf } from '../core/usage.js';
+import { classify, retryDelay } from '../models/errors.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
+import { eventsOf } from '../task/audience.js';
 import { Bill, type Receipt } from '../task/bill.js';
+import type { Slot } from '../task/limiter.js';
 import { reserve } from '../task/reserve.js';
 import type { Entry } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
 import { inspectReading, type Reading } from './reading.js';
-import type { RunningItem } from './running.js';
-import { type Scope, within } from './scope.js';
+import type { RunningItem, Scope } from './running.js';
 import { storable } from './values.js';
+
+/** How long a provider is left alone after a 429 that names no time. */
+const PAUSE_MS = 500;
 
 export interface Executed {
   entry: Entry;
@@ -21,7 +26,7 @@ export interface Executed {
 }
 
 /** `readings` are the provider calls that the step pays for. */
-type Attempt = { readings: Reading[] } & (
+type Try = { readings: Reading[] } & (
   | { value: Json | undefined; partial?: true }
   | { thrown: unknown; failure?: typeof NOT_STARTED | 'aborted' | 'cancelled' | 'budget' }
 );
@@ -30,14 +35,56 @@ type Attempt = { readings: Reading[] } & (
 export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<Executed | undefined> {
   const { item } = scope;
   const bill = plan.terms && (await Bill.for(plan.terms, item.settings.pricingMap));
-  if (!(await begin(item, begun, bill))) return undefined;
-
-  let attempt = await perform(scope, plan, begun, bill?.limit);
-  const cut = stopKindOf(attempt.readings.at(-1)?.stopReason) === 'length' && bill?.pauseIfCut();
-  if (cut) {
-    item.end({ status: 'budget_exceeded', reason: cut.reason });
-    attempt = { readings: attempt.readings, thrown: item.closing.reason, failure: 'budget' };
+  const { limiters } = item.services;
+  const limiter = plan.terms && limiters.for(plan.terms.model);
+  const slot = limiter?.acquire(plan.terms?.likelyInputTokens ?? 0);
+  let attempt: Try | undefined;
+  try {
+    if (!(await begin(item, begun, bill, slot))) return undefined;
+    item.emit({ type: 'step_start', step: begun.n, label: begun.label });
+    attempt = await perform(scope, plan, begun, bill?.limit);
+    const fault = limiter && 'thrown' in attempt && classify(attempt.thrown);
+    if (fault && (fault.crowded || fault.code === 'rate_limited'))
+      limiters.throttle(limiter, fault.crowded ? 'crowded' : retryDelay(fault, 1, PAUSE_MS), slot);
+  } finally {
+    const usage = attempt?.readings.at(-1)?.usage;
+    slot?.release(usage && tokensOf(usage));
+    if (!attempt) item.show(begun.n);
   }
+  return finish(item, plan, begun, attempt, bill);
+}
+
+/** Whether the step was begun. If not, the item has ended. */
+async function begin(item: RunningItem, step: Entry, bill: Bill | undefined, slot: Slot | undefined): Promise<boolean> {
+  const { services, record, share, closing: signal } = item;
+  const args = { ...record.task, step };
+  try {
+    if (slot && !slot.isGranted()) {
+      item.show(step.n, 'limiter');
+      await abortable(slot.granted, signal);
+    }
+    signal.throwIfAborted();
+    item.show(step.n, bill ? 'model' : 'tool');
+    if (!bill) return await services.ledger.call('begin', args, share.fence).then(() => true);
+    let waited = false;
+    const onWait = () => {
+      waited = true;
+      item.show(step.n, 'budget');
+    };
+    const pause = await reserve(services.ledger, args, bill, { fence: share.fence, signal, onWait });
+    if (pause) item.end(pause);
+    else if (waited) item.show(step.n, 'model');
+    return !pause;
+  } catch (error) {
+    if (error !== signal.reason) throw error;
+    return false;
+  }
+}
+
+async function finish(item: RunningItem, plan: Plan, begun: Entry, tried: Try, bill?: Bill): Promise<Executed> {
+  const cut = stopKindOf(tried.readings.at(-1)?.stopReason) === 'length' && bill?.pauseIfCut();
+  if (cut) item.end(cut);
+  const attempt: Try = cut ? { readings: tried.readings, thrown: item.closing.reason, failure: 'budget' } : tried;
   const entry = await conclude(item, plan, begun, attempt, bill);
   if (bill?.overrun) entry.data.overrun = bill.overrun;
   const { error, failure, notes } = entry.data;
@@ -45,36 +92,17 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
   if (!isHeld && !failure) notes.place = item.order.next();
 
   item.record.journal.set(notes.key, entry);
-  await Promise.all([item.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence), item.save()]);
+  item.show(entry.n);
+  const finished = item.services.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence);
+  await Promise.all([finished, item.task.save()]);
+  item.trace?.record(entry);
+  const { n: step, label, beganAt, endedAt = beganAt } = entry;
+  item.emit({ type: 'step_end', step, label, durationMs: endedAt - beganAt, ...(error && { error }) });
+  for (const event of eventsOf(entry)) item.emit(event);
   return { entry, ...('thrown' in attempt && { thrown: attempt.thrown }) };
 }
 
-/** Whether the step was begun. If not, the item has ended. */
-async function begin(item: RunningItem, step: Entry, bill: Bill | undefined): Promise<boolean> {
-  const { ledger, record, share, closing: signal } = item;
-  let hasWaited = false;
-  const showWait = (wait: Wait | null) => {
-    hasWaited = true;
-    // Only for those who watch the run. If the ledger is broken, the step's own writes will say so.
-    ledger.call('updateNode', { id: record.task.nodeId, wait }, share.fence).catch(() => {});
-  };
-  try {
-    signal.throwIfAborted();
-    const args = { ...record.task, step };
-    const pause = bill
-      ? await reserve(ledger, args, bill, { fence: share.fence, signal, onWait: () => showWait('budget') })
-      : await ledger.call('begin', args, share.fence).then(() => undefined);
-    if (!pause) return true;
-    item.end({ status: 'budget_exceeded', reason: pause.reason });
-  } catch (error) {
-    if (error !== signal.reason) throw error;
-  } finally {
-    if (hasWaited) showWait(null);
-  }
-  return false;
-}
-
-async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | undefined): Promise<Attempt> {
+async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | undefined): Promise<Try> {
   const { item } = outer;
   const readings: Reading[] = [];
   if (item.signal.aborted && !plan.mayHaveActed) {
@@ -101,7 +129,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
   const timer = timeoutMs && setTimeout(() => item.abort({ status: 'step_timeout', reason }), timeoutMs);
   item.signal.addEventListener('abort', stop);
   try {
-    const work = within(scope, () => plan.perform({ signal, idempotencyKey }, limit));
+    const work = item.within(scope, () => plan.perform({ signal, idempotencyKey }, limit));
     const { value, reading, partial } = await abortable(work, signal);
     if (reading && readings.length === 0) readings.push(reading);
     return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
@@ -114,7 +142,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
   }
 }
 
-async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: Attempt, bill?: Bill): Promise<Entry> {
+async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: Try, bill?: Bill): Promise<Entry> {
   const reading = attempt.readings.at(-1);
   const ended = { ...begun, endedAt: Date.now() };
   const notes = { ...begun.data.notes, model: reading?.model ?? plan.terms?.model?.name };
@@ -134,11 +162,11 @@ async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: At
   };
 }
 
-function wasFree({ readings }: Attempt, error: ErrorInfo): boolean {
+function wasFree({ readings }: Try, error: ErrorInfo): boolean {
   return readings.length === 0 && (error.code === NOT_STARTED || !classify(error).billed);
 }
 
-function receiptsOf({ readings }: Attempt): Receipt[] {
+function receiptsOf({ readings }: Try): Receipt[] {
   const receipts = readings.map(({ usage, model, text }) => ({ usage, model, characters: text.length }));
   return receipts.length > 0 ? receipts : [{ characters: 0 }];
 }

@@ -1,18 +1,18 @@
 import { type Check, callback } from '../core/check.js';
 import { checkName } from '../core/ids.js';
+import type { ItemResult } from '../core/result.js';
 import { failed, type ItemEnding } from './ending.js';
 import { opaqueCall } from './llm.js';
 import { checkLlmStepOptions, checkStepOptions } from './options.js';
-import type { RunningItem } from './running.js';
-import { currentScope, within } from './scope.js';
+import { type RunningItem, scopes } from './running.js';
 import { offerStep } from './step.js';
-import type { Item, ItemResult } from './types.js';
+import type { Item } from './types.js';
 import { storable } from './values.js';
 
 /** What the user's code sees of an item. Its methods need no `this`. */
 export function handleOf(item: RunningItem): Item {
   const here = () => {
-    const scope = currentScope();
+    const scope = scopes.current;
     return scope?.item === item ? scope : item.scope;
   };
   const end = (ending: ItemEnding) => {
@@ -57,11 +57,13 @@ function completed(item: RunningItem, output: unknown): ItemEnding {
 /** Runs `fn` as the item's code, unless it has ended. The result does not wait for code that outlives the ending. */
 export function drive(item: RunningItem, fn: (item: Item) => unknown): void {
   if (item.closing.aborted) return;
-  within(item.scope, async () => fn(handleOf(item))).then(
-    (output) => {
-      item.checkClock();
-      item.end(completed(item, output));
-    },
-    (error) => item.end(failed(error)),
-  );
+  item
+    .within(item.scope, async () => fn(handleOf(item)))
+    .then(
+      (output) => {
+        item.task.checkClock();
+        item.end(completed(item, output));
+      },
+      (error) => item.end(failed(error)),
+    );
 }

@@ -1,24 +1,24 @@
 // Checkpoints for the user's own code. Everything in this folder runs on the main thread.
+
 import { callback } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
-import type { Logger } from '../core/logger.js';
-import type { LedgerHandle } from '../ledger/open.js';
+import type { ItemResult } from '../core/result.js';
+import { runConflict } from '../ledger/conflict.js';
 import type { Fence } from '../ledger/protocol.js';
+import type { Payer, TaskServices } from '../task/services.js';
 import { iterBounded, mapBounded } from './batch.js';
-import { cancelled, hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
+import { CLOSED, cancelled, hindered, type ItemName, resultOf } from './ending.js';
 import { drive, handleOf } from './handle.js';
-import { openGroup, openItem, refuseEngineRun } from './open.js';
+import { openItem } from './open.js';
 import * as options from './options.js';
-import { RunningItem } from './running.js';
-import { Leases, type Share } from './share.js';
-import type { Inputs, Item, ItemFunction, ItemOptions, ItemResult, ItemSettings, Items, IterOptions } from './types.js';
+import { RunningItem, scopes } from './running.js';
+import { type ItemShare, joinLease } from './share.js';
+import type { Inputs, Item, ItemFunction, ItemOptions, ItemSettings, Items, IterOptions } from './types.js';
 import { fingerprint } from './values.js';
 
 /** Enough to hide a provider's latency, and few enough for a small rate limit. */
 const DEFAULT_CONCURRENCY = 8;
-
-const CLOSED: ItemEnding = { ...cancelled('The runtime was closed.'), open: true };
 
 export interface ItemService extends Items {
   /**
@@ -26,18 +26,22 @@ export interface ItemService extends Items {
    * share its budget. `admit` is awaited once the lease is held, and may throw to leave the item unopened.
    */
   runAlone(
-    options: ItemOptions & ItemName,
+    options: ItemOptions & ItemName & Pick<RunningItem['settings'], 'listener'>,
     fn: (item: Item) => unknown,
     admit: (fence: Fence) => Promise<unknown>,
   ): Promise<ItemResult>;
+  /** The item of this runtime whose code is the caller, if there is one. */
+  current(): Payer | undefined;
   /** Lets the steps in flight finish and begins no others. Resolves when no item is running. */
   drain(): Promise<unknown>;
-  /** Ends running items as `cancelled`, to be continued by a rerun, and releases every lease. */
+  /** Ends running items as `cancelled`, to be continued by a rerun. */
   close(): Promise<void>;
 }
 
-export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: Logger }): ItemService {
-  const leases = new Leases(ledger, logger);
+export function createItems(services: TaskServices): ItemService {
+  const { ledger, leases } = services;
+  const closing = new AbortController();
+  const above = closing.signal;
   /** By node id. `ended` settles when the item has ended, or has failed to open. */
   const active = new Map<string, { opening: Promise<RunningItem>; ended: Promise<unknown> }>();
   const allEnded = () => Promise.all([...active.values()].map(({ ended }) => ended));
@@ -48,13 +52,16 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
   }
 
   /** Takes a share in the lease on the run, and opens the run's group. */
-  async function enter(runId: string, nodeId: string, { budget, signal }: ItemSettings): Promise<Share> {
-    const share = await leases.join(runId, nodeId, signal).catch(async (error) => {
+  async function enter(runId: string, nodeId: string, { budget, signal }: ItemSettings): Promise<ItemShare> {
+    const share = await joinLease(leases, runId, nodeId, { signal, above }).catch(async (error) => {
       // Waiting for the owner, as `run_owned` advises, would not help then.
-      await refuseEngineRun(ledger, runId);
-      throw error;
+      const known = await ledger.call('node', { id: runId });
+      throw known?.kind === 'engine' ? runConflict(known) : error;
     });
-    await leavingOnError(share, openGroup(ledger, runId, budget, share.fence));
+    await leavingOnError(
+      share,
+      ledger.call('attach', { id: runId, kind: 'group', purpose: 'items', budget }, share.fence),
+    );
     return share;
   }
 
@@ -71,7 +78,7 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
     const print = fingerprint(settings.input);
     const opening = join(nodeId).then(async (share) => {
       const record = await leavingOnError(share, openItem(ledger, share.fence, name, print, settings));
-      return new RunningItem(name, settings, ledger, share, record);
+      return new RunningItem(name, settings, services, share, record);
     });
     const forget = () => active.delete(nodeId);
     active.set(nodeId, { opening, ended: opening.then((item) => item.result.then(forget), forget) });
@@ -88,7 +95,7 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
     checkOpen();
     const { runId = randomId('run') } = settings;
     const share = await enter(runId, runId, settings);
-    const join = (nodeId: string) => leases.join(runId, nodeId, share);
+    const join = (nodeId: string) => joinLease(leases, runId, nodeId, { above: share.signal });
     const runInput = async (input: Input, id: string): Promise<ItemResult<Output>> => {
       const name = { runId, id };
       if (share.signal.aborted) return resultOf(name, share.signal.reason);
@@ -163,18 +170,23 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
     async runAlone(settings, fn, admit) {
       const { runId, id, signal } = settings;
       const join = async (nodeId: string) => {
-        const share = await leases.join(nodeId, nodeId, signal);
+        const share = await joinLease(leases, nodeId, nodeId, { signal, above });
         await leavingOnError(share, admit(share.fence));
         return share;
       };
       return run(start({ runId, id }, settings, join), fn);
     },
 
+    current() {
+      const item = scopes.current?.item;
+      return item?.services === services ? item : undefined;
+    },
+
     drain() {
       closed = true;
       for (const { opening } of active.values())
         opening.then(
-          (item) => item.drain(CLOSED),
+          (item) => item.drain(),
           () => {},
         );
       return allEnded();
@@ -182,14 +194,13 @@ export function createItems({ ledger, logger }: { ledger: LedgerHandle; logger: 
 
     async close() {
       closed = true;
-      leases.cancelAll(CLOSED);
+      closing.abort(CLOSED);
       await allEnded();
-      await leases.releaseAll();
     },
   };
 }
 
-async function leavingOnError<T>(share: Share, work: Promise<T>): Promise<T> {
+async function leavingOnError<T>(share: ItemShare, work: Promise<T>): Promise<T> {
   try {
     return await work;
   } catch (error) {

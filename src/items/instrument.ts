@@ -8,7 +8,7 @@ import { secretsOf } from '../models/config.js';
 import { checkInstrumentOptions } from './options.js';
 import { recordRequest } from './recording.js';
 import { type InstrumentOptions, readRequest } from './request.js';
-import { currentScope } from './scope.js';
+import { scopes } from './running.js';
 import { digest } from './values.js';
 
 /** Both SDKs send every try of every request through `fetchWithTimeout`. */
@@ -36,7 +36,7 @@ function patch(target: Client, options: InstrumentOptions): void {
   const { fetchWithTimeout, withOptions } = target;
   target.fetchWithTimeout = function (url, init, ms, controller, ...rest) {
     const send = (request: RequestInit) => fetchWithTimeout.call(this, url, request, ms, controller, ...rest);
-    const scope = currentScope();
+    const scope = scopes.current;
     if (!scope || typeof init?.body !== 'string' || recorded.has(init)) return send(init);
     const address = new URL(url);
     const call = readRequest(address, init.body, patched.get(target) ?? {});

@@ -3,7 +3,7 @@ import { randomId } from '../core/ids.js';
 import { checkLlmOptions } from './options.js';
 import type { Plan } from './plan.js';
 import { readResponse } from './reading.js';
-import { currentScope } from './scope.js';
+import { scopes } from './running.js';
 import { offerStep } from './step.js';
 import type { LlmOptions, StepFunction } from './types.js';
 
@@ -37,7 +37,7 @@ export function llm<T>(fn: StepFunction<T>, options: LlmOptions & { label?: stri
     checkLlmOptions(options, 'options');
     return opaqueCall(options.label ?? options.model ?? 'llm', fn, options);
   };
-  const scope = currentScope();
+  const scope = scopes.current;
   if (scope) return offerStep(scope, planned);
   return new Promise((resolve) => {
     planned();

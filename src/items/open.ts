@@ -1,6 +1,5 @@
 import { RookeryError } from '../core/errors.js';
 import { childId } from '../core/ids.js';
-import type { Budget } from '../core/usage.js';
 import type { Fence, Ledger, TaskKey, TaskRow } from '../ledger/protocol.js';
 import type { ItemEnding, ItemName } from './ending.js';
 import { type Entry, readJournal, toTryAgain, trailingFailures, withoutDegraded, withoutFailures } from './journal.js';
@@ -9,25 +8,14 @@ import type { ItemSettings, Rerun } from './types.js';
 /** An item as the ledger has it. */
 export interface Opened {
   task: TaskKey;
+  /** An earlier run began it. */
+  known?: true;
   journal: Map<string, Entry>;
   /** The highest step number used. */
   last: number;
   activeMs: number;
   /** How it ended, if it has ended for good. */
   ending?: ItemEnding;
-}
-
-export async function refuseEngineRun(ledger: Ledger, id: string): Promise<void> {
-  const known = await ledger.call('node', { id });
-  if (known && known.kind !== 'group') {
-    throw new RookeryError('run_conflict', `The run ${id} is a tree of engines. Give these items another runId.`);
-  }
-}
-
-/** Makes or takes up the node that holds a run's items and their budget. */
-export async function openGroup(ledger: Ledger, id: string, budget: Budget | undefined, fence: Fence): Promise<void> {
-  await refuseEngineRun(ledger, id);
-  await ledger.call('attach', { id, kind: 'group', purpose: 'items', budget }, fence);
 }
 
 export async function openItem(
@@ -59,7 +47,13 @@ export async function openItem(
   if (!ending) {
     await Promise.all(open());
     const retried = trailingFailures(entries).filter((entry) => !entry.data.notes.unsafe);
-    return { task, journal: readJournal([...entries, ...retried.map(toTryAgain)]), last, activeMs: known.activeMs };
+    return {
+      task,
+      known: true,
+      journal: readJournal([...entries, ...retried.map(toTryAgain)]),
+      last,
+      activeMs: known.activeMs,
+    };
   }
 
   const kept = keptForRerun(journal, ending, [rerun].flat());
@@ -74,7 +68,7 @@ export async function openItem(
     ledger.call('updateTask', { ...task, status: 'suspended', activeMs: 0 }, fence),
     ...open(),
   ]);
-  return { task, journal: readJournal(copies), last: last + copies.length, activeMs: 0 };
+  return { task, known: true, journal: readJournal(copies), last: last + copies.length, activeMs: 0 };
 }
 
 /** Nothing if no rerun was asked for an item that ended like this. */

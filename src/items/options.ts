@@ -17,6 +17,7 @@ const settings: check.Checks<ItemSettings> = {
   outcomeChecks: check.listOf(check.callback),
   allowEmpty: check.boolean,
   signal: check.signal,
+  broadcast: check.callback,
 };
 
 const batch = { ...settings, key: check.callback, concurrency: check.integer(1) };

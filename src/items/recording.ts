@@ -1,5 +1,6 @@
 // One HTTP exchange of an SDK, as a model step. What is recorded is the response's body, so on a replay the SDK does
 // all its own parsing, and every helper of its works as it did the first time.
+
 import { createParser } from 'eventsource-parser';
 import { deferred } from '../core/async.js';
 import { isRecord } from '../core/check.js';
@@ -11,7 +12,7 @@ import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
 import type { ModelCall } from './request.js';
-import type { Scope } from './scope.js';
+import type { Scope } from './running.js';
 import { runStep } from './step.js';
 import { MAX_VALUE_CHARACTERS } from './values.js';
 

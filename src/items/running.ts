@@ -1,30 +1,43 @@
 import { setMaxListeners } from 'node:events';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTick } from 'node:timers/promises';
 import { abortable, deferred, onAbort } from '../core/async.js';
 import { type ErrorInfo, RookeryError } from '../core/errors.js';
-import { isPause, type OutcomeSubject } from '../core/result.js';
-import type { Ledger, TaskState } from '../ledger/protocol.js';
+import type { EngineEvent, EventBody } from '../core/events.js';
+import {
+  type Ending,
+  type ItemResult,
+  type ItemStatus,
+  isPause,
+  type OutcomeSubject,
+  SUSPENDED,
+} from '../core/result.js';
+import type { Wait } from '../ledger/protocol.js';
 import { classify } from '../models/errors.js';
 import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
-import { hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
+import { Audience } from '../task/audience.js';
+import { runHook } from '../task/hooks.js';
+import type { Payer, TaskServices } from '../task/services.js';
+import { Task } from '../task/task.js';
+import type { CallTrace } from '../tracing/types.js';
+import { CLOSED, hindered, type ItemEnding, type ItemName, resultOf } from './ending.js';
 import type { Opened } from './open.js';
 import { ReplayOrder } from './order.js';
-import { outsideItems, type Scope } from './scope.js';
-import type { Share } from './share.js';
-import type { ItemResult, ItemSettings } from './types.js';
+import { type ScopeOf, Scopes } from './scope.js';
+import type { ItemShare } from './share.js';
+import type { ItemSettings } from './types.js';
 
-/** How often a running wall clock is saved, and so the most that a crash gives back. */
-const CLOCK_SAVE_MS = 1000;
+export type Scope = ScopeOf<RunningItem>;
+
+export const scopes = new Scopes<RunningItem>();
+
 /** Code that ignores this many refusals, one after another, is retrying for ever. Its next step never settles, which stops it. */
 const MAX_REFUSALS = 1000;
 
-/** An open item: its clock, its steps in flight, and its one ending. */
-export class RunningItem {
-  readonly name: ItemName;
-  readonly settings: ItemSettings;
-  readonly ledger: Ledger;
-  readonly share: Share;
-  readonly record: Opened;
+/** An open item: its steps in flight, and the engines inside it. */
+export class RunningItem implements Payer {
+  readonly task: Task<ItemStatus>;
+  readonly audience: Audience;
+  readonly trace: CallTrace | undefined;
   readonly order: ReplayOrder;
   readonly scope: Scope = { item: this, uses: new Map() };
   readonly #result = deferred<ItemResult>();
@@ -32,28 +45,52 @@ export class RunningItem {
   readonly #aborting = new AbortController();
   /** Each step in flight, and whether it is too dear to interrupt for an ending that can wait. */
   readonly #steps = new Map<Promise<unknown>, boolean>();
-  readonly #openedAt = performance.now();
-  #clock: NodeJS.Timeout | undefined;
+  /** What each of them is waiting for, by its number. */
+  readonly #waits = new Map<number, Wait>();
+  readonly #engines: Parameters<Payer['adopt']>[0][] = [];
   #refusals = 0;
-  /** Shared by the steps that are refused in one turn, so that a wide fan-out counts as one refusal. */
+  /** Shared by the steps that are refused in one pass of the event loop, so that a wide fan-out counts as one refusal. */
   #refusal: Promise<unknown> | undefined;
-  #drainTo: ItemEnding | undefined;
 
-  constructor(name: ItemName, settings: ItemSettings, ledger: Ledger, share: Share, record: Opened) {
-    this.name = name;
-    this.settings = settings;
-    this.ledger = ledger;
-    this.share = share;
-    this.record = record;
+  constructor(
+    readonly name: ItemName,
+    /** `listener` is for a worker, which records the events beside the user's `broadcast`. */
+    readonly settings: ItemSettings & { listener?: (event: EngineEvent) => void },
+    readonly services: TaskServices,
+    readonly share: ItemShare,
+    readonly record: Opened,
+  ) {
+    const { nodeId, taskId } = record.task;
+    this.task = new Task(record.task, services.ledger, share.fence);
     this.order = new ReplayOrder(record.journal);
+    this.audience = new Audience(nodeId, services.logger);
+    this.audience.broadcastTo(settings.broadcast);
+    if (settings.listener) this.audience.on('event', settings.listener);
+    const engine = {
+      id: nodeId,
+      runId: name.runId,
+      conversation: nodeId,
+      parent: undefined,
+      settings: { purpose: 'item' },
+    };
+    this.trace = services.traceCall?.({ engine, request: { taskId, taskName: name.id } });
     setMaxListeners(0, this.closing, this.signal);
 
+    this.trace?.begin();
+    this.emit({ type: 'task_started', taskId, taskName: name.id });
     if (record.ending) this.end(record.ending);
-    else if (share.signal.aborted) this.abort(share.signal.reason);
     else {
-      share.signal.addEventListener('abort', () => this.abort(share.signal.reason));
-      this.#tick();
+      this.task.start(record.activeMs, settings.wallClockMs, (ending) => this.abort(ending));
+      onAbort(share.signal, () => this.abort(share.signal.reason));
     }
+  }
+
+  get nodeId(): string {
+    return this.record.task.nodeId;
+  }
+
+  get leaseKey(): string {
+    return this.share.fence.key;
   }
 
   get result(): Promise<ItemResult> {
@@ -72,23 +109,24 @@ export class RunningItem {
 
   /** Ends the item, once the provider calls and unsafe steps in flight are recorded. The first ending stands. */
   end(ending: ItemEnding): void {
-    if (this.closing.aborted) return;
+    if (!this.task.end(ending)) return;
     const { status, error, reason = 'No step can follow.' } = ending;
-    const code = status === 'completed' || status === 'failed' ? (ending.open && error?.code) || 'item_ended' : status;
+    const code =
+      status === 'completed' || status === 'failed' ? (ending.waitsFor && error?.code) || 'item_ended' : status;
     const state = isPause(status) ? 'is paused' : 'has ended';
     this.#closing.abort(new RookeryError(code, `The item ${this.name.id} ${state} (${status}). ${reason}`));
     this.#settle(ending).then(this.#result.resolve);
   }
 
   /** Lets the steps in flight run to their end, with any steps inside them, and then ends the item. */
-  drain(ending: ItemEnding): void {
-    this.#drainTo = ending;
+  drain(): void {
+    this.task.drain();
     this.#endIfDrained();
   }
 
   /** During a drain, a new step of the item's own function waits for the ending, which refuses it. */
-  turnOf(scope: Scope): Promise<void> | undefined {
-    if (!this.#drainTo || scope.key !== undefined) return undefined;
+  holdBack(scope: Scope): Promise<void> | undefined {
+    if (!this.task.draining || scope.key !== undefined) return undefined;
     return new Promise((resolve) => onAbort(this.closing, resolve));
   }
 
@@ -100,7 +138,7 @@ export class RunningItem {
 
   pauseIfOutOfCredit(error: ErrorInfo): boolean {
     const isOut = classify(error).code === 'credit_exhausted';
-    if (isOut) this.end({ status: 'credit_exhausted', reason: error.message });
+    if (isOut) this.end({ status: 'credit_exhausted', reason: error.message, waitsFor: 'credit' });
     return isOut;
   }
 
@@ -116,24 +154,45 @@ export class RunningItem {
   async refuse(scope: Scope): Promise<never> {
     scope.interrupt?.();
     if (!this.#refusal && ++this.#refusals > MAX_REFUSALS) await new Promise(() => {});
-    this.#refusal ??= nextTurn().then(() => {
+    this.#refusal ??= nextTick().then(() => {
       this.#refusal = undefined;
     });
     await this.#refusal;
     throw this.closing.reason;
   }
 
-  /** Asked before each new step too, since code that never yields keeps the timer from firing. */
-  checkClock(): void {
-    const { wallClockMs = Infinity } = this.settings;
-    if (this.#activeMs() < wallClockMs) return;
-    this.abort({ status: 'wall_clock', reason: `The item has been active for its limit of ${wallClockMs} ms.` });
+  /** Runs the item's own code. */
+  within<T>(scope: Scope, fn: () => T): T {
+    return scopes.within(scope, () => (this.trace ? this.trace.within(fn) : fn()));
   }
 
-  /** Saves the item's active time, with whatever else is given. */
-  save(state: Partial<TaskState> = {}): Promise<unknown> {
-    const activeMs = Math.ceil(this.#activeMs());
-    return this.ledger.call('updateTask', { ...this.record.task, activeMs, ...state }, this.share.fence);
+  emit(body: EventBody): void {
+    const event = this.audience.stamp(body);
+    this.trace?.hear(event);
+    // A subscriber is no part of the item, and a replay would miss any steps that it took.
+    scopes.outside(() => this.audience.deliver(event));
+  }
+
+  /** Records what a step is waiting for, or with nothing that it has finished. The item shows its oldest model step's wait. */
+  show(step: number, wait?: Wait): void {
+    if (wait) this.#waits.set(step, wait);
+    else this.#waits.delete(step);
+    const waitingFor = this.#waits.size > 0 ? firstOf(this.#waits.values()) : undefined;
+    const state = waitingFor === undefined || waitingFor === 'tool' ? 'acting' : 'reasoning';
+    // Only for those who watch the run. If the ledger is broken, the step's own writes will say so.
+    this.services.ledger
+      .call('updateNode', { id: this.nodeId, activity: { state, waitingFor } }, this.share.fence)
+      .catch(() => {});
+  }
+
+  adopt(stop: Parameters<Payer['adopt']>[0]): void {
+    this.closing.throwIfAborted();
+    this.#engines.push(stop);
+  }
+
+  /** An engine that has only spent a budget of its own is the item's code's concern. */
+  paused(ending: Ending): void {
+    if (!ending.budgetOf?.startsWith(`${this.nodeId}/`)) this.end(ending as ItemEnding);
   }
 
   /** Why a step's value or the item's output is degraded, if it is. */
@@ -152,54 +211,40 @@ export class RunningItem {
     const { outcomeChecks } = this.settings;
     if (!outcomeChecks?.length) return undefined;
     // Outside the item, because a replay skips the checks, and so would miss any steps that they took.
-    const verdict = outsideItems(() => runOutcomeChecks(outcomeChecks, subject));
+    const limits = { stepMs: this.settings.timeouts?.stepMs, logger: this.services.logger };
+    const verdict = scopes.outside(() =>
+      runHook('outcomeCheck', limits, () => runOutcomeChecks(outcomeChecks, subject)),
+    );
     return abortable(verdict, this.signal).catch(() => 'unchecked');
   }
 
   #endIfDrained(): void {
-    const ending = this.#drainTo;
-    if (ending && this.#steps.size === 0) this.end(ending);
-  }
-
-  #activeMs(): number {
-    return this.record.activeMs + performance.now() - this.#openedAt;
-  }
-
-  #tick(): void {
-    const { wallClockMs } = this.settings;
-    if (wallClockMs === undefined) return;
-    this.checkClock();
-    if (this.signal.aborted) return;
-    const wait = Math.min(CLOCK_SAVE_MS, wallClockMs - this.#activeMs());
-    this.#clock = setTimeout(() => {
-      this.save().catch((error) => this.abort(hindered(error)));
-      this.#tick();
-    }, Math.ceil(wait));
+    if (this.task.draining && this.#steps.size === 0) this.end(CLOSED);
   }
 
   async #settle(decided: ItemEnding): Promise<ItemResult> {
-    const { ledger, record, share } = this;
-    const { nodeId } = record.task;
-    await Promise.allSettled([...this.#steps].flatMap(([step, isDear]) => (isDear ? [step] : [])));
-    const isNew = decided !== record.ending;
-    const ending = isNew && decided.status === 'completed' ? await this.#withOutcome(decided) : decided;
-    clearTimeout(this.#clock);
+    const { services, record, share, task, nodeId } = this;
+    const { ledger } = services;
+    const stopping = this.#engines.map((stop) => stop(decided.waitsFor && SUSPENDED));
+    await Promise.allSettled([...stopping, ...[...this.#steps].flatMap(([step, isDear]) => (isDear ? [step] : []))]);
+    const ending = task.started && decided.status === 'completed' ? await this.#withOutcome(decided) : decided;
     this.#aborting.abort(this.closing.reason);
     await Promise.allSettled(this.#steps.keys());
-    try {
-      const { open, ...state } = ending;
-      const [, , node] = await Promise.all([
-        isNew &&
-          this.save({ value: undefined, degraded: undefined, ...state, status: open ? 'suspended' : state.status }),
-        isNew && ledger.call('updateNode', { id: nodeId, stopped: true }, share.fence),
-        ledger.call('node', { id: nodeId }),
-      ]);
-      return resultOf(this.name, ending, node?.spent);
-    } catch (error) {
-      return resultOf(this.name, hindered(error));
-    } finally {
-      await share.leave();
-    }
+    const ended = task.started && !ending.waitsFor;
+    const result = await Promise.all([
+      task.close(ending),
+      // Engines that an earlier run of the item left unfinished will now never be continued.
+      ended && record.known && ledger.call('giveUp', { id: nodeId, reason: 'Its item ended.' }, share.fence),
+      task.started && ledger.call('updateNode', { id: nodeId, stopped: true }, share.fence),
+      ledger.call('node', { id: nodeId }),
+    ]).then(
+      ([, , , node]) => resultOf(this.name, ending, node?.spent),
+      (error) => resultOf(this.name, hindered(error)),
+    );
+    this.emit({ type: 'item_complete', result });
+    this.trace?.end();
+    await Promise.all([share.leave(), this.audience.close()]);
+    return result;
   }
 
   /** A result is no better than the steps that it was made from. */
@@ -207,4 +252,9 @@ export class RunningItem {
     const step = [...this.record.journal.values()].find((entry) => entry.degraded);
     return { ...ending, degraded: step?.degraded ?? (await this.judge('result', ending.value)) };
   }
+}
+
+function firstOf(waits: Iterable<Wait>): Wait {
+  for (const wait of waits) if (wait !== 'tool') return wait;
+  return 'tool';
 }

@@ -1,10 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Reading } from './reading.js';
-import type { RunningItem } from './running.js';
 
 /** An item's function, or one of its steps: the place in which further steps are counted. */
-export interface Scope {
-  item: RunningItem;
+export interface ScopeOf<Item> {
+  item: Item;
   /** The step's key. The item's function has none. */
   key?: string;
   /** How often each label has been used here. */
@@ -15,19 +14,22 @@ export interface Scope {
   readings?: Reading[];
 }
 
-/** Made with the first item, because on Node 20 it slows every promise in the process from then on. */
-let storage: AsyncLocalStorage<Scope | undefined> | undefined;
+/** Where the code that is running now stands. Only `running.ts` knows what an item is. */
+export class Scopes<Item> {
+  /** Made with the first item, because on Node 20 it slows every promise in the process from then on. */
+  #storage: AsyncLocalStorage<ScopeOf<Item> | undefined> | undefined;
 
-export function currentScope(): Scope | undefined {
-  return storage?.getStore();
-}
+  get current(): ScopeOf<Item> | undefined {
+    return this.#storage?.getStore();
+  }
 
-export function within<T>(scope: Scope, fn: () => T): T {
-  storage ??= new AsyncLocalStorage();
-  return storage.run(scope, fn);
-}
+  within<T>(scope: ScopeOf<Item>, fn: () => T): T {
+    this.#storage ??= new AsyncLocalStorage();
+    return this.#storage.run(scope, fn);
+  }
 
-/** Calls `fn` as if there were no current item, and so also whatever it starts: promises, timers and ports. */
-export function outsideItems<T>(fn: () => T): T {
-  return storage ? storage.run(undefined, fn) : fn();
+  /** Calls `fn` as if there were no current item, and so also whatever it starts: promises, timers and ports. */
+  outside<T>(fn: () => T): T {
+    return this.#storage ? this.#storage.run(undefined, fn) : fn();
+  }
 }

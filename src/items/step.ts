@@ -1,11 +1,12 @@
 // Decides what a step comes to: its recorded result, a new try, or a refusal.
+
 import { randomUUID } from 'node:crypto';
 import { describeError, RookeryError, reviveError } from '../core/errors.js';
 import { hindered } from './ending.js';
 import { type Executed, execute } from './execute.js';
 import { type Entry, isSettled } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
-import type { Scope } from './scope.js';
+import type { Scope } from './running.js';
 import { digest } from './values.js';
 
 /** Far more than an item that means to end will take. */
@@ -72,9 +73,9 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   const { item } = scope;
   const { record } = item;
   const { maxSteps = DEFAULT_MAX_STEPS } = item.settings;
-  const held = item.turnOf(scope);
+  const held = item.holdBack(scope);
   if (held) await held;
-  item.checkClock();
+  item.task.checkClock();
   if (!known && record.journal.size >= maxSteps) {
     item.end({ status: 'max_steps', reason: `The step "${plan.label}" would pass the limit of ${maxSteps} steps.` });
   }

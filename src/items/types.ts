@@ -1,18 +1,7 @@
 import type { Awaitable } from '../core/async.js';
-import type { OutcomeCheck, Result, Status } from '../core/result.js';
+import type { EngineEvent } from '../core/events.js';
+import type { ItemResult, OutcomeCheck } from '../core/result.js';
 import type { Budget, PricingMap } from '../core/usage.js';
-
-export type ItemStatus =
-  | Extract<Status, 'completed' | 'failed' | 'cancelled' | 'wall_clock' | 'step_timeout'>
-  | Extract<Status, 'budget_exceeded' | 'credit_exhausted'>
-  | 'max_steps';
-
-export interface ItemResult<Output = unknown> extends Pick<Result, 'usage' | 'outcome' | 'reason' | 'error'> {
-  runId: string;
-  id: string;
-  status: ItemStatus;
-  output?: Output;
-}
 
 export interface StepContext {
   /** Aborts when the item ends before the step does. */
@@ -74,6 +63,8 @@ export interface ItemSettings {
   /** `null`, a blank string or an empty collection is a good result of an item and of its code steps. */
   allowEmpty?: boolean;
   signal?: AbortSignal;
+  /** Gets the events of each item and of the engines inside it. */
+  broadcast?: (event: EngineEvent) => unknown;
 }
 
 export interface ItemOptions extends ItemSettings {

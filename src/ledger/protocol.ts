@@ -20,8 +20,13 @@ export interface NodeSpec {
   budget?: Budget;
 }
 
-/** The waits that cannot be read off open steps and pending approvals. */
-export type Wait = 'limiter' | 'budget' | 'backoff';
+export type Wait = 'model' | 'limiter' | 'budget' | 'backoff' | 'tool' | 'approval';
+
+/** What a node with a running task is doing, as its machine reports it. */
+export interface Activity {
+  state: 'reasoning' | 'acting';
+  waitingFor?: Wait;
+}
 
 export interface NodeRow extends NodeSpec {
   /** By this node and all below it. */
@@ -111,13 +116,13 @@ export type Signal =
 export interface Operations {
   /**
    * Makes the node, or takes up the known one: no longer stopped or waiting, with the model, meta and origin given.
-   * A known node's budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
+   * Throws `run_conflict` if that is of another kind. Its budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
    */
   attach(node: NodeSpec): NodeRow;
   node(args: { id: string }): NodeRow | undefined;
   /** The nodes under `id` that have an `originTask`: its children for the given task, or with no task its whole subtree. */
   started(args: { id: string; originTask?: string }): NodeRow[];
-  updateNode(args: { id: string; wait?: Wait | null; stopped?: true; restarts?: NodeRow['restarts'] }): undefined;
+  updateNode(args: { id: string; activity?: Activity; stopped?: true; restarts?: NodeRow['restarts'] }): undefined;
   setBudget(args: { id: string; budget: Budget }): undefined;
 
   /**

@@ -1,6 +1,6 @@
 // The rows of the main tables, and their translation to the types that the rest of Rookery knows.
 import type { Step, StepKind, StepStatus } from '../core/steps.js';
-import type { NodeRow, NodeSpec, TaskState, TaskStatus, Wait } from './protocol.js';
+import type { Activity, NodeRow, NodeSpec, TaskState, TaskStatus, Wait } from './protocol.js';
 
 export interface NodeColumns {
   ref: number;
@@ -12,7 +12,8 @@ export interface NodeColumns {
   revision: number;
   last_task: number | null;
   stopped: number;
-  wait: Wait | null;
+  /** An `Activity`, as in `model reasoning`. */
+  wait: string | null;
   spent: string;
   budget: string | null;
   given_budget: string | null;
@@ -82,6 +83,11 @@ export function toNode({ id, kind, origin_task, spec, spent, budget, restarts }:
   const node: NodeRow = { id, kind, ...given, ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
   if (origin_task !== null) node.originTask = origin_task;
   return node;
+}
+
+export function toActivity({ wait }: NodeColumns): Activity {
+  const [waitingFor, state = 'reasoning'] = (wait ?? '').split(' ') as [Wait | '', Activity['state']?];
+  return waitingFor ? { state, waitingFor } : { state };
 }
 
 export function toTaskState({ status, active_ms, reason, error, degraded, value }: TaskColumns): TaskState {

@@ -53,7 +53,7 @@ export interface NodeView extends NodeSpec {
   parentId: string | null;
   /** Without a live owner nothing is `reasoning` or `acting`. */
   state: 'idle' | 'reasoning' | 'acting' | 'stopped';
-  waitingFor?: 'model' | 'tool' | 'approval' | Wait;
+  waitingFor?: Wait;
   /** The status of the task that was opened last. */
   status: RunStatus;
   createdAt: number;

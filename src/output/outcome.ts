@@ -1,6 +1,5 @@
 // Notices results that succeeded in form only. Each inspection returns why its subject is degraded, or nothing.
 import { isRecord } from '../core/check.js';
-import { messageOf } from '../core/errors.js';
 import type { OutcomeCheck, OutcomeSubject } from '../core/result.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 
@@ -96,18 +95,14 @@ export function inspectValue(value: unknown): string | undefined {
   return hasZeroEmbedding(value, MIN_DIMENSIONS, 0) ? 'zero_embedding' : undefined;
 }
 
-/** The first reason that one of the user's checks gives. A check that throws cannot vouch for the subject, so marks it. */
+/** The first reason that one of the user's checks gives. */
 export async function runOutcomeChecks(
   checks: readonly OutcomeCheck[],
   subject: OutcomeSubject,
 ): Promise<string | undefined> {
   for (const check of checks) {
-    try {
-      const reason: unknown = await check(subject);
-      if (reason) return typeof reason === 'string' ? reason : check.name || 'check';
-    } catch (error) {
-      return `check_failed:${messageOf(error)}`;
-    }
+    const reason: unknown = await check(subject);
+    if (reason) return typeof reason === 'string' ? reason : check.name || 'check';
   }
   return undefined;
 }

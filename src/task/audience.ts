@@ -1,7 +1,9 @@
 import { EventEmitter } from 'eventemitter3';
 import { settlesWithin } from '../core/async.js';
-import type { EngineEvent } from '../core/events.js';
+import type { EngineEvent, EventBody } from '../core/events.js';
+import { parentIdOf, runIdOf } from '../core/ids.js';
 import { harmless, type Logger } from '../core/logger.js';
+import type { Step } from '../core/steps.js';
 import { Backlog, Sink } from './backlog.js';
 
 type Listener = (event: EngineEvent) => unknown;
@@ -9,21 +11,37 @@ type Listener = (event: EngineEvent) => unknown;
 /** How long the end of a call or an engine waits for a sink to catch up. A stalled one must not hold it for ever. */
 export const SINK_GRACE_MS = 1_000;
 
-/** Everyone who hears one engine: its listeners, its `events()` iterators and its `broadcast`. */
+/** Each listener is registered as the context of this function, so that its error cannot rob those after it. */
+function callListener(this: Listener, event: EngineEvent, logger: Logger, type: string): void {
+  harmless(logger, `A listener for ${type}`, () => this(event));
+}
+
+/** Everyone who hears one engine or item: its listeners, its `events()` iterators, its `broadcast`, and those above it. */
 export class Audience {
-  readonly #emitter = new EventEmitter<Record<string, Listener>>();
+  /** The number of the latest event. */
+  seq = 0;
+  readonly #runId: string;
+  readonly #parentId: string | null;
+  readonly #emitter = new EventEmitter();
   #iterators: Backlog[] = [];
   #broadcast: Sink<EngineEvent> | undefined;
   #closed = false;
 
-  constructor(private readonly logger: Logger) {}
+  constructor(
+    private readonly id: string,
+    private readonly logger: Logger,
+    private readonly above?: Audience,
+  ) {
+    this.#runId = runIdOf(id);
+    this.#parentId = parentIdOf(id);
+  }
 
   on(type: string, listener: Listener): void {
-    this.#emitter.on(type, listener);
+    this.#emitter.on(type, callListener, listener);
   }
 
   off(type: string, listener: Listener): void {
-    this.#emitter.off(type, listener);
+    if (listener) this.#emitter.off(type, callListener, listener);
   }
 
   broadcastTo(sink: Listener | undefined): void {
@@ -39,11 +57,24 @@ export class Audience {
     });
   }
 
+  /** Makes the body an event of this engine or item. */
+  stamp(body: EventBody, attempt = 1): EngineEvent {
+    const event = body as EngineEvent;
+    event.runId = this.#runId;
+    event.engineId = this.id;
+    event.parentId = this.#parentId;
+    event.attempt = attempt;
+    event.at = Date.now();
+    event.seq = ++this.seq;
+    return event;
+  }
+
   deliver(event: EngineEvent): void {
-    this.#notify(event.type, event);
-    this.#notify('event', event);
+    this.#emitter.emit(event.type, event, this.logger, event.type);
+    this.#emitter.emit('event', event, this.logger, 'event');
     for (const backlog of this.#iterators) backlog.push(event);
     this.#broadcast?.push(event);
+    this.above?.deliver(event);
   }
 
   async close(): Promise<void> {
@@ -52,11 +83,24 @@ export class Audience {
     const behind = this.#broadcast?.idle();
     if (behind) await settlesWithin(behind, SINK_GRACE_MS);
   }
+}
 
-  /** Not `emit`, where one listener's error would rob those after it. */
-  #notify(type: string, event: EngineEvent): void {
-    if (this.#emitter.listenerCount(type) === 0) return;
-    for (const listener of this.#emitter.listeners(type))
-      harmless(this.logger, `A listener for ${type}`, () => listener(event));
+/** What any finished step has to tell: its cost, and a degraded outcome. */
+export function eventsOf({ label, status, usage, data, degraded, beganAt, endedAt = beganAt }: Step): EventBody[] {
+  const events: EventBody[] = [];
+  if (usage) {
+    const error = status === 'done' ? undefined : (data?.failure ?? status);
+    const stopReason = data?.stopReason;
+    const durationMs = endedAt - beganAt;
+    events.push({
+      type: 'usage',
+      usage,
+      model: label,
+      durationMs,
+      ...(stopReason && { stopReason }),
+      ...(error && { error }),
+    });
   }
+  if (degraded) events.push({ type: 'outcome_degraded', reason: degraded });
+  return events;
 }

@@ -74,10 +74,10 @@ export class Channel<T> {
   }
 }
 
-/** A channel of events that, when full, counts what it drops instead of growing. It never drops a `turn_complete`. */
+/** A channel of events that, when full, counts what it drops instead of growing. It never drops a result. */
 export class Backlog extends Channel<EngineEvent> {
   override push(event: EngineEvent): void {
-    if (this.size < MAX_BACKLOG || event.type === 'turn_complete') super.push(event);
+    if (this.size < MAX_BACKLOG || event.type === 'turn_complete' || event.type === 'item_complete') super.push(event);
     else if (this.newest?.type === 'events_dropped') this.newest.count++;
     else {
       // The notice takes the place, and so the `seq`, of the first event that it stands for.

@@ -95,21 +95,21 @@ export class Bill {
   }
 
   /** How a task ends when the budget cannot pay for this call. */
-  pause({ nodeId, budget, spent }: Refusal): Ending {
+  pause({ nodeId, budget, spent }: Refusal): Ending<'budget_exceeded'> {
     const least = this.#worst(this.#leastOutput());
     const [limit, used, needed] =
       budget.tokens !== undefined && tokensOf(spent) + tokensOf(least) > budget.tokens
         ? [`${budget.tokens} tokens`, tokensOf(spent), tokensOf(least)]
         : [`$${budget.usd}`, `$${spent.costUsd.toFixed(4)}`, `$${least.costUsd.toFixed(4)}`];
     const reason = `${nodeId} has spent ${used} of its budget of ${limit}, and the next model call could take ${needed}.`;
-    return { status: 'budget_exceeded', reason, open: true, budgetOf: nodeId };
+    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: nodeId };
   }
 
   /** How a task ends when a reply reaches its limit, if it was the budget that set that limit. */
-  pauseIfCut(): Ending | undefined {
+  pauseIfCut(): Ending<'budget_exceeded'> | undefined {
     if (this.loweredBy === undefined) return undefined;
     const reason = `The budget of ${this.loweredBy} could pay for only ${this.limit} output tokens, and the reply needed more.`;
-    return { status: 'budget_exceeded', reason, open: true, budgetOf: this.loweredBy };
+    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: this.loweredBy };
   }
 
   /** What the provider metered, and an estimate of what it did not. */

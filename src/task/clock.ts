@@ -1,8 +1,8 @@
-/** A call's active time, which leaves out waits for approval, pauses and downtime. */
+/** A task's active time, which leaves out waits for approval, pauses and downtime. */
 export class Clock {
   #elapsed: number;
-  #since = performance.now();
-  #pauses = 0;
+  /** Unset while the clock is stopped. */
+  #since: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   /** With a `limit`, the time is saved often enough that a crash gives back no more than a tenth of it, or a second. */
@@ -11,37 +11,38 @@ export class Clock {
     private readonly limit?: { ms: number; onExpiry(): void; save(): void },
   ) {
     this.#elapsed = elapsed;
-    this.#tick();
   }
 
   get elapsedMs(): number {
-    return Math.round(this.#elapsed + (this.#pauses > 0 ? 0 : performance.now() - this.#since));
+    return Math.round(this.#elapsed + (this.#since === undefined ? 0 : performance.now() - this.#since));
   }
 
-  pause(): void {
+  start(): void {
+    this.#since ??= performance.now();
+    this.#tick();
+  }
+
+  stop(): void {
     this.#elapsed = this.elapsedMs;
-    this.#pauses++;
+    this.#since = undefined;
     clearTimeout(this.#timer);
   }
 
-  resume(): void {
-    if (--this.#pauses > 0) return;
-    this.#since = performance.now();
-    this.#tick();
+  /** Code that never yields keeps the timer from firing, so an item also asks before each step. */
+  check(): boolean {
+    const expired = this.limit !== undefined && this.elapsedMs >= this.limit.ms;
+    if (expired) this.limit?.onExpiry();
+    return expired;
   }
 
   #tick(): void {
     const { limit } = this;
-    if (!limit) return;
-    const left = limit.ms - this.elapsedMs;
-    if (left <= 0) {
-      limit.onExpiry();
-      return;
-    }
+    clearTimeout(this.#timer);
+    if (!limit || this.check()) return;
     const onTime = () => {
       limit.save();
       this.#tick();
     };
-    this.#timer = setTimeout(onTime, Math.min(left, Math.max(50, Math.min(1_000, limit.ms / 10))));
+    this.#timer = setTimeout(onTime, Math.min(limit.ms - this.elapsedMs, Math.max(50, Math.min(1_000, limit.ms / 10))));
   }
 }

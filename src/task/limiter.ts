@@ -7,6 +7,7 @@ export interface RateLimits {
 /** A place in the queue, and then at the provider. */
 export interface Slot {
   granted: Promise<void>;
+  isGranted(): boolean;
   /** The cap on concurrency under which it was granted. */
   readonly cap: object | undefined;
   /** Gives the place up, granted or not. `tokens` corrects the estimate. */
@@ -53,6 +54,7 @@ export class Limiter {
     this.#admit();
     return {
       granted,
+      isGranted: () => !this.#queue.has(entry),
       get cap() {
         return entry.cap;
       },
@@ -130,5 +132,31 @@ export class Limiter {
       this.#windowTokens -= oldest.tokens;
     }
     return 0;
+  }
+}
+
+/** One limiter for each provider. */
+export class Limiters {
+  /** Shared with the hosts, and set once any limit applies or any server has pushed back. Until then they do not ask. */
+  readonly limited = new Int32Array(new SharedArrayBuffer(4));
+  readonly #byProvider = new Map<string, Limiter>();
+
+  constructor(private readonly limits: RateLimits = {}) {
+    if (Object.values(limits).some(Boolean)) Atomics.store(this.limited, 0, 1);
+  }
+
+  /** A model with no server, such as an adapter, is a provider of its own. */
+  for(model: { name: string; baseURL?: string } | undefined): Limiter {
+    const provider = model?.baseURL?.replace(/(\/v1)?\/*(\?.*)?$/, '') ?? model?.name ?? '';
+    const limiter = this.#byProvider.get(provider) ?? new Limiter(this.limits);
+    this.#byProvider.set(provider, limiter);
+    return limiter;
+  }
+
+  /** A server has asked for a pause of so many milliseconds, or for fewer requests beside the one that has `slot`. */
+  throttle(limiter: Limiter, how: number | 'crowded', slot: Slot | undefined): void {
+    Atomics.store(this.limited, 0, 1);
+    if (how === 'crowded') limiter.crowded(slot);
+    else limiter.pause(how);
   }
 }

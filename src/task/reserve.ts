@@ -53,7 +53,7 @@ export async function reserve(
   args: Begin,
   bill: Bill,
   { fence, signal, onWait }: { fence: Fence; signal: AbortSignal; onWait(): void },
-): Promise<Ending | undefined> {
+): Promise<Ending<'budget_exceeded'> | undefined> {
   const ask = async (): Promise<Refusal | undefined> => {
     const refusal = await ledger.call('begin', { ...args, hold: bill.hold }, fence);
     return refusal && bill.meet(refusal) ? ask() : refusal;

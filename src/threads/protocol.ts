@@ -58,8 +58,8 @@ export interface CallPlan {
   flushMs: number;
   blocks: boolean;
   guardrailWindow?: number;
-  /** Which of the main thread's services have anything to say. The host spares itself the others. */
-  uses: Record<'screen' | 'shouldStop' | 'review' | 'checkOutcome', boolean>;
+  /** Which policies have anything to say. The host spares itself the others. */
+  uses: Record<keyof Policies, boolean>;
 }
 
 /** A string is a `text_delta`, by far the commonest report. A finished step stands for the events that follow from it. */
@@ -72,6 +72,14 @@ export type ReportBatch = (number | Report)[];
 export type ToolAnswer = { outcome: ToolOutcome; ending?: Ending } | { outcome?: never; ending: Ending };
 
 export type ReviewPoint = 'round' | 'reply' | 'last';
+
+/** The questions that only the user's closures, on the main thread, can answer. */
+export interface Policies {
+  screen(text: string): Promise<Screened>;
+  shouldStop(): Promise<boolean>;
+  review(at: ReviewPoint): Promise<Verdict | undefined>;
+  checkOutcome(subject: OutcomeSubject): Promise<string | undefined>;
+}
 
 export interface HostApi {
   /** Answers with the thread's id. */
@@ -97,10 +105,7 @@ export interface MainApi {
   /** Nothing, if the call may run. `reply` is the number of the step that asked for it. */
   clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;
-  screen(ticket: number, text: string): Promise<Screened>;
-  shouldStop(ticket: number): Promise<boolean>;
-  review(ticket: number, at: ReviewPoint): Promise<Verdict | undefined>;
-  checkOutcome(ticket: number, subject: OutcomeSubject): Promise<string | undefined>;
+  policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;
   openAdapter(ticket: number, request: ModelRequest): void;
   /** Nothing at the end of the reply. */
   readAdapter(ticket: number): Promise<{ part: AdapterPart } | { fault: Fault } | undefined>;

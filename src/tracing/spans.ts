@@ -11,7 +11,7 @@ import {
 } from '@opentelemetry/api';
 import type { EngineEvent } from '../core/events.js';
 import type { Message, ToolCall } from '../core/messages.js';
-import { isPause, type Result } from '../core/result.js';
+import { type ItemResult, isPause, type Result } from '../core/result.js';
 import { argumentsOf, type Step } from '../core/steps.js';
 import { endSpan, startSpan } from './contained.js';
 import { messagesOf, noteOf, providerOf, serverOf, textOf, textPart, usageOf } from './conventions.js';
@@ -50,27 +50,28 @@ class CallSpans implements CallTrace {
       origin?.trace instanceof CallSpans
         ? { parent: origin.trace.#steps.get(origin.step) ?? origin.trace.#context, links: undefined }
         : this.placement.parentOf(engine, this.#context);
+    const operation = request.prompt ? 'invoke_agent' : 'invoke_workflow';
     const attributes: Attributes = {
       ...agentAttributes(engine),
-      'gen_ai.operation.name': 'invoke_agent',
+      'gen_ai.operation.name': operation,
       'gen_ai.request.model': modelName,
       'rookery.task.id': request.taskId,
       'rookery.task.name': request.taskName,
     };
-    if (this.content) {
+    if (this.content && request.prompt) {
       const { systemPrompt } = engine.settings;
       attributes['gen_ai.input.messages'] = messagesOf([request.prompt]);
       if (systemPrompt) attributes['gen_ai.system_instructions'] = JSON.stringify([textPart(systemPrompt)]);
     }
     const options = { attributes, links, startTime: Date.now() };
-    this.#span = startSpan(this.tracer, `invoke_agent ${agentName(engine)}`, options, parent);
+    this.#span = startSpan(this.tracer, `${operation} ${agentName(engine)}`, options, parent);
     this.#context = trace.setSpan(parent, this.#span);
     this.placement.started(engine, this.#span, parent);
   }
 
   hear(event: EngineEvent): void {
     if (event.type === 'tool_start') this.#toolSpan(event.callId, event.name, event.args);
-    if (event.type === 'turn_complete') this.#conclude(event.result);
+    if (event.type === 'turn_complete' || event.type === 'item_complete') this.#conclude(event.result);
     const attributes = noteOf(event);
     if (attributes) this.#span?.addEvent(`rookery.${event.type}`, attributes, event.at);
   }
@@ -79,6 +80,11 @@ class CallSpans implements CallTrace {
     if (step.kind === 'model' || step.kind === 'summary') this.#chat(step);
     else if (this.content && step.message) this.#unanswered.push(step.message);
     if (step.kind === 'tool') this.#endTool(step);
+    if (step.kind === 'code') this.#itemStep(step);
+  }
+
+  within<T>(work: () => T): T {
+    return context.with(this.#context, work);
   }
 
   inTool<T>(step: number, toolCall: ToolCall, work: () => T): T {
@@ -98,7 +104,17 @@ class CallSpans implements CallTrace {
     this.#span = undefined;
   }
 
-  #conclude({ status, outcome, usage, rounds, text, reason, error }: Result): void {
+  #conclude({
+    status,
+    outcome,
+    usage,
+    rounds,
+    text,
+    reason,
+    error,
+  }: Omit<ItemResult, 'id' | 'runId' | 'status'> & { status: string } & Partial<
+      Pick<Result, 'rounds' | 'text'>
+    >): void {
     const span = this.#span;
     if (!span) return;
     this.#concluded = true;
@@ -137,6 +153,13 @@ class CallSpans implements CallTrace {
     const span = startSpan(this.tracer, `chat ${label}`, options, this.#context);
     if (status !== 'done') this.#fail(span, data?.failure ?? status, data?.error?.message);
     endSpan(span, endedAt ?? beganAt);
+  }
+
+  #itemStep({ label, status, data, attempt, beganAt, endedAt = beganAt }: Step): void {
+    const options = { attributes: { 'rookery.attempt': attempt }, startTime: beganAt };
+    const span = startSpan(this.tracer, `step ${label}`, options, this.#context);
+    if (status !== 'done') this.#fail(span, data?.failure ?? data?.error?.code ?? status, data?.error?.message);
+    endSpan(span, endedAt);
   }
 
   /** A call's event and its run reach this thread separately, and whichever comes first opens the span. */

@@ -19,13 +19,14 @@ export interface TracedEngine {
 
 export interface TracedCall {
   engine: TracedEngine;
-  modelName: string;
-  request: { taskId: string; taskName?: string; prompt: Message };
+  /** An item has neither a model nor a prompt. */
+  modelName?: string;
+  request: { taskId: string; taskName?: string; prompt?: Message };
   /** The call in progress, and its step, for which the engine was started. */
   origin?: { trace: CallTrace | undefined; step: number };
 }
 
-/** The spans of one call of a run method. */
+/** The spans of one call of a run method, or of one item. */
 export interface CallTrace {
   /** The call has reached the head of its engine's queue. */
   begin(): void;
@@ -34,6 +35,8 @@ export interface CallTrace {
   record(step: Step): void;
   /** Runs `work` with the tool call's span as the active one. */
   inTool<T>(step: number, toolCall: ToolCall, work: () => T): T;
+  /** Runs `work` with this span as the active one. */
+  within<T>(work: () => T): T;
   /** Ends every span that is still open, however the call went. */
   end(): void;
 }

@@ -78,7 +78,6 @@ test('listeners and callbacks that throw are logged and harm nothing', async () 
   };
   const { engine, logs } = await setUp(() => 'fine', {
     broadcast: async () => boom(),
-    stopConditions: [externalCallbackStop(boom)],
   });
   const later = [];
   engine.on('turn_complete', boom).on('turn_complete', async () => boom());
@@ -88,7 +87,7 @@ test('listeners and callbacks that throw are logged and harm nothing', async () 
   expect(later).toHaveLength(2);
   const logged = new Set(logs.filter(({ level }) => level === 'error').map(({ message }) => message));
   expect([...logged].sort()).toEqual(
-    ['A listener for turn_complete', 'A stop callback', 'An event sink', 'onChunk', 'onCompletion', 'onMessage'].map(
+    ['A listener for turn_complete', 'An event sink', 'onChunk', 'onCompletion', 'onMessage'].map(
       (what) => `${what} threw`,
     ),
   );

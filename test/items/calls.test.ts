@@ -251,10 +251,9 @@ test("an engine's tools do not belong to the item that started their host", asyn
   const spawn = () => runtime.spawn({ model: server.model, tools });
   // The first host starts with the runtime, so this fills it.
   await spawn();
-  const spawned = latch();
-  await runOne(runtime, () => spawn().then(spawned.open));
-  const engine = await spawned.opened;
-  expect((await engine.runTask('Go')).toolResults).toMatchObject([{ result: 'Hello' }]);
+  await runOne(runtime, async () => void (await spawn()));
+  // The second host, which that item started, now has the least to do.
+  expect((await (await spawn()).runTask('Go')).toolResults).toMatchObject([{ result: 'Hello' }]);
 });
 
 describe('llm', () => {

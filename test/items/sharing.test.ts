@@ -1,4 +1,5 @@
 // What a queue worker and the command line rely on, which the package does not export.
+
 import { createRequire } from 'node:module';
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
@@ -6,12 +7,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createItems } from '../../src/items/index.js';
 import { autoInstrument, instrument } from '../../src/items/instrument.js';
 import { openLedger } from '../../src/ledger/open.js';
+import { Leases } from '../../src/task/leases.js';
+import { Limiters } from '../../src/task/limiter.js';
 import { latch, serve, start } from '../support/harness.js';
 import { ask, asking, ledgerFile, never } from './support.js';
 
 async function worker(path) {
   const ledger = await openLedger(path, { thread: false });
-  const items = createItems({ ledger, logger: console });
+  const items = createItems({ ledger, logger: console, leases: new Leases(ledger, console), limiters: new Limiters() });
   onTestFinished(() => items.close().then(() => ledger.close()));
   return { ledger, items };
 }

@@ -127,7 +127,7 @@ describe('a blocked reply', () => {
     const { engine, events, logs } = await setUp(['§ § § §'], options, { threads: 0 });
     expect((await engine.runResponse('Go')).status).toBe('guardrail_blocked');
     expect(ofType(events, 'guardrail_triggered')).toMatchObject([{ label: 'guardrail_error' }]);
-    expect(logs).toContainEqual(expect.objectContaining({ level: 'error', guardrail: Object.keys(options)[0] }));
+    expect(logs.find(({ level }) => level === 'error').err.message).toContain(Object.keys(options)[0]);
     expect(inspect([events, logs], { depth: null })).not.toContain('§');
   });
 

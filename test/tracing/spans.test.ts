@@ -276,3 +276,16 @@ test.each([false, true])('with tracing: %s, whether OpenTelemetry is loaded is t
 test('a wrong tracing option is refused by name', async () => {
   await expect(createRuntime({ tracing: { contents: true } })).rejects.toThrow('Did you mean content?');
 });
+
+test('an item has a span, with its steps and the engines inside it below', async () => {
+  const { runtime, server } = await setUp(() => 'Hello', {}, { tracing: true });
+  await runtime.map([1], async (_, item) => {
+    await item.step('read', () => 1);
+    await item.llmStep('guess', () => 'text');
+    return (await (await runtime.spawn({ model: server.model })).runTask('Go')).text;
+  });
+  const [item] = named('invoke_workflow item');
+  expect(item.attributes).toMatchObject({ 'rookery.status': 'completed' });
+  const below = spans().filter((span) => span.parentSpanContext?.spanId === item.spanContext().spanId);
+  expect(below.map(({ name }) => name)).toEqual(['step read', 'chat guess', 'invoke_agent root']);
+});

@@ -1,19 +1,26 @@
 import { createHash } from 'node:crypto';
 import { groupBy } from '../../core/group.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
-import type { StepKind } from '../../core/steps.js';
-import { type NodeColumns, parsed, subtree, type TaskColumns, toNode, toTaskState, within } from '../rows.js';
+import {
+  type NodeColumns,
+  parsed,
+  subtree,
+  type TaskColumns,
+  toActivity,
+  toNode,
+  toTaskState,
+  within,
+} from '../rows.js';
 import type { Transaction } from '../transaction.js';
 import type { ApprovalView, NodeView, RunView, TaskView, TimelineQuery } from '../views.js';
 import { leasesUnder } from './leases.js';
 import { rootOf, summarise } from './runs.js';
 import { revisionOf, timeline } from './timeline.js';
 
-/** What a node is in the middle of. */
-interface Activity {
+interface Circumstances {
   live: boolean;
   tasks: TaskColumns[];
-  open: { kind: StepKind }[];
+  /** It has an approval pending. */
   asking: boolean;
 }
 
@@ -32,19 +39,13 @@ export async function version(tx: Transaction, { runId }: { runId: string }): Pr
   return root && versionOf(root, await liveKeys(tx, runId));
 }
 
-function stateOf(node: NodeColumns, { live, tasks, open, asking }: Activity): Pick<NodeView, 'state' | 'waitingFor'> {
-  const working = live && !node.stopped && tasks.some((task) => task.status === 'running');
-  const resting = node.stopped ? 'stopped' : 'idle';
-  if (asking) return { state: working ? 'acting' : resting, waitingFor: 'approval' };
-  if (!working) {
-    const paused = tasks.some((task) => task.ref === node.last_task && task.status === 'budget_exceeded');
-    return paused ? { state: resting, waitingFor: 'budget' } : { state: resting };
-  }
-  if (node.wait) return { state: 'reasoning', waitingFor: node.wait };
-  if (open.some(({ kind }) => kind === 'model' || kind === 'summary'))
-    return { state: 'reasoning', waitingFor: 'model' };
-  if (open.length > 0) return { state: 'acting', waitingFor: 'tool' };
-  return { state: node.kind === 'item' ? 'acting' : 'reasoning' };
+/** A running node's state is what its machine last recorded. Any other rests, though its task may wait for a person. */
+function stateOf(node: NodeColumns, { live, tasks, asking }: Circumstances): Pick<NodeView, 'state' | 'waitingFor'> {
+  if (live && !node.stopped && tasks.some((task) => task.status === 'running')) return toActivity(node);
+  const state = node.stopped ? 'stopped' : 'idle';
+  if (asking) return { state, waitingFor: 'approval' };
+  const paused = tasks.some((task) => task.ref === node.last_task && task.status === 'budget_exceeded');
+  return paused ? { state, waitingFor: 'budget' } : { state };
 }
 
 function toTaskView(row: TaskColumns): TaskView {
@@ -52,7 +53,7 @@ function toTaskView(row: TaskColumns): TaskView {
   return { taskId: row.id, ...parsed<{ name?: string }>({ name: row.name }), ...toTaskState(row), ...times };
 }
 
-function toNodeView(row: NodeColumns, activity: Activity): NodeView {
+function toNodeView(row: NodeColumns, activity: Circumstances): NodeView {
   const { restarts, ...node } = toNode(row);
   const status = activity.tasks.find((task) => task.ref === row.last_task)?.status ?? 'idle';
   return {
@@ -101,18 +102,10 @@ async function nodesOf(tx: Transaction, runId: string, revision: number, live: S
       ...params,
     ),
   );
-  const open = byNode(
-    await tx.query<{ node: number; kind: StepKind }>(
-      `SELECT s.node, s.kind FROM rookery_nodes n JOIN rookery_steps s ON s.node = n.ref JOIN rookery_tasks t ON t.ref = s.task
-        WHERE ${changed} AND s.status = 'begun' AND s.rewound = 0 AND t.status = 'running'`,
-      ...params,
-    ),
-  );
   return nodes.map((node) =>
     toNodeView(node, {
       live: lineage(node.id).some((id) => live.has(id)),
       tasks: tasks.get(node.ref) ?? [],
-      open: open.get(node.ref) ?? [],
       asking: asking.has(node.id),
     }),
   );

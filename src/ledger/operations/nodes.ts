@@ -1,6 +1,7 @@
 import { checkBudget } from '../../core/budget.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
 import { type Budget, sumUsage } from '../../core/usage.js';
+import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
@@ -57,7 +58,9 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
 
 export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget'>> = {
   async attach(tx, spec) {
-    return toNode(await ((await tx.findNode(spec.id)) ? takeUp(tx, spec) : create(tx, spec)));
+    const known = await tx.findNode(spec.id);
+    if (known && known.kind !== spec.kind) throw runConflict(known);
+    return toNode(await (known ? takeUp(tx, spec) : create(tx, spec)));
   },
 
   async node(tx, { id }) {
@@ -75,9 +78,9 @@ export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'u
     return rows.sort((a, b) => a.ref - b.ref).map(toNode);
   },
 
-  async updateNode(tx, { id, wait, stopped, restarts }) {
+  async updateNode(tx, { id, activity, stopped, restarts }) {
     const node = await tx.change(id);
-    if (wait !== undefined) node.wait = wait;
+    if (activity) node.wait = `${activity.waitingFor ?? ''} ${activity.state}`;
     if (stopped) node.stopped = 1;
     if (restarts) node.restarts = JSON.stringify(restarts);
   },

@@ -74,7 +74,8 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
   /** A field that is left out stays. `reason`, `error`, `degraded` or `value` given as `undefined` is cleared. */
   async updateTask(tx, update) {
     const ref = await tx.task(update);
-    await tx.change(update.nodeId);
+    const node = await tx.change(update.nodeId);
+    if (update.status && update.status !== 'running' && node.last_task === ref) node.wait = null;
     const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
     await tx.query(
       `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?

@@ -3,22 +3,27 @@ import { type Deferred, deferred, onAbort, settlesWithin } from '../../core/asyn
 import { refuse } from '../../core/check.js';
 import type { Gate } from '../../core/engine.js';
 import { describeError, RookeryError } from '../../core/errors.js';
-import type { EngineEvent } from '../../core/events.js';
+import type { EngineEvent, EventBody } from '../../core/events.js';
 import { harmless } from '../../core/logger.js';
-import { type Ending, failure, type Result, SUSPENDED } from '../../core/result.js';
+import { CANCELLED, type Ending, failure, isPause, type Result, SUSPENDED } from '../../core/result.js';
 import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
+import type { HookLimits } from '../../task/hooks.js';
+import { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
 import { modelNameOf, type Settings, toolsOf } from '../options/settings.js';
 import { combineStops } from '../options/stop-conditions.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
-import { CANCELLED, type EngineNode } from '../tree/node.js';
+import type { EngineNode } from '../tree/node.js';
+import type { LiveCall } from '../tree/types.js';
+import type { CallContext } from './context.js';
 import { Narrator } from './narrator.js';
-import { type Progress, Task } from './record.js';
+import { CallRecord, type Progress } from './record.js';
 import { Recovery } from './recovery.js';
 import { type CallRequest, withImages } from './requests.js';
+import { StepLog } from './step-log.js';
 
 const MAX_QUEUED_CALLS = 1_000;
 
@@ -26,32 +31,32 @@ const MAX_QUEUED_CALLS = 1_000;
 const MISUSE = ['task_changed', 'tool_missing'];
 
 /** One call of a run method, from its place in the engine's queue to its `turn_complete`. */
-export class Call {
+export class Call implements CallContext {
   readonly result: Promise<Result>;
   readonly settings: Settings;
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
   readonly gates: Gate[] = [];
   readonly stops: ReturnType<typeof combineStops>;
-  readonly sink: Sink<EngineEvent> | undefined;
+  readonly hookLimits: HookLimits;
   readonly task: Task;
   readonly trace: CallTrace | undefined;
-  readonly narrator = new Narrator(this);
-  readonly tools = new Toolbox(this);
+  readonly log = new StepLog();
+  readonly record: CallRecord = new CallRecord(this);
+  readonly narrator: Narrator = new Narrator(this);
+  readonly tools: Toolbox = new Toolbox(this);
   attempt = 1;
-  /** How the call ends, once that is decided. The first decision stands. */
-  ending: Ending | undefined;
-  draining = false;
   /** Steering mail may have come since the task was read. */
   mailed = false;
-  /** The engine stops because of this call, so the caller should find it stopped. */
-  stopsEngine = false;
 
-  /** The parent's call that this one serves. */
-  readonly #origin: Call | undefined;
+  readonly #sink: Sink<EngineEvent> | undefined;
+  /** The call above that hears this one's events. */
+  readonly #serves: LiveCall | undefined;
+  /** The parent's call that started this engine, if it was still at work when this call was made. */
+  readonly #origin: LiveCall | undefined;
   #delegations: Delegations | undefined;
-  readonly #recovery = new Recovery(this);
+  readonly #recovery: Recovery = new Recovery(this);
   /** Set only while the call waits behind another. */
-  #turn: Deferred<void> | undefined;
+  #queued: Deferred<void> | undefined;
   readonly #ended = deferred();
 
   constructor(
@@ -66,13 +71,15 @@ export class Call {
       );
     }
     this.settings = node.settings;
-    this.#origin = node.origin?.working ? node.origin : undefined;
+    this.hookLimits = { stepMs: this.settings.timeouts.stepMs, logger: node.services.logger };
+    this.#origin = node.origin?.task.ending ? undefined : node.origin;
+    this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
     for (let above: EngineNode | undefined = node; above; above = above.parent) {
       if (above.settings.gate) this.gates.unshift(above.settings.gate);
     }
     this.stops = combineStops(this.settings.stopConditions ?? []);
-    this.sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog());
-    this.task = new Task(this);
+    this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog());
+    this.task = new Task({ nodeId: node.id, taskId: request.taskId }, node.services.ledger, node.tree.lease.fence);
     if (request.toolsEnabled !== false) this.#gatherTools();
     this.trace = node.services.traceCall?.({
       engine: node,
@@ -84,40 +91,53 @@ export class Call {
     this.result = this.#live();
   }
 
-  /** Resolves once the call has left the engine's queue, however it went. */
   get ended(): Promise<void> {
     return this.#ended.promise;
   }
 
   /** Made on first use, as are a few other parts of a call, since thousands of calls may wait at once. */
   get delegations(): Delegations {
-    this.#delegations ??= new Delegations(this, (node, request) => new Call(node, request));
+    this.#delegations ??= new Delegations(this);
     return this.#delegations;
   }
 
-  get working(): boolean {
-    return !this.ending;
+  emit(body: EventBody): void {
+    this.node.emit(body, this);
   }
 
-  /** Stops or restarts the clock of this call, and of those above that have nothing to do but wait for it. */
-  awaitApproval(change: 1 | -1): void {
-    this.task.holdClock(change);
-    if (this.node.background) this.#origin?.delegations.noteWaits({ approvals: change });
-    else this.#origin?.awaitApproval(change);
+  hear(event: EngineEvent): void {
+    // What a child says after this call has returned belongs to no one's stream.
+    if (!this.node.calls.has(this)) return;
+    this.#sink?.push(event);
+    this.#serves?.hear(event);
   }
 
-  /** Ends the call, and what it has running. */
+  adopt(childId: string, named: boolean): Promise<void> {
+    return this.record.adopt(childId, named);
+  }
+
+  proceed(): void {
+    this.#queued?.resolve();
+  }
+
+  /** The clocks above stop too, where those calls have nothing to do but wait for this one. */
+  awaitApproval(change: 1 | -1, inBackground = false): void {
+    if (inBackground) this.delegations.noteWaits({ approvals: change });
+    else {
+      this.task.awaitApproval(change);
+      this.#origin?.awaitApproval(change, this.node.background);
+    }
+  }
+
   interrupt(ending: Ending): void {
-    if (this.ending) return;
-    this.ending = ending;
+    if (!this.task.end(ending)) return;
     // The host hears first, so that it knows what to make of the answers that the tools now give.
     this.#recovery.interrupt(ending);
     this.tools.abort(ending);
     void this.#delegations?.stop(ending);
-    this.#turn?.resolve();
+    this.proceed();
   }
 
-  /** Fails the attempt in progress, as if the failure were its own. */
   fail(ending: Ending): void {
     this.#recovery.break(ending);
     this.tools.abort(ending);
@@ -130,7 +150,7 @@ export class Call {
   }
 
   drain(): void {
-    this.draining = true;
+    this.task.drain();
     if (!this.#recovery.attempt) this.interrupt(SUSPENDED);
     this.tell('drain');
     this.tools.dropWaits();
@@ -167,66 +187,65 @@ export class Call {
     const unwatch = signal && onAbort(signal, cancel);
     let result: Result;
     try {
-      if (node.current !== this && !this.ending) {
-        this.#turn = deferred();
-        await this.#turn.promise;
+      if (node.current !== this && !this.task.ending) {
+        this.#queued = deferred();
+        await this.#queued.promise;
       }
       this.trace?.begin();
       result = await this.#run();
-      node.emit({ type: 'turn_complete', taskId: request.taskId, result }, this);
+      this.emit({ type: 'turn_complete', taskId: request.taskId, result });
     } finally {
       unwatch?.();
       this.trace?.end();
-      this.ending ??= CANCELLED;
+      this.task.end(CANCELLED);
       node.calls.delete(this);
-      const next = node.current;
-      if (next) next.#turn?.resolve();
+      node.current?.proceed();
       this.#ended.resolve();
     }
-    if (this.stopsEngine) await node.stopping;
-    const behind = [this.sink?.idle(), this.narrator.idle()];
+    if (this.#recovery.stopsEngine) await node.stopping;
+    const behind = [this.#sink?.idle(), this.narrator.idle()];
     if (behind.some(Boolean)) await settlesWithin(Promise.all(behind), SINK_GRACE_MS);
     if (onCompletion) await harmless(node.services.logger, 'onCompletion', () => onCompletion(result as never));
     return result;
   }
 
   async #run(): Promise<Result> {
-    const { node, request, task, narrator } = this;
+    const { node, request, task, record, narrator } = this;
     if (request.images?.length) request.prompt = await withImages(request.prompt, request.images.splice(0));
-    if (this.ending) return task.close(this.ending);
+    if (this.task.ending) return record.close(this.task.ending);
 
     let ending: Ending;
     try {
-      ending = await this.#work(await task.open());
-      if (ending.status === 'completed') ending = await task.judge();
+      ending = await this.#work(await record.open());
+      if (ending.status === 'completed') ending = await record.judge();
     } catch (error) {
       const info = describeError(error);
       if (MISUSE.includes(info.code ?? '')) throw error;
-      ending = this.ending ?? failure(info);
+      ending = this.task.ending ?? failure(info);
     }
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
-    if (ending.open && ending.status !== 'failed') await this.#delegations?.settled();
+    if (ending.waitsFor && ending.status !== 'failed') await this.#delegations?.settled();
     this.interrupt(ending);
-    ending = this.ending ?? ending;
+    ending = this.task.ending ?? ending;
     await this.#delegations?.stop(ending);
     // Should the ledger be failing, closing the task will say so.
-    if (task.known && task.clock && !ending.open) await this.delegations.giveUp().catch(() => {});
+    if (record.known && task.started && !ending.waitsFor) await this.delegations.giveUp().catch(() => {});
 
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();
-    const result = await task.close(ending);
-    if (task.clock) node.unfinished.record(request, result.status, ending.open);
+    const result = await record.close(ending);
+    if (task.started) node.unfinished.record(request, result.status, ending.waitsFor !== undefined);
+    if (isPause(result.status)) node.tree.payer?.paused(ending);
     if (!narrator.delivered && result.status === 'completed' && result.text) narrator.read(result.text);
     return result;
   }
 
   async #work(progress: Progress): Promise<Ending> {
-    const { node, request, task } = this;
+    const { request, record } = this;
     const { taskId, taskName } = request;
-    if (request.enableEvents !== false)
-      node.emit({ type: 'task_started', taskId, ...(taskName && { taskName }) }, this);
-    if (task.known?.status === 'completed') return { status: 'completed' };
-    if (task.known && this.settings.subAgents) await this.delegations.revive();
+    if (request.enableEvents !== false) this.emit({ type: 'task_started', taskId, ...(taskName && { taskName }) });
+    if (record.known?.status === 'completed') return { status: 'completed' };
+    if (record.known && this.settings.subAgents) await this.delegations.revive();
     return this.#recovery.run(progress);
   }
 }

@@ -2,9 +2,10 @@ import type { EventBody } from '../../core/events.js';
 import type { Message } from '../../core/messages.js';
 import { failure } from '../../core/result.js';
 import { argumentsOf, isReply, type Step } from '../../core/steps.js';
+import { eventsOf } from '../../task/audience.js';
 import { Sink } from '../../task/backlog.js';
 import type { Report } from '../../threads/protocol.js';
-import type { Call } from './call.js';
+import type { CallContext } from './context.js';
 import { isTaskMessage, lastReply, resultOfTool } from './transcript.js';
 
 export const UNSAID = failure({
@@ -19,15 +20,13 @@ export class Narrator {
   midReply = false;
   /** The reader has had some text. */
   delivered = false;
-  /** The finished steps, by number. */
-  readonly #steps = new Map<number, Step>();
   /** When each running tool call started. */
   #tools: Map<string, number> | undefined;
 
   #chunks: Sink<string> | undefined;
   #messages: Sink<Message> | undefined;
 
-  constructor(private readonly call: Call) {}
+  constructor(private readonly call: CallContext & { tools: { forget(step: number, callId: string): void } }) {}
 
   /** Resolves when `onChunk` and `onMessage` have caught up. Nothing if they already have. */
   idle(): Promise<unknown> | undefined {
@@ -35,19 +34,9 @@ export class Narrator {
     return behind.some(Boolean) ? Promise.all(behind) : undefined;
   }
 
-  get steps(): Step[] {
-    return [...this.#steps.values()].sort((a, b) => a.n - b.n);
-  }
-
-  /** Takes in what was done before this call, without a word. */
-  recall(steps: Step[]): void {
-    this.#steps.clear();
-    for (const step of steps) if (step.status !== 'begun') this.#steps.set(step.n, step);
-  }
-
   /** Tells of the steps that reached the ledger, but whose host died before it could say so. */
   catchUp(steps: Step[]): void {
-    for (const step of steps) if (step.status !== 'begun' && !this.#steps.has(step.n)) this.#finished(step);
+    for (const step of steps) if (step.status !== 'begun' && !this.call.log.has(step)) this.#finished(step);
   }
 
   hear(report: Report): void {
@@ -56,31 +45,27 @@ export class Narrator {
     else if (report.type === 'state') this.call.node.enter(report.state);
     else if (report.type === 'tool_start') this.#toolStarted(report);
     else if (report.type === 'text_reset') this.#reset();
-    else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.#emit(report);
+    else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.call.emit(report);
   }
 
   read(text: string): void {
     const { onChunk } = this.call.request;
-    if (!onChunk || this.call.ending === UNSAID) return;
+    if (!onChunk || this.call.task.ending === UNSAID) return;
     this.midReply = true;
     this.delivered = true;
     this.#chunks ??= new Sink(onChunk, this.call.node.services.logger, 'onChunk');
     this.#chunks.push(text);
   }
 
-  #emit(body: EventBody): void {
-    this.call.node.emit(body, this.call);
-  }
-
   #text(text: string): void {
-    this.#emit({ type: 'text_delta', text });
+    this.call.emit({ type: 'text_delta', text });
     this.read(text);
   }
 
   /** Listeners can drop what they have shown. A reader cannot, so its call ends. */
   #reset(): void {
     if (this.midReply) this.call.interrupt(UNSAID);
-    this.#emit({ type: 'text_reset' });
+    this.call.emit({ type: 'text_reset' });
   }
 
   #toolStarted(event: Extract<EventBody, { type: 'tool_start' }>): void {
@@ -88,30 +73,19 @@ export class Narrator {
     this.#tools ??= new Map();
     if (this.#tools.has(callId)) return;
     this.#tools.set(callId, performance.now());
-    this.#emit(event);
-    this.#emit({ type: 'thinking_step', callId, label: name });
+    this.call.emit(event);
+    this.call.emit({ type: 'thinking_step', callId, label: name });
   }
 
   #finished(step: Step): void {
-    const { kind, label, message, usage, data, degraded } = step;
-    this.#steps.set(step.n, step);
+    const { kind, label, message, data } = step;
+    this.call.log.add(step);
     if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
     if (kind === 'tool') this.#toolEnded(step);
     this.call.trace?.record(step);
-    if (kind === 'input' && !['notice', 'prompt', 'steer'].includes(label)) this.#emit({ type: 'nudge', name: label });
-    if (usage) {
-      const durationMs = (step.endedAt ?? step.beganAt) - step.beganAt;
-      const error = step.status === 'done' ? undefined : (data?.failure ?? step.status);
-      this.#emit({
-        type: 'usage',
-        usage,
-        model: label,
-        durationMs,
-        ...(data?.stopReason && { stopReason: data.stopReason }),
-        ...(error && { error }),
-      });
-    }
-    if (degraded) this.#emit({ type: 'outcome_degraded', reason: degraded });
+    if (kind === 'input' && !['notice', 'prompt', 'steer'].includes(label))
+      this.call.emit({ type: 'nudge', name: label });
+    for (const event of eventsOf(step)) this.call.emit(event);
     const { onMessage } = this.call.request;
     if (!onMessage || !message || !isTaskMessage(step)) return;
     this.#messages ??= new Sink(onMessage, this.call.node.services.logger, 'onMessage');
@@ -127,12 +101,12 @@ export class Narrator {
     const durationMs = startedAt === undefined ? 0 : Math.round(performance.now() - startedAt);
     this.#tools?.delete(callId);
     this.call.tools.forget(step.n, callId);
-    this.#emit({ type: 'tool_end', callId, name: step.label, ...resultOfTool(step) });
-    this.#emit({ type: 'thinking_done', callId, ok: !reason, durationMs, ...(reason && { reason }) });
+    this.call.emit({ type: 'tool_end', callId, name: step.label, ...resultOfTool(step) });
+    this.call.emit({ type: 'thinking_done', callId, ok: !reason, durationMs, ...(reason && { reason }) });
   }
 
   #argumentsOf(callId: string): unknown {
-    const call = lastReply(this.steps)?.toolCalls?.find(({ id }) => id === callId);
+    const call = lastReply(this.call.log.steps)?.toolCalls?.find(({ id }) => id === callId);
     return call && argumentsOf(call);
   }
 }

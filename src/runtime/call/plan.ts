@@ -2,11 +2,19 @@ import { stallLimits } from '../../code/stall.js';
 import type { CallPlan } from '../../threads/protocol.js';
 import { specOf } from '../../tools/tool.js';
 import { modelNameOf } from '../options/settings.js';
-import type { Call } from './call.js';
-import type { Progress } from './record.js';
+import type { JudgedCall } from './policies.js';
+import type { CallRecord, Progress } from './record.js';
+
+export interface PlannedCall extends JudgedCall {
+  /** The ancestors' gates and the engine's own. */
+  gates: readonly unknown[];
+  /** Steering mail may have come since the task was read. */
+  mailed: boolean;
+  record: CallRecord;
+}
 
 /** The call as plain data for a host. Closures stay behind; the plan only says which of them exist. */
-export function planFor(call: Call, progress: Progress): CallPlan {
+export function planFor(call: PlannedCall, progress: Progress): CallPlan {
   const { node, settings, request, stops } = call;
   const { adapter } = settings;
   const tools = [...call.tools.byName.values()];
@@ -29,7 +37,7 @@ export function planFor(call: Call, progress: Progress): CallPlan {
     shared: node.shared && !request.history,
     history: history?.slice(instructions.length),
     systemPrompt: [settings.systemPrompt, ...instructions].filter(Boolean).join('\n\n'),
-    notice: call.task.notice,
+    notice: call.record.notice,
     prompt: request.prompt,
 
     model: settings.model ?? {

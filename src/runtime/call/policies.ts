@@ -1,67 +1,89 @@
 // The user's closures that judge a call while it runs. Hosts run no user code, so they ask here.
+
 import { failure, type OutcomeSubject } from '../../core/result.js';
 import { isReply, type Verdict } from '../../core/steps.js';
 import type { Schema } from '../../core/tools.js';
-import { type Screened, screen } from '../../output/guard.js';
+import type { Usage } from '../../core/usage.js';
+import type { TaskRow } from '../../ledger/protocol.js';
+import { screen } from '../../output/guard.js';
 import { runOutcomeChecks } from '../../output/outcome.js';
 import { findJson, repairPrompt } from '../../output/structured.js';
-import type { ReviewPoint } from '../../threads/protocol.js';
+import { runHook } from '../../task/hooks.js';
+import type { Policies, ReviewPoint } from '../../threads/protocol.js';
 import { mend, roundedNumberIn } from '../../tools/mend.js';
 import { jsonSchemaOf, validate } from '../../tools/schema.js';
-import type { Call } from './call.js';
+import type { Stops } from '../options/stop-conditions.js';
+import type { Toolbox } from '../tools/toolbox.js';
+import type { CallContext } from './context.js';
 import { lastReply } from './transcript.js';
 
 /** A model that has twice been told what is wrong with its JSON seldom gets it right the next time. */
 const MAX_REPAIRS = 2;
 
-export function screenText({ settings, node }: Call, text: string): Promise<Screened> {
-  return screen(text, settings, node.services.logger);
+export interface JudgedCall extends CallContext {
+  tools: Toolbox;
+  stops: Stops;
+  record: { known: TaskRow | undefined; usage(): Promise<Usage> };
 }
 
-export function checkOutcome({ settings }: Call, subject: OutcomeSubject): Promise<string | undefined> {
-  return runOutcomeChecks(settings.outcomeChecks ?? [], subject);
+/** What a host may ask. Each runs the user's function through `runHook`, which says what its failure means. */
+export const POLICIES: {
+  [K in keyof Policies]: (call: JudgedCall, ...args: Parameters<Policies[K]>) => ReturnType<Policies[K]>;
+} = {
+  screen: ({ settings, hookLimits }, text) => runHook('guardrail', hookLimits, () => screen(text, settings)),
+  checkOutcome,
+  shouldStop,
+  review,
+};
+
+export function checkOutcome(
+  { settings, hookLimits }: CallContext,
+  subject: OutcomeSubject,
+): Promise<string | undefined> {
+  return runHook('outcomeCheck', hookLimits, () => runOutcomeChecks(settings.outcomeChecks ?? [], subject));
 }
 
-export async function shouldStop(call: Call): Promise<boolean> {
-  const { steps } = call.narrator;
+async function shouldStop(call: JudgedCall): Promise<boolean> {
+  const { steps } = call.log;
   const context = {
     rounds: steps.filter(isReply).length,
     text: lastReply(steps)?.content ?? '',
     elapsedMs: call.task.elapsedMs,
-    usage: await call.task.usage(),
+    usage: await call.record.usage(),
   };
   for (const callback of call.stops.callbacks) {
-    try {
-      if (await callback(context)) return true;
-    } catch (err) {
-      call.node.services.logger.error({ err }, 'A stop callback threw');
-    }
+    if (await runHook('stopCallback', call.hookLimits, () => callback(context))) return true;
   }
   return false;
 }
 
-export async function review(call: Call, at: ReviewPoint): Promise<Verdict | undefined> {
+async function review(call: JudgedCall, at: ReviewPoint): Promise<Verdict | undefined> {
   const { output } = call.request;
-  const { steps } = call.narrator;
+  const { steps } = call.log;
   const { code } = call.tools;
   const verdict =
     code &&
     (await call.tools.underSignal((signal) => code.review({ at, steps, expectsOutput: Boolean(output) }, signal)));
   if (verdict || !output || at === 'round') return verdict;
 
-  const parsed = await parseOutput(output, lastReply(steps)?.content ?? '');
+  const parsed = await parseOutput(call, output, lastReply(steps)?.content ?? '');
   if ('value' in parsed) return undefined;
   // A task that is run again after its repairs ran out gets new ones, or it could only fail again without asking.
-  const after = call.task.known?.error?.code === 'output_invalid' ? call.tools.inherited : 0;
+  const after = call.record.known?.error?.code === 'output_invalid' ? call.tools.inherited : 0;
   const repairs = steps.filter(({ n, kind, label }) => n > after && kind === 'input' && label === 'output').length;
   if (repairs < MAX_REPAIRS) return { nudge: 'output', text: repairPrompt(parsed.issues) };
   const message = `The reply did not fit the output schema after ${MAX_REPAIRS} repairs: ${parsed.issues}`;
   return { end: failure({ name: 'RookeryError', code: 'output_invalid', message }) };
 }
 
-export async function parseOutput(schema: Schema, text: string): Promise<{ value: unknown } | { issues: string }> {
+export async function parseOutput(
+  { hookLimits }: CallContext,
+  schema: Schema,
+  text: string,
+): Promise<{ value: unknown } | { issues: string }> {
   const json = findJson(text);
   if (json === undefined) return { issues: 'the reply holds no JSON' };
   const rounded = roundedNumberIn(json);
-  return rounded ? { issues: rounded } : validate(schema, mend(JSON.parse(json), jsonSchemaOf(schema)));
+  if (rounded) return { issues: rounded };
+  return runHook('outputSchema', hookLimits, () => validate(schema, mend(JSON.parse(json), jsonSchemaOf(schema))));
 }

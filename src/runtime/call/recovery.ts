@@ -1,17 +1,17 @@
 import type { Order } from '../../../machines/supervisor.js';
 import { deferred } from '../../core/async.js';
-import { type Ending, failure, SUSPENDED } from '../../core/result.js';
+import { CANCELLED, type Ending, failure, SUSPENDED } from '../../core/result.js';
 import { isReply } from '../../core/steps.js';
 import { isRetryable } from '../../models/errors.js';
 import type { CallPlan } from '../../threads/protocol.js';
 import type { Host } from '../hosts/host.js';
-import { CANCELLED, type EngineNode } from '../tree/node.js';
+import type { Delegations } from '../tools/delegations.js';
+import type { EngineNode } from '../tree/node.js';
 import { Supervisor } from '../tree/supervisor.js';
-import type { Call } from './call.js';
-import { UNSAID } from './narrator.js';
-import { planFor } from './plan.js';
+import { type Narrator, UNSAID } from './narrator.js';
+import { type PlannedCall, planFor } from './plan.js';
 import type { Progress } from './record.js';
-import { Attempt } from './remote-attempt.js';
+import { RemoteAttempt } from './remote-attempt.js';
 import { lastReply } from './transcript.js';
 
 /** A call that has lost this many hosts is set apart, and is blamed if it then loses one that it has to itself. */
@@ -21,11 +21,19 @@ const SUSPECT_DEATHS = 2;
 const MAX_BARREN_RESTARTS = 10;
 
 /** Steps stay open and tools run on, so that a restart finds them as they were. */
-const HALTED: Ending = { status: 'cancelled', open: true };
+const HALTED: Ending = { status: 'cancelled', waitsFor: 'process' };
+
+interface RecoveredCall extends PlannedCall {
+  attempt: number;
+  narrator: Narrator;
+  delegations: Delegations;
+}
 
 /** Carries a call through as many attempts as it takes: past dead hosts, and past the failures that its supervisor forgives. */
 export class Recovery {
-  attempt: Attempt | undefined;
+  attempt: RemoteAttempt | undefined;
+  /** The engine stops because of this call, so the caller should find it stopped. */
+  stopsEngine = false;
   /** Why the present attempt, or the next if there is none, is to end. The call itself may go on. */
   #breaking: Ending | undefined;
   /** What the supervisor will say, once it has this call in hand. */
@@ -37,12 +45,12 @@ export class Recovery {
   #unfinished = false;
   readonly #interrupted = deferred<undefined>();
 
-  constructor(private readonly call: Call) {}
+  constructor(private readonly call: RecoveredCall) {}
 
   async run(progress: Progress): Promise<Ending> {
     this.#unfinished = progress.steps.length > 0;
     const ending = await this.#supervised(progress);
-    if (this.#unfinished && !ending.open && ending.error?.code !== 'host_lost') await this.#closeRound(ending);
+    if (this.#unfinished && !ending.waitsFor && ending.error?.code !== 'host_lost') await this.#closeRound(ending);
     return ending;
   }
 
@@ -53,9 +61,9 @@ export class Recovery {
       this.#running = running;
       const ending = await running;
       this.#breaking = undefined;
-      if (call.ending) return call.ending;
+      if (call.task.ending) return call.task.ending;
 
-      const halted = this.#order && ending.status === 'cancelled' && ending.open;
+      const halted = this.#order && ending.status === 'cancelled' && ending.waitsFor;
       if (!halted) {
         const { parent } = call.node;
         const failed = ending.status === 'failed' || ending.status === 'step_timeout';
@@ -65,7 +73,7 @@ export class Recovery {
       }
       const order = await Promise.race([this.#order, this.#interrupted.promise]);
       this.#order = undefined;
-      if (call.ending) return call.ending;
+      if (call.task.ending) return call.task.ending;
       if (order !== 'restart') return this.#giveUp(ending, order === 'escalate');
       progress = await this.#restart(halted ? 'a sibling failed' : (ending.reason ?? ending.status));
     }
@@ -118,17 +126,18 @@ export class Recovery {
   }
 
   #reasonToEnd(): Ending | undefined {
-    const { ending, draining, narrator } = this.call;
+    const { narrator, task } = this.call;
+    const { ending, draining } = task;
     return ending ?? this.#breaking ?? (narrator.midReply ? UNSAID : draining ? SUSPENDED : undefined);
   }
 
   /** Nothing if the host died, once the ledger has settled what it left in flight. */
   async #attemptOn(host: Host, plan: CallPlan): Promise<Ending | undefined> {
     const { node } = this.call;
-    this.attempt = new Attempt(this.call, host);
+    this.attempt = new RemoteAttempt(this.call, host);
     const ending = await this.attempt.run(plan);
     this.attempt = undefined;
-    this.#unfinished = !ending || Boolean(ending.open);
+    this.#unfinished = !ending || Boolean(ending.waitsFor);
     if (ending) return ending;
     await host.gone;
     node.enter('idle');
@@ -147,24 +156,24 @@ export class Recovery {
   }
 
   async #catchUp(): Promise<Progress> {
-    const progress = await this.call.task.read();
+    const progress = await this.call.record.read();
     this.call.narrator.catchUp(progress.steps);
     return progress;
   }
 
   async #restart(reason: string): Promise<Progress> {
-    const { node, task, tools, narrator, delegations, settings } = this.call;
+    const { node, task, tools, log, delegations, settings } = this.call;
     if (settings.restartFrom === 'start') {
       tools.abort(CANCELLED);
       await delegations.stop(CANCELLED);
-      const steers = narrator.steps.filter(({ kind, label }) => kind === 'input' && label === 'steer');
+      const steers = log.steps.filter(({ kind, label }) => kind === 'input' && label === 'steer');
       const resent = steers.map(({ message }) => node.write('send', { nodeId: node.id, text: message?.content ?? '' }));
       await Promise.all([node.write('rewind', task.key), ...resent]);
-      narrator.recall([]);
+      log.replace([]);
     }
     // A new halt, or an escalation from below, may have come during the backoff.
     if (this.#breaking === HALTED && !this.#order) this.#breaking = undefined;
-    if (!this.call.ending && this.#breaking?.status !== 'failed') tools.reopen();
+    if (!this.call.task.ending && this.#breaking?.status !== 'failed') tools.reopen();
     this.#announce(reason);
     return this.#catchUp();
   }
@@ -173,7 +182,7 @@ export class Recovery {
     const { call } = this;
     call.attempt++;
     call.node.services.logger.info({ engineId: call.node.id, reason }, 'An engine restarted');
-    call.node.emit({ type: 'engine_restarted', reason }, call);
+    call.emit({ type: 'engine_restarted', reason });
   }
 
   #isCurable({ status, error }: Ending): boolean {
@@ -185,7 +194,7 @@ export class Recovery {
 
   /** Counts this failure, and says whether too many have now come with no reply between them. */
   #isBarren(parent: EngineNode): boolean {
-    const replies = this.call.settings.restartFrom === 'start' ? 0 : this.call.narrator.steps.filter(isReply).length;
+    const replies = this.call.settings.restartFrom === 'start' ? 0 : this.call.log.steps.filter(isReply).length;
     this.#barren = { replies, restarts: replies > this.#barren.replies ? 1 : this.#barren.restarts + 1 };
     return this.#barren.restarts > Math.max(MAX_BARREN_RESTARTS, parent.settings.supervision.maxRestarts);
   }
@@ -199,7 +208,7 @@ export class Recovery {
     const message = `${node.id} has run out of restarts: ${cause.message}`;
     const ending = curable ? failure({ name: 'RookeryError', code: 'restarts_exhausted', message, cause }) : last;
     call.interrupt(ending);
-    call.stopsEngine = true;
+    this.stopsEngine = true;
     if (escalate) node.parent?.escalate(node, cause);
     else void node.stop('its restarts ran out');
     return ending;

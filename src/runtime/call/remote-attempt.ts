@@ -6,25 +6,26 @@ import type { Slot } from '../../task/limiter.js';
 import type { CallPlan, MainApi, Report } from '../../threads/protocol.js';
 import type { Host } from '../hosts/host.js';
 import { modelNameOf } from '../options/settings.js';
-import type { Call } from './call.js';
-import { checkOutcome, review, screenText, shouldStop } from './policies.js';
+import type { Narrator } from './narrator.js';
+import { type JudgedCall, POLICIES } from './policies.js';
 
 let lastTicket = 0;
+/** The attempts that are on a host, by ticket. */
+const attempts = new Map<number, RemoteAttempt>();
 
-/** One run of a call on one host, and what the host borrows from the main thread for it. */
-export class Attempt {
+/** The main thread's end of an attempt, with what the host borrows from the main thread for it. */
+export class RemoteAttempt {
   readonly ticket = ++lastTicket;
   #slot: Slot | undefined;
   #adapter: { abort: AbortController; parts: AsyncGenerator<AdapterPart> } | undefined;
 
   constructor(
-    readonly call: Call,
+    readonly call: JudgedCall & { narrator: Narrator },
     readonly host: Host,
   ) {}
 
   /** How the attempt ended, or nothing if its host died under it. */
   async run(plan: CallPlan): Promise<Ending | undefined> {
-    const { attempts } = this.call.node.services;
     const { host } = this;
     attempts.set(this.ticket, this);
     if (!host.death) host.busy++;
@@ -54,7 +55,7 @@ export class Attempt {
 
   get limiter() {
     const { settings, node } = this.call;
-    return node.services.limiterFor(settings.model?.baseURL ?? modelNameOf(settings));
+    return node.services.limiters.for(settings.model ?? { name: modelNameOf(settings) });
   }
 
   acquire(tokens: number): Promise<void> {
@@ -68,8 +69,7 @@ export class Attempt {
   }
 
   throttle(how: number | 'crowded'): void {
-    if (how === 'crowded') this.limiter.crowded(this.#slot);
-    else this.limiter.pause(how);
+    this.call.node.services.limiters.throttle(this.limiter, how, this.#slot);
   }
 
   openAdapter(request: ModelRequest): void {
@@ -101,25 +101,21 @@ export class Attempt {
   }
 }
 
+const attempt = (ticket: number) => attempts.get(ticket) as RemoteAttempt;
+
 /** What hosts may ask of the main thread. A host asks only about attempts that are still running on it. */
-export function serveHosts(attempts: Map<number, Attempt>): MainApi {
-  const attempt = (ticket: number) => attempts.get(ticket) as Attempt;
-  return {
-    report(batch) {
-      for (let i = 0; i < batch.length; i += 2)
-        attempts.get(batch[i] as number)?.call.narrator.hear(batch[i + 1] as Report);
-    },
-    acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
-    release: (ticket, tokens) => attempt(ticket).release(tokens),
-    throttle: (ticket, how) => attempt(ticket).throttle(how),
-    clear: (ticket, reply, toolCall) => attempt(ticket).call.tools.clear(reply, toolCall),
-    runTool: (ticket, step, toolCall) => attempt(ticket).call.tools.run(step, toolCall),
-    screen: (ticket, text) => screenText(attempt(ticket).call, text),
-    shouldStop: (ticket) => shouldStop(attempt(ticket).call),
-    review: (ticket, at) => review(attempt(ticket).call, at),
-    checkOutcome: (ticket, subject) => checkOutcome(attempt(ticket).call, subject),
-    openAdapter: (ticket, request) => attempt(ticket).openAdapter(request),
-    readAdapter: (ticket) => attempt(ticket).readAdapter(),
-    closeAdapter: (ticket) => attempt(ticket).closeAdapter(),
-  };
-}
+export const mainApi: MainApi = {
+  report(batch) {
+    for (let i = 0; i < batch.length; i += 2)
+      attempts.get(batch[i] as number)?.call.narrator.hear(batch[i + 1] as Report);
+  },
+  acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
+  release: (ticket, tokens) => attempt(ticket).release(tokens),
+  throttle: (ticket, how) => attempt(ticket).throttle(how),
+  clear: (ticket, reply, toolCall) => attempt(ticket).call.tools.clear(reply, toolCall),
+  runTool: (ticket, step, toolCall) => attempt(ticket).call.tools.run(step, toolCall),
+  policy: (ticket, name, argument) => POLICIES[name](attempt(ticket).call, argument as never),
+  openAdapter: (ticket, request) => attempt(ticket).openAdapter(request),
+  readAdapter: (ticket) => attempt(ticket).readAdapter(),
+  closeAdapter: (ticket) => attempt(ticket).closeAdapter(),
+};

@@ -1,10 +1,10 @@
-import { createRequire } from 'node:module';
-import { fileURLToPath } from 'node:url';
-import { abortable, deferred } from '../../core/async.js';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { Worker } from 'node:worker_threads';
+import { abortable } from '../../core/async.js';
 import { RookeryError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import { outsideItems } from '../../items/scope.js';
 import { entryOf } from '../../threads/entry.js';
+import type { HostTask } from '../../threads/protocol.js';
 import { Host, type HostDependencies, type HostRunner } from './host.js';
 
 /** How many ways a dead host's suspects are split. Four finds one killer among a hundred in four more deaths. */
@@ -17,6 +17,8 @@ export class Hosts {
   /** The hosts that take new engines. The rest are wards, which hold only the suspects from one death. */
   readonly #open = new Set<Host>();
   readonly #wards = new WeakMap<Host, { hosts: Host[]; admitted: number }>();
+  /** A host outlives the caller that happens to start it, and all that comes over its port would seem to be that caller's. */
+  readonly #inOwnContext = AsyncLocalStorage.snapshot();
   #closed = false;
 
   constructor(
@@ -73,8 +75,7 @@ export class Hosts {
 
   #start(): Host {
     if (this.#closed) throw new RookeryError('closed', 'The runtime is closed.');
-    // A host outlives an item that happens to start it, and all that comes over its port would seem to be in that item.
-    const host: Host = outsideItems(
+    const host: Host = this.#inOwnContext(
       () =>
         new Host(this.#dependencies, ({ threadId, death }) => {
           this.#open.delete(host);
@@ -87,27 +88,21 @@ export class Hosts {
   }
 }
 
-/** A pool of one, so that a thread's end is heard even while it boots, and a failed boot spoils no other host's. */
 const onOwnThread: HostRunner = async (task, signal) => {
-  // Required, because importing a CommonJS package first parses it for its exports.
-  const { Piscina }: typeof import('piscina') = createRequire(import.meta.url)('piscina');
   // The program's own flags may not suit a worker.
-  const pool = new Piscina({ minThreads: 0, maxThreads: 1, atomics: 'disabled', recordTiming: false, execArgv: [] });
-  const died = deferred<never>();
-  // An unheard error would end the process.
-  pool.on('error', died.reject);
-  // Should this throw there is no thread, and the pool must be left alone: it would reject a task that no one holds.
-  const running = pool.run(task, { filename: fileURLToPath(entryOf('host')), transferList: [task.port] as never });
-  pool.threads[0]?.once('exit', (code) => died.reject(new Error(`its thread exited with code ${code}`)));
-  try {
-    await abortable(Promise.race([running, died.promise]), signal);
-  } finally {
-    // Not awaited: the cause must reach the host before its port closes, which says only that it has ended.
-    pool.destroy().catch(() => {});
-  }
+  const worker = new Worker(entryOf('host'), {
+    execArgv: [],
+    workerData: { ...task, isRookeryHost: true },
+    transferList: [task.port],
+  });
+  const ended = new Promise<never>((_, reject) => {
+    worker.on('error', reject).once('exit', (code) => reject(new Error(`its thread exited with code ${code}`)));
+  });
+  // Not awaited: the cause must reach the host before its port closes, which says only that it has ended.
+  await abortable(ended, signal).finally(() => void worker.terminate());
 };
 
 const onThisThread: HostRunner = async (task) => {
-  const { default: serve } = (await import(entryOf('host').href)) as { default(task: unknown): Promise<void> };
-  await serve(task);
+  const { serveHost } = (await import(entryOf('host').href)) as { serveHost(task: HostTask): Promise<void> };
+  await serveHost(task);
 };

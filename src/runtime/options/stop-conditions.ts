@@ -34,3 +34,5 @@ export function combineStops(conditions: readonly StopCondition[]) {
     callbacks: conditions.flatMap((stop) => (stop.type === 'callback' ? stop.callback : [])),
   };
 }
+
+export type Stops = ReturnType<typeof combineStops>;

@@ -1,4 +1,5 @@
 // Whether a tool call may run: the gates, then a person if one must be asked.
+
 import { abortable, deferred } from '../../core/async.js';
 import { isRecord } from '../../core/check.js';
 import type { Gate, GateDecision } from '../../core/engine.js';
@@ -7,11 +8,16 @@ import type { Ending } from '../../core/result.js';
 import { argumentsOf } from '../../core/steps.js';
 import type { ToolDescription } from '../../core/tools.js';
 import type { Decision } from '../../ledger/protocol.js';
+import { runHook } from '../../task/hooks.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
-import type { Call } from '../call/call.js';
+import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 
-const PARKED: Ending = { status: 'cancelled', reason: 'The call is waiting for an approval.', open: true };
+export interface ClearedCall extends CallContext {
+  gates: readonly Gate[];
+}
+
+const PARKED: Ending = { status: 'cancelled', reason: 'The call is waiting for an approval.', waitsFor: 'approval' };
 
 function denied(reason: string | undefined): ToolAnswer {
   return { outcome: { failure: 'denied', content: `Not run: the call was denied${reason ? `: ${reason}` : '.'}` } };
@@ -19,7 +25,7 @@ function denied(reason: string | undefined): ToolAnswer {
 
 /** Nothing if the call may run. Rejects if `signal` aborts. `reply` is the step that made the call. */
 export async function clear(
-  call: Call,
+  call: ClearedCall,
   { tool, args, toolCall, reply }: { tool: ToolDescription; args: unknown; toolCall: ToolCall; reply: number },
   signal: AbortSignal,
 ): Promise<ToolAnswer | undefined> {
@@ -35,20 +41,17 @@ export async function clear(
   return decision.approved ? undefined : denied(decision.reason);
 }
 
-async function consult({ node }: Call, gate: Gate, name: string, args: unknown): Promise<GateDecision> {
-  try {
+function consult({ node, hookLimits }: CallContext, gate: Gate, name: string, args: unknown): Promise<GateDecision> {
+  return runHook('gate', hookLimits, async () => {
     const decision = await gate({ engineId: node.id, name, args });
     if (decision === 'allow' || decision === 'ask') return decision;
     if (isRecord(decision) && 'deny' in decision) return { deny: String(decision.deny) };
     throw new TypeError("A gate must return 'allow', 'ask' or { deny: reason }.");
-  } catch (err) {
-    node.services.logger.error({ err, engineId: node.id }, 'A gate threw');
-    return { deny: 'the gate failed' };
-  }
+  });
 }
 
 async function approval(
-  call: Call,
+  call: ClearedCall,
   toolCall: ToolCall,
   reply: number,
   signal: AbortSignal,
@@ -64,11 +67,11 @@ async function approval(
   try {
     let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args });
     if (!decision) {
-      node.emit({ type: 'approval_requested', approvalId, name, args }, call);
+      call.emit({ type: 'approval_requested', approvalId, name, args });
       if (node.tree.parksOnApproval) return undefined;
       decision = await abortable(decided.promise, signal);
     }
-    node.emit({ type: 'approval_decided', approvalId, ...decision }, call);
+    call.emit({ type: 'approval_decided', approvalId, ...decision });
     return decision;
   } finally {
     node.services.approvals.delete(approvalId);

@@ -1,13 +1,14 @@
 // What a model with sub-agents can do: start them, wait for them, look in on them, steer them and stop them.
-import { settlesWithin } from '../../core/async.js';
+
+import { abortable, settlesWithin } from '../../core/async.js';
 import type { SubAgent } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
 import type { Json } from '../../core/messages.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
-import type { Call } from '../call/call.js';
+import type { CallContext } from '../call/context.js';
 import { parseOutput } from '../call/policies.js';
 import { workIn } from '../call/transcript.js';
-import type { Delegation } from '../services.js';
+import type { Delegation } from '../tree/types.js';
 import { DELEGATED_TASK } from './delegations.js';
 import type { BuiltInTool } from './toolbox.js';
 
@@ -26,7 +27,7 @@ function answer(value: object, failure?: string): ToolAnswer {
 }
 
 /** A model knows its children by the last part of their ids, and can reach no engine but those. */
-async function find({ node }: Call, name: string) {
+async function find({ node }: CallContext, name: string) {
   const id = `${node.id}/${name}`;
   const row = name.includes('/') ? undefined : await node.services.ledger.call('node', { id });
   const delegation = row?.meta as Delegation | undefined;
@@ -37,7 +38,7 @@ async function find({ node }: Call, name: string) {
 const nameOf = (id: string) => id.slice(id.lastIndexOf('/') + 1);
 
 /** A child's state and its whole report, from the ledger, since the child may have stopped long ago. */
-async function reportOf(call: Call, name: string) {
+async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
   const { ledger } = call.node.services;
   const { id, agent, live } = await find(call, name);
   const [task, { steps }] = await Promise.all([
@@ -48,14 +49,14 @@ async function reportOf(call: Call, name: string) {
   const { text, rounds } = workIn(steps);
   const schema = call.settings.subAgents?.[agent]?.output;
   const parsed =
-    schema && status === 'completed' ? await call.tools.unlessAborted(parseOutput(schema, text)) : undefined;
+    schema && status === 'completed' ? await abortable(parseOutput(call, schema, text), signal) : undefined;
   const output = parsed && 'value' in parsed ? (parsed.value as Json) : undefined;
   const head = { id: name, status, reason: task?.reason, degraded: task?.degraded };
   return { head, rounds, steps, output, text: output === undefined ? text : JSON.stringify(output) };
 }
 
-async function previewOf(call: Call, name: string) {
-  const { head, text, output } = await reportOf(call, name);
+async function previewOf(call: CallContext, name: string, signal: AbortSignal) {
+  const { head, text, output } = await reportOf(call, name, signal);
   if (text.length <= PREVIEW_LENGTH) return output === undefined ? { ...head, report: text } : { ...head, output };
   const more = `${text.length - PREVIEW_LENGTH} more characters: call read_report with offset ${PREVIEW_LENGTH}.`;
   return { ...head, report: text.slice(0, PREVIEW_LENGTH), more };
@@ -80,7 +81,7 @@ function delegate(
       ['agent', 'task'],
     ),
     replay: 'safe',
-    async perform({ agent, task, background }, { call, step }) {
+    async perform({ agent, task, background }, { call, step, signal }) {
       const refusal = call.delegations.refusal(agent, step);
       if (refusal) return { outcome: { failure: 'refused', content: refusal } };
       const { id, spawned, running } = call.delegations.start(
@@ -93,7 +94,7 @@ function delegate(
       call.delegations.running.delete(id);
       if (held) return { ending: held };
       if (refused) return { outcome: { failure: 'error', content: `The agent could not start: ${refused}` } };
-      const report = await previewOf(call, nameOf(id));
+      const report = await previewOf(call, nameOf(id), signal);
       return answer(report, report.status === 'completed' ? undefined : report.status);
     },
   };
@@ -111,7 +112,7 @@ const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
     [],
   ),
   replay: 'safe',
-  async perform({ ids, timeoutMs }, { call }) {
+  async perform({ ids, timeoutMs }, { call, signal }) {
     const { node, task, delegations } = call;
     const names = ids?.length
       ? ids
@@ -123,7 +124,7 @@ const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
     const settled = await (timeoutMs === undefined ? all : settlesWithin(all, timeoutMs));
     delegations.noteWaits({ forChildren: -1 });
     const held = settled && (await all).find((outcome) => outcome?.held)?.held;
-    return held ? { ending: held } : answer(await Promise.all(names.map((name) => previewOf(call, name))));
+    return held ? { ending: held } : answer(await Promise.all(names.map((name) => previewOf(call, name, signal))));
   },
 };
 
@@ -132,8 +133,8 @@ const inspectAgent: BuiltInTool<{ id: string }> = {
   description: 'See how far an agent has come, without waiting for it.',
   parameters: parameters({ id: ID }, ['id']),
   replay: 'safe',
-  async perform({ id }, { call }) {
-    const { head, rounds, steps, text } = await reportOf(call, id);
+  async perform({ id }, { call, signal }) {
+    const { head, rounds, steps, text } = await reportOf(call, id, signal);
     const tools = steps
       .filter(({ kind }) => kind === 'tool')
       .slice(-5)
@@ -160,9 +161,9 @@ const stopAgent: BuiltInTool<{ id: string }> = {
   description: 'Stop an agent, and get whatever it has said so far.',
   parameters: parameters({ id: ID }, ['id']),
   replay: 'safe',
-  async perform({ id }, { call }) {
+  async perform({ id }, { call, signal }) {
     await (await find(call, id)).live?.stop('its parent asked');
-    return answer(await previewOf(call, id));
+    return answer(await previewOf(call, id, signal));
   },
 };
 
@@ -171,8 +172,8 @@ const readReport: BuiltInTool<{ id: string; offset?: number }> = {
   description: "Read an agent's report from a character offset.",
   parameters: parameters({ id: ID, offset: { type: 'integer', minimum: 0 } }, ['id']),
   replay: 'safe',
-  async perform({ id, offset = 0 }, { call }) {
-    const { head, text } = await reportOf(call, id);
+  async perform({ id, offset = 0 }, { call, signal }) {
+    const { head, text } = await reportOf(call, id, signal);
     const end = offset + PAGE_LENGTH;
     return answer({ ...head, report: text.slice(offset, end), nextOffset: end < text.length ? end : undefined });
   },

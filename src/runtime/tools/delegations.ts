@@ -1,11 +1,11 @@
 import { suggest } from '../../core/check.js';
 import { messageOf } from '../../core/errors.js';
 import { type Ending, isPause, SUSPENDED } from '../../core/result.js';
-import type { Call } from '../call/call.js';
+import type { CallContext } from '../call/context.js';
 import { type CallRequest, requestFor } from '../call/requests.js';
-import type { Delegation } from '../services.js';
 import { childIdFor } from '../tree/names.js';
 import { EngineNode } from '../tree/node.js';
+import type { Delegation } from '../tree/types.js';
 
 /** A delegated child has one task. */
 export const DELEGATED_TASK = 'delegated';
@@ -22,10 +22,7 @@ export class Delegations {
   /** Children that are still being spawned see this change, and go no further. */
   #stopped: { ending?: Ending } = {};
 
-  constructor(
-    private readonly call: Call,
-    private readonly startCall: (node: EngineNode, request: CallRequest) => Call,
-  ) {}
+  constructor(private readonly call: CallContext) {}
 
   /** Why the model may not start this child, in words that it can act on. */
   refusal(agent: string, step: number): string | undefined {
@@ -71,7 +68,7 @@ export class Delegations {
       if (delegation?.task === undefined) continue;
       const status = (await ledger.call('lastTask', { nodeId: id }))?.status ?? 'running';
       const unfinished = status === 'running' || status === 'suspended' || isPause(status);
-      if (unfinished && this.call.working) this.start(delegation, delegation.task);
+      if (unfinished && !this.call.task.ending) this.start(delegation, delegation.task);
     }
   }
 
@@ -98,7 +95,7 @@ export class Delegations {
     this.#stopped = {};
     // A pause leaves its children idle, to be resumed with it.
     const children = isPause(ending.status) ? [] : [...this.#live];
-    const stopping = EngineNode.stopAll(children, "its parent's call ended", ending.open ? SUSPENDED : undefined);
+    const stopping = EngineNode.stopAll(children, "its parent's call ended", ending.waitsFor ? SUSPENDED : undefined);
     return Promise.all([stopping, this.settled()]);
   }
 
@@ -107,17 +104,18 @@ export class Delegations {
   }
 
   async #run(child: EngineNode, request: CallRequest, stopped: { ending?: Ending }): Running {
-    if (stopped.ending ?? this.call.draining) {
+    if (stopped.ending ?? this.call.task.draining) {
       await child.stop("its parent's call ended", SUSPENDED);
-      return stopped.ending?.open === undefined && !this.call.draining ? {} : { held: SUSPENDED };
+      return stopped.ending?.waitsFor === undefined && !this.call.task.draining ? {} : { held: SUSPENDED };
     }
     this.#live.add(child);
     let held: Ending | undefined;
     try {
-      const call = this.startCall(child, request);
+      const call = child.services.startCall(child, request);
       await call.result;
       // A child that has spent its own budget has finished. One that has spent a shared budget is waiting for more.
-      if (call.ending?.open && call.ending.status !== 'failed' && call.ending.budgetOf !== child.id) held = call.ending;
+      if (call.task.ending?.waitsFor && call.task.ending.status !== 'failed' && call.task.ending.budgetOf !== child.id)
+        held = call.task.ending;
       return { held };
     } finally {
       if (!held) {

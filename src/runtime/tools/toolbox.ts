@@ -5,16 +5,21 @@ import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
 import { type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
 import type { Tool, ToolDescription } from '../../core/tools.js';
+import { runHook } from '../../task/hooks.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { parseArguments } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
-import type { Call } from '../call/call.js';
-import { clear } from './clearance.js';
+import { type ClearedCall, clear } from './clearance.js';
+import type { Delegations } from './delegations.js';
 import { runUserTool, type StepId, withoutSecrets } from './user-tool.js';
+
+export interface ActingCall extends ClearedCall {
+  delegations: Delegations;
+}
 
 /** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
 export interface BuiltInTool<Args = never> extends ToolDescription {
-  perform(args: Args, context: { call: Call; step: number; signal: AbortSignal }): Promise<ToolAnswer>;
+  perform(args: Args, context: { call: ActingCall; step: number; signal: AbortSignal }): Promise<ToolAnswer>;
 }
 
 const NOT_RUN: ToolOutcome = { failure: 'cancelled', content: 'Not run: the call was cancelled.' };
@@ -32,7 +37,7 @@ export class Toolbox {
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
 
-  constructor(private readonly call: Call) {}
+  constructor(private readonly call: ActingCall) {}
 
   /** Runs `work` under a signal that aborts when the tools are told to stop. */
   async underSignal<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -103,7 +108,7 @@ export class Toolbox {
         failure: 'unknown_tool',
         content: `There is no tool named ${name.slice(0, 80)}. ${suggest(name, [...this.byName.keys()])}`,
       };
-    const parsed = await parseArguments(tool, text);
+    const parsed = await runHook('toolSchema', this.call.hookLimits, () => parseArguments(tool, text));
     return 'args' in parsed ? { tool, args: parsed.args } : parsed;
   }
 
@@ -117,7 +122,7 @@ export class Toolbox {
         : await clear(this.call, { ...resolved, toolCall, reply }, signal);
     } catch (error) {
       if (!signal.aborted) throw error;
-      return this.#aborted && !this.#aborted.open ? { outcome: NOT_RUN } : { ending: SUSPENDED };
+      return this.#aborted && !this.#aborted.waitsFor ? { outcome: NOT_RUN } : { ending: SUSPENDED };
     }
   }
 

@@ -1,6 +1,6 @@
 import type { ChildOptions } from '../../core/engine.js';
 import type { Model } from '../../core/model.js';
-import { SUSPENDED } from '../../core/result.js';
+import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import type { Step, ToolOutcome } from '../../core/steps.js';
 import { parseJson, redact } from '../../core/text.js';
 import type { Tool } from '../../core/tools.js';
@@ -8,15 +8,15 @@ import { environmentSecrets, secretsOf } from '../../models/config.js';
 import { memoize } from '../../models/memo.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { runTool } from '../../tools/run.js';
-import type { Call } from '../call/call.js';
+import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
-import { CANCELLED, type EngineNode } from '../tree/node.js';
+import type { EngineNode } from '../tree/node.js';
 
 export type StepId = Pick<Step, 'n' | 'beganAt'>;
 
 /** Runs one of the user's tools, under the step timeout if it has none of its own, and ends the children it leaves behind. */
 export async function runUserTool(
-  call: Call,
+  call: CallContext,
   tool: Tool,
   args: unknown,
   step: StepId,
@@ -33,7 +33,7 @@ export async function runUserTool(
     if (tool.timeoutMs !== undefined) return;
     timer = setTimeout(() => {
       // A tool that is waiting on children is not stuck: they have limits of their own.
-      const events = children.reduce((sum, child) => sum + child.seq, 0);
+      const events = children.reduce((sum, child) => sum + child.audience.seq, 0);
       if (events > lastEvents || children.some((child) => child.current)) return startTimer(events);
       overran = true;
       controller.abort();
@@ -55,7 +55,7 @@ export async function runUserTool(
   clearTimeout(timer);
   if (outcome.failure === 'cancelled' || outcome.failure === 'timeout') {
     controller.abort();
-    for (const child of children) void child.interrupt(call.ending?.open ? SUSPENDED : CANCELLED);
+    for (const child of children) void child.interrupt(call.task.ending?.waitsFor ? SUSPENDED : CANCELLED);
   }
   if (!overran) return { outcome };
   const reason = `The tool ${tool.name} did not finish within ${stepMs} ms.`;

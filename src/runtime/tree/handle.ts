@@ -14,16 +14,16 @@ import type {
 } from '../../core/engine.js';
 import { type EngineEvent, EVENT_TYPES } from '../../core/events.js';
 import type { Message, UserMessage } from '../../core/messages.js';
-import type { Result } from '../../core/result.js';
+import { CANCELLED, type Result } from '../../core/result.js';
 import type { Infer, Schema } from '../../core/tools.js';
 import { type Budget, sumUsage, type Usage } from '../../core/usage.js';
 import { Channel } from '../../task/backlog.js';
-import { Call } from '../call/call.js';
 import { requestFor } from '../call/requests.js';
 import { checkRunOptions } from '../options/checks.js';
 import { checkHistory, checkMessage } from '../options/history.js';
 import { checkStopCondition } from '../options/stop-conditions.js';
-import { CANCELLED, type EngineNode } from './node.js';
+import type { EngineNode } from './node.js';
+import type { LiveCall } from './types.js';
 import { storedRequest } from './unfinished.js';
 
 type Listener = (event: EngineEvent) => unknown;
@@ -106,7 +106,10 @@ export class EngineHandle implements Engine {
     const prompt = typeof userMessage === 'string' ? { role: 'user', content: userMessage } : userMessage;
     checkMessage(prompt, 'userMessage', ['user']);
     checkRunOptions.turn(options, 'options');
-    return new Call(this.#node, requestFor(prompt as UserMessage, { ...options, history: [...history] })).result;
+    return this.#node.services.startCall(
+      this.#node,
+      requestFor(prompt as UserMessage, { ...options, history: [...history] }),
+    ).result;
   }
 
   async resume(options: Pick<CallOptions, 'signal'> = {}) {
@@ -115,10 +118,10 @@ export class EngineHandle implements Engine {
     // A call that is in progress may yet become the one to resume.
     await [...node.calls].at(-1)?.ended;
     node.refuseIfStopped();
-    const request = node.unfinished.next ?? (await storedRequest(node));
-    // A stream's iterator ended with its call, so there is no reader to keep faith with.
+    const request = node.unfinished.next ?? (await storedRequest(node.services.ledger, node.id));
+    // The original stream is closed, so the resumed call may retry even after it has produced text.
     const onChunk = request.streamed ? undefined : request.onChunk;
-    return new Call(node, { ...request, onChunk, signal: options.signal }).result;
+    return node.services.startCall(node, { ...request, onChunk, signal: options.signal }).result;
   }
 
   async spawnChild(options: ChildOptions = {}) {
@@ -174,9 +177,9 @@ export class EngineHandle implements Engine {
     prompt: string,
     options: object,
     implied?: Parameters<typeof requestFor>[1],
-  ): Call {
+  ): LiveCall {
     check.string(prompt, 'prompt');
     checkRunOptions[method](options, 'options');
-    return new Call(this.#node, requestFor(prompt, { ...options, ...implied }));
+    return this.#node.services.startCall(this.#node, requestFor(prompt, { ...options, ...implied }));
   }
 }

@@ -1,23 +1,31 @@
+import type { Order } from '../../../machines/supervisor.js';
 import type { CodeSession } from '../../code/session.js';
 import { settlesWithin } from '../../core/async.js';
-import type { Engine } from '../../core/engine.js';
+import type { ChildOptions, Engine } from '../../core/engine.js';
 import { type ErrorInfo, RookeryError } from '../../core/errors.js';
-import type { EngineEvent, EngineState, EventBody } from '../../core/events.js';
+import type { EngineState, EventBody } from '../../core/events.js';
 import { parentIdOf, runIdOf } from '../../core/ids.js';
-import { type Ending, failure } from '../../core/result.js';
+import { CANCELLED, type Ending, failure } from '../../core/result.js';
 import type { NodeRow, Operations } from '../../ledger/protocol.js';
 import { Audience } from '../../task/audience.js';
-import type { Call } from '../call/call.js';
+import type { CallRequest } from '../call/requests.js';
 import type { Host } from '../hosts/host.js';
 import type { Settings } from '../options/settings.js';
-import type { Services, Tree } from '../services.js';
-import type { Supervisor } from './supervisor.js';
+import type { Services } from '../services.js';
+import type { LiveCall, Origin, Tree } from './types.js';
 import { Unfinished } from './unfinished.js';
+
+/** A runtime's engines. Calls start children and children run calls, so both go through here to keep imports one-way. */
+export interface Forest extends Services {
+  /** The engines that have not stopped, by id. */
+  nodes: Map<string, EngineNode>;
+  spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode>;
+  /** The one way to start a task on an engine. */
+  startCall(node: EngineNode, request: CallRequest): LiveCall;
+}
 
 /** How long engines that have been told to end are waited for. */
 export const STOP_DEADLINE_MS = 5_000;
-
-export const CANCELLED = { status: 'cancelled', reason: 'The call was cancelled.' } as const satisfies Ending;
 
 /** An engine as the main thread knows it: its place in the tree, its calls, and its life. All of this outlives a host. */
 export class EngineNode {
@@ -26,7 +34,7 @@ export class EngineNode {
   readonly children = new Set<EngineNode>();
   readonly audience: Audience;
   /** The call in progress, then those that wait their turn. */
-  readonly calls = new Set<Call>();
+  readonly calls = new Set<LiveCall>();
   /** How many children of each purpose have been named. */
   ordinals: Map<string, number> | undefined;
   /** These three are set by the time `spawn` resolves. */
@@ -35,16 +43,16 @@ export class EngineNode {
   handle!: Engine;
 
   state: EngineState = 'idle';
-  seq = 0;
   host: Host | undefined;
   threadId = 0;
-  supervisor: Supervisor | undefined;
+  /** Made at a child's first failure. */
+  supervisor: { failed(child: EngineNode, curable: boolean): Promise<Order>; stop(): void } | undefined;
   restarts: NodeRow['restarts'] = {};
   /** The log that this engine writes to, and whether others write to it too. */
   conversation: string;
   shared = false;
   /** The parent's call for which this engine was started. */
-  origin: Call | undefined;
+  origin: LiveCall | undefined;
   originStep = 0;
   /** That call goes on working meanwhile. */
   background = false;
@@ -61,15 +69,16 @@ export class EngineNode {
     readonly id: string,
     readonly parent: EngineNode | undefined,
     public settings: Settings,
-    readonly services: Services,
+    readonly services: Forest,
+    above = parent?.audience,
   ) {
     this.runId = runIdOf(id);
     this.parentId = parentIdOf(id);
     this.conversation = id;
-    this.audience = new Audience(services.logger);
+    this.audience = new Audience(id, services.logger, above);
   }
 
-  get current(): Call | undefined {
+  get current(): LiveCall | undefined {
     return this.calls.values().next().value;
   }
 
@@ -88,19 +97,15 @@ export class EngineNode {
 
   /** Gives an event to this engine's audience and each ancestor's. */
   emit(body: EventBody, call = this.current): void {
-    const event = body as EngineEvent;
-    event.runId = this.runId;
-    event.engineId = this.id;
-    event.parentId = this.parentId;
-    event.attempt = call?.attempt ?? 1;
-    event.at = Date.now();
-    event.seq = ++this.seq;
+    const event = this.audience.stamp(body, call?.attempt);
     call?.trace?.hear(event);
-    call?.sink?.push(event);
-    for (let node: EngineNode | undefined = this; node; node = node.parent) {
-      node.audience.deliver(event);
-      node.parent?.current?.sink?.push(event);
-    }
+    (call ?? this.serving)?.hear(event);
+    this.audience.deliver(event);
+  }
+
+  /** The call above that this engine works for now: the one that started it, or else the one in progress there. */
+  get serving(): LiveCall | undefined {
+    return this.origin ?? this.parent?.current ?? this.parent?.serving;
   }
 
   enter(state: EngineState): void {
@@ -217,11 +222,11 @@ export class EngineNode {
     this.unplace();
     this.enter('stopped');
     this.emit({ type: 'engine_stopped', reason });
-    this.services.retiredSeq = Math.max(this.services.retiredSeq, this.seq);
+    this.services.retiredSeq = Math.max(this.services.retiredSeq, this.audience.seq);
     this.origin = undefined;
     if (this.tree) {
-      if (!ending.open) this.note('updateNode', { id: this.id, stopped: true });
-      if (!this.parent) await this.tree.lease.release().catch(() => {});
+      if (!ending.waitsFor) this.note('updateNode', { id: this.id, stopped: true });
+      if (!this.parent) await this.tree.lease.leave();
     }
     this.parent?.children.delete(this);
     this.services.nodes.delete(this.id);

@@ -3,25 +3,28 @@ import { RookeryError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import { childId, randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
-import { failure } from '../../core/result.js';
+import { CANCELLED, type Ending } from '../../core/result.js';
 import type { NodeRow, Signal } from '../../ledger/protocol.js';
+import { isWithin } from '../../ledger/rows.js';
 import { checkToolCount } from '../../models/config.js';
 import { priceOf } from '../../models/pricing.js';
+import type { Payer } from '../../task/services.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
-import type { Origin, Services } from '../services.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { keysOf } from '../tools/user-tool.js';
 import { EngineHandle } from './handle.js';
 import { childIdFor } from './names.js';
-import { CANCELLED, EngineNode } from './node.js';
+import { EngineNode, type Forest } from './node.js';
+import type { Origin } from './types.js';
 
-/** What the command line and the queue may ask for a root, beyond a program's options. */
+/** What the command line, a job or an item may ask for a root, beyond a program's options. */
 export interface RootExtras {
   /** Places the engine under a group that other processes work on too. */
   id?: string;
   meta?: Json;
   parksOnApproval?: boolean;
+  payer?: Payer;
   /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
   listener?: (event: EngineEvent) => void;
 }
@@ -34,12 +37,15 @@ interface Birth extends RootExtras {
 }
 
 export async function spawnRoot(
-  services: Services,
+  services: Forest,
   options: EngineOptions,
   extras: RootExtras = {},
 ): Promise<EngineNode> {
   checkEngineOptions(options, 'options');
-  return spawn(services, { ...extras, id: extras.id ?? options.id ?? randomId('run'), settings: settingsFor(options) });
+  const { payer } = extras;
+  const id =
+    extras.id ?? (payer ? childId(payer.nodeId, options.id ?? randomId('engine')) : (options.id ?? randomId('run')));
+  return spawn(services, { ...extras, id, settings: settingsFor(options) });
 }
 
 export async function spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode> {
@@ -59,7 +65,7 @@ export async function spawnChild(parent: EngineNode, options: ChildOptions, orig
 }
 
 /** The same id is the same engine: a live one takes the new options, and one that the ledger knows is taken up again. */
-async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
+async function spawn(services: Forest, birth: Birth): Promise<EngineNode> {
   const { id, parent, settings, origin } = birth;
   const toolCount = toolsOf(settings).size + delegationTools(settings.subAgents).length;
   if (settings.model && settings.mode !== 'code') checkToolCount(settings.model, toolCount);
@@ -73,7 +79,8 @@ async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
     await configure(live, birth);
     return live;
   }
-  const node = new EngineNode(id, parent, settings, services);
+  const node = new EngineNode(id, parent, settings, services, birth.payer?.audience);
+  birth.payer?.adopt((ending) => node.stop('its item ended', ending));
   node.handle = new EngineHandle(node);
   if (birth.listener) node.audience.on('event', birth.listener);
   services.nodes.set(id, node);
@@ -82,7 +89,7 @@ async function spawn(services: Services, birth: Birth): Promise<EngineNode> {
   try {
     await node.ready;
   } catch (error) {
-    if (!parent) await node.tree?.lease.release().catch(() => {});
+    if (!parent) await node.tree?.lease.leave();
     node.unplace();
     parent?.children.delete(node);
     services.nodes.delete(id);
@@ -104,7 +111,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   ]);
   node.restarts = row.restarts;
   if (lastTask && lastTask.status !== 'completed') node.unfinished.interrupted = lastTask.taskId;
-  if (lastTask) node.seq = services.retiredSeq;
+  if (lastTask) node.audience.seq = services.retiredSeq;
   if (lastTask && !parent) {
     const started = await services.ledger.call('started', { id });
     for (const child of started) if (child.meta) node.tree.delegated.add(child.id);
@@ -113,26 +120,20 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
 
-async function claim(root: EngineNode, { parksOnApproval = false }: Birth): Promise<void> {
+async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth): Promise<void> {
   const { id, services } = root;
   const hear = (signal: Signal) => {
+    // A signal for the item above is the item's to act on.
+    if (!isWithin(signal.nodeId, id)) return;
     const node = services.nodes.get(signal.nodeId);
     if (signal.kind === 'decision') services.approvals.get(signal.approvalId)?.(signal.decision);
     else if (signal.kind === 'mail') node?.current?.tell('mail');
     else if (node) void node.cancel();
     else root.note('giveUp', { id: signal.nodeId, reason: CANCELLED.reason });
   };
-  const lost = () => {
-    const message = `Another process has taken over ${id}.`;
-    void root.stop(message, { ...failure({ name: 'RookeryError', code: 'ownership_lost', message }), open: true });
-  };
-  const [lease, known] = await Promise.all([
-    services.ledger.claim(id, { signal: hear, lost }),
-    services.ledger.call('node', { id }),
-  ]);
-  root.tree = { lease, delegated: new Set(), parksOnApproval };
-  if (known && known.kind !== 'engine')
-    throw new RookeryError('run_conflict', `The run ${id} is a run of items. Give this engine another id.`);
+  const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
+  const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
+  root.tree = { lease, delegated: new Set(), parksOnApproval, payer };
 }
 
 async function configure(node: EngineNode, { settings, origin, meta }: Birth): Promise<NodeRow> {
@@ -144,7 +145,7 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
   node.background = origin?.delegation?.task !== undefined;
   node.originStep = origin?.step ?? 0;
   node.audience.broadcastTo(settings.broadcast);
-  await origin?.call.task.adopt(node.id, settings.id !== undefined);
+  await origin?.call.adopt(node.id, settings.id !== undefined);
   if (parent && settings.sharedConversation) {
     node.conversation = parent.conversation;
     node.shared = true;
@@ -163,7 +164,7 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
   });
 }
 
-async function openCode({ ledger, logger }: Services, { code = {}, model }: Settings) {
+async function openCode({ ledger, logger }: Forest, { code = {}, model }: Settings) {
   const { openCodeSession } = await import('../../code/session.js');
   return openCodeSession(code, { ledgerPath: ledger.path, secrets: model ? keysOf(model) : [], logger });
 }

@@ -28,7 +28,9 @@ export class Supervisor {
   failed(child: EngineNode, curable: boolean): Promise<Order> {
     const order = this.#orderFor(child.id);
     const siblings = this.parent.settings.supervision.strategy === 'one_for_one' ? [child] : [...this.parent.children];
-    const working = siblings.filter((node) => node === child || node.current?.working).map(({ id }) => id);
+    const working = siblings
+      .filter((node) => node === child || (node.current && !node.current.task.ending))
+      .map(({ id }) => id);
     this.#actor.send({ type: 'FAILED', child: child.id, curable, working, at: Date.now() });
     return order;
   }
@@ -46,7 +48,7 @@ export class Supervisor {
   async #halt(group: number, children: string[]): Promise<void> {
     // A call that begins during the halt has no part in the failure, so the calls are picked now.
     const calls = children.flatMap((id) => this.parent.services.nodes.get(id)?.current ?? []);
-    const orders = calls.map((call) => this.#orderFor(call.node.id));
+    const orders = calls.map((call) => this.#orderFor(call.task.key.nodeId));
     for (const [index, call] of calls.entries())
       await settlesWithin(call.halt(orders[index] as Promise<Order>), STOP_DEADLINE_MS);
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send({ type: 'HALTED', group });

@@ -1,11 +1,12 @@
 // The tasks that an engine has begun and not completed.
+
 import { RookeryError } from '../../core/errors.js';
 import { isPause, type Status } from '../../core/result.js';
 import { isReply } from '../../core/steps.js';
 import { clip } from '../../core/text.js';
+import type { Ledger, TaskKey } from '../../ledger/protocol.js';
 import type { CallRequest } from '../call/requests.js';
 import { lastReply, workIn } from '../call/transcript.js';
-import type { EngineNode } from './node.js';
 
 /** What the ledger keeps of a request, beside its prompt. */
 export interface TaskMeta extends Pick<CallRequest, 'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled'> {
@@ -42,7 +43,7 @@ export class Unfinished {
 }
 
 /** The request that continues an engine's latest task, for a process that did not start it. */
-export async function storedRequest({ id, services: { ledger } }: EngineNode): Promise<CallRequest> {
+export async function storedRequest(ledger: Ledger, id: string): Promise<CallRequest> {
   const task = await ledger.call('lastTask', { nodeId: id });
   const steps = task ? (await ledger.call('steps', { nodeId: id, taskId: task.taskId })).steps : [];
   const prompt = workIn(steps).messages[0];
@@ -61,8 +62,7 @@ export async function storedRequest({ id, services: { ledger } }: EngineNode): P
  * Words on the round that the last task left open. That round stays out of the conversation, since the task may yet be
  * continued, but a model that did not know of its calls might make them again.
  */
-export async function noticeOf({ id, unfinished, services: { ledger } }: EngineNode): Promise<string | undefined> {
-  const key = { nodeId: id, taskId: unfinished.interrupted as string };
+export async function noticeOf(ledger: Ledger, key: TaskKey): Promise<string | undefined> {
   const [{ steps }, appended] = await Promise.all([ledger.call('steps', key), ledger.call('appended', key)]);
   const reply = steps.findLast(isReply);
   if (!reply || appended.includes(reply.n)) return undefined;

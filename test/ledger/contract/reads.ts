@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { begun, codeOf, done, holding, open, own, said, usage, working } from '../support.js';
+import { codeOf, done, holding, open, own, said, usage, working } from '../support.js';
 
 async function ended(ledger, id, state, spec = {}) {
   const task = await working(ledger, id, spec);
@@ -63,11 +63,15 @@ export function reads(fresh) {
     const ledger = await open(await fresh());
     await own(ledger, 'r');
     await ended(ledger, 'r', { status: 'completed' });
-    await ledger.call('begin', holding(await working(ledger, 'r/model'), 1, 5));
-    await ledger.call('begin', { ...(await working(ledger, 'r/tool')), step: begun(1, { kind: 'tool' }) });
-    await ledger.call('ask', { ...(await working(ledger, 'r/ask')), id: 'ap', name: 'x', args: {} });
-    await working(ledger, 'r/slow');
-    await ledger.call('updateNode', { id: 'r/slow', wait: 'limiter' });
+    const busy = async (id, state, waitingFor) => {
+      const task = await working(ledger, id);
+      await ledger.call('updateNode', { id, activity: { state, waitingFor } });
+      return task;
+    };
+    await busy('r/model', 'reasoning', 'model');
+    await busy('r/tool', 'acting', 'tool');
+    await ledger.call('ask', { ...(await busy('r/ask', 'acting', 'approval')), id: 'ap', name: 'x', args: {} });
+    await busy('r/slow', 'reasoning', 'limiter');
     await ended(ledger, 'r/poor', { status: 'budget_exceeded' });
     await ended(ledger, 'r/gone', { status: 'completed' });
     await ledger.call('updateNode', { id: 'r/gone', stopped: true });

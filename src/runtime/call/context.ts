@@ -1,0 +1,16 @@
+import type { EventBody } from '../../core/events.js';
+import type { HookLimits } from '../../task/hooks.js';
+import type { Settings } from '../options/settings.js';
+import type { EngineNode } from '../tree/node.js';
+import type { LiveCall } from '../tree/types.js';
+import type { StepLog } from './step-log.js';
+
+/** What all the parts of a call share. A part that needs another part says so in an interface of its own. */
+export interface CallContext extends LiveCall {
+  readonly node: EngineNode;
+  /** The engine's settings when the call was made. */
+  readonly settings: Settings;
+  readonly hookLimits: HookLimits;
+  readonly log: StepLog;
+  emit(body: EventBody): void;
+}

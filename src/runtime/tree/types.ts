@@ -1,0 +1,59 @@
+import type { Order } from '../../../machines/supervisor.js';
+import type { EngineEvent } from '../../core/events.js';
+import type { Ending, Result } from '../../core/result.js';
+import type { Share } from '../../task/leases.js';
+import type { Payer } from '../../task/services.js';
+import type { Task } from '../../task/task.js';
+import type { CallTrace } from '../../tracing/types.js';
+import type { CallRequest } from '../call/requests.js';
+
+/** What the engines under one root share. */
+export interface Tree {
+  lease: Share;
+  /** The children that models have started, in this process or an earlier one. */
+  delegated: Set<string>;
+  /** A call that needs approval is suspended instead of waiting, so as to hold no worker. */
+  parksOnApproval: boolean;
+  /** The item that the root was spawned in. */
+  payer?: Payer;
+}
+
+/** A call, as its engine, its supervisor and its children see it. */
+export interface LiveCall {
+  readonly request: CallRequest;
+  readonly task: Task;
+  readonly trace: CallTrace | undefined;
+  /** 1 until the call is restarted. */
+  readonly attempt: number;
+  readonly result: Promise<Result>;
+  /** Resolves once the call has left the engine's queue, however it went. */
+  readonly ended: Promise<void>;
+  /** The calls before this one have left the queue. */
+  proceed(): void;
+  /** Ends the call, and what it has running. */
+  interrupt(ending: Ending): void;
+  /** Fails the attempt in progress, as if the failure were its own. */
+  fail(ending: Ending): void;
+  /** Holds the call for a restart with its siblings. Resolves once nothing of it is running on a host. */
+  halt(order: Promise<Order>): Promise<unknown>;
+  drain(): void;
+  tell(word: 'drain' | 'mail' | 'share'): void;
+  /** Takes an event of this call, or of a child that works for it. */
+  hear(event: EngineEvent): void;
+  /** Counts a child's spend from now on as this call's. One with a name of its own may have served other calls. */
+  adopt(childId: string, named: boolean): Promise<void>;
+  /** Counts an approval that this call waits for, or that one of its background children does. */
+  awaitApproval(change: 1 | -1, inBackground?: boolean): void;
+}
+
+/** The step that starts a child. */
+export interface Origin {
+  call: LiveCall;
+  step: number;
+  /** How many children the step has already started. */
+  ordinal?: number;
+  delegation?: Delegation;
+}
+
+/** What the ledger keeps of a child that a model started, so that it can be brought back. */
+export type Delegation = { agent: string; step: number; task?: string };

@@ -1,0 +1,113 @@
+import { initialTransition, type SnapshotFrom, transition } from 'xstate';
+import { type TaskEvent, taskMachine } from '../../machines/task.js';
+import type { Ending, Status } from '../core/result.js';
+import type { Fence, Ledger, TaskKey, TaskState } from '../ledger/protocol.js';
+import { Clock } from './clock.js';
+
+type Life = SnapshotFrom<typeof taskMachine>;
+
+const [QUEUED] = initialTransition(taskMachine);
+const successors = new Map<Life, Partial<Record<TaskEvent, Life>>>();
+const byValue = new Map([[JSON.stringify(QUEUED.value), QUEUED]]);
+
+/** The machine has no context, so all tasks share its snapshots, and each transition is worked out once. */
+function next(life: Life, type: TaskEvent): Life {
+  const known = successors.get(life) ?? {};
+  if (!known[type]) {
+    const [found] = transition(taskMachine, life, { type });
+    const value = JSON.stringify(found.value);
+    if (!byValue.has(value)) byValue.set(value, found);
+    successors.set(life, Object.assign(known, { [type]: byValue.get(value) }));
+  }
+  return known[type] as Life;
+}
+
+/** One task of an engine or an item while this process has it: its state, its clock, and its one ending. */
+export class Task<S extends Status | 'max_steps' = Status> {
+  #life: Life = QUEUED;
+  #ending: Ending<S> | undefined;
+  #clock: Clock | undefined;
+  #approvals = 0;
+
+  constructor(
+    readonly key: TaskKey,
+    private readonly ledger: Ledger,
+    private readonly fence: Fence,
+  ) {}
+
+  /** How the task ends or is suspended, once that is decided. Its steps may take a moment more to stop. */
+  get ending(): Ending<S> | undefined {
+    return this.#ending;
+  }
+
+  get draining(): boolean {
+    return this.#life.matches({ running: 'draining' });
+  }
+
+  /** The task is open in the ledger. One that had already completed never is. */
+  get started(): boolean {
+    return this.#clock !== undefined;
+  }
+
+  get elapsedMs(): number {
+    return this.#clock?.elapsedMs ?? 0;
+  }
+
+  /** Call this once the task is open in the ledger. `interrupt` is called when it has been active for `limitMs`. */
+  start(activeMs: number, limitMs: number | undefined, interrupt: (ending: Ending<'wall_clock'>) => void): void {
+    const onExpiry = () => interrupt({ status: 'wall_clock', reason: `The limit of ${limitMs} ms was reached.` });
+    this.#clock = new Clock(activeMs, limitMs ? { ms: limitMs, onExpiry, save: () => this.#note() } : undefined);
+    if (this.#send('start')) this.#clock.start();
+  }
+
+  checkClock(): void {
+    this.#clock?.check();
+  }
+
+  /** Counts the approvals that the task is waiting for. Its clock stops while there are any. */
+  awaitApproval(change: 1 | -1): void {
+    this.#approvals += change;
+    if (this.#approvals === 0 && this.#send('decided')) this.#clock?.start();
+    else if (this.#approvals > 0 && this.#send('wait.approval')) {
+      this.#clock?.stop();
+      this.#note();
+    }
+  }
+
+  drain(): void {
+    this.#send('drain');
+  }
+
+  /** False if the task already had an ending. */
+  end(ending: Ending<S>): boolean {
+    const first = this.#send(ending.waitsFor ? `suspend.${ending.waitsFor}` : 'end');
+    if (first) this.#ending = ending;
+    return first;
+  }
+
+  /** Saves the active time. */
+  save(state: Partial<TaskState> = {}): Promise<unknown> {
+    return this.ledger.call('updateTask', { ...this.key, activeMs: this.elapsedMs, ...state }, this.fence);
+  }
+
+  /** Stops the clock and records the ending, with what a completed task produced. */
+  async close({ value, degraded }: Pick<TaskState, 'value' | 'degraded'>): Promise<void> {
+    if (!this.#clock || !this.#ending) return;
+    this.#clock.stop();
+    const { status, reason, error } = this.#ending;
+    const [meta] = Object.values(this.#life.getMeta());
+    await this.save({ status: meta?.status ?? status, reason, error, value, degraded });
+  }
+
+  /** Whether the state changed. */
+  #send(event: TaskEvent): boolean {
+    const before = this.#life;
+    if (before.status === 'active') this.#life = next(before, event);
+    return this.#life !== before;
+  }
+
+  /** Nothing waits for this write. Should it fail, so will the next one that matters. */
+  #note(): void {
+    if (!this.#ending) this.save().catch(() => {});
+  }
+}
