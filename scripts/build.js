@@ -23,7 +23,16 @@ for (const name of existsSync('dist') ? readdirSync('dist') : []) {
 }
 
 /** What a first turn needs. Found and read file by file on each thread, these would double its time. */
-const INLINED = ['xstate', 'comlink', 'eventemitter3', 'eventsource-parser', 'openai/client', '@cfworker/json-schema'];
+const INLINED = [
+  'xstate',
+  'comlink',
+  'eventemitter3',
+  'eventsource-parser',
+  'openai/client',
+  '@cfworker/json-schema',
+  '@exodus/bytes/encoding-lite.js',
+  'leven',
+];
 
 const quickStart = {
   name: 'quick-start',
@@ -54,7 +63,7 @@ await build({
 });
 
 const licences = [...INLINED, 'preact'].map((specifier) => {
-  const folder = `node_modules/${specifier.replace('/client', '')}`;
+  const folder = `node_modules/${specifier.match(/^(@[^/]+\/)?[^/]+/)[0]}`;
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
   const { name, license, author } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
   return `# ${name}\n\n${file ? readFileSync(`${folder}/${file}`, 'utf8') : `${license} licence, copyright ${author}.`}`;

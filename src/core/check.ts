@@ -1,4 +1,5 @@
 // Checks of user options. A schema library would do, but importing one costs more than a cold turn's other work.
+import leven from 'leven';
 import { RookeryError } from './errors.js';
 
 /** Throws an `invalid_option` error that names `path` unless the value is acceptable. */
@@ -94,20 +95,8 @@ export function shape(checks: Record<string, Check>, required: string[] = []): C
 /** A sentence that points from a wrong name to the right one, or else lists them all. */
 export function suggest(wrong: string, names: readonly string[]): string {
   const [best] = names
-    .map((right) => ({ right, edits: distance(wrong.slice(0, 64).toLowerCase(), right.toLowerCase()) }))
+    .map((right) => ({ right, edits: leven(wrong.slice(0, 64).toLowerCase(), right.toLowerCase()) }))
     .sort((a, b) => a.edits - b.edits);
   if (best && best.edits <= Math.max(2, best.right.length / 3)) return `Did you mean ${best.right}?`;
   return `The choices are: ${names.join(', ') || 'none'}.`;
-}
-
-function distance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      next.push(Math.min((row[j] ?? 0) + (a[i] === b[j] ? 0 : 1), (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
-    }
-    row = next;
-  }
-  return row[b.length] ?? 0;
 }

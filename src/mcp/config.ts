@@ -1,10 +1,11 @@
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
+import { text as collect } from 'node:stream/consumers';
 import type { ParseError } from 'jsonc-parser';
 import { boolean, name as checkName, isRecord, oneOf, record, refuse } from '../core/check.js';
+import { decode } from '../core/decode.js';
 import { messageOf, RookeryError } from '../core/errors.js';
-import { encodingOf } from '../workspace/text.js';
 import { checkServer, type McpServer } from './server.js';
 
 const KEYS = ['command', 'args', 'env', 'cwd', 'url', 'headers', 'timeoutMs', 'needsApproval'];
@@ -16,8 +17,7 @@ const checkTransport = oneOf('stdio', 'http', 'streamable-http', 'streamableHttp
 export async function readMcpConfig(path: string): Promise<McpServer[]> {
   checkName(path, "readMcpConfig's path");
   try {
-    const bytes = await readFile(path);
-    const config = await parse(new TextDecoder(encodingOf(bytes)).decode(bytes));
+    const config = await parse(await collect(decode(createReadStream(path))));
     const servers = isRecord(config)
       ? (config.mcpServers ?? config.servers ?? (isRecord(config.mcp) ? config.mcp.servers : undefined))
       : undefined;

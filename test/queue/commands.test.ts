@@ -112,6 +112,7 @@ describe.skipIf(noPostgres)('with Postgres', () => {
     const { cli, runtime } = await fleet();
     const cases = [
       [['--map', write('bad.jsonl', '"a"\nb\n')], /Line 2 of .* is not JSON/],
+      [['--map', write('wide.jsonl', Buffer.from('\ufeff"a"\r\nb', 'utf16le'))], /Line 2 of .* is not JSON/],
       [['--map', 'missing.jsonl'], /--map cannot be read/],
       [['--map', write('twice.jsonl', '{"k":1}\n{"k":1}'), '--key', 'k'], /same key/],
       [['--map', write('bare.jsonl', '{"k":1}\n2'), '--key', 'k'], /Input 1 has no text or number named k/],

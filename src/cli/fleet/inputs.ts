@@ -1,6 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
 import { isRecord, refuse } from '../../core/check.js';
+import { decode } from '../../core/decode.js';
 import { messageOf, RookeryError } from '../../core/errors.js';
 
 export function parseJson(text: string, what: string): unknown {
@@ -16,9 +18,8 @@ export async function* jsonLines(path: string): AsyncGenerator<unknown> {
   const [name, input] = path === '-' ? ['stdin', process.stdin] : [path, createReadStream(path)];
   let number = 0;
   try {
-    for await (const line of createInterface({ input, crlfDelay: Infinity })) {
+    for await (const line of createInterface({ input: Readable.from(decode(input)), crlfDelay: Infinity })) {
       number++;
-      // Trimming also drops a byte order mark.
       if (line.trim()) yield parseJson(line.trim(), `Line ${number} of ${name}`);
     }
   } catch (error) {

@@ -1,5 +1,7 @@
+import { isUtf8 } from 'node:buffer';
+import { text as collect } from 'node:stream/consumers';
 import { refuse } from '../../core/check.js';
-import { encodingOf } from '../../workspace/text.js';
+import { decode } from '../../core/decode.js';
 import { err } from '../terminal/streams.js';
 
 /** About a million tokens, which few models can take. */
@@ -22,15 +24,9 @@ async function readStdin(): Promise<string> {
     if (size > MAX_BYTES) refuse('The task on stdin is over 4 MB: put the text in a file of the workspace instead.');
     chunks.push(chunk);
   }
-  const text = decode(Buffer.concat(chunks));
-  if (text === undefined || text.includes('\0')) refuse('The task on stdin is not text: give it as UTF-8.');
+  const bytes = Buffer.concat(chunks);
+  const text = await collect(decode([bytes]));
+  const isGarbled = text.includes('\ufffd') && !isUtf8(bytes);
+  if (isGarbled || text.includes('\0')) refuse('The task on stdin is not text: give it as UTF-8.');
   return text.trimEnd();
-}
-
-function decode(bytes: Buffer): string | undefined {
-  try {
-    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
-  } catch {
-    return undefined;
-  }
 }
