@@ -1,5 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { existsSync } from 'node:fs';
+import type { Readable } from 'node:stream';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { deferred, settlesWithin } from '../core/async.js';
 import { describeError } from '../core/errors.js';
@@ -15,31 +17,34 @@ const STDERR_TAIL = 1_000;
 /** More is kept than is shown, so that a secret which lies across the cut is still whole when it is hidden. */
 const STDERR_KEPT = 16_000;
 
+/** The official transport hears only that the pipes closed, not that the process exited or how. Node announces it. */
+class WatchedTransport extends StdioClientTransport {
+  child: ChildProcess | undefined;
+
+  override start(): Promise<void> {
+    const watch = (message: unknown) => {
+      const { process: child } = message as { process: ChildProcess };
+      const hangUp = () => child.stdio.map((pipe) => pipe?.destroy());
+      this.child = child.once('exit', () => setTimeout(hangUp, LAST_WORDS_MS).unref());
+    };
+    subscribe('child_process', watch);
+    const started = super.start();
+    unsubscribe('child_process', watch);
+    return started;
+  }
+}
+
 export function stdioWire(server: LocalServer, onStderr: (text: string) => void): Wire {
   const { command, args, env, cwd } = server;
-  const transport = new StdioClientTransport({ command, args, env, cwd, stderr: 'pipe' });
+  const transport = new WatchedTransport({ command, args, env, cwd, stderr: 'pipe' });
   const closed = deferred();
-  let child: ChildProcess | undefined;
   let stderr = '';
 
   transport.onclose = closed.resolve;
-  transport.stderr?.on('data', (chunk) => {
-    stderr = `${stderr}${chunk}`.slice(-STDERR_KEPT);
-    onStderr(String(chunk));
+  (transport.stderr as Readable).setEncoding('utf8').on('data', (text: string) => {
+    stderr = (stderr + text).slice(-STDERR_KEPT);
+    onStderr(text);
   });
-
-  // The transport hears only that the pipes closed, not that the process exited or how.
-  const start = transport.start.bind(transport);
-  transport.start = () => {
-    const started = start();
-    child = (transport as unknown as { _process?: ChildProcess })._process;
-    child?.once('exit', () => {
-      setTimeout(() => {
-        for (const pipe of child?.stdio ?? []) pipe?.destroy();
-      }, LAST_WORDS_MS).unref();
-    });
-    return started;
-  };
 
   return {
     transport,
@@ -49,6 +54,7 @@ export function stdioWire(server: LocalServer, onStderr: (text: string) => void)
         if (cwd !== undefined && !existsSync(cwd)) return `its folder ${cwd} does not exist.`;
         return `its command was not found. ${/\s/.test(command) ? 'Put arguments in args.' : `Is ${command} on the PATH?`}`;
       }
+      const { child } = transport;
       const ending = child?.signalCode ?? (child?.exitCode == null ? undefined : `exit code ${child.exitCode}`);
       if (!ending || child?.pid === undefined) return undefined;
       const lastWords = withoutSecrets(stderr, server).slice(-STDERR_TAIL).trim();
@@ -56,6 +62,7 @@ export function stdioWire(server: LocalServer, onStderr: (text: string) => void)
     },
 
     async close() {
+      const { child } = transport;
       const pid = child?.exitCode === null && child.signalCode === null ? child.pid : transport.pid;
       if (!pid) return transport.close();
       // `npx` and shells put the real server further down, where the transport's own signals do not reach.

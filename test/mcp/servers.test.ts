@@ -104,6 +104,11 @@ describe('over stdio', () => {
     expect(error.message).toMatch(/It last wrote: \[redacted\] +end$/);
   });
 
+  test("a character that is split between chunks of a server's last words stays whole", async () => {
+    const script = "printf 'caf\\303' >&2; sleep 0.2; printf '\\251' >&2; exit 1";
+    await expect(connect({ command: 'sh', args: ['-c', script] })).rejects.toThrow(/It last wrote: café$/);
+  });
+
   test.each([
     [{ command: 'no-such-mcp-server' }, 'Is no-such-mcp-server on the PATH?'],
     [{ command: 'no-such-mcp-server --flag' }, 'Put arguments in args'],
