@@ -1,10 +1,11 @@
 // Tells what a block changed by the content of files, so git's view of the folder, or its lack, does not matter.
 
 import { createHash } from 'node:crypto';
-import fs, { type Dirent, type Stats } from 'node:fs';
+import fs, { type Stats } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import ignore from 'ignore';
 import { isOpenDatabase } from '../core/databases.js';
+import { tolerate } from './sandbox/paths.js';
 
 interface Entry {
   /** Differs whenever the file may have changed. Empty if the file was too fresh for that to hold. */
@@ -97,7 +98,7 @@ class Workspace {
           if (CACHES.has(child.name) || isIgnored(path)) snapshot.skipped.add(`${path}/`);
           else folders.push(`${path}/`);
         } else if (!this.#ledgerFiles.has(`${this.#root}/${path}`)) {
-          const entry = entryFor(`${this.#root}/${path}`, this.#known?.get(path));
+          const entry = tolerate(() => entryFor(`${this.#root}/${path}`, this.#known?.get(path)));
           if (entry) files.set(path, entry);
         }
         if (files.size + folders.length > MAX_FILES) {
@@ -143,39 +144,23 @@ function ignoredFolders(root: string): (path: string) => boolean {
   const rules = ignore({ ignorecase: false }).add(
     lines.filter((line) => line.length < 256 && line.split(/\*+/).length <= 3),
   );
-  return (path) => {
-    try {
-      return rules.ignores(`${path}/`);
-    } catch {
-      return false;
-    }
-  };
+  return (path) => tolerate(() => rules.ignores(`${path}/`)) ?? false;
 }
 
-function list(folder: string): Dirent[] {
-  try {
-    return fs.readdirSync(folder, { withFileTypes: true });
-  } catch {
-    return [];
-  }
-}
+const list = (folder: string) => tolerate(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
 
 function entryFor(file: string, known: Entry | undefined): Entry | undefined {
-  try {
-    const stats = fs.lstatSync(file);
-    // Unlike mtime, ctime cannot be set back.
-    const stamp = `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
-    if (known?.stamp === stamp) return known;
-    if (!stats.isFile() && !stats.isSymbolicLink()) return undefined;
-    const settled = isSettled(stats);
-    const content = stats.isSymbolicLink() ? fs.readlinkSync(file) : readSmallFile(file);
-    const hash = createHash('sha256')
-      .update(`${stats.mode & (fs.constants.S_IFMT | 0o100)} `)
-      .update(content ?? `${stats.size} ${stats.mtimeMs}`);
-    return { stamp: settled ? stamp : '', hash: hash.digest().toString('base64url', 0, 9) };
-  } catch {
-    return undefined;
-  }
+  const stats = fs.lstatSync(file);
+  // Unlike mtime, ctime cannot be set back.
+  const stamp = `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+  if (known?.stamp === stamp) return known;
+  if (!stats.isFile() && !stats.isSymbolicLink()) return undefined;
+  const settled = isSettled(stats);
+  const content = stats.isSymbolicLink() ? fs.readlinkSync(file) : readSmallFile(file);
+  const hash = createHash('sha256')
+    .update(`${stats.mode & (fs.constants.S_IFMT | 0o100)} `)
+    .update(content ?? `${stats.size} ${stats.mtimeMs}`);
+  return { stamp: settled ? stamp : '', hash: hash.digest().toString('base64url', 0, 9) };
 }
 
 /** File times move in ticks, and a second write within one tick leaves them as they were. Some ticks last two seconds. */

@@ -2,7 +2,7 @@
 import { chmodSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { readSmallFile } from '../workspace.js';
-import { isWithin, realPath } from './paths.js';
+import { isWithin, realPath, tolerate } from './paths.js';
 
 export interface GitLock {
   /** Real paths in the workspace to mount read-only. */
@@ -107,11 +107,8 @@ function makePlan(workspace: string, repositories: string[]): Plan {
         if (inner && !gitFolders.has(inner)) gitFolders.set(inner, tree);
       }
     }
-    try {
-      mkdirSync(`${folder}/hooks`);
-    } catch {
-      // It is there already, or else it is watched.
-    }
+    // If this fails it is there already, or else it is watched.
+    tolerate(() => mkdirSync(`${folder}/hooks`));
     freezeHooks(`${folder}/hooks`);
     // `commondir` sends git to another folder for its config and hooks.
     freeze(`${folder}/commondir`);
@@ -133,29 +130,9 @@ function valuesOf(key: string, config: string): string[] {
   return Array.from(lines, ([, value = '']) => value.replaceAll('"', '').trim()).filter((value) => /^[^~]/.test(value));
 }
 
-function names(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch {
-    return [];
-  }
-}
-
-function linkAt(path: string): string | undefined {
-  try {
-    return readlinkSync(path);
-  } catch {
-    return undefined;
-  }
-}
-
-function isAbsent(path: string): boolean {
-  try {
-    return !lstatSync(path, { throwIfNoEntry: false });
-  } catch {
-    return false;
-  }
-}
+const names = (folder: string) => tolerate(() => readdirSync(folder)) ?? [];
+const linkAt = (path: string) => tolerate(() => readlinkSync(path));
+const isAbsent = (path: string) => tolerate(() => !lstatSync(path, { throwIfNoEntry: false })) ?? false;
 
 /** Whether the path had to be put back. Its folder was pinned, so it still lies in the workspace. */
 function restore({ path, link }: Watched): boolean {

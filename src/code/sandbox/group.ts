@@ -4,6 +4,7 @@ import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { abortable, settlesWithin } from '../../core/async.js';
 import type { Output } from '../output.js';
+import { tolerate } from './paths.js';
 
 /**
  * Leads the group, after closing any descriptor that this process was itself started with.
@@ -59,11 +60,8 @@ export async function runInGroup(
     await abortable(settlesWithin(drained, DRAIN_MS), signal);
     return code ?? 128 + constants.signals[killedBy];
   } finally {
-    try {
-      process.kill(-(leader.pid as number), 'SIGKILL');
-    } catch {
-      // The block killed its own group.
-    }
+    // The block may have killed its own group.
+    tolerate(() => process.kill(-(leader.pid as number), 'SIGKILL'));
     for (const stream of leader.stdio) stream?.destroy();
     await settlesWithin(exited, DRAIN_MS);
   }

@@ -6,14 +6,17 @@ export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }
 
-/** Undefined if there is no such file. */
-export function realPath(path: string): string | undefined {
+/** Undefined if `work` throws: a block can remove or lock anything in its workspace at any moment. */
+export function tolerate<T>(work: () => T): T | undefined {
   try {
-    return realpathSync.native(path);
+    return work();
   } catch {
     return undefined;
   }
 }
+
+/** Undefined if there is no such file. */
+export const realPath = (path: string) => tolerate(() => realpathSync.native(path));
 
 export function searchPath(): string[] {
   return (process.env.PATH ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
@@ -25,14 +28,9 @@ export function trustedPath(workspace: string): string[] {
 }
 
 export function findProgram(name: string, folders: string[]): string | undefined {
-  return folders
-    .map((folder) => join(folder, name))
-    .find((file) => {
-      try {
-        accessSync(file, constants.X_OK);
-        return statSync(file).isFile();
-      } catch {
-        return false;
-      }
-    });
+  const isProgram = (file: string) => {
+    accessSync(file, constants.X_OK);
+    return statSync(file).isFile();
+  };
+  return folders.map((folder) => join(folder, name)).find((file) => tolerate(() => isProgram(file)));
 }
