@@ -84,8 +84,7 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     connection: Client,
     work: (query: Query) => Promise<T>,
     readOnly: boolean,
-    // Older versions of pg have no pipeline.
-    eager = connection.pipeline,
+    eager = true,
   ): Promise<T> {
     async function send(text: string, values?: unknown[]) {
       // The statements of one turn leave in one packet.
