@@ -3,11 +3,10 @@
 import { availableParallelism } from 'node:os';
 import { settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
-import type { Engine, EngineOptions } from './core/engine.js';
+import type { Engine, EngineOptions, Tool } from './core/engine.js';
 import { loadPeer, RookeryError } from './core/errors.js';
 import type { Logger } from './core/logger.js';
 import { SUSPENDED } from './core/result.js';
-import type { Tool } from './core/tools.js';
 import { createItems, type ItemService } from './items/index.js';
 import { scopes } from './items/running.js';
 import type { Items } from './items/types.js';

@@ -4,8 +4,31 @@ import type { EngineEvent, EngineState, EventType } from './events.js';
 import type { Message } from './messages.js';
 import type { Adapter, ModelOptions } from './model.js';
 import type { OutcomeCheck, Result } from './result.js';
-import type { Infer, Schema, Tool } from './tools.js';
+import type { Infer, Schema } from './schema.js';
 import type { Budget, PricingMap, Usage } from './usage.js';
+
+export interface ToolContext {
+  signal: AbortSignal;
+  /** The same each time this call is run, across restarts, and different for every other call. */
+  idempotencyKey: string;
+  engineId: string;
+  /** Starts a child of the calling engine. Only an inline tool can: elsewhere it rejects. */
+  spawnChild(options?: ChildOptions): Promise<Engine>;
+}
+
+export interface Tool<Args = unknown> {
+  readonly name: string;
+  readonly description: string;
+  readonly parameters?: Schema;
+  readonly timeoutMs?: number;
+  /** `'safe'` lets a call that a crash interrupted run again. */
+  readonly replay?: 'safe' | 'unsafe';
+  readonly needsApproval?: boolean;
+  execute(args: Args, context: ToolContext): unknown;
+}
+
+/** All of a tool but what it does. */
+export type ToolDescription = Omit<Tool, 'execute'>;
 
 export interface StopContext {
   rounds: number;

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
+import type { Tool } from '../core/engine.js';
 import { loadPeer, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import type { Tool } from '../core/tools.js';
 import { lenient } from '../tools/schema.js';
 import { MAX_TOOL_NAME_LENGTH } from '../tools/tool.js';
 import { checkServer, type McpServer, withoutSecrets } from './server.js';

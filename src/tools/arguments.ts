@@ -1,7 +1,7 @@
 import { isRecord } from '../core/check.js';
+import type { ToolDescription } from '../core/engine.js';
 import { messageOf } from '../core/errors.js';
 import type { ToolOutcome } from '../core/steps.js';
-import type { ToolDescription } from '../core/tools.js';
 import { mend, roundedNumberIn } from './mend.js';
 import { originOf } from './origin.js';
 import { jsonSchemaOf, validate } from './schema.js';

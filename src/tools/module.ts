@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import * as check from '../core/check.js';
+import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
-import type { Tool, ToolContext } from '../core/tools.js';
 import { assertExists } from './import.js';
 import { type Origin, type ToolModule, withOrigin } from './origin.js';
 import { ToolPool } from './pool.js';

@@ -1,4 +1,4 @@
-import type { Tool } from '../core/tools.js';
+import type { Tool } from '../core/engine.js';
 
 /** A module of tools, and where it is to run. */
 export type ToolModule = { url: string } & ({ isolation: 'thread' } | { isolation: 'process'; memoryMb: number });

@@ -1,9 +1,9 @@
 import type { Piscina } from 'piscina';
 import { abortable } from '../core/async.js';
+import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { ToolOutcome } from '../core/steps.js';
-import type { Tool, ToolContext } from '../core/tools.js';
 import { Isolate } from './isolation/isolate.js';
 import { openProcess } from './isolation/process.js';
 import type { Report, ToolDescription } from './isolation/protocol.js';

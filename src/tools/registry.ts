@@ -1,5 +1,5 @@
+import type { Tool } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
-import type { Tool } from '../core/tools.js';
 import { checkTool } from './tool.js';
 
 /** A set of tools that may change. An engine reads it at the start of each call. */

@@ -1,8 +1,8 @@
 import type { OutputUnit, Validator } from '@cfworker/json-schema';
 import { type Check, is, isRecord, refuse } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
+import type { Schema, StandardSchema } from '../core/schema.js';
 import { clip } from '../core/text.js';
-import type { Schema, StandardSchema } from '../core/tools.js';
 import type { JsonSchema } from './json-schema.js';
 
 type Validated = { value: unknown } | { issues: string };

@@ -1,6 +1,7 @@
 import * as check from '../core/check.js';
+import type { Tool, ToolDescription } from '../core/engine.js';
 import type { ToolSpec } from '../core/model.js';
-import type { Infer, Schema, Tool, ToolDescription } from '../core/tools.js';
+import type { Infer, Schema } from '../core/schema.js';
 import { portable } from './portable.js';
 import { checkSchema, jsonSchemaOf } from './schema.js';
 

@@ -1,6 +1,6 @@
 import * as check from '../core/check.js';
+import type { Tool, ToolContext } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
-import type { Tool, ToolContext } from '../core/tools.js';
 import { Workspace } from './paths.js';
 import { listFiles, PAGE_LINES, readFile } from './read.js';
 import { searchFiles } from './search.js';

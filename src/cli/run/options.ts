@@ -1,8 +1,7 @@
 // From flags and a config file to an engine's options. A flag outranks the file, and the file the environment.
 import { refuse } from '../../core/check.js';
-import type { EngineOptions, SubAgent } from '../../core/engine.js';
+import type { EngineOptions, SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
-import type { Tool } from '../../core/tools.js';
 import { readMcpConfig } from '../../mcp/config.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';

@@ -1,8 +1,8 @@
 // The user's closures that judge a call while it runs. Hosts run no user code, so they ask here.
 
 import { failure, type OutcomeSubject } from '../../core/result.js';
+import type { Schema } from '../../core/schema.js';
 import { isReply, type Verdict } from '../../core/steps.js';
-import type { Schema } from '../../core/tools.js';
 import type { Usage } from '../../core/usage.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import { screen } from '../../output/guard.js';

@@ -1,8 +1,7 @@
 // From what an engine was given and what it inherits, to what it runs with.
 import { refuse } from '../../core/check.js';
-import type { ChildOptions, EngineOptions } from '../../core/engine.js';
+import type { ChildOptions, EngineOptions, Tool } from '../../core/engine.js';
 import type { Model } from '../../core/model.js';
-import type { Tool } from '../../core/tools.js';
 import { resolveModel } from '../../models/config.js';
 import { defaultApi } from '../../models/providers/dialects.js';
 

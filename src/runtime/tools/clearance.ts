@@ -2,11 +2,10 @@
 
 import { abortable, deferred } from '../../core/async.js';
 import { isRecord } from '../../core/check.js';
-import type { Gate, GateDecision } from '../../core/engine.js';
+import type { Gate, GateDecision, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import type { Ending } from '../../core/result.js';
 import { argumentsOf } from '../../core/steps.js';
-import type { ToolDescription } from '../../core/tools.js';
 import type { Decision } from '../../ledger/protocol.js';
 import { runHook } from '../../task/hooks.js';
 import type { ToolAnswer } from '../../threads/protocol.js';

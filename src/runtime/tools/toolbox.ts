@@ -1,10 +1,10 @@
 import type { CodeSession } from '../../code/session.js';
 import { abortable } from '../../core/async.js';
 import { suggest } from '../../core/check.js';
+import type { Tool, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
 import { type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
-import type { Tool, ToolDescription } from '../../core/tools.js';
 import { runHook } from '../../task/hooks.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { parseArguments } from '../../tools/arguments.js';

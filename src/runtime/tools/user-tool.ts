@@ -1,9 +1,8 @@
-import type { ChildOptions } from '../../core/engine.js';
+import type { ChildOptions, Tool } from '../../core/engine.js';
 import type { Model } from '../../core/model.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import type { Step, ToolOutcome } from '../../core/steps.js';
 import { parseJson, redact } from '../../core/text.js';
-import type { Tool } from '../../core/tools.js';
 import { environmentSecrets, secretsOf } from '../../models/config.js';
 import { memoize } from '../../models/memo.js';
 import type { ToolAnswer } from '../../threads/protocol.js';

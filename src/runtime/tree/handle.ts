@@ -15,7 +15,7 @@ import type {
 import { type EngineEvent, EVENT_TYPES } from '../../core/events.js';
 import type { Message, UserMessage } from '../../core/messages.js';
 import { CANCELLED, type Result } from '../../core/result.js';
-import type { Infer, Schema } from '../../core/tools.js';
+import type { Infer, Schema } from '../../core/schema.js';
 import { type Budget, sumUsage, type Usage } from '../../core/usage.js';
 import { Channel } from '../../task/backlog.js';
 import { requestFor } from '../call/requests.js';

@@ -1,6 +1,6 @@
+import type { Tool } from '../../core/engine.js';
 import type { ErrorInfo } from '../../core/errors.js';
 import type { ToolOutcome } from '../../core/steps.js';
-import type { Tool } from '../../core/tools.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
 export type ToolDescription = Omit<Tool, 'execute'>;

@@ -1,9 +1,9 @@
 // Runs inside a tool thread or a tool process.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isRecord, refuse } from '../../core/check.js';
+import type { Tool } from '../../core/engine.js';
 import { describeError, RookeryError, reviveError } from '../../core/errors.js';
 import type { ToolOutcome } from '../../core/steps.js';
-import type { Tool } from '../../core/tools.js';
 import { checkArguments } from '../arguments.js';
 import { importModule } from '../import.js';
 import { errorOutcome } from '../outcome.js';
