@@ -3,8 +3,9 @@ import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
 import { assertExists } from './import.js';
-import { type Origin, type ToolModule, withOrigin } from './origin.js';
+import { type ToolModule, withOrigin } from './origin.js';
 import { ToolPool } from './pool.js';
+import { runTool } from './run.js';
 
 export interface ToolsFromOptions {
   /** A thread starts faster. Only a process is safe from a tool that eats memory or crashes in native code. */
@@ -42,19 +43,24 @@ export async function toolsFrom(location: URL | string, options: ToolsFromOption
       ? { url: url.href, isolation }
       : { url: url.href, isolation, memoryMb: memoryMb ?? DEFAULT_MEMORY_MB };
 
-  const descriptions = await withOwnPool((pool) => pool.describe(module));
+  const descriptions = await withOwnPool((pool) =>
+    pool.use(module, new AbortController().signal, (isolate) => isolate.load()),
+  );
   return descriptions.map((description) => {
-    const origin = { module, name: description.name };
-    const execute = withOrigin((args, context) => executeAlone(description, origin, args, context), origin);
-    return Object.freeze({ ...description, execute });
+    const execute = withOrigin((args, context) => executeAlone(tool, args, context), {
+      module,
+      name: description.name,
+    });
+    const tool: Tool = Object.freeze({ ...description, execute });
+    return tool;
   });
 }
 
 /** A runtime never calls this. It serves code that calls `execute` itself, such as a wrapper or a test. */
-async function executeAlone(tool: Omit<Tool, 'execute'>, origin: Origin, args: unknown, given?: Partial<ToolContext>) {
-  const context = { signal: new AbortController().signal, idempotencyKey: '', engineId: '', ...given };
+async function executeAlone(tool: Tool, args: unknown, given?: Partial<ToolContext>) {
+  const context = { signal: new AbortController().signal, idempotencyKey: '', engineId: '', ...given } as ToolContext;
   context.signal.throwIfAborted();
-  const { content, json, failure, error } = await withOwnPool((pool) => pool.run({ tool, origin, args, context }));
+  const { content, json, failure, error } = await withOwnPool((pool) => runTool(tool, args, context, pool));
   if (failure) throw error ? reviveError(error) : new RookeryError(failure, content);
   return json ? JSON.parse(content) : content;
 }

@@ -1,164 +1,57 @@
-import type { Piscina } from 'piscina';
-import { abortable } from '../core/async.js';
-import type { Tool, ToolContext } from '../core/engine.js';
+import { abortable, onAbort } from '../core/async.js';
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import type { ToolOutcome } from '../core/steps.js';
-import { Isolate } from './isolation/isolate.js';
-import { openProcess } from './isolation/process.js';
-import type { Report, ToolDescription } from './isolation/protocol.js';
-import { Slots } from './isolation/slots.js';
-import { createThreads, openThread } from './isolation/thread.js';
-import type { Origin, ToolModule } from './origin.js';
-import { cancelledOutcome, errorOutcome, timeoutOutcome } from './outcome.js';
+import type { Isolate, Isolates } from './isolation/isolate.js';
+import { toolProcesses } from './isolation/process.js';
+import { toolThreads } from './isolation/thread.js';
+import type { ToolModule } from './origin.js';
 
-export interface ModuleCall {
-  tool: Pick<Tool, 'name' | 'timeoutMs'>;
-  origin: Origin;
-  args: unknown;
-  context: Omit<ToolContext, 'spawnChild'>;
-  onStart?: () => void;
-}
-
-/** Threads and processes beyond `size`: for calls that have run long, and to keep several modules warm. */
+/** Threads or processes beyond `size`, so that calls which wait or are stuck do not starve the rest. */
 const EXTRA_ISOLATES = 32;
-/** A call with a timeout is left alone for longer, because sharing its core could make it miss that. */
-const LONG_CALL_MS = { untimed: 1_000, timed: 5_000 };
-/** Longer than most model calls, so that a thread is still warm for the next round. */
-const IDLE_MS = 60_000;
 
 /** The threads and processes that module tools run on. It starts none until a call needs one. */
 export class ToolPool {
-  readonly #logger: Logger;
-  readonly #maxIsolates: number;
-  readonly #slots: Slots;
-  readonly #all = new Set<Isolate>();
-  /** Each with the timer that retires it, the longest idle first. */
-  readonly #idle = new Map<Isolate, NodeJS.Timeout>();
-  #threads: Promise<Piscina> | undefined;
-  #closed = false;
+  readonly #settings: { max: number; logger: Logger };
+  /** By the module's value, so that calling `toolsFrom` once per engine does not start threads once per engine. */
+  readonly #modules = new Map<string, Isolates>();
+  readonly #closing = new AbortController();
 
-  /** `size` is how many calls run at once, not counting those that have run long. */
+  /** `size` is the number of cores that tools may keep busy. */
   constructor({ size, logger }: { size: number; logger: Logger }) {
-    this.#logger = logger;
-    this.#maxIsolates = size + EXTRA_ISOLATES;
-    this.#slots = new Slots(Math.max(1, size), this.#maxIsolates);
+    this.#settings = { max: size + EXTRA_ISOLATES, logger };
   }
 
-  /** Loads the module to learn what it exports. */
-  async describe(module: ToolModule): Promise<ToolDescription[]> {
-    const isolate = this.#take(module);
+  /** Waits for a thread or process with the module loaded. If `work` interrupts it, it is killed before this settles. */
+  async use<T>(module: ToolModule, signal: AbortSignal, work: (isolate: Isolate) => Promise<T>): Promise<T> {
+    const wait = new AbortController();
+    const unwatch = [signal, this.#closing.signal].map((each) => onAbort(each, () => wait.abort(each.reason)));
     try {
-      return await isolate.loaded;
+      return await this.#isolatesOf(module).use(async (isolate) => {
+        await abortable(isolate.load(), wait.signal).catch((error) => {
+          isolate.usable = false;
+          throw error;
+        });
+        return work(isolate);
+      }, wait.signal);
     } finally {
-      this.#putBack(isolate);
-    }
-  }
-
-  /** Never rejects. By the time a timeout or a cancellation is reported, the tool has been ended. */
-  async run(call: ModuleCall): Promise<ToolOutcome> {
-    const { signal } = call.context;
-    const slot = await this.#slots.take(signal);
-    if (!slot) return cancelledOutcome(call.tool.name, false);
-    let isolate: Isolate | undefined;
-    try {
-      isolate = this.#take(call.origin.module);
-      await abortable(isolate.loaded, signal);
-      slot.lendAfter(LONG_CALL_MS[call.tool.timeoutMs === undefined ? 'untimed' : 'timed']);
-      return await supervise(isolate, call);
-    } catch (error) {
-      return signal.aborted ? cancelledOutcome(call.tool.name, false) : errorOutcome(error);
-    } finally {
-      if (isolate) this.#putBack(isolate);
-      slot.release();
+      for (const each of unwatch) each();
     }
   }
 
   /** Ends every thread and process, with any call on it. */
   async close(): Promise<void> {
-    this.#closed = true;
-    await Promise.all([...this.#all].map((isolate) => this.#retire(isolate)));
-    // Not awaited: a thread that is blocked in native code ends only when that returns.
-    this.#threads?.then((threads) => threads.destroy()).catch(() => {});
+    this.#closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    await Promise.all([...this.#modules.values()].map((isolates) => isolates.close()));
   }
 
-  #take(module: ToolModule): Isolate {
-    if (this.#closed) throw new RookeryError('closed', 'The runtime is closed.');
-    let warmest: Isolate | undefined;
-    for (const isolate of this.#idle.keys()) {
-      if (!isolate.usable) void this.#retire(isolate);
-      else if (isSame(isolate.module, module)) warmest = isolate;
-    }
-    if (!warmest) return this.#start(module);
-    this.#wake(warmest);
-    return warmest;
+  #isolatesOf(module: ToolModule): Isolates {
+    this.#closing.signal.throwIfAborted();
+    const key = JSON.stringify(module);
+    const settings = { ...this.#settings, url: module.url };
+    const isolates =
+      this.#modules.get(key) ??
+      (module.isolation === 'process' ? toolProcesses(settings, module.memoryMb) : toolThreads(settings));
+    this.#modules.set(key, isolates);
+    return isolates;
   }
-
-  #start(module: ToolModule): Isolate {
-    const [coldest] = this.#idle.keys();
-    if (coldest && this.#all.size >= this.#maxIsolates) void this.#retire(coldest);
-    const open = (onReport: (report: Report) => void) => {
-      if (module.isolation === 'process') return openProcess(module.url, module.memoryMb, onReport);
-      this.#threads ??= createThreads(this.#maxIsolates, this.#logger);
-      return openThread(this.#threads, module.url, onReport);
-    };
-    const isolate = new Isolate(module, open, this.#logger);
-    this.#all.add(isolate);
-    return isolate;
-  }
-
-  #putBack(isolate: Isolate): void {
-    if (isolate.usable) this.#idle.set(isolate, setTimeout(() => this.#retire(isolate), IDLE_MS).unref());
-    else void this.#retire(isolate);
-  }
-
-  #wake(isolate: Isolate): void {
-    clearTimeout(this.#idle.get(isolate));
-    this.#idle.delete(isolate);
-  }
-
-  async #retire(isolate: Isolate): Promise<void> {
-    this.#wake(isolate);
-    await isolate.kill();
-    this.#all.delete(isolate);
-  }
-}
-
-/** By value, so that calling `toolsFrom` once per engine does not start threads once per engine. */
-function isSame(a: ToolModule, b: ToolModule): boolean {
-  return a === b || JSON.stringify(a) === JSON.stringify(b);
-}
-
-function supervise(isolate: Isolate, { tool, origin, args, context, onStart }: ModuleCall): Promise<ToolOutcome> {
-  const { name, timeoutMs } = tool;
-  const { signal, idempotencyKey, engineId } = context;
-  signal.throwIfAborted();
-  const answer = isolate.call({ type: 'call', name: origin.name, args, idempotencyKey, engineId });
-
-  return new Promise((resolve) => {
-    let timer: NodeJS.Timeout | undefined;
-    let over = false;
-    const finish = (outcome: () => ToolOutcome | Promise<ToolOutcome>) => {
-      if (over) return;
-      over = true;
-      clearTimeout(timer);
-      signal.removeEventListener('abort', cancel);
-      resolve(outcome());
-    };
-    const interrupt = (outcome: ToolOutcome, reason: unknown) =>
-      finish(() => isolate.interrupt(reason).then(() => outcome));
-    const cancel = () => interrupt(cancelledOutcome(name, true), signal.reason);
-
-    signal.addEventListener('abort', cancel);
-    if (timeoutMs !== undefined) {
-      const expire = () => {
-        const outcome = timeoutOutcome(name, timeoutMs);
-        interrupt(outcome, { name: 'TimeoutError', message: outcome.content });
-      };
-      // After a stall of the main thread, timers run first: an answer that came in time gets its turn.
-      timer = setTimeout(() => setImmediate(expire), timeoutMs);
-    }
-    void answer.then((outcome) => finish(() => outcome));
-    onStart?.();
-  });
 }

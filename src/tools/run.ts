@@ -1,5 +1,6 @@
-import type { Tool, ToolContext } from '../core/engine.js';
+import type { Awaitable } from '../core/async.js';
 import type { ToolOutcome } from '../core/steps.js';
+import type { Tool, ToolContext } from '../core/tools.js';
 import { originOf } from './origin.js';
 import { cancelledOutcome, errorOutcome, outcomeOf, timeoutOutcome } from './outcome.js';
 import type { ToolPool } from './pool.js';
@@ -15,39 +16,55 @@ export function runTool(
   pool: ToolPool,
   onStart?: () => void,
 ): Promise<ToolOutcome> {
-  if (context.signal.aborted) return Promise.resolve(cancelledOutcome(tool.name, false));
+  const { signal, idempotencyKey, engineId } = context;
+  if (signal.aborted) return Promise.resolve(cancelledOutcome(tool.name, false));
   const origin = originOf(tool);
-  if (origin) return pool.run({ tool, origin, args, context, onStart });
+  if (origin) {
+    return pool
+      .use(origin.module, signal, (isolate) => {
+        const start = () => isolate.call({ name: origin.name, args, idempotencyKey, engineId });
+        onStart?.();
+        return supervise(tool, signal, start, (reason) => isolate.interrupt(reason));
+      })
+      .catch((error) => (signal.aborted ? cancelledOutcome(tool.name, false) : errorOutcome(error)));
+  }
+  // An inline tool cannot be ended. It is told through its signal, and no longer waited for.
+  const own = tool.timeoutMs === undefined ? undefined : new AbortController();
   onStart?.();
-  return runInline(tool, args, context);
+  const start = () => execute(tool, args, own ? { ...context, signal: own.signal } : context);
+  return supervise(tool, signal, start, (reason) => own?.abort(reason));
 }
 
-/** An inline tool cannot be ended. It is told through its signal, and no longer waited for. */
-function runInline(tool: Tool, args: unknown, context: ToolContext): Promise<ToolOutcome> {
-  const { name, timeoutMs } = tool;
-  const { signal } = context;
-  const own = timeoutMs === undefined ? undefined : new AbortController();
-
+/** The first of a call's answer, its timeout and its cancellation. The last two wait for `interrupt`. */
+function supervise(
+  { name, timeoutMs }: Tool,
+  signal: AbortSignal,
+  start: () => Promise<ToolOutcome>,
+  interrupt: (reason: unknown) => Awaitable<void>,
+): Promise<ToolOutcome> {
   return new Promise((resolve) => {
     let timer: NodeJS.Timeout | undefined;
-    const finish = (outcome: ToolOutcome) => {
+    let over = false;
+    const finish = async (outcome: ToolOutcome, reason?: unknown) => {
+      if (over) return;
+      over = true;
       clearTimeout(timer);
       signal.removeEventListener('abort', cancel);
+      if (reason !== undefined) await interrupt(reason);
       resolve(outcome);
     };
-    const cancel = () => {
-      finish(cancelledOutcome(name, true));
-      own?.abort(signal.reason);
-    };
+    const cancel = () => finish(cancelledOutcome(name, true), signal.reason);
     signal.addEventListener('abort', cancel);
     if (timeoutMs !== undefined) {
-      timer = setTimeout(() => {
+      const expire = () => {
         const outcome = timeoutOutcome(name, timeoutMs);
-        finish(outcome);
-        own?.abort(new DOMException(outcome.content, 'TimeoutError'));
-      }, timeoutMs);
+        void finish(outcome, new DOMException(outcome.content, 'TimeoutError'));
+      };
+      // After a stall of the main thread, timers run first: an answer that came in time gets its turn.
+      timer = setTimeout(() => setImmediate(expire), timeoutMs);
     }
-    void execute(tool, args, own ? { ...context, signal: own.signal } : context).then(finish);
+    void start().then(finish);
+    if (signal.aborted) void cancel();
   });
 }
 

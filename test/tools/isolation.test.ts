@@ -40,6 +40,15 @@ test('neither loading nor waiting for a thread counts against a timeout, and stu
   expect((await Promise.all(stuck)).map(({ result }) => result)).toEqual(started.map(() => 'released'));
 });
 
+test('calls that wait for a thread still run after every thread has been killed', async () => {
+  const { call } = await caller();
+  const hurried = loaded.thread.map((each) => ({ ...each, timeoutMs: 500 }));
+  const count = Math.max(2, availableParallelism()) + 34;
+  const file = scratch();
+  const answers = await Promise.all(Array.from({ length: count }, () => call(hurried, 'wait_for', { file })));
+  expect(answers.filter(({ text }) => text.includes('timed out after 500 ms'))).toHaveLength(count);
+});
+
 describe.each(['thread', 'process'])('on a %s', (isolation) => {
   const tools = loaded[isolation];
 
@@ -50,6 +59,14 @@ describe.each(['thread', 'process'])('on a %s', (isolation) => {
     expect([second.pid, second.threadId]).toEqual([first.pid, first.threadId]);
     expect(second.idempotencyKey).not.toBe(first.idempotencyKey);
     expect(second.engineId).not.toBe(first.engineId);
+  });
+
+  test('a closed runtime leaves no subprocess of a finished call', async () => {
+    const { call, runtime } = await caller();
+    const { result: pid } = await call(tools, 'spawn_and_return');
+    expect(isRunning(pid)).toBe(true);
+    await runtime.close();
+    await until(() => !isRunning(pid));
   });
 
   test('an error arrives with its code, status and cause', async () => {

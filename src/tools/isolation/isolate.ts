@@ -1,87 +1,99 @@
-import { type Deferred, deferred, settlesWithin } from '../../core/async.js';
-import { describeError, RookeryError, reviveError } from '../../core/errors.js';
+import type { MessagePort } from 'node:worker_threads';
+import { deferred, settlesWithin } from '../../core/async.js';
+import { describeError, messageOf, RookeryError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { ToolOutcome } from '../../core/steps.js';
 import { THREAD_START_MS } from '../../threads/entry.js';
-import type { ToolModule } from '../origin.js';
+import { Link } from '../../threads/link.js';
 import { errorOutcome } from '../outcome.js';
-import type { CallRequest, Channel, Report, ToolDescription } from './protocol.js';
+import type { CallRequest, PoolApi, ToolApi, ToolDescription } from './protocol.js';
 
 /** How long a tool whose signal has aborted gets to clean up before it is ended. */
 const GRACE_MS = 100;
+/** Longer than most model calls, so that a thread is still warm for the next round. */
+export const IDLE_MS = 60_000;
+
+export interface ModuleSettings {
+  url: string;
+  /** How many threads or processes the module may have. */
+  max: number;
+  logger: Logger;
+}
+
+/** The threads, or the processes, of one module. */
+export interface Isolates {
+  /** Waits for a free one, unless the signal aborts. One that `work` leaves unusable is killed before this settles. */
+  use<T>(work: (isolate: Isolate) => Promise<T>, signal: AbortSignal): Promise<T>;
+  close(): Promise<void>;
+}
 
 /** One thread or process with one module loaded. It runs one call at a time. */
 export class Isolate {
-  readonly module: ToolModule;
-  /** False once it has died, been killed, or had an uncaught error. */
+  /** False once it has died, been interrupted, or had an uncaught error. */
   usable = true;
-  readonly #channel: Channel;
-  readonly #logger: Logger;
-  readonly #loaded = deferred<ToolDescription[]>();
-  #answer: Deferred<ToolOutcome> | undefined;
-  #killed: Promise<void> | undefined;
+  readonly link: Link<ToolApi>;
+  readonly #url: string;
+  readonly #death = deferred<Error>();
+  #loaded: Promise<ToolDescription[]> | undefined;
+  #answer: Promise<unknown> = Promise.resolve();
 
-  constructor(module: ToolModule, open: (onReport: (report: Report) => void) => Channel, logger: Logger) {
-    this.module = module;
-    this.#logger = logger;
-    this.#channel = open((report) => this.#hear(report));
-    void this.#channel.ended.then((error) => {
-      this.#failToLoad(error);
-      this.#answer?.resolve(errorOutcome(error));
-    });
-    void settlesWithin(this.loaded, THREAD_START_MS).then((settled) => {
-      if (!settled) this.#failToLoad(new Error(`it took more than ${THREAD_START_MS / 1000} s.`));
-    });
+  constructor(port: MessagePort, { url, logger }: ModuleSettings, methods: object = {}) {
+    const strayError: PoolApi['strayError'] = (err) => {
+      this.usable = false;
+      logger.error({ err, module: url }, 'a tool threw after its call had ended');
+    };
+    this.#url = url;
+    this.link = new Link(port, { ...methods, strayError });
   }
 
-  get loaded(): Promise<ToolDescription[]> {
-    return this.#loaded.promise;
+  /** Gives the error with which a call in flight fails. */
+  died(reason: Error): void {
+    this.usable = false;
+    this.#death.resolve(reason);
+  }
+
+  load(): Promise<ToolDescription[]> {
+    this.#loaded ??= this.#load();
+    return this.#loaded;
   }
 
   /** Never rejects. */
-  call(request: CallRequest): Promise<ToolOutcome> {
-    this.#answer = deferred();
-    this.#channel.send(request);
-    return this.#answer.promise;
-  }
-
-  /** Aborts the running call's signal, and kills the isolate whether or not the tool heeds it. */
-  async interrupt(reason: unknown): Promise<void> {
-    this.usable = false;
-    this.#channel.send({ type: 'abort', reason: describeError(reason) });
-    if (this.#answer) await settlesWithin(this.#answer.promise, GRACE_MS);
-    await this.kill();
-  }
-
-  kill(): Promise<void> {
-    this.usable = false;
-    this.#killed ??= this.#channel.kill();
-    return this.#killed;
-  }
-
-  #hear(report: Report): void {
-    // A tool may use `process.send` for messages of its own.
-    switch (report?.type) {
-      case 'loaded':
-        this.#loaded.resolve(report.tools);
-        break;
-      case 'load_failed':
-        this.#failToLoad(reviveError(report.error));
-        break;
-      case 'outcome':
-        if (report.spent) this.usable = false;
-        this.#answer?.resolve(report.outcome);
-        break;
-      case 'stray_error':
-        this.usable = false;
-        this.#logger.error({ err: report.error, module: this.module.url }, 'a tool threw after its call had ended');
-        break;
+  async call(request: CallRequest): Promise<ToolOutcome> {
+    const answer = this.link.call('call', request);
+    this.#answer = answer;
+    try {
+      const { outcome, spent } = await answer;
+      if (spent) this.usable = false;
+      return outcome;
+    } catch (error) {
+      return errorOutcome(await this.#explain(error));
     }
   }
 
-  #failToLoad(cause: Error): void {
-    const message = `The tools of ${this.module.url} could not be loaded: ${cause.message}`;
-    this.#loaded.reject(new RookeryError('tool_load_failed', message, { cause }));
-    void this.kill();
+  /** Aborts the running call's signal, and gives the tool a moment to heed it. */
+  async interrupt(reason: unknown): Promise<void> {
+    this.usable = false;
+    this.link.tell('abort', describeError(reason));
+    await settlesWithin(this.#answer, GRACE_MS);
   }
+
+  async #load(): Promise<ToolDescription[]> {
+    const loading = this.link.call('load', this.#url);
+    try {
+      if (await settlesWithin(loading, THREAD_START_MS)) return await loading;
+      throw new Error(`it took more than ${THREAD_START_MS / 1000} s.`);
+    } catch (error) {
+      throw loadError(this.#url, await this.#explain(error));
+    }
+  }
+
+  #explain(error: unknown): unknown {
+    this.usable = false;
+    return describeError(error).code === 'link_closed' ? this.#death.promise : error;
+  }
+}
+
+export function loadError(url: string, cause: unknown): RookeryError {
+  const message = `The tools of ${url} could not be loaded: ${messageOf(cause)}`;
+  return new RookeryError('tool_load_failed', message, { cause });
 }

@@ -1,38 +1,49 @@
-import type { Tool } from '../../core/engine.js';
+// The calls between the main thread and a tool thread or process.
+import type { Serializable } from 'node:child_process';
+import type { EventEmitter } from 'node:events';
+import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import type { ErrorInfo } from '../../core/errors.js';
 import type { ToolOutcome } from '../../core/steps.js';
+import type { Tool } from '../../core/tools.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
 export type ToolDescription = Omit<Tool, 'execute'>;
 
 export interface CallRequest {
-  type: 'call';
   name: string;
   args: unknown;
   idempotencyKey: string;
   engineId: string;
 }
 
-/** From the main thread to a tool thread or process. */
-export type Request = CallRequest | { type: 'abort'; reason: ErrorInfo };
-
-/** From a tool thread or process. */
-export type Report =
-  | { type: 'loaded'; tools: ToolDescription[] }
-  | { type: 'load_failed'; error: ErrorInfo }
+export interface ToolApi {
+  load(url: string): Promise<ToolDescription[]>;
   /** `spent` asks that no further call be sent. */
-  | { type: 'outcome'; outcome: ToolOutcome; spent: boolean }
-  /** An uncaught error that belongs to no running call. */
-  | { type: 'stray_error'; error: ErrorInfo };
+  call(request: CallRequest): Promise<{ outcome: ToolOutcome; spent: boolean }>;
+  abort(reason: ErrorInfo): void;
+}
 
-/** The main thread's hold on a tool thread or process. */
-export interface Channel {
-  send(request: Request): void;
-  /** Resolves, with the reason, once the other side is gone. Never rejects. */
-  readonly ended: Promise<Error>;
-  /** Ends the other side and its subprocesses by force. Never rejects. */
-  kill(): Promise<void>;
+export interface PoolApi {
+  /** An uncaught error that belongs to no running call. */
+  strayError(error: ErrorInfo): void;
+}
+
+export interface ThreadPoolApi extends PoolApi {
+  /** piscina has given the thread this task. Answers when the pool has finished with the thread. */
+  lend(ticket: number): Promise<void>;
+  /** A thread has no process group, so it tells how its subprocesses can be found. `task` is its path in `/proc`. */
+  subprocesses(pids: number[], task?: string): void;
 }
 
 /** What a tool process writes to stderr when it exceeds its cap. V8 uses the same words for its heap. */
 export const OUT_OF_MEMORY = 'JavaScript heap out of memory';
+
+/** A process's IPC channel as a port. Messages are wrapped, because a tool may use `process.send` for its own. */
+export function portTo(peer: EventEmitter & { send?(message: Serializable, done: () => void): unknown }): MessagePort {
+  const { port1, port2 } = new MessageChannel();
+  // A send fails only when the other side is gone, which closes the port.
+  port2.on('message', (rookery) => peer.send?.({ rookery }, () => {}));
+  peer.on('message', (message) => message?.rookery && port2.postMessage(message.rookery));
+  peer.on('close', () => port2.close());
+  return port1;
+}

@@ -1,5 +1,6 @@
 // Runs inside a tool thread or a tool process.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { deferred } from '../../core/async.js';
 import { isRecord, refuse } from '../../core/check.js';
 import type { Tool } from '../../core/engine.js';
 import { describeError, RookeryError, reviveError } from '../../core/errors.js';
@@ -10,35 +11,25 @@ import { errorOutcome } from '../outcome.js';
 import { ToolRegistry } from '../registry.js';
 import { execute } from '../run.js';
 import { jsonSchemaOf } from '../schema.js';
-import type { CallRequest, Report, Request, ToolDescription } from './protocol.js';
+import type { CallRequest, PoolApi, ToolApi, ToolDescription } from './protocol.js';
 
-interface Surroundings {
-  report(report: Report): void;
-  listen(listener: (request: Request) => void): void;
+interface Surroundings extends PoolApi {
   onLoaded?(): void;
   /** Whether past calls have left too little room for another. */
   isSpent?(): boolean;
 }
 
-/** Loads the module, and then runs its tools on request, one call at a time. */
-export async function serveTools(url: string, { report, listen, onLoaded, isSpent }: Surroundings): Promise<void> {
+/** Loads a module, and then runs its tools on request, one call at a time. */
+export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): ToolApi {
   // Timers and promises outlive the call that made them. This tells whose they are, so that no other call is blamed.
   const owner = new AsyncLocalStorage<AbortController>();
   let running: AbortController | undefined;
   let tools: ToolRegistry | undefined;
+  /** Fails the loading or the call that is under way. */
+  let fail: ((error: unknown) => void) | undefined;
   const isLeftOver = () => owner.getStore() !== undefined && owner.getStore() !== running;
 
-  const finish = (call: AbortController, outcome: ToolOutcome, spent: boolean) => {
-    if (running !== call) return;
-    running = undefined;
-    report({ type: 'outcome', outcome, spent });
-  };
-
-  process.on('uncaughtException', (error) => {
-    if (!tools) report({ type: 'load_failed', error: describeError(error) });
-    else if (running && !isLeftOver()) finish(running, errorOutcome(error), true);
-    else report({ type: 'stray_error', error: describeError(error) });
-  });
+  process.on('uncaughtException', (error) => (fail && !isLeftOver() ? fail(error) : strayError(describeError(error))));
 
   const { exit } = process;
   process.exit = (code) => {
@@ -46,23 +37,33 @@ export async function serveTools(url: string, { report, listen, onLoaded, isSpen
     return exit(code);
   };
 
-  listen((request) => {
-    if (request.type === 'abort') return running?.abort(reviveError(request.reason));
-    const call = new AbortController();
-    running = call;
-    void owner
-      .run(call, () => runCall(tools?.get(request.name), request, call.signal))
-      .then((outcome) => finish(call, outcome, isSpent?.() ?? false));
-  });
-
-  try {
-    tools = new ToolRegistry(new Set(toolsAmong(Object.values(await importModule(new URL(url))))));
-    if (tools.list().length === 0) refuse('it exports no tool. Export what tool() returns, or an array of those.');
-    onLoaded?.();
-    report({ type: 'loaded', tools: tools.list().map(describe) });
-  } catch (error) {
-    report({ type: 'load_failed', error: describeError(error) });
+  function unlessUncaught<T>(work: () => Promise<T>): Promise<T> {
+    const { promise, resolve, reject } = deferred<T>();
+    fail = reject;
+    work().then(resolve, reject);
+    return promise.finally(() => {
+      fail = running = undefined;
+    });
   }
+
+  return {
+    async load(url) {
+      const exports = await unlessUncaught(() => importModule(new URL(url)));
+      tools = new ToolRegistry(new Set(toolsAmong(Object.values(exports))));
+      if (tools.list().length === 0) refuse('it exports no tool. Export what tool() returns, or an array of those.');
+      onLoaded?.();
+      return tools.list().map(describe);
+    },
+    async call(request) {
+      const call = new AbortController();
+      running = call;
+      const outcome = await unlessUncaught(() =>
+        owner.run(call, runCall, tools?.get(request.name), request, call.signal),
+      );
+      return { outcome, spent: isSpent?.() ?? false };
+    },
+    abort: (reason) => running?.abort(reviveError(reason)),
+  };
 }
 
 /** Looks one level into arrays, registries and objects, which is where `module.exports = { … }` puts them. */
