@@ -42,10 +42,9 @@ test('neither loading nor waiting for a thread counts against a timeout, and stu
 
 test('calls that wait for a thread still run after every thread has been killed', async () => {
   const { call } = await caller();
-  const hurried = loaded.thread.map((each) => ({ ...each, timeoutMs: 500 }));
+  const tools = await toolsFrom(new URL('./fixtures/hanging.js', import.meta.url));
   const count = Math.max(2, availableParallelism()) + 34;
-  const file = scratch();
-  const answers = await Promise.all(Array.from({ length: count }, () => call(hurried, 'wait_for', { file })));
+  const answers = await Promise.all(Array.from({ length: count }, () => call(tools, 'hang')));
   expect(answers.filter(({ text }) => text.includes('timed out after 500 ms'))).toHaveLength(count);
 });
 
