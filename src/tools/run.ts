@@ -1,6 +1,6 @@
 import type { Awaitable } from '../core/async.js';
+import type { Tool, ToolContext } from '../core/engine.js';
 import type { ToolOutcome } from '../core/steps.js';
-import type { Tool, ToolContext } from '../core/tools.js';
 import { originOf } from './origin.js';
 import { cancelledOutcome, errorOutcome, outcomeOf, timeoutOutcome } from './outcome.js';
 import type { ToolPool } from './pool.js';

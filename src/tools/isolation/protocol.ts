@@ -2,9 +2,9 @@
 import type { Serializable } from 'node:child_process';
 import type { EventEmitter } from 'node:events';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
+import type { Tool } from '../../core/engine.js';
 import type { ErrorInfo } from '../../core/errors.js';
 import type { ToolOutcome } from '../../core/steps.js';
-import type { Tool } from '../../core/tools.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
 export type ToolDescription = Omit<Tool, 'execute'>;
