@@ -1,8 +1,16 @@
 import type { Json, Message, ToolCall } from './messages.js';
 import type { Tokens } from './usage.js';
 
+/** A client from the openai package or from Anthropic's, such as an `AzureOpenAI`. */
+export interface ModelClient {
+  baseURL: string;
+  post(path: string): unknown;
+}
+
 export interface ModelOptions {
   name: string;
+  /** Sends the requests, in place of `baseURL`, `apiKey` and `headers`. Its own retries are not used. */
+  client?: ModelClient;
   /** Defaults to `OPENAI_BASE_URL`, or `ANTHROPIC_BASE_URL` for that API. */
   baseURL?: string;
   /** Defaults to `OPENAI_API_KEY`, or `ANTHROPIC_API_KEY` for that API, but only at the environment's own server. */
@@ -18,7 +26,12 @@ export interface ModelOptions {
 }
 
 /** Model options with the environment's defaults filled in. */
-export type Model = ModelOptions & Required<Pick<ModelOptions, 'baseURL' | 'api'>>;
+export interface Model extends ModelOptions {
+  baseURL: string;
+  api: NonNullable<ModelOptions['api']>;
+  /** There is a `client`. Hosts get only this, since the client stays on the main thread. */
+  hasClient?: true;
+}
 
 /** A tool as the model sees it. */
 export interface ToolSpec {

@@ -1,79 +1,73 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
-import { is } from '../core/check.js';
-import { describeError } from '../core/errors.js';
-import { redact } from '../core/text.js';
-import { secretsOf } from '../models/config.js';
+import { describeError, messageOf, RookeryError } from '../core/errors.js';
+import { type Client, checkClient, headersOf, isAnthropic, type PostOptions, respond } from '../models/client.js';
 import { checkInstrumentOptions } from './options.js';
-import { recordRequest } from './recording.js';
-import { type InstrumentOptions, readRequest } from './request.js';
+import { NOT_STARTED } from './plan.js';
+import { recordRequest, type Send } from './recording.js';
+import { endpointOf, type InstrumentOptions } from './request.js';
 import { scopes } from './running.js';
-import { digest } from './values.js';
 
-/** Both SDKs send every try of every request through `fetchWithTimeout`. */
-interface Client {
-  fetchWithTimeout(
-    url: string,
-    init: RequestInit,
-    ms: number,
-    controller: AbortController,
-    ...rest: unknown[]
-  ): Promise<Response>;
-  withOptions?(options: unknown): Client;
-}
+type Sdk = { constructor: { OpenAI: new (options: object) => Client }; deploymentName?: string };
+type Outgoing = RequestInit & { url: string };
 
-/** The clients and prototypes that are patched, with their options. */
-const patched = new WeakMap<object, InstrumentOptions>();
-/** Requests on their way through a recorder, which a second one below it must leave alone. */
-const recorded = new WeakSet<object>();
+/** The longest that a timer can wait. */
+const NO_TIMEOUT = 2 ** 31 - 1;
+/** The clients and prototypes that are wrapped, with their options. */
+const wrapped = new WeakMap<object, InstrumentOptions>();
+/** Marks the options of a request that is on its way through a recorder, which a second one below must leave alone. */
+const RECORDED = Symbol('recorded');
 
-function patch(target: Client, options: InstrumentOptions): void {
-  const isPatched = patched.has(target);
-  patched.set(target, options);
-  if (isPatched) return;
+/** Every model call of both SDKs goes through the client's `post`. */
+function wrap(target: Client, limits: InstrumentOptions): void {
+  const isWrapped = wrapped.has(target);
+  wrapped.set(target, limits);
+  if (isWrapped) return;
 
-  const { fetchWithTimeout, withOptions } = target;
-  target.fetchWithTimeout = function (url, init, ms, controller, ...rest) {
-    const send = (request: RequestInit) => fetchWithTimeout.call(this, url, request, ms, controller, ...rest);
-    const scope = scopes.current;
-    if (!scope || typeof init?.body !== 'string' || recorded.has(init)) return send(init);
-    const address = new URL(url);
-    const call = readRequest(address, init.body, patched.get(target) ?? {});
-    if (!call) return send(init);
-    return recordRequest(scope, {
-      call,
-      // Without the host, since a local server's port may differ from run to run.
-      identity: digest(`${address.pathname} ${init.body}`),
-      controller,
-      signal: init.signal,
-      redact: (text) =>
-        redact(text, secretsOf({ baseURL: url, headers: Object.fromEntries(new Headers(init.headers)) })),
-      send(body) {
-        const request = { ...init, body };
-        recorded.add(request);
-        return send(request);
-      },
-    });
-  };
-  if (!withOptions) return;
+  const { post, withOptions } = target;
   target.withOptions = function (changes) {
     const copy = withOptions.call(this, changes);
-    patch(copy, patched.get(target) ?? {});
+    wrap(copy, wrapped.get(target) ?? {});
     return copy;
   };
+  target.post = function (this: Client & Sdk, path, given) {
+    const scope = scopes.current;
+    if (!scope || !given?.body || RECORDED in given || !endpointOf(path)) return post.call(this, path, given);
+    const options: PostOptions = { ...given, [RECORDED]: true };
+    const record = (request: Outgoing, send: Send) => recordRequest(scope, request, send, wrapped.get(target) ?? {});
+    if (isAnthropic(this)) {
+      const recorder = (request: Outgoing, next: (request: Outgoing) => Promise<Response>) =>
+        record(request, async (body, signal) => [await next({ ...request, body, signal }), request.headers]);
+      return post.call(this, path, { ...options, middleware: [options.middleware ?? [], recorder].flat() });
+    }
+    // OpenAI's SDK has no middleware, and a client's own `fetch` is private. So a second client retries and parses,
+    // with the recorder as its `fetch`, and this one makes each try, with its own credentials, timeout and `fetch`.
+    const send: Send = async (body, signal) => {
+      const posted = post.call(this, path, { ...options, body: JSON.parse(body), signal, maxRetries: 0 });
+      const response = await respond(this, posted).catch((cause) => {
+        if (cause instanceof this.constructor.APIError) throw cause;
+        throw new RookeryError(NOT_STARTED, messageOf(cause), { cause });
+      });
+      return [response, await headersOf(this, path, options)];
+    };
+    const front = new this.constructor.OpenAI({
+      apiKey: 'none',
+      // Azure's deployments may get the same body, and must not get each other's replies.
+      baseURL: this.baseURL + (this.deploymentName ? `/deployments/${this.deploymentName}` : ''),
+      maxRetries: this.maxRetries,
+      logLevel: 'off',
+      fetch: (url: string, init: RequestInit) => record({ ...init, url }, send),
+    });
+    return front.post(path, { ...options, timeout: NO_TIMEOUT });
+  };
 }
-
-const checkClient = is(
-  'an OpenAI or Anthropic client',
-  (value) => typeof (value as Partial<Client> | undefined)?.fetchWithTimeout === 'function',
-);
 
 /** Makes an OpenAI or Anthropic client record its model calls in the current item, and returns that same client. */
 export function instrument<C extends object>(client: C, options: InstrumentOptions = {}): C {
   checkClient(client, 'client');
   checkInstrumentOptions(options, 'options');
-  patch(client as Client, options);
+  wrap(client as Client, options);
   return client;
 }
 
@@ -89,7 +83,7 @@ export async function autoInstrument(user: URL): Promise<void> {
       const esm = commonJs.replace(/\.js$/, '.mjs');
       const copies = [require(commonJs), existsSync(esm) && (await import(pathToFileURL(esm).href))];
       for (const prototype of copies.map((copy) => copy[base]?.prototype)) {
-        if (prototype?.fetchWithTimeout) patch(prototype, {});
+        if (prototype) wrap(prototype, {});
       }
     }
   }

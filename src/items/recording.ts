@@ -1,40 +1,48 @@
 // One HTTP exchange of an SDK, as a model step. What is recorded is the response's body, so on a replay the SDK does
 // all its own parsing, and every helper of its works as it did the first time.
-
 import { createParser } from 'eventsource-parser';
 import { deferred } from '../core/async.js';
 import { isRecord } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
-import { clip, parseJson } from '../core/text.js';
+import { clip, parseJson, redact } from '../core/text.js';
+import { secretsOf } from '../models/config.js';
 import { readComplaint } from '../models/errors.js';
 import { refusesLimit } from '../models/providers/errors.js';
 import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
-import type { ModelCall } from './request.js';
+import { type InstrumentOptions, type ModelCall, readRequest } from './request.js';
 import type { Scope } from './running.js';
 import { runStep } from './step.js';
-import { MAX_VALUE_CHARACTERS } from './values.js';
+import { digest, MAX_VALUE_CHARACTERS } from './values.js';
 
-export interface SdkRequest {
-  call: ModelCall;
-  /** Tells this request from every different one. */
-  identity: string;
-  /** The SDK's own, which it aborts when its caller leaves a stream. */
-  controller: AbortController;
-  signal?: AbortSignal | null;
-  send(body: string): Promise<Response>;
-  /** Takes the request's credentials out of an error, which may quote them and is bound for the ledger. */
-  redact(text: string): string;
-}
+/** Makes one try. With the response come the request's headers, whose credentials an error may quote. */
+export type Send = (body: string, signal: AbortSignal) => Promise<[Response, RequestInit['headers']]>;
 
 type Recording = { headers: Record<string, string>; body: string; partial?: true };
 
 const KEPT_HEADERS = ['content-type', 'x-request-id', 'request-id'];
 const MAX_ERROR_CHARACTERS = 2000;
 
-export function recordRequest(scope: Scope, request: SdkRequest): Promise<Response> {
-  const { call, identity, controller } = request;
+export async function recordRequest(
+  scope: Scope,
+  request: RequestInit & { url: string },
+  sendOnce: Send,
+  options: InstrumentOptions,
+): Promise<Response> {
+  const url = new URL(request.url);
+  const call = readRequest(url, String(request.body), options);
+  if (!call) return refusal(new RookeryError('invalid_option', 'The body of a model call must be a JSON object.'));
+  const controller = new AbortController();
+  // The SDK aborts this when its caller leaves a stream.
+  request.signal?.addEventListener('abort', () => controller.abort());
+  let secrets: string[] = [];
+  const hide = (text: string) => redact(text, secrets);
+  const send = async (limit?: number) => {
+    const [upstream, sent] = await sendOnce(call.body(limit), controller.signal);
+    secrets = secretsOf({ baseURL: request.url, headers: Object.fromEntries(new Headers(sent)) });
+    return upstream;
+  };
   const response = deferred<Response>();
   let live: Response | undefined;
   let isError = false;
@@ -43,26 +51,28 @@ export function recordRequest(scope: Scope, request: SdkRequest): Promise<Respon
   const perform = async ({ signal }: { signal: AbortSignal }, limit?: number): Promise<Performed> => {
     if (request.signal?.aborted) throw new RookeryError(NOT_STARTED, 'The request was aborted before it was sent.');
     signal.addEventListener('abort', () => controller.abort());
-    let upstream = await request.send(call.body(limit));
+    let upstream = await send(limit);
     // A server that refuses the budget's limit has a lower one of its own.
     if (limit && !upstream.ok && refusesLimit(readComplaint(parseJson(await upstream.clone().text())).message))
-      upstream = await request.send(call.body(undefined));
+      upstream = await send();
     const headers = Object.fromEntries([...upstream.headers].filter(([name]) => KEPT_HEADERS.includes(name)));
     if (upstream.ok && headers['content-type']?.includes('text/event-stream')) {
       relay = new Relay(() => controller.abort());
       response.resolve(new Response(relay.body, upstream));
-      return pump(upstream, relay, headers, request);
+      return pump(upstream, relay, headers, { call, hide, signal: controller.signal });
     }
     const text = await upstream.text();
     const parsed = parseJson(text);
     // A gateway that has sent its status before the model fails can only put the error in the body.
     isError = !upstream.ok || (isRecord(parsed) && Boolean(parsed.error) && !parsed.usage);
-    const body = isError ? request.redact(text) : text;
+    const body = isError ? hide(text) : text;
     live = new Response(body || null, upstream);
     if (isError) throw providerError(body, upstream.ok ? undefined : upstream.status);
     return { value: { headers, body }, reading: readResponse(parsed ?? body) };
   };
 
+  // Without the host, since a local server's port may differ from run to run.
+  const identity = digest(`${url.pathname} ${request.body}`);
   runStep(scope, { label: call.label, terms: call.terms, request: identity, perform }).then(
     (value) => {
       const recording = value as Recording;
@@ -84,7 +94,7 @@ async function pump(
   upstream: Response,
   relay: Relay,
   headers: Recording['headers'],
-  request: SdkRequest,
+  request: { call: ModelCall; signal: AbortSignal; hide(text: string): string },
 ): Promise<Performed> {
   const events: unknown[] = [];
   let failure: string | undefined;
@@ -93,7 +103,7 @@ async function pump(
     onEvent({ event, data: sent }) {
       const parsed = parseJson(sent);
       const isError = isRecord(parsed) && (parsed.error || parsed.type === 'error');
-      const data = isError ? request.redact(sent) : sent;
+      const data = isError ? request.hide(sent) : sent;
       if (isError) failure ??= data;
       isDone ||= data === '[DONE]';
       events.push(parsed);
@@ -118,12 +128,12 @@ async function pump(
     }
     parser.feed('\n\n');
   } catch (error) {
-    if (!request.controller.signal.aborted) throw error;
+    if (!request.signal.aborted) throw error;
     partial = true;
   }
 
   if (failure) throw providerError(failure);
-  const reading = readStream(events);
+  const reading = readStream(request.call.api, events);
   if (reading.stopReason || isDone) partial = undefined;
   else if (!partial) reading.stopReason = 'incomplete';
   return { value: { headers, body: relay.pieces.join(''), partial }, reading, partial };

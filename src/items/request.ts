@@ -1,5 +1,6 @@
 // What an SDK's request to a model may cost, and the changes that make it keep to that.
 import { isRecord } from '../core/check.js';
+import type { Model } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
@@ -15,6 +16,7 @@ export interface InstrumentOptions {
 type Body = Record<string, unknown>;
 
 export interface ModelCall {
+  api: Model['api'];
   label: string;
   terms: Terms;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
@@ -23,7 +25,9 @@ export interface ModelCall {
   body(limit: number | undefined): string;
 }
 
-const ENDPOINT = /\/(chat\/completions|completions|responses|embeddings|v1\/messages)$/;
+/** Nothing for a path that is not a model's. */
+export const endpointOf = (path: string) =>
+  /\/(chat\/completions|completions|responses|embeddings|v1\/messages)(\?|$)/.exec(path)?.[1];
 
 const IMAGES = new Set<unknown>(['image', 'image_url', 'input_image']);
 const UNSEEN_PARTS = new Set<unknown>(['file', 'input_file', 'document', 'item_reference', 'container_upload']);
@@ -54,7 +58,7 @@ function inputLimit(text: string, body: Body, declared: number | undefined): num
 
 /** Nothing for a request that is not a call to a model. */
 export function readRequest(url: URL, text: string, options: InstrumentOptions): ModelCall | undefined {
-  const endpoint = ENDPOINT.exec(url.pathname)?.[1];
+  const endpoint = endpointOf(url.pathname);
   const body = endpoint && parseJson(text);
   if (!endpoint || !isRecord(body)) return undefined;
 
@@ -75,6 +79,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const { service_tier, speed, inference_geo } = body;
   let budgeted = false;
   return {
+    api: endpoint === 'v1/messages' ? 'anthropic' : endpoint === 'responses' ? endpoint : 'chat',
     label,
     terms: {
       label,

@@ -40,7 +40,7 @@ function isWrongPath(model: Model, { status, kind, message }: Complaint): boolea
 function explain(code: ModelErrorCode, model: Model, said: string, complaint: Complaint): string {
   const { status, kind, message } = complaint;
   const server = serverOf(model);
-  const key = `${providerOf(model.api).keyVariable} or model.apiKey`;
+  const key = model.hasClient ? "model.client's credentials" : `${providerOf(model.api).keyVariable} or model.apiKey`;
   if (isWrongPath(model, complaint)) return `${server} has no model API at that path: ${baseURLAdvice(model)}.`;
   switch (code) {
     case 'auth_failed': {
@@ -48,7 +48,7 @@ function explain(code: ModelErrorCode, model: Model, said: string, complaint: Co
       const denied = `${server} denied access to ${model.name} (${said})`;
       if (denial) return `${denied}: ${denial}.`;
       if (status === 403) return `${denied}: check what the account may use, and ${key}.`;
-      return secretsOf(model).length > 0
+      return model.hasClient || secretsOf(model).length > 0
         ? `${server} refused the API key: check ${key}.`
         : `${server} needs an API key: ${keyAdvice(model)}.`;
     }

@@ -2,6 +2,7 @@
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
+import { checkClient, isAnthropic } from './client.js';
 import { defaultApi, dialectOf, responsesParams } from './providers/dialects.js';
 
 const OPENAI = {
@@ -83,6 +84,7 @@ const checkParams: check.Check = (value, path) => {
 const checkOptions = check.shape(
   {
     name: check.name,
+    client: checkClient,
     baseURL: checkURL,
     apiKey: checkHeaderValue,
     api: check.oneOf('chat', 'responses', 'anthropic'),
@@ -97,7 +99,17 @@ const checkOptions = check.shape(
 export const checkModel: check.Check = (value, path) => {
   if (!check.isRecord(value)) return check.name(value, path);
   checkOptions(value, path);
-  if (value.api === 'anthropic' && (value.params as ModelOptions['params'])?.cache_control) {
+  const { client, api = client && isAnthropic(client) ? 'anthropic' : undefined } = value as Partial<ModelOptions>;
+  if (client) {
+    for (const name of ['baseURL', 'apiKey', 'headers']) {
+      if (value[name] !== undefined)
+        check.refuse(`${path}.${name} cannot be used with ${path}.client: set it on the client.`);
+    }
+    checkURL(client.baseURL, `${path}.client.baseURL`);
+    if (isAnthropic(client) !== (api === 'anthropic'))
+      check.refuse(`${path}.api cannot be '${api}' with ${isAnthropic(client) ? 'an Anthropic' : 'an OpenAI'} client.`);
+  }
+  if (api === 'anthropic' && (value.params as ModelOptions['params'])?.cache_control) {
     check.refuse(`${path}.params.cache_control cannot be set: the engine places all four cache breakpoints.`);
   }
 };
@@ -130,12 +142,14 @@ export function environmentHeaders(api: Model['api']): Record<string, string> {
 /** Takes options that `checkModel` has passed. The environment's key and headers go only to the environment's server. */
 export function resolveModel(model: string | ModelOptions): Model {
   const options = typeof model === 'string' ? { name: model } : model;
-  const family = options.api ?? 'chat';
+  const { client } = options;
+  const family = options.api ?? (client && isAnthropic(client) ? 'anthropic' : 'chat');
   const { url, urlVariable, keyVariable, tokenVariable } = providerOf(family);
-  const baseURL = options.baseURL ?? environmentURL(family);
-  const api = options.api ?? defaultApi({ name: options.name, baseURL });
+  const baseURL = client?.baseURL ?? options.baseURL ?? environmentURL(family);
+  const api = options.api ?? (family === 'chat' ? defaultApi({ name: options.name, baseURL }) : family);
   const resolved: Model = { ...options, api, baseURL, apiKey: options.apiKey?.trim() };
   if (api !== family) resolved.params = responsesParams(options.params);
+  if (client) return { ...resolved, hasClient: true };
   if (sameServer(baseURL, environmentURL(family))) {
     const token = tokenVariable && resolved.apiKey === undefined && fromEnvironment(tokenVariable, checkHeaderValue);
     const headers = { ...(token && { authorization: `Bearer ${token}` }), ...environmentHeaders(api) };
@@ -165,13 +179,14 @@ export function checkToolCount(model: Model, count: number): void {
 }
 
 /** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
-export function secretsOf({ apiKey, headers = {}, baseURL = '' }: Partial<ModelOptions>): string[] {
+export function secretsOf({ apiKey, headers = {}, baseURL = '', client }: Partial<ModelOptions>): string[] {
+  const own = (client ?? {}) as { apiKey?: string; authToken?: string };
   const query = new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1]);
   const named = [...Object.entries(headers), ...query];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
   // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.
   const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);
-  return [apiKey ?? '', ...new Set(forms)].filter(Boolean);
+  return [apiKey ?? own.apiKey ?? '', own.authToken ?? '', ...new Set(forms)].filter(Boolean);
 }
 
 /** The environment's secrets, whichever server they are for. */

@@ -65,12 +65,12 @@ type Finding = { answer?: Promise<Discovered>; until: number };
 const findings = new Map<string, Finding>();
 
 const findingOf = memoize((model: Model) =>
-  isSelfHosted(model) && isLocal(model.baseURL)
+  !model.hasClient && isSelfHosted(model) && isLocal(model.baseURL)
     ? cached<Finding>(findings, JSON.stringify([model.baseURL, model.name, model.apiKey]), () => ({ until: 0 }))
     : undefined,
 );
 
-/** Never rejects. Nothing for a hosted model, whose server is not asked. */
+/** Never rejects. Nothing for a hosted model, or one that only the user's client may reach. */
 export function discover(model: Model): Promise<Discovered> | undefined {
   const finding = findingOf(model);
   if (!finding || Date.now() < finding.until) return finding?.answer;

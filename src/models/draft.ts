@@ -31,6 +31,8 @@ export class Draft {
   whole = false;
   /** Nothing can follow. */
   closed = false;
+  /** The reply has output that engines never ask for, such as audio or a hosted tool's call. */
+  hasOtherOutput = false;
   readonly #listener: ReplyListener;
   #size = 0;
   #tags = this.#newTags();

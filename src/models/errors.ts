@@ -137,7 +137,8 @@ export function classify(thrown: unknown): Fault {
   );
   const known = [...RETRYABLE, ...FINAL].find((each) => each === code);
   const found = known ?? networkCodeOf(cause) ?? meant ?? 'adapter_error';
-  return { ...facts, code: found, billed: (status ?? 0) < 400 && found !== 'unreachable', cause };
+  const billed = thrown instanceof ModelError ? thrown.billed : (status ?? 0) < 400 && found !== 'unreachable';
+  return { ...facts, code: found, billed, cause };
 }
 
 export function errorOf({ code, cause, ...facts }: Fault): ModelError {

@@ -22,8 +22,10 @@ export interface Decoder<Event = never, Whole = never> {
 
 /** One model API. */
 export interface Protocol {
+  /** What follows an SDK's base URL. */
+  path: string;
   /** The URL and the headers, as the provider's SDK makes them. */
-  address(model: Model): Promise<{ url: string; req: { headers: Headers } }>;
+  address(model: Model, path: string): Promise<{ url: string; req: { headers: Headers } }>;
   encode(model: Model, request: WireRequest, dialect: Dialect): string;
   decoder(draft: Draft): Decoder;
 }

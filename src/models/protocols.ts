@@ -11,14 +11,21 @@ import { anthropicRequest, openAIRequest } from './sdk.js';
 
 export const PROTOCOLS: Record<Model['api'], Protocol> = {
   chat: {
-    address: (model) => openAIRequest(model, '/chat/completions'),
+    path: '/chat/completions',
+    address: openAIRequest,
     encode: encodeChat,
     decoder: (draft) => new ChatDecoder(draft),
   },
   responses: {
-    address: (model) => openAIRequest(model, '/responses'),
+    path: '/responses',
+    address: openAIRequest,
     encode: encodeResponses,
     decoder: (draft) => new ResponsesDecoder(draft),
   },
-  anthropic: { address: anthropicRequest, encode: encodeAnthropic, decoder: (draft) => new AnthropicDecoder(draft) },
+  anthropic: {
+    path: '/v1/messages',
+    address: anthropicRequest,
+    encode: encodeAnthropic,
+    decoder: (draft) => new AnthropicDecoder(draft),
+  },
 };

@@ -1,5 +1,4 @@
 // Host thread: one attempt at one model call.
-import type { IncomingMessage } from 'node:http';
 import { abortable } from '../core/async.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
@@ -12,6 +11,8 @@ import { type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/
 import { excessOf, refusesLimit } from './providers/errors.js';
 import { replyReader } from './reader.js';
 import { type Route, routeTo } from './route.js';
+import { versionHeaders } from './sdk.js';
+import { type ClientPart, type ClientRequest, type ResponseHead, readParts, sendThrough } from './through-client.js';
 import { MIN_OUTPUT_TOKENS } from './tokens.js';
 import { type BodyReader, post } from './transport.js';
 import { settingsOf } from './wire.js';
@@ -42,7 +43,8 @@ const endpointOf = memoize((model: Model) => {
 });
 
 async function findRoute(model: Model, endpoint: Endpoint): Promise<Route> {
-  endpoint.routing ??= PROTOCOLS[model.api].address(model).then(({ url, req }) => routeTo(new URL(url), req.headers));
+  const { address, path } = PROTOCOLS[model.api];
+  endpoint.routing ??= address(model, path).then(({ url, req }) => routeTo(new URL(url), req.headers));
   try {
     endpoint.route = await endpoint.routing;
     return endpoint.route;
@@ -54,7 +56,7 @@ async function findRoute(model: Model, endpoint: Endpoint): Promise<Route> {
   }
 }
 
-function rejectionReader(model: Model, { statusCode = 0, headers }: IncomingMessage): BodyReader<Rejection> {
+function rejectionReader(model: Model, { statusCode = 0, headers }: ResponseHead): BodyReader<Rejection> {
   let text = '';
   return {
     read(piece) {
@@ -106,35 +108,37 @@ const MAX_LIMIT_CHANGES = 2;
 /**
  * Rejects with a `ModelError`, or with the signal's reason. A request that the server turns down for its form, which
  * costs nothing, is sent again in the form that the server asks for. That form is remembered once it has worked.
+ * `throughClient` reaches the model's client, for a caller that is not on its thread.
  */
 export async function requestReply(
   model: Model,
   asked: WireRequest,
   listener: ReplyListener,
   signal: AbortSignal,
+  throughClient = (request: ClientRequest): AsyncIterable<ClientPart> => sendThrough(model, request, signal),
 ): Promise<Reply> {
   const protocol = PROTOCOLS[model.api];
   const endpoint = endpointOf(model);
-  const route = endpoint.route ?? (await abortable(findRoute(model, endpoint), signal));
+  const route = model.hasClient ? undefined : (endpoint.route ?? (await abortable(findRoute(model, endpoint), signal)));
   const needless = asked.limitIsBudgets && Number(asked.maxOutputTokens) >= endpoint.refusedLimit;
   let request = needless ? { ...asked, maxOutputTokens: undefined, limitIsBudgets: false } : asked;
   let { dialect, refusedLimit } = endpoint;
   const changes: Dialect = {};
+  const body = () => protocol.encode(model, request, dialect);
+  const reader = (head: ResponseHead, headers?: Model['headers']): BodyReader<Reply | Rejection> => {
+    const asSent = headers ? { ...model, headers } : model;
+    return Number(head.statusCode) < 300
+      ? replyReader(asSent, protocol, listener, signal)
+      : rejectionReader(asSent, head);
+  };
+  const send = () =>
+    route
+      ? post(route, { body, reader, failure: (error, sent) => connectionError(model, route, error, sent) }, signal)
+      : readParts(throughClient({ path: protocol.path, headers: versionHeaders(model), body: body() }), reader);
   for (let limitChanges = 0; ; ) {
-    const answer = dialect.responsesOnly
-      ? await requestReply(onResponses(model), request, listener, signal)
-      : await post<Reply | Rejection>(
-          route,
-          {
-            body: () => protocol.encode(model, request, dialect),
-            reader: (response) =>
-              Number(response.statusCode) < 300
-                ? replyReader(model, protocol, listener, signal)
-                : rejectionReader(model, response),
-            failure: (error, sent) => connectionError(model, route, error, sent),
-          },
-          signal,
-        );
+    const answer = await (dialect.responsesOnly
+      ? requestReply(onResponses(model), request, listener, signal, throughClient)
+      : send());
     if (!('error' in answer)) {
       const { staleReasoning: _, ...lasting } = changes;
       Object.assign(endpoint, { dialect: { ...endpoint.dialect, ...lasting }, refusedLimit });

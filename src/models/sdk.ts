@@ -30,12 +30,17 @@ export async function openAIRequest(model: Model, path: string) {
   return new OpenAI(clientOptions(model)).buildRequest({ method: 'post', path, body: {} });
 }
 
-export async function anthropicRequest(model: Model) {
+/** The headers that a model's `params` call for. */
+export function versionHeaders({ api, params }: Model): Record<string, string> | undefined {
+  const samples = api === 'anthropic' && ANTHROPIC_SAMPLING.fields.some((field) => params?.[field] !== undefined);
+  return samples ? { 'anthropic-version': ANTHROPIC_SAMPLING.version } : undefined;
+}
+
+export async function anthropicRequest(model: Model, path: string) {
   const { BaseAnthropic } = await loadAnthropic();
-  const samples = ANTHROPIC_SAMPLING.fields.some((field) => model.params?.[field] !== undefined);
-  const version = samples ? { 'anthropic-version': ANTHROPIC_SAMPLING.version } : undefined;
-  const options = { ...clientOptions({ ...model, headers: { ...version, ...model.headers } }), authToken: null };
+  const headers = { ...versionHeaders(model), ...model.headers };
+  const options = { ...clientOptions({ ...model, headers }), authToken: null };
   // Anthropic's base URL has no version, but people used to OpenAI's add one.
   const client = new BaseAnthropic({ ...options, baseURL: options.baseURL.replace(/\/v1$/, '') });
-  return client.buildRequest({ method: 'post', path: '/v1/messages', body: {} });
+  return client.buildRequest({ method: 'post', path, body: {} });
 }

@@ -86,7 +86,7 @@ export class AnthropicDecoder implements Decoder<Event, Api.Message> {
       // In a stream the input starts as an empty object, and its real text follows.
       const given = Object.keys(content.input ?? {}).length > 0;
       block.call = this.#draft.call(content.id, content.name, given ? content.input : '');
-    }
+    } else this.#draft.hasOtherOutput ||= /tool_use$/.test(content.type);
   }
 
   #delta(block: Block, delta: Api.RawContentBlockDelta): void {

@@ -37,6 +37,8 @@ interface Delta {
   reasoning_content?: string;
   reasoning_details?: Detail[];
   tool_calls?: Fragment[];
+  function_call?: unknown;
+  audio?: unknown;
   extra_content?: Json;
 }
 
@@ -70,9 +72,9 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
     if (delta) this.#delta(delta);
     const reason = choice?.finish_reason;
     if (!reason) return;
-    if (stopKindOf(reason) === 'broken') return { message: `the reply ended with the finish reason ${reason}` };
     // A second finish must not hide that the first was a cut or a filter.
     if ((stopKindOf(this.#draft.reply.stopReason) ?? 'calls') === 'calls') this.#draft.finish(reason);
+    if (stopKindOf(reason) === 'broken') return { message: `the reply ended with the finish reason ${reason}` };
   }
 
   body(body: Chunk): unknown {
@@ -95,6 +97,7 @@ export class ChatDecoder implements Decoder<Chunk, Chunk> {
     if (Array.isArray(delta.content)) for (const part of delta.content) this.#part(part);
     else draft.text(delta.content);
     draft.refusal(delta.refusal);
+    if (delta.function_call || delta.audio) draft.hasOtherOutput = true;
     if (delta.extra_content) this.#kept().extra = draft.keep(delta.extra_content);
     delta.tool_calls?.forEach(this.#fragment, this);
   }

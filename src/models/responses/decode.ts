@@ -74,6 +74,7 @@ export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> 
   body(response: Response): unknown {
     const { usage, status, output } = response;
     this.#draft.meter(readUsage(usage, response.service_tier));
+    this.#draft.finish(response.incomplete_details?.reason ?? status);
     if (response.error) return response.error;
     if (status !== 'completed' && status !== 'incomplete')
       return status ? { message: `the response is ${status}` } : response;
@@ -94,7 +95,6 @@ export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> 
     const remarks = this.#entries.filter(({ commentary, superseded }) => commentary && !superseded);
     const parted = remarks.length > 0 && this.#draft.reply.text ? '\n\n' : '';
     this.#draft.text(parted + remarks.map(({ commentary }) => commentary).join('\n\n'));
-    this.#draft.finish(response.incomplete_details?.reason ?? status);
     this.#draft.close();
   }
 
@@ -141,7 +141,10 @@ export class ResponsesDecoder implements Decoder<ResponseStreamEvent, Response> 
   #describe(entry: Entry, item: ResponseOutputItem): void {
     for (const id of idsOf(item)) entry.ids.add(id);
     if (item.type === 'message' && item.phase === 'commentary' && !entry.streamed) entry.commentary ??= '';
-    if (item.type !== 'function_call') return;
+    if (item.type !== 'function_call') {
+      this.#draft.hasOtherOutput ||= /_call$/.test(item.type);
+      return;
+    }
     entry.call ??= this.#draft.call(item.call_id, item.name);
     this.#setArguments(entry.call, item.arguments);
   }
