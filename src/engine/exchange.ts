@@ -1,10 +1,11 @@
 import { abortable } from '../core/async.js';
-import type { AdapterPart, Metered, Reply, ReplyListener } from '../core/model.js';
+import type { AdapterPart, Metered, ModelRequest, Reply, ReplyListener } from '../core/model.js';
 import { collectReply } from '../models/adapter.js';
 import { errorOf, ModelError } from '../models/errors.js';
 import type { WireRequest } from '../models/protocol.js';
 import { refusesLimit } from '../models/providers/errors.js';
 import { requestReply } from '../models/request.js';
+import type { ClientRequest } from '../models/through-client.js';
 import { USUAL_OUTPUT_TOKENS } from '../models/tokens.js';
 import { ReplyStream, type ReplyStreamOptions } from '../output/reply-stream.js';
 import type { Receipt } from '../task/bill.js';
@@ -102,7 +103,7 @@ export class Exchange implements ReplyListener {
 
   #send(signal: AbortSignal): Promise<Reply> {
     const { model } = this.attempt.plan;
-    if (model.api) return requestReply(model, this.request, this, signal);
+    if (model.api) return requestReply(model, this.request, this, signal, (request) => this.#parts(request, signal));
     const { maxOutputTokens = 0, limitIsBudgets } = this.request;
     return collectReply(this.#adapterParts(this.request.maxOutputTokens, signal), this).catch((error) => {
       // An adapter under a budget is promised a limit, so one that its provider refuses gives way to one that all accept.
@@ -112,18 +113,23 @@ export class Exchange implements ReplyListener {
     });
   }
 
-  async *#adapterParts(maxOutputTokens: number | undefined, signal: AbortSignal): AsyncGenerator<AdapterPart> {
+  #adapterParts(maxOutputTokens: number | undefined, signal: AbortSignal): AsyncIterable<AdapterPart> {
     const { messages, tools, streaming } = this.request;
-    this.attempt.notify('openAdapter', { messages, tools, streaming, maxOutputTokens });
+    return this.#parts({ messages, tools, streaming, maxOutputTokens }, signal);
+  }
+
+  /** A reply that the main thread gets, from the user's adapter or through the user's client. */
+  async *#parts<Part>(request: ModelRequest | ClientRequest, signal: AbortSignal): AsyncGenerator<Part> {
+    this.attempt.notify('openReply', request);
     try {
       for (;;) {
-        const next = await abortable(this.attempt.request('readAdapter'), signal);
+        const next = await abortable(this.attempt.request('readReply'), signal);
         if (!next) return;
         if ('fault' in next) throw errorOf(next.fault);
-        yield next.part;
+        yield next.part as Part;
       }
     } finally {
-      this.attempt.notify('closeAdapter');
+      this.attempt.notify('closeReply');
     }
   }
 }

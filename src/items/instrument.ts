@@ -5,12 +5,11 @@ import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import { type Client, checkClient, headersOf, isAnthropic, type PostOptions, respond } from '../models/client.js';
 import { checkInstrumentOptions } from './options.js';
 import { NOT_STARTED } from './plan.js';
-import { recordRequest, type Send } from './recording.js';
+import { recordRequest, type SdkRequest, type Send } from './recording.js';
 import { endpointOf, type InstrumentOptions } from './request.js';
 import { scopes } from './running.js';
 
 type Sdk = { constructor: { OpenAI: new (options: object) => Client }; deploymentName?: string };
-type Outgoing = RequestInit & { url: string };
 
 /** The longest that a timer can wait. */
 const NO_TIMEOUT = 2 ** 31 - 1;
@@ -35,9 +34,9 @@ function wrap(target: Client, limits: InstrumentOptions): void {
     const scope = scopes.current;
     if (!scope || !given?.body || RECORDED in given || !endpointOf(path)) return post.call(this, path, given);
     const options: PostOptions = { ...given, [RECORDED]: true };
-    const record = (request: Outgoing, send: Send) => recordRequest(scope, request, send, wrapped.get(target) ?? {});
+    const record = (request: SdkRequest, send: Send) => recordRequest(scope, request, send, wrapped.get(target) ?? {});
     if (isAnthropic(this)) {
-      const recorder = (request: Outgoing, next: (request: Outgoing) => Promise<Response>) =>
+      const recorder = (request: SdkRequest, next: (request: SdkRequest) => Promise<Response>) =>
         record(request, async (body, signal) => [await next({ ...request, body, signal }), request.headers]);
       return post.call(this, path, { ...options, middleware: [options.middleware ?? [], recorder].flat() });
     }

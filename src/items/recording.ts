@@ -16,6 +16,7 @@ import type { Scope } from './running.js';
 import { runStep } from './step.js';
 import { digest, MAX_VALUE_CHARACTERS } from './values.js';
 
+export type SdkRequest = RequestInit & { url: string };
 /** Makes one try. With the response come the request's headers, whose credentials an error may quote. */
 export type Send = (body: string, signal: AbortSignal) => Promise<[Response, RequestInit['headers']]>;
 
@@ -24,12 +25,7 @@ type Recording = { headers: Record<string, string>; body: string; partial?: true
 const KEPT_HEADERS = ['content-type', 'x-request-id', 'request-id'];
 const MAX_ERROR_CHARACTERS = 2000;
 
-export async function recordRequest(
-  scope: Scope,
-  request: RequestInit & { url: string },
-  sendOnce: Send,
-  options: InstrumentOptions,
-): Promise<Response> {
+export async function recordRequest(scope: Scope, request: SdkRequest, sendOnce: Send, options: InstrumentOptions) {
   const url = new URL(request.url);
   const call = readRequest(url, String(request.body), options);
   if (!call) return refusal(new RookeryError('invalid_option', 'The body of a model call must be a JSON object.'));

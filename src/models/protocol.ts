@@ -20,12 +20,17 @@ export interface Decoder<Event = never, Whole = never> {
   providerData(): Record<string, Json> | undefined;
 }
 
+export interface Address {
+  url: string;
+  req: { headers: Headers };
+}
+
 /** One model API. */
 export interface Protocol {
   /** What follows an SDK's base URL. */
   path: string;
   /** The URL and the headers, as the provider's SDK makes them. */
-  address(model: Model, path: string): Promise<{ url: string; req: { headers: Headers } }>;
+  address(model: Model, path: string): Promise<Address>;
   encode(model: Model, request: WireRequest, dialect: Dialect): string;
   decoder(draft: Draft): Decoder;
 }

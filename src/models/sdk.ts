@@ -4,6 +4,7 @@
 import { loadPeer } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import { environmentHeaders } from './config.js';
+import type { Address } from './protocol.js';
 import { ANTHROPIC_SAMPLING } from './providers/dialects.js';
 
 const loadOpenAI = () => import('openai/client');
@@ -25,7 +26,7 @@ function clientOptions({ api, baseURL, apiKey, headers }: Model) {
   };
 }
 
-export async function openAIRequest(model: Model, path: string) {
+export async function openAIRequest(model: Model, path: string): Promise<Address> {
   const { OpenAI } = await loadOpenAI();
   return new OpenAI(clientOptions(model)).buildRequest({ method: 'post', path, body: {} });
 }
@@ -36,7 +37,7 @@ export function versionHeaders({ api, params }: Model): Record<string, string> |
   return samples ? { 'anthropic-version': ANTHROPIC_SAMPLING.version } : undefined;
 }
 
-export async function anthropicRequest(model: Model, path: string) {
+export async function anthropicRequest(model: Model, path: string): Promise<Address> {
   const { BaseAnthropic } = await loadAnthropic();
   const headers = { ...versionHeaders(model), ...model.headers };
   const options = { ...clientOptions({ ...model, headers }), authToken: null };

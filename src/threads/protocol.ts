@@ -9,6 +9,7 @@ import type { Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
 import type { Fault } from '../models/errors.js';
+import type { ClientPart, ClientRequest } from '../models/through-client.js';
 import type { Screened } from '../output/guard.js';
 
 /** All that a host needs to run a call, or to take it up where another host left it. */
@@ -106,10 +107,11 @@ export interface MainApi {
   clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;
   policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;
-  openAdapter(ticket: number, request: ModelRequest): void;
+  /** Asks the user's adapter, or sends through the user's client. Both live on the main thread. */
+  openReply(ticket: number, request: ModelRequest | ClientRequest): void;
   /** Nothing at the end of the reply. */
-  readAdapter(ticket: number): Promise<{ part: AdapterPart } | { fault: Fault } | undefined>;
-  closeAdapter(ticket: number): void;
+  readReply(ticket: number): Promise<{ part: AdapterPart | ClientPart } | { fault: Fault } | undefined>;
+  closeReply(ticket: number): void;
 }
 
 /** Flags in shared memory, which the other side can read without a message. */

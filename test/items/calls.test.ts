@@ -1,5 +1,5 @@
 import Anthropic from '@anthropic-ai/sdk';
-import OpenAI from 'openai';
+import OpenAI, { AzureOpenAI } from 'openai';
 import { instrument, llm, tool } from 'rookery';
 import { describe, expect, test, vi } from 'vitest';
 import { latch, serve, start } from '../support/harness.js';
@@ -64,6 +64,25 @@ describe('instrument', () => {
     });
     expect(value).toEqual([200, 'one', { n: 2 }, 'three and more', 'four']);
     server.assertDone();
+  });
+
+  test('a client keeps its own fetch, token provider and deployment, and a replay needs none of them', async () => {
+    const server = await serve([{ text: 'Hello', usage }]);
+    const seen = [];
+    const azure = new AzureOpenAI({
+      baseURL: server.url,
+      apiVersion: '1',
+      deployment: 'blue',
+      azureADTokenProvider: async () => `token-${seen.push('token')}`,
+      fetch(url, init) {
+        seen.push(new URL(String(url)).pathname);
+        return fetch(`${server.url}/chat/completions`, init);
+      },
+    });
+    expect(instrument(azure)).toBe(azure);
+    expect((await twice(() => ask(azure, 'Hi'))).second.usage).toMatchObject(usage);
+    expect(seen).toEqual(['token', '/v1/deployments/blue/chat/completions']);
+    expect(server.requests[0].headers.authorization).toBe('Bearer token-1');
   });
 
   test('a stream arrives live, is metered without showing an extra chunk, and replays', async () => {

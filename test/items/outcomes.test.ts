@@ -48,6 +48,13 @@ describe('items', () => {
         [chat({ content: 'Half' }, 'length'), 'stop_reason:length'],
         [chat({ content: '' }, 'content_filter'), 'stop_reason:content_filter'],
         [{ choices: [] }, 'empty'],
+        [chat({ content: '<think>Hm.</think>' }), 'empty'],
+        [chat({ content: [{ type: 'text', text: 'In parts' }] }), undefined],
+        [chat({ content: 'Half' }, 'error'), 'stop_reason:error'],
+        [chat({ content: null, audio: { id: '1' } }), undefined],
+        [{ choices: [{ text: 'Legacy', finish_reason: 'stop' }] }, undefined],
+        [{ object: 'response', status: 'failed', error: { message: 'Broke' } }, 'stop_reason:failed'],
+        [{ object: 'response', status: 'completed', output: [{ type: 'computer_call' }] }, undefined],
         [{ content: [], stop_reason: 'refusal' }, 'refusal'],
         [{ content: [{ type: 'tool_use' }], stop_reason: 'tool_use' }, undefined],
         [

@@ -12,7 +12,9 @@ const SUGGESTIONS = 3;
 
 /** Asked with the headers, and through the proxy, of a model request. */
 async function listModels(model: Model, signal: AbortSignal): Promise<string[]> {
-  const { url, req } = await PROTOCOLS[model.api].address(model);
+  // Nothing is sent past a client of the user's own.
+  if (model.hasClient) return [];
+  const { url, req } = await PROTOCOLS[model.api].address(model, PROTOCOLS[model.api].path);
   const address = new URL(url);
   address.pathname = address.pathname.replace(/(chat\/completions|responses|messages)$/, 'models');
   // Anthropic's list comes in pages of 20 by default.

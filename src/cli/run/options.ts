@@ -27,6 +27,7 @@ export function modelFor(flags: EngineFlags, config: EngineOptions): ModelOption
   const own: Partial<ModelOptions> = typeof config.model === 'string' ? { name: config.model } : { ...config.model };
   if (flags.model?.trim() === '') refuse('--model is empty.');
   if (baseUrl !== undefined) checkBaseUrl(baseUrl);
+  if (baseUrl) own.client = undefined;
   // A key never follows a run to a server other than the one that the file gave it for.
   if (baseUrl && own.baseURL && new URL(baseUrl).origin !== new URL(own.baseURL).origin)
     own.apiKey = own.headers = undefined;

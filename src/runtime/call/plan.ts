@@ -16,7 +16,7 @@ export interface PlannedCall extends JudgedCall {
 /** The call as plain data for a host. Closures stay behind; the plan only says which of them exist. */
 export function planFor(call: PlannedCall, progress: Progress): CallPlan {
   const { node, settings, request, stops } = call;
-  const { adapter } = settings;
+  const { adapter, model } = settings;
   const tools = [...call.tools.byName.values()];
   const { history } = request;
   // A history's opening system messages join the system prompt, which no summary replaces.
@@ -40,7 +40,7 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
     notice: call.record.notice,
     prompt: request.prompt,
 
-    model: settings.model ?? {
+    model: (model?.client ? { ...model, client: undefined } : model) ?? {
       name: modelNameOf(settings),
       maxOutputTokens: adapter?.maxOutputTokens,
       contextWindow: adapter?.contextWindow,

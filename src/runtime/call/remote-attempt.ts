@@ -2,6 +2,7 @@ import { describeError } from '../../core/errors.js';
 import type { AdapterPart, ModelRequest } from '../../core/model.js';
 import { type Ending, failure } from '../../core/result.js';
 import { classify } from '../../models/errors.js';
+import { type ClientPart, type ClientRequest, sendThrough } from '../../models/through-client.js';
 import type { Slot } from '../../task/limiter.js';
 import type { CallPlan, MainApi, Report } from '../../threads/protocol.js';
 import type { Host } from '../hosts/host.js';
@@ -17,7 +18,7 @@ const attempts = new Map<number, RemoteAttempt>();
 export class RemoteAttempt {
   readonly ticket = ++lastTicket;
   #slot: Slot | undefined;
-  #adapter: { abort: AbortController; parts: AsyncGenerator<AdapterPart> } | undefined;
+  #reply: { abort: AbortController; parts: AsyncGenerator<AdapterPart | ClientPart> } | undefined;
 
   constructor(
     readonly call: JudgedCall & { narrator: Narrator },
@@ -41,7 +42,7 @@ export class RemoteAttempt {
     } finally {
       attempts.delete(this.ticket);
       this.release();
-      this.closeAdapter();
+      this.closeReply();
     }
   }
 
@@ -72,32 +73,33 @@ export class RemoteAttempt {
     this.call.node.services.limiters.throttle(this.limiter, how, this.#slot);
   }
 
-  openAdapter(request: ModelRequest): void {
-    const { adapter } = this.call.settings;
+  openReply(request: ModelRequest | ClientRequest): void {
+    const { adapter, model } = this.call.settings;
     const abort = new AbortController();
     async function* parts() {
-      if (adapter) yield* adapter.stream({ ...request, signal: abort.signal });
+      if (adapter) yield* adapter.stream({ ...(request as ModelRequest), signal: abort.signal });
+      else if (model) yield* sendThrough(model, request as ClientRequest, abort.signal);
     }
-    this.#adapter = { abort, parts: parts() };
+    this.#reply = { abort, parts: parts() };
   }
 
-  async readAdapter(): ReturnType<MainApi['readAdapter']> {
-    const adapter = this.#adapter;
+  async readReply(): ReturnType<MainApi['readReply']> {
+    const reply = this.#reply;
     try {
-      const next = await adapter?.parts.next();
+      const next = await reply?.parts.next();
       if (next && !next.done) return { part: structuredClone(next.value) };
     } catch (error) {
       return { fault: classify(error) };
     }
-    // A stalled adapter may end long after its retry has begun.
-    if (this.#adapter === adapter) this.#adapter = undefined;
+    // A stalled reply may end long after its retry has begun.
+    if (this.#reply === reply) this.#reply = undefined;
     return undefined;
   }
 
-  closeAdapter(): void {
-    this.#adapter?.abort.abort();
-    this.#adapter?.parts.return(undefined).catch(() => {});
-    this.#adapter = undefined;
+  closeReply(): void {
+    this.#reply?.abort.abort();
+    this.#reply?.parts.return(undefined).catch(() => {});
+    this.#reply = undefined;
   }
 }
 
@@ -115,7 +117,7 @@ export const mainApi: MainApi = {
   clear: (ticket, reply, toolCall) => attempt(ticket).call.tools.clear(reply, toolCall),
   runTool: (ticket, step, toolCall) => attempt(ticket).call.tools.run(step, toolCall),
   policy: (ticket, name, argument) => POLICIES[name](attempt(ticket).call, argument as never),
-  openAdapter: (ticket, request) => attempt(ticket).openAdapter(request),
-  readAdapter: (ticket) => attempt(ticket).readAdapter(),
-  closeAdapter: (ticket) => attempt(ticket).closeAdapter(),
+  openReply: (ticket, request) => attempt(ticket).openReply(request),
+  readReply: (ticket) => attempt(ticket).readReply(),
+  closeReply: (ticket) => attempt(ticket).closeReply(),
 };

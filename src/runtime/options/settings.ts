@@ -61,12 +61,15 @@ function inheritance(parent: Settings, withTools: boolean | undefined): Settings
 /** A child that names a model but no server uses its parent's. A key never follows a child to another server. */
 function modelFor(given: NonNullable<EngineOptions['model']>, parent: Model | undefined): Model {
   const own = typeof given === 'string' ? { name: given } : given;
-  if (!parent || (own.baseURL ?? parent.baseURL) !== parent.baseURL) return resolveModel(own);
+  if (!parent || own.client || (own.baseURL ?? parent.baseURL) !== parent.baseURL) return resolveModel(own);
   if ((own.api ?? parent.api) !== parent.api && [own.api, parent.api].includes('anthropic')) return resolveModel(own);
-  const { baseURL, apiKey, headers } = parent;
+  const { baseURL, apiKey, headers, client } = parent;
+  if (client && (own.apiKey ?? own.headers) !== undefined && !own.baseURL)
+    refuse("model.apiKey and model.headers cannot be used with the parent's model.client: give a client or a baseURL.");
   // An API that was chosen for the parent's model may not be the one for the child's.
   const api = parent.api === defaultApi(parent) ? undefined : parent.api;
-  return resolveModel({ baseURL, apiKey, api, headers, ...defined(own), name: own.name });
+  const server = client ? { client: own.baseURL ? undefined : client } : { baseURL, apiKey, headers };
+  return resolveModel({ ...server, api, ...defined(own), name: own.name });
 }
 
 export function modelNameOf({ model, adapter }: Settings): string {
