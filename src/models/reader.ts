@@ -13,7 +13,7 @@ import { originOf } from './wire.js';
 /** An event's envelope is some hundred characters, so this is room for more than a million tokens. */
 const MAX_STREAM_CHARACTERS = 512 * 1024 * 1024;
 
-const KEEP_ALIVE = /^(ping|keep-?alive|heartbeat)$/i;
+const KEEP_ALIVE = new Set<unknown>(['ping', 'keepalive', 'keep-alive', 'heartbeat']);
 /** Text that does not parse is harmless, unless it looks like what is left of an event. */
 const LOST_JSON = /[{}"]/;
 /** An event's data that has run into its name, or into a comment. The parser would pass over it without a word. */
@@ -55,7 +55,7 @@ export function replyReader(
       const error = (isRecord(payload) && decoder.event(payload as never)) || (event === 'error' && (payload ?? data));
       if (error) throw providerError(model, error);
       if (payload === undefined && LOST_JSON.test(data)) unreadable();
-      else if (KEEP_ALIVE.test(String(isRecord(payload) ? (payload.type ?? event) : (event ?? data)))) listener.alive();
+      else if (KEEP_ALIVE.has(isRecord(payload) ? (payload.type ?? event) : (event ?? data))) listener.alive();
     },
   });
 

@@ -13,7 +13,7 @@ export interface BodyReader<Result> {
 }
 
 export interface Posting<Result> {
-  /** Called for each sending, so that no body stays in memory while the model thinks. */
+  /** ASCII. Called for each sending, so that no body stays in memory while the model thinks. */
   body(): string;
   reader(response: IncomingMessage): BodyReader<Result>;
   /** The error for a connection that failed before any response. `sent` says that the server may have the request. */
@@ -90,7 +90,7 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
     function send(agent: Route['pooled']): void {
       const sentAt = performance.now();
       const text = posting.body();
-      const headers = [...route.headers, 'content-length', String(Buffer.byteLength(text))];
+      const headers = [...route.headers, 'content-length', String(text.length)];
       const sending = route.request({ ...route.options, headers, agent }, receive);
       request = sending;
       sending.on('error', (error: NodeJS.ErrnoException) => {
@@ -100,7 +100,7 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
         if (dropped && sending.reusedSocket && performance.now() - sentAt < STALE_MS) return send(route.fresh);
         fail(posting.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
       });
-      sending.end(text);
+      sending.end(text, 'latin1');
     }
 
     if (signal.aborted) return abort();

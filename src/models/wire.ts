@@ -12,11 +12,17 @@ export const NOTHING = '(empty)';
 /** Stands where a provider needs the user to speak. */
 export const GO_ON = 'Continue.';
 
-/** JSON without half surrogate pairs, which some servers refuse even when escaped. */
+const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/**
+ * JSON in ASCII, so that a long history is sent without being measured and encoded again in every round. It has no half
+ * surrogate pairs, which some servers refuse even when escaped.
+ */
 export function toJson(value: unknown): string {
-  const json = JSON.stringify(value);
-  if (!json.includes('\\ud')) return json;
-  return JSON.stringify(value, (_, part) => (typeof part === 'string' ? part.replace(/\p{Cs}/gu, '\ufffd') : part));
+  let json = JSON.stringify(value);
+  if (json.includes('\\ud'))
+    json = JSON.stringify(value, (_, part) => (typeof part === 'string' ? part.replace(/\p{Cs}/gu, '\ufffd') : part));
+  return json.replace(/[\x80-\uffff]/g, escaped);
 }
 
 /** An object of `fields`, then of members that are JSON already. An empty member is left out. */

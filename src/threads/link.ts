@@ -24,8 +24,9 @@ export class Link<Remote extends Methods<Remote>> {
       }
     };
     this.#port = port;
-    expose(dispatch, port as unknown as Endpoint);
-    const remote = wrap<Dispatch>(port as unknown as Endpoint);
+    const endpoint = endpointOf(port);
+    expose(dispatch, endpoint);
+    const remote = wrap<Dispatch>(endpoint);
     this.#remote = remote as Dispatch;
     this.closed = new Promise((resolve) => {
       port.once('close', () => {
@@ -82,6 +83,19 @@ export class Link<Remote extends Methods<Remote>> {
       );
     });
   }
+}
+
+/** comlink could take the port itself, but Node would then load its whole fetch library to wrap each message in an event. */
+function endpointOf(port: MessagePort): Endpoint {
+  const listeners = new Set<(event: { data: unknown }) => void>();
+  port.on('message', (data) => {
+    for (const listener of listeners) listener({ data });
+  });
+  return {
+    postMessage: (message, transfers) => port.postMessage(message, transfers as never),
+    addEventListener: (_, listener) => listeners.add(listener as never),
+    removeEventListener: (_, listener) => listeners.delete(listener as never),
+  };
 }
 
 function linkClosed(): Error {

@@ -20,6 +20,9 @@ export function roundedNumberIn(json: string): string | undefined {
 
 /** Drops `null` for an optional property, and parses a string that stands for an array, an object, a number or a boolean. */
 export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [root]): unknown {
+  const isPlain =
+    typeof value === 'string' ? schemas.some((schema) => Object(schema).type === 'string') : Object(value) !== value;
+  if (isPlain) return value;
   const expanded = expand(schemas, root);
   if (expanded.length === 0) return value;
   if (typeof value === 'string' && !takesTypeOf(value, expanded, root)) {

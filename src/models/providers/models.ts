@@ -1,6 +1,7 @@
 // What a model's name and address say about its limits and its price.
 import { BlockList, isIP } from 'node:net';
 import type { Metered, ModelOptions } from '../../core/model.js';
+import { cached } from '../memo.js';
 
 /** The longest reply that a model can write. The first row that matches is used. */
 const MAX_OUTPUT_TOKENS: [RegExp, number][] = [
@@ -31,20 +32,30 @@ const PRIVATE_NETWORKS =
 
 const familyOf = (address: string) => (address.includes(':') ? 'ipv6' : 'ipv4');
 
-const privateAddresses = new BlockList();
-for (const [network = '', bits] of PRIVATE_NETWORKS.split(' ').map((range) => range.split('/'))) {
-  privateAddresses.addSubnet(network, Number(bits), familyOf(network));
+let privateAddresses: BlockList | undefined;
+
+function isPrivate(address: string): boolean {
+  if (!privateAddresses) {
+    privateAddresses = new BlockList();
+    for (const [network = '', bits] of PRIVATE_NETWORKS.split(' ').map((range) => range.split('/')))
+      privateAddresses.addSubnet(network, Number(bits), familyOf(network));
+  }
+  return privateAddresses.check(address, familyOf(address));
 }
+
+const locals = new Map<string, boolean>();
 
 /** Whether the server is on this machine or a private network. */
 export function isLocal(baseURL: string): boolean {
-  const host = new URL(baseURL).hostname.replace(/^\[|\]$/g, '');
-  return isIP(host) ? privateAddresses.check(host, familyOf(host)) : PRIVATE_NAME.test(host);
+  return cached(locals, baseURL, () => {
+    const host = new URL(baseURL).hostname.replace(/^\[|\]$/g, '');
+    return isIP(host) ? isPrivate(host) : PRIVATE_NAME.test(host);
+  });
 }
 
 /** Whether the user runs the model, so that no provider's price list applies to it. */
 export function isSelfHosted({ name, baseURL }: Pick<ModelOptions, 'name' | 'baseURL'>): boolean {
-  return DOWNLOADED.test(name) || (baseURL !== undefined && isLocal(baseURL) && !HOSTED_ONLY.test(name));
+  return DOWNLOADED.test(name) || (baseURL !== undefined && !HOSTED_ONLY.test(name) && isLocal(baseURL));
 }
 
 /** Anthropic's multipliers on every rate, which the price table lacks. The first row that matches in each group applies. */
