@@ -19,7 +19,7 @@ export function prune(program: Command): void {
     .argument('[run]')
     .option('--older-than <age>', 'the runs that have not changed for this long, such as 12h or 30d', duration)
     .option('--dry-run', 'only say what would be deleted')
-    .option('--force', 'delete live and unfinished runs too')
+    .option('--force', 'delete live runs, and those that can be continued, too')
     .addOption(ledgerOption())
     .option('--json', 'write what was deleted and kept as JSON')
     .action(async (runId: string | undefined, flags: Flags) => {

@@ -35,9 +35,16 @@ async function candidates(tx: Transaction, { runId, olderThanMs }: { runId?: str
   return tx.query<{ id: string }>(sql, Math.max(0, Math.floor(tx.now - olderThanMs)));
 }
 
+/**
+ * A task that failed or reached a limit is continued by a rerun, which needs its steps so as not to repeat them. A child that
+ * a task started comes back only with that task, so its failure alone keeps nothing.
+ */
+const CAN_GO_ON = `SELECT 1 FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref WHERE ${within('n.id')}
+  AND (t.status IN ${UNFINISHED_SQL} OR (n.origin_task IS NULL AND t.status NOT IN ('completed', 'cancelled'))) LIMIT 1`;
+
 async function isUnfinished(tx: Transaction, runId: string): Promise<boolean> {
   if ((await jobStates(tx, runId)).some((state) => state !== 'ended')) return true;
-  return (await tx.query(`${TASKS} AND status IN ${UNFINISHED_SQL} LIMIT 1`, ...subtree(runId))).length > 0;
+  return (await tx.query(CAN_GO_ON, ...subtree(runId))).length > 0;
 }
 
 async function forgetOwners(tx: Transaction): Promise<void> {
@@ -60,7 +67,7 @@ export async function prune(tx: Transaction, options: PruneOptions): Promise<Pru
       if (named) {
         throw new RookeryError(
           'run_unfinished',
-          `${JSON.stringify(id)} has unfinished work. Resume or cancel it, or force the prune.`,
+          `${JSON.stringify(id)} has unfinished work, which a rerun would continue. Finish it, or force the prune.`,
         );
       }
       result.skipped.push({ runId: id, why: live ? 'live' : 'unfinished' });
