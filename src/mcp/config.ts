@@ -66,6 +66,7 @@ function serverOf(name: string, value: unknown, folder: string): McpServer | und
     if (meant === key) server[key] = expand(given, `${name}.${key}`);
     else if (meant) refuse(`${name}.${key} is not an option. Did you mean ${meant}?`);
   }
+  if (Array.isArray(entry.autoApprove)) server.autoApprove = entry.autoApprove;
   if (typeof server.command === 'string') server.command = server.command.trim();
   if (typeof server.cwd === 'string') server.cwd = resolve(folder, server.cwd);
   checkServer(server, name);

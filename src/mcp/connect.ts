@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
+import type { CallToolResult, ContentBlock, Tool as ListedTool } from '@modelcontextprotocol/client';
 import type { Tool } from '../core/engine.js';
 import { loadPeer, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -35,12 +35,18 @@ export async function connectMcp(
       description: tool.description ?? tool.title ?? '',
       parameters: lenient(tool.inputSchema),
       timeoutMs: server.timeoutMs,
-      needsApproval: server.needsApproval,
+      needsApproval: server.needsApproval ?? asksByDefault(tool, server),
       replay: tool.annotations?.readOnlyHint ? 'safe' : 'unsafe',
       execute: async (args, { signal }) => resultOf(await connection.callTool(tool.name, args, signal), server),
     } satisfies Tool<Record<string, unknown>>);
   });
   return { tools, close: () => connection.close() };
+}
+
+/** Nothing where neither the server nor the user has said. */
+function asksByDefault({ name, annotations }: ListedTool, { autoApprove }: McpServer): boolean | undefined {
+  if (annotations?.readOnlyHint) return undefined;
+  return autoApprove ? !autoApprove.includes(name) : annotations?.destructiveHint || undefined;
 }
 
 /** The same whatever order the server lists its tools in, so that a resumed run finds each again. */

@@ -6,8 +6,10 @@ interface CommonOptions {
   name?: string;
   /** For each call. */
   timeoutMs?: number;
-  /** Holds every call of every one of its tools. */
+  /** Holds every call of every one of its tools, or none. By default, those that it marks as destructive are held. */
   needsApproval?: boolean;
+  /** The tools that run unasked, by the server's own names. Any other is held, unless it is marked read-only. */
+  autoApprove?: string[];
 }
 
 /** A server that Rookery starts, and speaks to over stdio. */
@@ -31,6 +33,7 @@ const COMMON: check.Checks<CommonOptions> = {
   name: check.name,
   timeoutMs: check.milliseconds(1),
   needsApproval: check.boolean,
+  autoApprove: check.listOf(check.string),
 };
 
 const LOCAL: check.Checks<LocalServer> = {

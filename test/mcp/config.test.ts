@@ -19,7 +19,7 @@ test.each([
   ['comments and trailing commas', '// mine\r\n{"mcpServers": {"a": {"command": "npx", "args": ["zoë", "8080",],},},}'],
   ["VS Code's key", plain.replace('mcpServers', 'servers')],
   ['a number among the arguments', one({ command: 'npx ', args: ['zoë', 8080] })],
-  ["other clients' keys", one({ type: 'stdio', command: 'npx', args: ['zoë', '8080'], autoApprove: ['x'], env: null })],
+  ["other clients' keys", one({ type: 'stdio', command: 'npx', args: ['zoë', '8080'], description: 'x', env: null })],
   ['a disabled server', plain.replace('"a":', '"off":{"disabled":true,"url":1},"a":')],
 ])('a file with %s is read', async (_, content) => {
   expect(await readMcpConfig(save(content))).toEqual([{ name: 'a', command: 'npx', args: ['zoë', '8080'] }]);
