@@ -1,5 +1,6 @@
 // Puts the parts together into a runtime.
 
+import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
 import { settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
@@ -190,7 +191,13 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
     logger,
     limits: { maxDepth, maxDelegations },
     spawnChild,
-    startCall: (node, request) => new Call(node, request),
+    // A call keeps its caller's async context, but for the item: the steps of an engine's tools are not that item's.
+    startCall: (engine, request) =>
+      new Call(
+        engine,
+        request,
+        scopes.outside(() => new AsyncResource('RookeryCall')),
+      ),
     traceCall,
     nodes: new Map(),
     approvals: new Map(),

@@ -9,6 +9,9 @@ import { Backlog } from '../task/backlog.js';
 
 const FLUSH_MS = 100;
 
+/** Text that is joined to a waiting event escapes the backlog's limit on bytes. */
+const MAX_JOINED_LENGTH = 4_096;
+
 /** Each worker counts `seq` from 1, so each take of a job gets a range of its own, above the last. */
 const SEQ_RANGE = 2 ** 32;
 
@@ -33,7 +36,7 @@ export class Recorder {
    * event with the result is left out: for followers, the task goes on.
    */
   open(id: string, takes: number): { hear(event: EngineEvent): void; close(hasResult: boolean): void } {
-    const tape = { id, takes, backlog: new Backlog() };
+    const tape = { id, takes, backlog: new Backlog(id) };
     let last: EngineEvent | undefined;
     return {
       hear: (event) => {
@@ -50,7 +53,8 @@ export class Recorder {
   #record(tape: Tape, event: EngineEvent): void {
     const { newest } = tape.backlog;
     const isText = event.type === 'text_delta' || event.type === 'reasoning_delta';
-    if (isText && newest?.type === event.type && newest.engineId === event.engineId) newest.text += event.text;
+    const follows = isText && newest?.type === event.type && newest.engineId === event.engineId;
+    if (follows && newest.text.length + event.text.length <= MAX_JOINED_LENGTH) newest.text += event.text;
     else tape.backlog.push({ ...event, seq: event.seq + (tape.takes - 1) * SEQ_RANGE });
     this.#unwritten.add(tape);
     this.#schedule();

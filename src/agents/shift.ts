@@ -121,7 +121,7 @@ export class Shift {
     });
     let isOpen = true;
     try {
-      await this.#take(root.tree.lease.fence);
+      await this.#take(root.node.tree.lease.fence);
       if (place.draining) return 'drained';
       // After the take, so that a prompt function which brings the worker down counts against its job.
       const text = promptFor(job.input, prompt);
@@ -134,7 +134,7 @@ export class Shift {
       const parked = isOpen && result.status === 'cancelled';
       return this.#closingTape(() => (parked ? (place.draining ? 'drained' : 'parked') : endingOf(result)));
     } finally {
-      await root.stop('its job has ended', isOpen ? SUSPENDED : undefined);
+      await root.node.stop('its job has ended', isOpen ? SUSPENDED : undefined);
     }
   }
 }

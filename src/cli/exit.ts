@@ -1,10 +1,10 @@
 import { CommanderError } from 'commander';
 import { describeError, RookeryError } from '../core/errors.js';
-import { isPause } from '../core/result.js';
+import { isPause, type Outcome } from '../core/result.js';
 import { err, finishOutput } from './terminal/streams.js';
 import { oneLine, safe } from './terminal/text.js';
 
-export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3 } as const;
+export const EXIT = { completed: 0, other: 1, usage: 2, paused: 3, partial: 4 } as const;
 
 /** The errors that a different command line, config file or environment would avoid. */
 const USAGE_CODES = [
@@ -21,8 +21,16 @@ const USAGE_CODES = [
   'tool_missing',
 ];
 
-export function exitCodeFor(status: string): number {
-  if (status === 'completed') return EXIT.completed;
+type Concluded = { status: string; outcome: Outcome };
+
+/** The last reply was cut, filtered or refused, so a script must not take it for the answer. */
+export function isPartial({ status, outcome }: Concluded): boolean {
+  return status === 'completed' && /^(stop_reason:|refusal$)/.test(outcome.reason ?? '');
+}
+
+export function exitCodeFor(result: Concluded): number {
+  const { status } = result;
+  if (status === 'completed') return isPartial(result) ? EXIT.partial : EXIT.completed;
   return isPause(status) ? EXIT.paused : EXIT.other;
 }
 

@@ -16,6 +16,10 @@ export function dollars(text: string): number {
   throw new InvalidArgumentError('Give dollars as a plain number, such as 5 or 0.25.');
 }
 
+export function dollarsOrNone(text: string): number | 'none' {
+  return text.trim() === 'none' ? 'none' : dollars(text);
+}
+
 const UNIT_MS: Record<string, number> = { s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
 
 /** In milliseconds. */

@@ -20,6 +20,12 @@ export interface Budget {
   tokens?: number;
 }
 
+/** A budget as the ledger holds it. */
+export interface StoredBudget extends Budget {
+  /** The command line set it unasked, so it passes over a model with no known price instead of refusing it. */
+  isDefault?: true;
+}
+
 /** Dollars per million tokens, by model name. */
 export type PricingMap = Record<
   string,

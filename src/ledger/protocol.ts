@@ -3,7 +3,7 @@ import type { ErrorInfo } from '../core/errors.js';
 import type { Json, Message } from '../core/messages.js';
 import type { Status } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import type { Budget, Overrun, Usage } from '../core/usage.js';
+import type { Budget, Overrun, StoredBudget, Usage } from '../core/usage.js';
 
 /** An engine, an item, or the group that holds a run's items. A run is the node whose id has no slash, and all below it. */
 export interface NodeSpec {
@@ -17,7 +17,7 @@ export interface NodeSpec {
   originTask?: string;
   /** Kept for whoever made the node: a delegation's agent and task, or the command line's flags. */
   meta?: Json;
-  budget?: Budget;
+  budget?: StoredBudget;
 }
 
 export type Wait = 'model' | 'limiter' | 'budget' | 'backoff' | 'tool' | 'approval';

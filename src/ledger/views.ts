@@ -1,7 +1,7 @@
 // What the ledger shows of a run, to the library, the command line and the dashboard.
 import type { Json } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
-import type { Budget, Usage } from '../core/usage.js';
+import type { StoredBudget, Usage } from '../core/usage.js';
 import type { JobOperations } from './jobs.js';
 import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatus, Wait } from './protocol.js';
 
@@ -21,7 +21,7 @@ export interface RunSummary {
   createdAt: number;
   updatedAt: number;
   usage: Usage;
-  budget?: Budget;
+  budget?: StoredBudget;
   engineCount: number;
   itemCount: number;
   /** `failed` if any task failed or was ended by a limit. Pauses and cancellations do not count. */

@@ -121,7 +121,7 @@ function fromEnvironment(variable: string, checkValue: check.Check): string | un
 }
 
 /** The server that the environment's key and headers are for. */
-function environmentURL(api: Model['api']): string {
+export function environmentURL(api: Model['api']): string {
   const { url, urlVariable } = providerOf(api);
   return fromEnvironment(urlVariable, checkURL) ?? url;
 }

@@ -3,7 +3,7 @@ import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import { isSubmitted } from '../../ledger/jobs.js';
-import { dollars, wholeNumber } from '../flags.js';
+import { dollarsOrNone, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { type EngineFlags, recall } from '../run/record.js';
 
@@ -16,7 +16,7 @@ export function resume(program: Command): void {
     .command('resume')
     .description('continue a run with the flags and config file that it recorded')
     .argument('<run>')
-    .option('--budget <dollars>', 'a new total, against which what has been spent still counts', dollars)
+    .option('--budget <dollars>', 'a new total, against which what has been spent still counts, or none', dollarsOrNone)
     .option('--budget-tokens <n>', 'the same, in tokens', wholeNumber(0))
     .option('--max-rounds <n>', 'a new limit on model calls for each engine', wholeNumber(0))
     .option('--model <name>', 'go on with another model')
@@ -26,8 +26,9 @@ export function resume(program: Command): void {
     .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {
       if (id !== runIdOf(id)) refuse(`${id} is part of a run: resume ${runIdOf(id)} instead.`);
       const root = await withLedger({ ledger }, (handle) => handle.call('node', { id }));
-      // A limit that no flag names stays as it is.
-      const budget = { usd: usd ?? root?.budget?.usd, tokens: tokens ?? root?.budget?.tokens };
+      // A limit that no flag names stays as it is. The default gives way to any that is named.
+      const kept = root?.budget?.isDefault ? undefined : root?.budget;
+      const budget = { usd: usd === 'none' ? undefined : (usd ?? kept?.usd), tokens: tokens ?? kept?.tokens };
       const topUp = (usd ?? tokens) === undefined ? undefined : budget;
       if (isSubmitted(root)) {
         const { resumeSubmitted } = await import('../fleet/resume.js');
@@ -39,6 +40,6 @@ export function resume(program: Command): void {
       // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.
       const record = { ...known.record, flags: { ...known.record.flags, ...changes } };
       const { runSession } = await import('../run/session.js');
-      await runSession({ id, ledger, json, task, record, topUp });
+      await runSession({ id, ledger, json, task, record, topUp, baseUrl: changes.baseUrl });
     });
 }

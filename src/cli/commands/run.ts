@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { checkRunId } from '../../core/ids.js';
-import { dollars, wholeNumber } from '../flags.js';
+import { dollarsOrNone, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption } from '../ledger.js';
 import { type EngineFlags, recordOf } from '../run/record.js';
 import { taskFrom } from '../run/task.js';
@@ -30,7 +30,11 @@ export function run(program: Command): void {
     .addOption(choice('--sandbox <level>', 'what code may reach', ['workspace', 'read-only', 'network', 'none']))
     .option('--verify <command>', 'a check that must pass before code mode may finish')
     .option('--max-rounds <n>', 'model calls for each engine (default: 50; 0 sets no cap)', wholeNumber(0))
-    .option('--budget <dollars>', 'pause before the whole run could spend more', dollars)
+    .option(
+      '--budget <dollars>',
+      'pause before the whole run could spend more (default: 10; none lifts it)',
+      dollarsOrNone,
+    )
     .option('--budget-tokens <n>', 'the same, in tokens', wholeNumber(0))
     .option('--id <run>', 'a name for the run (default: generated)')
     .addOption(ledgerOption())
@@ -39,6 +43,6 @@ export function run(program: Command): void {
       if (id !== undefined) checkRunId(id, '--id');
       const task = await taskFrom(words);
       const { runSession } = await import('../run/session.js');
-      await runSession({ id, ledger, json, task, record: recordOf(task, flags) });
+      await runSession({ id, ledger, json, task, record: recordOf(task, flags), baseUrl: flags.baseUrl });
     });
 }

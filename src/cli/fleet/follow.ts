@@ -6,7 +6,7 @@ import type { Batch, JobResult, Queue } from '../../agents/types.js';
 import { isPause } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { sumUsage } from '../../core/usage.js';
-import { EXIT } from '../exit.js';
+import { EXIT, isPartial } from '../exit.js';
 import { type Hint, hintFor, type LedgerFlags, ledgerOf, withLedger } from '../ledger.js';
 import { argumentLines, cost, fullName, tokens } from '../terminal/format.js';
 import { err, flushed, out, outJson } from '../terminal/streams.js';
@@ -71,8 +71,9 @@ function showApprovals(flags: LedgerFlags, runId: string, hint: Hint, signal: Ab
   });
 }
 
-function answerOf({ status, text, output = text }: JobResult): string {
-  if (status !== 'completed' || output === undefined) return '';
+function answerOf(result: JobResult): string {
+  const { status, text, output = text } = result;
+  if (status !== 'completed' || isPartial(result) || output === undefined) return '';
   return typeof output === 'string' ? safe(output).replace(/\n?$/, '\n') : `${safeJson(output)}\n`;
 }
 
@@ -82,6 +83,8 @@ function summaryOf(runId: string, results: JobResult[], hint: Hint): string[] {
   const usage = sumUsage(results.map((result) => result.usage));
   const facts = [...[...counts].map(([status, count]) => `${count} ${status}`), `${tokens(usage)} tokens`, cost(usage)];
   const lines = [[oneLine(runId), ...facts].join(' · ')];
+  const partial = results.find(isPartial);
+  if (partial) lines.push(`rookery: ${oneLine(`${partial.id}: The answer is degraded: ${partial.outcome.reason}.`)}`);
   const first = results.find(({ status }) => status !== 'completed');
   if (!first) return lines;
   const raise = counts.has('budget_exceeded') ? ', with a higher --budget or --budget-tokens' : '';
@@ -94,6 +97,6 @@ function summaryOf(runId: string, results: JobResult[], hint: Hint): string[] {
 
 function exitCodeOf(results: JobResult[]): number {
   const unfinished = results.filter(({ status }) => status !== 'completed');
-  if (unfinished.length === 0) return EXIT.completed;
+  if (unfinished.length === 0) return results.some(isPartial) ? EXIT.partial : EXIT.completed;
   return unfinished.every(({ status }) => isPause(status)) ? EXIT.paused : EXIT.other;
 }

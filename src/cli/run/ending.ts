@@ -4,6 +4,7 @@ import { isPause, type Result, SUSPENDED } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import type { Budget, Usage } from '../../core/usage.js';
 import type { RunView } from '../../ledger/views.js';
+import { isPartial } from '../exit.js';
 import type { Hint } from '../ledger.js';
 import { cost, markOf, time, tokens } from '../terminal/format.js';
 import type { Paint } from '../terminal/paint.js';
@@ -17,8 +18,9 @@ export interface Ended {
 }
 
 /** The last reply, unless the run was stopped short of one that is worth reading alone. */
-export function answerOf({ status, text }: Result): string {
-  if (isPause(status) || status === 'cancelled' || status === 'failed' || text === '') return '';
+export function answerOf(result: Result): string {
+  const { status, text } = result;
+  if (isPartial(result) || isPause(status) || status === 'cancelled' || status === 'failed' || text === '') return '';
   return safe(text).replace(/\n?$/, '\n');
 }
 
@@ -34,6 +36,7 @@ export function endingLines({ result, run, elapsedMs }: Ended, id: string, hint:
   facts.push(cost(result.usage), time(elapsedMs));
   const next = hint && wayOn(status, run);
   return [
+    ...(isPartial(result) && result.text ? safe(result.text).split('\n') : []),
     `${paint(colour, `${mark} ${status}`)} ${paint('dim', `· ${facts.join(' · ')}`)}`,
     ...(status === 'completed' ? doubts(result, run).map((doubt) => paint('yellow', doubt)) : []),
     ...why,
@@ -54,6 +57,8 @@ function doubts({ outcome }: Result, run: RunView | undefined): string[] {
 
 function wayOn(status: string, run: RunView | undefined) {
   const resume = (lead: string, ...flags: string[]) => ({ lead, command: 'resume', flags });
+  if (status === 'budget_exceeded' && run?.budget?.isDefault)
+    return resume('To go on, raise the default budget, or lift it with --budget none', '--budget', 'N');
   if (status === 'budget_exceeded') return resume('To go on, raise the budget', ...largerBudget(run));
   if (status === 'max_rounds') return resume('To go on, raise the limit', '--max-rounds', 'N');
   if (['suspended', 'credit_exhausted', 'failed', 'step_timeout'].includes(status)) return resume('To go on');

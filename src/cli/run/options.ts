@@ -6,9 +6,13 @@ import { readMcpConfig } from '../../mcp/config.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
 import { workspaceTools } from '../../workspace/tools.js';
+import { leavesServer, withoutKeys } from './keys.js';
 import type { EngineFlags } from './record.js';
 
 const DEFAULT_MODEL = 'gpt-4o';
+
+/** For a new run that is given no budget. */
+export const DEFAULT_BUDGET_USD = 10;
 
 const LEAD_PROMPT = `You work in a folder, the workspace, through tools. Look at the files rather than guess, and say \
 plainly what you could not do or check. Your last reply is all that the user sees.`;
@@ -28,9 +32,7 @@ export function modelFor(flags: EngineFlags, config: EngineOptions): ModelOption
   if (flags.model?.trim() === '') refuse('--model is empty.');
   if (baseUrl !== undefined) checkBaseUrl(baseUrl);
   if (baseUrl) own.client = undefined;
-  // A key never follows a run to a server other than the one that the file gave it for.
-  if (baseUrl && own.baseURL && new URL(baseUrl).origin !== new URL(own.baseURL).origin)
-    own.apiKey = own.headers = undefined;
+  if (leavesServer(flags, config)) own.apiKey = own.headers = undefined;
   const name = flags.model ?? own.name ?? (process.env.ROOKERY_MODEL?.trim() || process.env.OPENAI_MODEL?.trim());
   if (!name && api === 'anthropic') refuse('Name a model with --model or ROOKERY_MODEL.');
   return { ...own, name: name || DEFAULT_MODEL, baseURL: baseUrl ?? own.baseURL, api: api ?? own.api };
@@ -61,7 +63,7 @@ export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOpt
     // Given in either mode, since a sub-agent may work in code mode.
     code: { ...config.code, workspace, sandbox, verify },
     maxRounds: flags.maxRounds ?? config.maxRounds,
-    budget: (usd ?? tokens) === undefined ? undefined : { usd, tokens },
+    budget: (usd ?? tokens) === undefined ? config.budget : { usd: usd === 'none' ? undefined : usd, tokens },
   };
   const misplaced = (mode === 'code' ? (['edits', 'mcp'] as const) : (['sandbox', 'verify'] as const)).find(
     (name) => flags[name] !== undefined,
@@ -71,7 +73,8 @@ export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOpt
 
   const own = [...(config.tools ?? [])];
   const builtIn = builtInTools(workspace, flags).filter(({ name }) => !own.some((tool) => tool.name === name));
-  const subAgents = flags.delegate === false ? undefined : (config.subAgents ?? { worker: workerFor(config) });
+  const agents = leavesServer(flags, config) ? withoutKeys(config.subAgents, model?.api) : config.subAgents;
+  const subAgents = flags.delegate === false ? undefined : (agents ?? { worker: workerFor(config) });
   const delegates = Object.keys(subAgents ?? {}).length > 0;
   const systemPrompt = config.systemPrompt ?? (delegates ? `${LEAD_PROMPT}\n\n${DELEGATION_ADVICE}` : LEAD_PROMPT);
   return { ...options, tools: [...builtIn, ...own], subAgents, systemPrompt };
@@ -90,7 +93,12 @@ function workerFor({ systemPrompt }: EngineOptions): SubAgent {
   };
 }
 
-export async function mcpTools(runtime: Runtime, file: string | undefined): Promise<Tool[]> {
+/** A tool that its server does not mark as read-only is treated as `write_file` is, unless something else decides. */
+export async function mcpTools(runtime: Runtime, { mcp: file, edits }: EngineFlags): Promise<Tool[]> {
   const servers = file === undefined ? [] : await readMcpConfig(file);
-  return (await Promise.all(servers.map((server) => runtime.mcp(server)))).flat();
+  const tools = (await Promise.all(servers.map((server) => runtime.mcp(server)))).flat();
+  return tools.flatMap((tool) => {
+    if (tool.replay === 'safe') return tool;
+    return edits === 'off' ? [] : { ...tool, needsApproval: tool.needsApproval ?? edits !== 'allow' };
+  });
 }

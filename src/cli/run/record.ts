@@ -28,9 +28,11 @@ export interface EngineFlags {
   sandbox?: SandboxLevel;
   verify?: string;
   maxRounds?: number;
-  budget?: number;
+  budget?: number | 'none';
   budgetTokens?: number;
 }
+
+export type Server = { origin: string; path: string };
 
 export type RunRecord = {
   startedBy: 'rookery run';
@@ -38,10 +40,19 @@ export type RunRecord = {
   clipped?: true;
   cwd: string;
   flags: EngineFlags;
+  servers?: Record<string, Server>;
 };
+
+export interface KnownRun {
+  record: RunRecord;
+  task?: string;
+  completed: boolean;
+}
 
 export function recordOf(task: string, given: EngineFlags): RunRecord {
   const flags = { ...given };
+  // Commander fills this in, and only what was typed may replace a recorded flag.
+  if (flags.delegate) delete flags.delegate;
   for (const name of ['config', 'mcp', 'workspace'] as const) {
     const path = flags[name];
     if (path?.trim() === '') refuse(`--${name} is empty.`);
@@ -56,7 +67,7 @@ export function recordIn({ meta }: Pick<NodeSpec, 'meta'>): RunRecord | undefine
 }
 
 /** Nothing for an unknown run. Refuses one that a program started, whose gate and guardrails only that program has. */
-export async function recall(ledger: Ledger, id: string): Promise<{ record: RunRecord; task?: string } | undefined> {
+export async function recall(ledger: Ledger, id: string): Promise<KnownRun | undefined> {
   const node = await ledger.call('node', { id });
   if (!node) return undefined;
   const record = recordIn(node);
@@ -67,7 +78,8 @@ export async function recall(ledger: Ledger, id: string): Promise<{ record: RunR
       `${id} was started by a program, which alone has its tools, gate and guardrails: rerun that program to continue it.`,
     );
   }
-  if (!record.clipped) return { record, task: record.task };
+  const completed = last?.status === 'completed';
+  if (!record.clipped) return { record, completed, task: record.task };
   const { steps } = await ledger.call('steps', { nodeId: id, taskId: TASK_ID });
-  return { record, task: steps[0]?.message?.content };
+  return { record, completed, task: steps[0]?.message?.content };
 }

@@ -5,12 +5,11 @@ import { RookeryError } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { Budget } from '../../core/usage.js';
-import type { Ledger } from '../../ledger/protocol.js';
 import { fileOf } from '../../ledger/target.js';
 import { priceOf } from '../../models/pricing.js';
 import { openRuntime } from '../../open.js';
 import { modelNameOf } from '../../runtime/options/settings.js';
-import type { EngineNode } from '../../runtime/tree/node.js';
+import type { Spawned } from '../../runtime/tree/node.js';
 import { spawnRoot } from '../../runtime/tree/spawn.js';
 import { loadConfig } from '../config.js';
 import { exitCodeFor } from '../exit.js';
@@ -18,8 +17,9 @@ import { hintFor, type LedgerFlags, ledgerOf } from '../ledger.js';
 import { Progress } from '../progress/progress.js';
 import { Screen } from '../terminal/screen.js';
 import { out } from '../terminal/streams.js';
+import { continued, refuseMove, serversOf } from './continued.js';
 import { answerOf, type Ended, endingLines } from './ending.js';
-import { mcpTools, modelFor, optionsFor } from './options.js';
+import { DEFAULT_BUDGET_USD, mcpTools, modelFor, optionsFor } from './options.js';
 import { type RunRecord, recall, TASK_ID } from './record.js';
 import { onStopSignals } from './signals.js';
 import { loggerOn, Watcher } from './watcher.js';
@@ -28,25 +28,25 @@ export interface Session extends LedgerFlags {
   id?: string;
   task: string;
   record: RunRecord;
+  /** The server that this very command names, as against one that was recorded. */
+  baseUrl?: string;
   /** Replaces the budget that the ledger holds. */
   topUp?: Budget;
   json?: boolean;
 }
 
 export async function runSession(session: Session): Promise<void> {
-  const { task, record, json } = session;
-  const { flags } = record;
+  const { task, json } = session;
   const target = ledgerOf(session);
   const ledger = fileOf(target) ?? target;
   const hint = target === ':memory:' ? undefined : hintFor(session);
   // After the ledger is found, since its path is from where this command was typed.
-  enter(record.cwd);
+  enter(session.record.cwd);
 
   const screen = new Screen();
   screen.captureConsole();
-  const config = await loadConfig(flags.config);
-  const options = optionsFor(flags, config.engine);
-  const id = session.id ?? options.id ?? randomId('run');
+  const config = await loadConfig(session.record.flags.config);
+  const id = session.id ?? config.engine.id ?? randomId('run');
   const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
   const { runtime, services } = await openRuntime({ ...config.runtime, ledger, logger });
   const watcher = new Watcher(runtime, screen, hint, json);
@@ -54,15 +54,21 @@ export async function runSession(session: Session): Promise<void> {
 
   let ended: Ended;
   try {
-    await refuseAnother(services.ledger, id, session);
-    const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags.mcp))];
+    const known = await recall(services.ledger, id);
+    const record = known ? continued(id, known, task, session.record, config.engine) : session.record;
+    const { flags } = record;
+    enter(record.cwd);
+    const options = optionsFor(flags, config.engine);
+    const servers = serversOf(options);
+    if (known && !known.completed) refuseMove(id, known.record, servers, session.baseUrl);
+    const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags))];
     // The model's name may have come from the environment, which the next terminal need not share.
     const model = config.engine.model ? flags.model : modelFor(flags, config.engine)?.name;
-    const meta = { ...record, flags: { ...flags, model } } as Json;
+    const meta = { ...record, flags: { ...flags, model }, servers: { ...record.servers, ...servers } } as Json;
     const root = await spawnRoot(
       services,
       { ...options, id, tools },
-      { meta, listener: (event) => watcher.hear(event) },
+      { meta, defaultUsd: known ? undefined : DEFAULT_BUDGET_USD, listener: (event) => watcher.hear(event) },
     );
     if (session.topUp) await raiseBudget(root, session.topUp);
     const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
@@ -78,7 +84,7 @@ export async function runSession(session: Session): Promise<void> {
   }
   if (!json) out(answerOf(ended.result));
   for (const line of endingLines(ended, id, hint, screen.paint)) screen.print(line);
-  process.exitCode = exitCodeFor(ended.result.status);
+  process.exitCode = exitCodeFor(ended.result);
 }
 
 /** Relative paths in a config or MCP file mean what they meant when the run began. */
@@ -90,16 +96,7 @@ function enter(folder: string): void {
   }
 }
 
-/** A known id continues its run, which must be the same one: the same task, under the same config file's gate. */
-async function refuseAnother(ledger: Ledger, id: string, { task, record }: Session): Promise<void> {
-  const known = await recall(ledger, id);
-  if (!known) return;
-  const sameTask = (known.task ?? task) === task;
-  if (sameTask && known.record.flags.config === record.flags.config) return;
-  refuse(`${id} was started with another ${sameTask ? 'config file' : 'task'}: resume it, or choose another --id.`);
-}
-
-async function raiseBudget({ settings, handle }: EngineNode, budget: Budget): Promise<void> {
+async function raiseBudget({ settings, handle }: Spawned, budget: Budget): Promise<void> {
   const name = modelNameOf(settings);
   if (budget.usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
     const message = `The price of ${name} is unknown: add it to the config file's pricingMap, or use --budget-tokens.`;

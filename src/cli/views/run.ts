@@ -132,7 +132,7 @@ function costs({ steps, usage, budget }: RunView): string[] {
     row(fit(oneLine(model ?? ''), 40), calls.length, sumUsage(calls.map((call) => call.usage))),
   );
   const limits = [
-    budget?.usd !== undefined && `$${budget.usd}`,
+    budget?.usd !== undefined && `$${budget.usd}${budget.isDefault ? ' for priced models, by default' : ''}`,
     budget?.tokens !== undefined && `${count(budget.tokens)} tokens`,
   ];
   return [

@@ -1,5 +1,5 @@
 import { runIdOf } from '../../core/ids.js';
-import { type Budget, exceeds, type Overrun, type Usage } from '../../core/usage.js';
+import { exceeds, type Overrun, type StoredBudget, type Usage } from '../../core/usage.js';
 import type { Hold, Refusal } from '../protocol.js';
 import type { Amount, Transaction } from '../transaction.js';
 import { amountOf, heldUnder, nanosOf } from './holds.js';
@@ -7,12 +7,14 @@ import { evictDead } from './leases.js';
 
 type Limit = Omit<Refusal, 'why'>;
 
-/** The budgets over a node, root first. */
-async function limitsOver(tx: Transaction, nodeId: string): Promise<Limit[]> {
+/** The budgets that apply to a node's hold, root first. */
+async function limitsOver(tx: Transaction, nodeId: string, hold: Hold): Promise<Limit[]> {
   const limits: Limit[] = [];
   for (const node of await tx.lineage(nodeId)) {
     if (node.budget === null || node.budget === '{}') continue;
-    limits.push({ nodeId: node.id, budget: JSON.parse(node.budget) as Budget, spent: JSON.parse(node.spent) as Usage });
+    const budget: StoredBudget = JSON.parse(node.budget);
+    if (budget.isDefault && hold.usage.unpriced) continue;
+    limits.push({ nodeId: node.id, budget, spent: JSON.parse(node.spent) as Usage });
   }
   return limits;
 }
@@ -51,7 +53,7 @@ export async function refusalOf(
   hold: Hold,
   replaces?: Amount,
 ): Promise<Refusal | undefined> {
-  const limits = await limitsOver(tx, nodeId);
+  const limits = await limitsOver(tx, nodeId, hold);
   if (!limits[0]) return undefined;
   const overrun = await overrunOf(tx, nodeId, model);
   if (!hold.bounded) return { why: 'unbounded', ...limits[0], ...(overrun && { overrun }) };

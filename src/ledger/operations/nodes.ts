@@ -1,6 +1,6 @@
 import { checkBudget } from '../../core/budget.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
-import { type Budget, sumUsage } from '../../core/usage.js';
+import { type StoredBudget, sumUsage } from '../../core/usage.js';
 import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
@@ -8,8 +8,8 @@ import type { Handlers, Transaction } from '../transaction.js';
 import { wakeJobs } from './wake.js';
 
 /** In one spelling, so that two budgets can be compared as text. */
-function budgetJson(budget: Budget | undefined): string | null {
-  return toJson(budget && { usd: budget.usd, tokens: budget.tokens });
+function budgetJson(budget: StoredBudget | undefined): string | null {
+  return toJson(budget && { usd: budget.usd, tokens: budget.tokens, isDefault: budget.isDefault });
 }
 
 async function create(tx: Transaction, { id, kind, originTask, budget, purpose, model, conversation, meta }: NodeSpec) {

@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { Order } from '../../../machines/supervisor.js';
 import { type Deferred, deferred, onAbort, settlesWithin } from '../../core/async.js';
 import { refuse } from '../../core/check.js';
@@ -16,7 +17,7 @@ import { combineStops } from '../options/stop-conditions.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
-import type { EngineNode } from '../tree/node.js';
+import type { EngineNode, Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
 import type { CallContext } from './context.js';
 import { Narrator } from './narrator.js';
@@ -32,6 +33,7 @@ const MISUSE = ['task_changed', 'tool_missing'];
 
 /** One call of a run method, from its place in the engine's queue to its `turn_complete`. */
 export class Call implements CallContext {
+  readonly node: EngineNode;
   readonly result: Promise<Result>;
   readonly settings: Settings;
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
@@ -60,9 +62,12 @@ export class Call implements CallContext {
   readonly #ended = deferred();
 
   constructor(
-    readonly node: EngineNode,
+    readonly spawned: Spawned,
     readonly request: CallRequest,
+    readonly caller: AsyncResource,
   ) {
+    const { node } = spawned;
+    this.node = node;
     node.refuseIfStopped();
     if (node.calls.size > MAX_QUEUED_CALLS) {
       throw new RookeryError(
@@ -70,15 +75,15 @@ export class Call implements CallContext {
         `${MAX_QUEUED_CALLS} calls are already waiting for ${node.id}. Spawn children to work in parallel.`,
       );
     }
-    this.settings = node.settings;
+    this.settings = spawned.settings;
     this.hookLimits = { stepMs: this.settings.timeouts.stepMs, logger: node.services.logger };
     this.#origin = node.origin?.task.ending ? undefined : node.origin;
     this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
-    for (let above: EngineNode | undefined = node; above; above = above.parent) {
+    for (let above: Spawned | undefined = spawned; above; above = above.parent) {
       if (above.settings.gate) this.gates.unshift(above.settings.gate);
     }
     this.stops = combineStops(this.settings.stopConditions ?? []);
-    this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog());
+    this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog(node.id));
     this.task = new Task({ nodeId: node.id, taskId: request.taskId }, node.services.ledger, node.tree.lease.fence);
     if (request.toolsEnabled !== false) this.#gatherTools();
     this.trace = node.services.traceCall?.({
@@ -102,7 +107,7 @@ export class Call implements CallContext {
   }
 
   emit(body: EventBody): void {
-    this.node.emit(body, this);
+    this.caller.runInAsyncScope(this.node.emit, this.node, body, this);
   }
 
   hear(event: EngineEvent): void {
@@ -162,10 +167,10 @@ export class Call implements CallContext {
   }
 
   #gatherTools(): void {
-    const { tools, settings, node } = this;
+    const { tools, settings, spawned } = this;
     for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, tool);
     const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents)];
-    const { code } = node;
+    const { code } = spawned;
     if (code) {
       tools.code = code;
       builtIns.push({

@@ -1,13 +1,17 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { EventBody } from '../../core/events.js';
 import type { HookLimits } from '../../task/hooks.js';
 import type { Settings } from '../options/settings.js';
-import type { EngineNode } from '../tree/node.js';
+import type { EngineNode, Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
 import type { StepLog } from './step-log.js';
 
 /** What all the parts of a call share. A part that needs another part says so in an interface of its own. */
 export interface CallContext extends LiveCall {
   readonly node: EngineNode;
+  readonly spawned: Spawned;
+  /** The caller's async context, in which all of the user's code for this call runs. */
+  readonly caller: AsyncResource;
   /** The engine's settings when the call was made. */
   readonly settings: Settings;
   readonly hookLimits: HookLimits;

@@ -105,19 +105,27 @@ export class RemoteAttempt {
 
 const attempt = (ticket: number) => attempts.get(ticket) as RemoteAttempt;
 
+/** A host's port serves every caller, so what may reach the user's code goes back into the context of its own. */
+function forCaller<T>(ticket: number, fn: (attempt: RemoteAttempt) => T): T {
+  const found = attempt(ticket);
+  return found.call.caller.runInAsyncScope(fn, undefined, found);
+}
+
 /** What hosts may ask of the main thread. A host asks only about attempts that are still running on it. */
 export const mainApi: MainApi = {
   report(batch) {
-    for (let i = 0; i < batch.length; i += 2)
-      attempts.get(batch[i] as number)?.call.narrator.hear(batch[i + 1] as Report);
+    for (let i = 0; i < batch.length; i += 2) {
+      const call = attempts.get(batch[i] as number)?.call;
+      call?.caller.runInAsyncScope(call.narrator.hear, call.narrator, batch[i + 1] as Report);
+    }
   },
   acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
   release: (ticket, tokens) => attempt(ticket).release(tokens),
   throttle: (ticket, how) => attempt(ticket).throttle(how),
-  clear: (ticket, reply, toolCall) => attempt(ticket).call.tools.clear(reply, toolCall),
-  runTool: (ticket, step, toolCall) => attempt(ticket).call.tools.run(step, toolCall),
-  policy: (ticket, name, argument) => POLICIES[name](attempt(ticket).call, argument as never),
+  clear: (ticket, reply, toolCall) => forCaller(ticket, ({ call }) => call.tools.clear(reply, toolCall)),
+  runTool: (ticket, step, toolCall) => forCaller(ticket, ({ call }) => call.tools.run(step, toolCall)),
+  policy: (ticket, name, argument) => forCaller(ticket, ({ call }) => POLICIES[name](call, argument as never)),
   openReply: (ticket, request) => attempt(ticket).openReply(request),
-  readReply: (ticket) => attempt(ticket).readReply(),
-  closeReply: (ticket) => attempt(ticket).closeReply(),
+  readReply: (ticket) => forCaller(ticket, (found) => found.readReply()),
+  closeReply: (ticket) => forCaller(ticket, (found) => found.closeReply()),
 };

@@ -151,7 +151,7 @@ const messageAgent: BuiltInTool<{ id: string; text: string }> = {
     const { live } = await find(call, id);
     if (!live || live.stopping)
       return { outcome: { failure: 'refused', content: `${id} has ended. Delegate a new task instead.` } };
-    await live.handle.send(text);
+    await live.latest.handle.send(text);
     return answer({ id, sent: true });
   },
 };

@@ -4,7 +4,7 @@ import { type Ending, isPause, SUSPENDED } from '../../core/result.js';
 import type { CallContext } from '../call/context.js';
 import { type CallRequest, requestFor } from '../call/requests.js';
 import { childIdFor } from '../tree/names.js';
-import { EngineNode } from '../tree/node.js';
+import { EngineNode, type Spawned } from '../tree/node.js';
 import type { Delegation } from '../tree/types.js';
 
 /** A delegated child has one task. */
@@ -50,7 +50,7 @@ export class Delegations {
     const { description: _, output, ...options } = call.settings.subAgents?.[agent] ?? {};
     const stopped = this.#stopped;
     node.tree.delegated.add(id);
-    const spawned = node.services.spawnChild(node, { purpose: agent, ...options }, { call, step, delegation });
+    const spawned = node.services.spawnChild(call.spawned, { purpose: agent, ...options }, { call, step, delegation });
     const request = () => requestFor(task, { taskId: DELEGATED_TASK, taskName: agent, output });
     const running = spawned
       .then((child) => this.#run(child, request(), stopped))
@@ -103,7 +103,8 @@ export class Delegations {
     return Promise.all(this.running.values());
   }
 
-  async #run(child: EngineNode, request: CallRequest, stopped: { ending?: Ending }): Running {
+  async #run(spawned: Spawned, request: CallRequest, stopped: { ending?: Ending }): Running {
+    const child = spawned.node;
     if (stopped.ending ?? this.call.task.draining) {
       await child.stop("its parent's call ended", SUSPENDED);
       return stopped.ending?.waitsFor === undefined && !this.call.task.draining ? {} : { held: SUSPENDED };
@@ -111,7 +112,7 @@ export class Delegations {
     this.#live.add(child);
     let held: Ending | undefined;
     try {
-      const call = child.services.startCall(child, request);
+      const call = child.services.startCall(spawned, request);
       await call.result;
       // A child that has spent its own budget has finished. One that has spent a shared budget is waiting for more.
       if (call.task.ending?.waitsFor && call.task.ending.status !== 'failed' && call.task.ending.budgetOf !== child.id)

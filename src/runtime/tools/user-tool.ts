@@ -41,8 +41,8 @@ export async function runUserTool(
 
   async function spawnChild(options: ChildOptions = {}) {
     controller.signal.throwIfAborted();
-    const child = await node.services.spawnChild(node, options, { call, step: step.n, ordinal: spawned++ });
-    children.push(child);
+    const child = await node.services.spawnChild(call.spawned, options, { call, step: step.n, ordinal: spawned++ });
+    children.push(child.node);
     controller.signal.throwIfAborted();
     return child.handle;
   }

@@ -22,20 +22,28 @@ import { requestFor } from '../call/requests.js';
 import { checkRunOptions } from '../options/checks.js';
 import { checkHistory, checkMessage } from '../options/history.js';
 import { checkStopCondition } from '../options/stop-conditions.js';
-import type { EngineNode } from './node.js';
+import type { EngineNode, Spawned } from './node.js';
 import type { LiveCall } from './types.js';
 import { storedRequest } from './unfinished.js';
 
 type Listener = (event: EngineEvent) => unknown;
 
+export function spawnedAs(node: EngineNode, given: Pick<Spawned, 'parent' | 'options' | 'settings'>): Spawned {
+  const { parent, options, settings } = given;
+  const spawned = { node, parent, options, settings } as Spawned;
+  return Object.assign(spawned, { handle: new EngineHandle(spawned) });
+}
+
 /** What users hold. It checks what they pass, and keeps the rest private, so that printing an engine shows no key. */
-export class EngineHandle implements Engine {
+class EngineHandle implements Engine {
   readonly id: string;
   readonly #node: EngineNode;
+  readonly #spawned: Spawned;
 
-  constructor(node: EngineNode) {
-    this.id = node.id;
-    this.#node = node;
+  constructor(spawned: Spawned) {
+    this.id = spawned.node.id;
+    this.#node = spawned.node;
+    this.#spawned = spawned;
   }
 
   get state() {
@@ -47,11 +55,11 @@ export class EngineHandle implements Engine {
   }
 
   get parent() {
-    return this.#node.parent?.handle;
+    return this.#spawned.parent?.handle;
   }
 
   get children() {
-    return [...this.#node.children].map((child) => child.handle);
+    return [...this.#node.children].map((child) => child.latest.handle);
   }
 
   on(type: string, listener: (event: never) => unknown): this {
@@ -107,7 +115,7 @@ export class EngineHandle implements Engine {
     checkMessage(prompt, 'userMessage', ['user']);
     checkRunOptions.turn(options, 'options');
     return this.#node.services.startCall(
-      this.#node,
+      this.#spawned,
       requestFor(prompt as UserMessage, { ...options, history: [...history] }),
     ).result;
   }
@@ -121,11 +129,11 @@ export class EngineHandle implements Engine {
     const request = node.unfinished.next ?? (await storedRequest(node.services.ledger, node.id));
     // The original stream is closed, so the resumed call may retry even after it has produced text.
     const onChunk = request.streamed ? undefined : request.onChunk;
-    return node.services.startCall(node, { ...request, onChunk, signal: options.signal }).result;
+    return node.services.startCall(this.#spawned, { ...request, onChunk, signal: options.signal }).result;
   }
 
   async spawnChild(options: ChildOptions = {}) {
-    return (await this.#node.services.spawnChild(this.#node, options)).handle;
+    return (await this.#node.services.spawnChild(this.#spawned, options)).handle;
   }
 
   async send(text: string) {
@@ -149,13 +157,13 @@ export class EngineHandle implements Engine {
     checkBudget(budget, 'budget');
     const node = this.#node;
     await node.write('setBudget', { id: node.id, budget });
-    node.settings = { ...node.settings, budget };
+    node.latest.settings = { ...node.settings, budget };
   }
 
   addStopCondition(condition: StopCondition): this {
     checkStopCondition(condition, 'condition');
-    const { settings } = this.#node;
-    this.#node.settings = { ...settings, stopConditions: [...(settings.stopConditions ?? []), condition] };
+    const { settings } = this.#spawned;
+    this.#spawned.settings = { ...settings, stopConditions: [...(settings.stopConditions ?? []), condition] };
     return this;
   }
 
@@ -180,6 +188,6 @@ export class EngineHandle implements Engine {
   ): LiveCall {
     check.string(prompt, 'prompt');
     checkRunOptions[method](options, 'options');
-    return this.#node.services.startCall(this.#node, requestFor(prompt, { ...options, ...implied }));
+    return this.#node.services.startCall(this.#spawned, requestFor(prompt, { ...options, ...implied }));
   }
 }

@@ -19,9 +19,21 @@ import { Unfinished } from './unfinished.js';
 export interface Forest extends Services {
   /** The engines that have not stopped, by id. */
   nodes: Map<string, EngineNode>;
-  spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode>;
+  spawnChild(parent: Spawned, options: ChildOptions, origin?: Origin): Promise<Spawned>;
   /** The one way to start a task on an engine. */
-  startCall(node: EngineNode, request: CallRequest): LiveCall;
+  startCall(engine: Spawned, request: CallRequest): LiveCall;
+}
+
+/** An engine with the options of one `spawn`. Callers that spawn the same id share the node, but not each other's tools. */
+export interface Spawned {
+  readonly node: EngineNode;
+  readonly handle: Engine;
+  readonly parent: Spawned | undefined;
+  /** As they were given, to recognise a repeat. */
+  readonly options: ChildOptions;
+  settings: Settings;
+  /** The sandbox and workspace, in code mode. */
+  code?: CodeSession;
 }
 
 /** How long engines that have been told to end are waited for. */
@@ -40,7 +52,7 @@ export class EngineNode {
   /** These three are set by the time `spawn` resolves. */
   tree!: Tree;
   ready!: Promise<unknown>;
-  handle!: Engine;
+  latest!: Spawned;
 
   state: EngineState = 'idle';
   host: Host | undefined;
@@ -58,8 +70,6 @@ export class EngineNode {
   background = false;
   /** How many of the steps from the root to here a model took. */
   delegationDepth = 0;
-  /** The sandbox and workspace, in code mode. */
-  code: CodeSession | undefined;
   readonly unfinished = new Unfinished();
   /** The latest steering message, until it is in the ledger. */
   sending: Promise<unknown> | undefined;
@@ -68,7 +78,6 @@ export class EngineNode {
   constructor(
     readonly id: string,
     readonly parent: EngineNode | undefined,
-    public settings: Settings,
     readonly services: Forest,
     above = parent?.audience,
   ) {
@@ -76,6 +85,11 @@ export class EngineNode {
     this.parentId = parentIdOf(id);
     this.conversation = id;
     this.audience = new Audience(id, services.logger, above);
+  }
+
+  /** From the latest `spawn`. A call has its own. */
+  get settings(): Settings {
+    return this.latest.settings;
   }
 
   get current(): LiveCall | undefined {

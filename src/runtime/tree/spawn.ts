@@ -13,9 +13,9 @@ import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { keysOf } from '../tools/user-tool.js';
-import { EngineHandle } from './handle.js';
+import { spawnedAs } from './handle.js';
 import { childIdFor } from './names.js';
-import { EngineNode, type Forest } from './node.js';
+import { EngineNode, type Forest, type Spawned } from './node.js';
 import type { Origin } from './types.js';
 
 /** What the command line, a job or an item may ask for a root, beyond a program's options. */
@@ -23,6 +23,8 @@ export interface RootExtras {
   /** Places the engine under a group that other processes work on too. */
   id?: string;
   meta?: Json;
+  /** A budget for priced models, if the options give none. */
+  defaultUsd?: number;
   parksOnApproval?: boolean;
   payer?: Payer;
   /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
@@ -31,26 +33,24 @@ export interface RootExtras {
 
 interface Birth extends RootExtras {
   id: string;
-  parent?: EngineNode;
+  parent: Spawned | undefined;
+  options: ChildOptions;
   settings: Settings;
   origin?: Origin;
 }
 
-export async function spawnRoot(
-  services: Forest,
-  options: EngineOptions,
-  extras: RootExtras = {},
-): Promise<EngineNode> {
+export async function spawnRoot(services: Forest, options: EngineOptions, extras: RootExtras = {}): Promise<Spawned> {
   checkEngineOptions(options, 'options');
   const { payer } = extras;
   const id =
     extras.id ?? (payer ? childId(payer.nodeId, options.id ?? randomId('engine')) : (options.id ?? randomId('run')));
-  return spawn(services, { ...extras, id, settings: settingsFor(options) });
+  return spawn(services, { ...extras, id, parent: undefined, options: { ...options }, settings: settingsFor(options) });
 }
 
-export async function spawnChild(parent: EngineNode, options: ChildOptions, origin?: Origin): Promise<EngineNode> {
+export async function spawnChild(from: Spawned, options: ChildOptions, origin?: Origin): Promise<Spawned> {
   checkChildOptions(options, 'options');
-  const settings = settingsFor(options, parent.settings);
+  const parent = from.node;
+  const settings = settingsFor(options, from.settings);
   checkRestartFrom(settings);
   const purpose = options.purpose ?? 'child';
   let id = options.id === undefined ? origin && childIdFor(parent.id, purpose, origin) : childId(parent.id, options.id);
@@ -61,12 +61,20 @@ export async function spawnChild(parent: EngineNode, options: ChildOptions, orig
     id = childIdFor(parent.id, purpose, { ordinal });
     if (parent.services.nodes.has(id)) id = undefined;
   }
-  return spawn(parent.services, { id, parent, settings, origin, meta: origin?.delegation });
+  return spawn(parent.services, {
+    id,
+    parent: from,
+    options: { ...options },
+    settings,
+    origin,
+    meta: origin?.delegation,
+  });
 }
 
-/** The same id is the same engine: a live one takes the new options, and one that the ledger knows is taken up again. */
-async function spawn(services: Forest, birth: Birth): Promise<EngineNode> {
-  const { id, parent, settings, origin } = birth;
+/** The same id is the same engine: a live one gets another handle for the new options, and one that the ledger knows is taken up again. */
+async function spawn(services: Forest, birth: Birth): Promise<Spawned> {
+  const { id, settings, origin } = birth;
+  const parent = birth.parent?.node;
   const toolCount = toolsOf(settings).size + delegationTools(settings.subAgents).length;
   if (settings.model && settings.mode !== 'code') checkToolCount(settings.model, toolCount);
   while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
@@ -76,12 +84,14 @@ async function spawn(services: Forest, birth: Birth): Promise<EngineNode> {
   const live = services.nodes.get(id);
   if (live) {
     await live.ready;
-    await configure(live, birth);
-    return live;
+    const spawned = isRepeat(live.latest, birth) ? live.latest : spawnedAs(live, birth);
+    await configure(spawned, birth);
+    return spawned;
   }
-  const node = new EngineNode(id, parent, settings, services, birth.payer?.audience);
+  const node = new EngineNode(id, parent, services, birth.payer?.audience);
   birth.payer?.adopt((ending) => node.stop('its item ended', ending));
-  node.handle = new EngineHandle(node);
+  const spawned = spawnedAs(node, birth);
+  node.latest = spawned;
   if (birth.listener) node.audience.on('event', birth.listener);
   services.nodes.set(id, node);
   parent?.children.add(node);
@@ -95,7 +105,13 @@ async function spawn(services: Forest, birth: Birth): Promise<EngineNode> {
     services.nodes.delete(id);
     throw error;
   }
-  return node;
+  return spawned;
+}
+
+/** By identity, since two tools or adapters that look alike may hold different users' state. */
+function isRepeat(known: Spawned, { parent, options }: Birth): boolean {
+  const names = Object.keys({ ...known.options, ...options }) as (keyof ChildOptions)[];
+  return known.parent === parent && names.every((name) => known.options[name] === options[name]);
 }
 
 async function begin(node: EngineNode, birth: Birth): Promise<void> {
@@ -105,7 +121,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.delegationDepth = (parent?.delegationDepth ?? 0) + (birth.origin?.delegation ? 1 : 0);
 
   const [row, lastTask] = await Promise.all([
-    configure(node, birth),
+    configure(node.latest, birth),
     services.ledger.call('lastTask', { nodeId: id }),
     node.place(),
   ]);
@@ -136,11 +152,13 @@ async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth
   root.tree = { lease, delegated: new Set(), parksOnApproval, payer };
 }
 
-async function configure(node: EngineNode, { settings, origin, meta }: Birth): Promise<NodeRow> {
+async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
+  const { node } = spawned;
   const { parent, services } = node;
   await refuseUnpriced(node, settings);
-  node.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
-  node.settings = settings;
+  spawned.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
+  spawned.settings = settings;
+  node.latest = spawned;
   node.origin = origin?.call;
   node.background = origin?.delegation?.task !== undefined;
   node.originStep = origin?.step ?? 0;
@@ -159,7 +177,7 @@ async function configure(node: EngineNode, { settings, origin, meta }: Birth): P
     model: modelNameOf(settings),
     conversation: node.conversation,
     originTask: origin?.call.request.taskId,
-    budget: settings.budget,
+    budget: settings.budget ?? (defaultUsd === undefined ? undefined : { usd: defaultUsd, isDefault: true }),
     meta,
   });
 }
