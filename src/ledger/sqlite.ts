@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -59,7 +59,13 @@ function notALedger(path: string, what: string): RookeryError {
 function prepareFile(path: string, create: boolean): void {
   if (!existsSync(path)) {
     if (!create) throw noLedger(path);
-    mkdirSync(dirname(path), { recursive: true });
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    try {
+      // SQLite would make it readable by all. Its -wal and -shm files take this one's mode.
+      writeFileSync(path, '', { flag: 'wx', mode: 0o600 });
+    } catch (error) {
+      if (describeError(error).code !== 'EEXIST') throw error;
+    }
     return;
   }
   const file = statSync(path);
