@@ -184,3 +184,17 @@ describe('with guardrailWindow', () => {
     expect(textOf(events)).not.toContain('THINK');
   });
 });
+
+test("a child's guardrails apply as well as its parent's", async () => {
+  const refusing = (word) => (text) => ({ safe: !text.includes(word), label: word });
+  const parent = { checkGuardrail: refusing('red'), sanitizeOutput: (text) => text.replace('one', '1') };
+  const { engine } = await setUp(({ prompt }) => prompt, parent, { threads: 0 });
+  const own = { checkGuardrail: refusing('blue'), sanitizeOutput: (text) => text.replace('two', '2') };
+  const results = [];
+  for (const reply of ['red', 'blue', 'one two']) results.push(await (await engine.spawnChild(own)).runResponse(reply));
+  expect(results).toMatchObject([
+    { status: 'guardrail_blocked', reason: expect.stringContaining('red') },
+    { status: 'guardrail_blocked', reason: expect.stringContaining('blue') },
+    { status: 'completed', text: '1 2' },
+  ]);
+});

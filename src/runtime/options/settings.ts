@@ -4,6 +4,7 @@ import type { ChildOptions, EngineOptions, Tool } from '../../core/engine.js';
 import type { Model } from '../../core/model.js';
 import { resolveModel } from '../../models/config.js';
 import { defaultApi } from '../../models/providers/dialects.js';
+import { bothGuardrails } from '../../output/guard.js';
 
 const DEFAULTS = {
   maxRounds: 50,
@@ -40,6 +41,7 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
     supervision: { ...inherited.supervision, ...defined(own.supervision) },
     toolLists: tools ? [...inherited.toolLists, tools] : inherited.toolLists,
   };
+  if (parent) Object.assign(settings, bothGuardrails(parent, own));
   if (parent?.pricingMap && own.pricingMap) settings.pricingMap = { ...parent.pricingMap, ...own.pricingMap };
   if (parent?.code && own.code) settings.code = { ...parent.code, ...defined(own.code) };
   if (parent?.subAgents && own.subAgents && own.inheritTools)
