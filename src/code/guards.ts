@@ -18,7 +18,9 @@ export const GUARDS: Record<(typeof GUARD_NAMES)[number], Guard> = {
   },
   'verify-to-green': {
     when: (turn) => {
-      const check = turn.rounds.flat().findLast((block) => isCheck(block) && block.failure !== 'denied');
+      const check = turn.rounds
+        .flat()
+        .findLast((block) => isCheck(block) && block.failure !== 'denied' && block.failure !== 'skipped');
       return turn.changed.length > 0 && check?.failure !== undefined;
     },
     text: 'You changed files, and the last test, build or lint command failed. Fix what it reports and run it again.',

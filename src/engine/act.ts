@@ -1,4 +1,5 @@
 import type { Finding } from '../../machines/engine.js';
+import { skipBlock } from '../code/sequence.js';
 import { deferred } from '../core/async.js';
 import type { AssistantMessage, ToolCall, ToolMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
@@ -72,6 +73,7 @@ class OpenRound {
 
     let answer = this.#stopped(earlier);
     if (!answer && this.#isCut(toolCall)) answer = { outcome: CUT };
+    if (!answer && !earlier) answer = this.#skipped(toolCall);
     if (!answer && !earlier && among(attempt.plan.gated, toolCall)) {
       attempt.waitFor('approval');
       answer =
@@ -113,6 +115,16 @@ class OpenRound {
     const ending = this.attempt.ending ?? this.ending ?? (this.attempt.draining ? SUSPENDED : undefined);
     // What became of a call that was begun, only the main thread knows.
     return ending && (ending.waitsFor || !earlier) ? notRun(ending) : undefined;
+  }
+
+  /** Read from the steps, so that a resumed round skips the same blocks. */
+  #skipped(toolCall: ToolCall): ToolAnswer | undefined {
+    const { plan, journal } = this.attempt;
+    if (plan.mode !== 'code') return undefined;
+    const answered = journal.steps.slice(journal.steps.lastIndexOf(this.reply) + 1);
+    const afterFailure = answered.some(({ kind, status }) => kind === 'tool' && status === 'failed');
+    const outcome = skipBlock(this.reply.message?.content ?? '', this.calls.indexOf(toolCall), afterFailure);
+    return outcome && { outcome };
   }
 
   /** Only the last call can have been cut, and empty arguments then mean "not yet", not "none". */

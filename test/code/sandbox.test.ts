@@ -21,8 +21,8 @@ afterEach(() => void vi.unstubAllEnvs());
 
 /** Runs shell commands, a block each, in the default sandbox. */
 async function confined(commands, code = {}, runtimeOptions = {}) {
-  const script = [commands.map((command) => block(command)).join('\n'), 'Over.'];
-  const run = await runCode('Go', script, { sandbox: undefined, ...code }, {}, runtimeOptions);
+  const script = [...commands.map((command) => block(command)), 'Over.'];
+  const run = await runCode('Go', script, { sandbox: undefined, pace: false, ...code }, {}, runtimeOptions);
   expect(run.outputs).toHaveLength(commands.length);
   return { ...run, passed: commands.filter((_, index) => !run.result.toolResults[index].isError) };
 }
