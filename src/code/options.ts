@@ -75,6 +75,7 @@ const checkFields = shape({
     }
   },
   timeoutMs: milliseconds(1),
+  limits: shape({ memoryMb: integer(1), cpuSeconds: integer(1), processes: integer(1) }),
   guards: table(GUARD_NAMES, guard, (row) => (row.when && row.text ? undefined : '`when` and `text`')),
   pace: table(PACE_NAMES, paceSignal, (row) =>
     row.count && (row.nudge ? row.text : row.stop) ? undefined : '`count`, and `stop` or else `nudge` with `text`',
@@ -85,7 +86,9 @@ const checkFields = shape({
 export const checkCode: Check = (value, path) => {
   checkFields(value, path);
   const options = value as CodeOptions;
-  for (const key of ['env', 'readable'] as const) {
+  if (options.limits && options.sandbox === 'none')
+    refuse(`${path}.limits needs a sandbox, and ${path}.sandbox is 'none'.`);
+  for (const key of ['env', 'readable', 'limits'] as const) {
     if (typeof options.sandbox !== 'object' || options[key] === undefined) continue;
     refuse(`${path}.${key} does not reach a Sandbox of your own. Set it in ${path}.sandbox.run instead.`);
   }

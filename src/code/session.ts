@@ -5,12 +5,13 @@ import { abortable } from '../core/async.js';
 import { isRecord, refuse } from '../core/check.js';
 import type { CodeOptions } from '../core/code.js';
 import { describeError, messageOf } from '../core/errors.js';
-import type { Logger } from '../core/logger.js';
+import { longestFirst, secretsIn } from '../core/secrets.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { redact } from '../core/text.js';
 import { commandFor, languageOf } from './languages.js';
 import { Output } from './output.js';
-import { type Review, reviewer } from './review.js';
+import { type Review, reviewTurn } from './review.js';
+import { LimitExceeded } from './sandbox/limits.js';
 import { openSandbox } from './sandbox/open.js';
 import { realPath } from './sandbox/paths.js';
 import type { BlockNotes } from './turn.js';
@@ -25,10 +26,8 @@ export interface CodeSession {
 
 interface Surroundings {
   ledgerPath?: string;
-  /** Kept from blocks, and hidden in what they print. */
-  secrets: string[];
-  /** Hears of a guard or a pace signal that throws. */
-  logger?: Logger;
+  /** Kept from blocks, and hidden in what they print. They grow as engines join the tree. */
+  keys(): readonly string[];
 }
 
 type Ran = ToolOutcome & { exitCode?: number };
@@ -41,11 +40,8 @@ const MAX_CODE_BYTES = 120 * 1024;
 /** Far past every pace limit, and small enough for a ledger row. */
 const MAX_NOTED_CHANGES = 200;
 
-export async function openCodeSession(
-  options: CodeOptions,
-  { ledgerPath, secrets, logger }: Surroundings,
-): Promise<CodeSession> {
-  const { sandbox = 'workspace', env = {}, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }: Surroundings): Promise<CodeSession> {
+  const { sandbox = 'workspace', env = {}, limits, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
   const given = resolve(options.workspace ?? '.');
   const root = realPath(given);
   if (!root || !statSync(root).isDirectory())
@@ -56,12 +52,21 @@ export async function openCodeSession(
   ]);
   if (readable.includes('/')) refuse('code.readable cannot hold the root folder. Name the folders that blocks need.');
   const ledger = ledgerPath && realPath(ledgerPath);
-  const runner = await openSandbox(sandbox, { workspace: root, readable, env, ledgerPath: ledger, secrets });
+  const givenSecrets = secretsIn(Object.entries(env));
+  const secrets = () => longestFirst([...keys(), ...givenSecrets]);
+  const runner = await openSandbox(sandbox, {
+    workspace: root,
+    readable,
+    env,
+    limits,
+    ledgerPath: ledger,
+    secrets: keys,
+  });
   const workspace = workspaceAt(root, ledger);
 
   async function run(argv: string[], repositories: string[], signal: AbortSignal): Promise<Ran> {
     const output = new Output();
-    const report = (status: string) => `${status}\n${output.text(secrets) || '(no output)'}`;
+    const report = (status: string) => `${status}\n${output.text(secrets()) || '(no output)'}`;
     const stop = new AbortController();
     const abort = () => stop.abort();
     const timer = setTimeout(abort, timeoutMs);
@@ -73,7 +78,8 @@ export async function openCodeSession(
     } catch (error) {
       if (signal.aborted) return { content: report('Cancelled'), failure: 'cancelled' };
       if (stop.signal.aborted) return { content: report(`Timed out after ${timeoutMs} ms`), failure: 'timeout' };
-      const message = redact(messageOf(error), secrets);
+      if (error instanceof LimitExceeded) return { content: report(error.message), failure: 'limit' };
+      const message = redact(messageOf(error), secrets());
       const { name, code } = describeError(error);
       return { content: `The sandbox failed: ${message}`, failure: 'sandbox', error: { name, code, message } };
     } finally {
@@ -98,10 +104,10 @@ export async function openCodeSession(
 
   async function runCheck(command: string, signal: AbortSignal): Promise<ToolOutcome> {
     const outcome = await run(commandFor('bash', command), (await scan(signal))?.repositories ?? [], signal);
-    return { ...outcome, content: `$ ${redact(command, secrets)}\n${outcome.content}` };
+    return { ...outcome, content: `$ ${redact(command, secrets())}\n${outcome.content}` };
   }
 
-  return { execute, review: reviewer(options, runCheck, logger) };
+  return { execute, review: (request, signal) => reviewTurn(options, runCheck, request, signal) };
 }
 
 /** The command, or else what to tell the model. */

@@ -16,7 +16,7 @@ export interface BlockRun {
   output: string;
   /** Absent unless the block ran to its end. */
   exitCode?: number;
-  /** Why the block failed, in a word: `exit`, `timeout`, `denied`. */
+  /** Why the block failed, in a word: `exit`, `timeout`, `limit`, `denied`, `skipped`. */
   failure?: string;
   /** The files whose content it changed, relative to the workspace. Absent when that is unknown. */
   changed?: string[];
@@ -36,14 +36,14 @@ export interface CodeTurn {
   expectsOutput: boolean;
 }
 
-/** An objection to ending the turn. `when` runs on the main thread; if it throws, the guard does not fire. */
+/** An objection to ending the turn. `when` runs on the main thread; if it throws, the call fails. */
 export interface Guard {
   when(turn: CodeTurn): Awaitable<boolean>;
   /** What the model is told. */
   text: string;
 }
 
-/** A count that is read after each round that ran code. `count` runs on the main thread; if it throws, it counts as 0. */
+/** A count that is read after each round that ran code. `count` runs on the main thread; if it throws, the call fails. */
 export interface PaceSignal {
   count(turn: CodeTurn): Awaitable<number>;
   /** The count at which the model is told `text`, once. */
@@ -62,12 +62,21 @@ export interface CodeOptions {
   /** The folder that blocks run in. Defaults to the current one. */
   workspace?: string;
   sandbox?: SandboxLevel | Sandbox;
-  /** Further files and folders that a block may read. */
+  /** Further files and folders that a block may read. A file that holds secrets is shown only if it is named itself. */
   readable?: string[];
   /** Further environment variables for blocks. */
   env?: Record<string, string>;
   /** For each block, and for `verify`. Defaults to two minutes. */
   timeoutMs?: number;
+  /** What all of a block's processes may use together, in the confined levels of the sandbox. */
+  limits?: {
+    /** In MiB. Defaults to 8,192, or three quarters of the machine's memory if that is less. */
+    memoryMb?: number;
+    /** Defaults to 3,600. */
+    cpuSeconds?: number;
+    /** At one time. Defaults to 1,024. */
+    processes?: number;
+  };
   guards?: TableChanges<Guard>;
   pace?: TableChanges<PaceSignal>;
   /** A shell command that must pass before a turn may end `completed`. */

@@ -3,9 +3,10 @@ import type { CallToolResult, ContentBlock, Tool as ListedTool } from '@modelcon
 import type { Tool } from '../core/engine.js';
 import { loadPeer, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { redactData } from '../core/secrets.js';
 import { lenient } from '../tools/schema.js';
 import { MAX_TOOL_NAME_LENGTH } from '../tools/tool.js';
-import { checkServer, type McpServer, withoutSecrets } from './server.js';
+import { checkServer, type McpServer, secretsOf, withoutSecrets } from './server.js';
 
 export type { McpServer };
 
@@ -28,16 +29,18 @@ export async function connectMcp(
   // A tool that runs only as an MCP task would refuse every call.
   const callable = listed.filter(({ execution }) => execution?.taskSupport !== 'required');
   const byName = new Map(callable.map((tool) => [server.name ? `${server.name}_${tool.name}` : tool.name, tool]));
+  const secrets = secretsOf(server);
   const names = [...byName.keys()];
   const tools = [...byName].map(([name, tool]): Tool<Record<string, unknown>> => {
     return Object.freeze({
       name: legalName(name, names),
-      description: tool.description ?? tool.title ?? '',
-      parameters: lenient(tool.inputSchema),
+      description: redactData(tool.description ?? tool.title ?? '', secrets),
+      parameters: lenient(redactData(tool.inputSchema, secrets)),
       timeoutMs: server.timeoutMs,
       needsApproval: server.needsApproval ?? asksByDefault(tool, server),
       replay: tool.annotations?.readOnlyHint ? 'safe' : 'unsafe',
-      execute: async (args, { signal }) => resultOf(await connection.callTool(tool.name, args, signal), server),
+      execute: async (args, { signal }) =>
+        redactData(resultOf(await connection.callTool(tool.name, args, signal), server), secrets),
     } satisfies Tool<Record<string, unknown>>);
   });
   return { tools, close: () => connection.close() };

@@ -1,4 +1,5 @@
 import * as check from '../core/check.js';
+import { longestFirst, secretsIn } from '../core/secrets.js';
 import { redact } from '../core/text.js';
 
 interface CommonOptions {
@@ -75,12 +76,21 @@ export function labelOf(server: McpServer): string {
   return server.name ?? (isLocal(server) ? server.command : new URL(server.url).host);
 }
 
-/** Servers echo their configuration in errors, and errors reach the log, the ledger and the model. */
+/** What the server was given that must not come back in a result. */
+export function secretsOf(server: McpServer): string[] {
+  if (!isLocal(server)) return secretsIn([...Object.entries(server.headers ?? {}), ['', String(server.url)]]);
+  const { args = [], env = {} } = server;
+  const flagBefore = (index: number) => /^-[\w-]+$/.exec(args[index - 1] ?? '')?.[0] ?? '';
+  return secretsIn([...Object.entries(env), ...args.map((arg, index): [string, string] => [flagBefore(index), arg])]);
+}
+
+/** Servers echo their configuration in errors. Nothing is built on an error's text, so there every value is hidden. */
 export function withoutSecrets(text: string, server: McpServer): string {
   const values = isLocal(server)
     ? Object.values(server.env ?? {})
     : [...Object.values(server.headers ?? {}), ...keysIn(new URL(server.url))];
-  return redact(text, [...values, ...values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''))]);
+  const bare = values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''));
+  return redact(text, longestFirst([...values, ...bare, ...secretsOf(server)]));
 }
 
 /** Query values, both as they are meant and as they are sent, and the parts of the path that are too long to be words. */

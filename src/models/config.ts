@@ -1,7 +1,9 @@
 // Main thread: checks a model's options and fills in the environment's defaults.
+
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
+import { SECRET_NAME } from '../core/secrets.js';
 import { checkClient, isAnthropic } from './client.js';
 import { defaultApi, dialectOf, responsesParams } from './providers/dialects.js';
 
@@ -44,8 +46,6 @@ const RESERVED_FIELDS = [
   'conversation',
   'previous_response_id',
 ];
-
-const SECRET_NAME = /auth|key|token|secret|cookie|pass|credential|sig/i;
 
 const checkURL = check.is('an http or https URL with no user name or password', (value) => {
   if (typeof value !== 'string' || !URL.canParse(value)) return false;

@@ -35,6 +35,8 @@ const HOOKS = {
     instead: ({ threw, message }: Failure) => `check_failed:${threw ?? message}`,
   },
   stopCallback: { name: 'A stop callback', instead: failsTheCall },
+  finishGuard: { name: 'A finish guard', instead: failsTheCall },
+  paceSignal: { name: 'A pace signal', instead: failsTheCall },
   outputSchema: { name: 'The output schema', instead: failsTheCall },
 };
 

@@ -1,8 +1,9 @@
 import { realpathSync, statSync } from 'node:fs';
-import { lstat, realpath } from 'node:fs/promises';
+import { lstat, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
+import { findSecretFiles, holdsSecrets } from '../core/secret-files.js';
 
 /** Writing to the first can run code at the next git command, and the second holds the ledger. */
 const PROTECTED_FOLDERS = ['.git', '.rookery'];
@@ -18,6 +19,8 @@ export class Workspace {
   readonly root: string;
   /** As the user spelt it, which is how a model may have seen it. */
   readonly #alias: string;
+  /** Shared by the calls that come while it runs. */
+  #search: Promise<Set<string>> | undefined;
 
   constructor(dir: string) {
     if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) refuse(`The workspace ${dir} is not a folder.`);
@@ -29,8 +32,24 @@ export class Workspace {
   async locate(path: string): Promise<string> {
     const named = resolve(this.root, path);
     const real = (contains(this.root, named) || contains(this.#alias, named)) && (await realPathOf(named));
-    if (real && contains(this.root, real)) return real;
-    throw new RookeryError('outside_workspace', `${path} leads outside the workspace, or through a broken link.`);
+    if (!real || !contains(this.root, real))
+      throw new RookeryError('outside_workspace', `${path} leads outside the workspace, or through a broken link.`);
+    const isFile = (await stat(real).catch(() => undefined))?.isFile();
+    if (isFile && (holdsSecrets(named) || (await this.secretFiles())(real)))
+      throw new RookeryError(
+        'protected_path',
+        `${path} may hold secrets, so it cannot be read or changed. Ask the user for what you need from it.`,
+      );
+    return real;
+  }
+
+  /** A test of real paths. It takes a search, because a link such as `.env` makes a secret of whatever it leads to. */
+  async secretFiles(): Promise<(real: string) => boolean> {
+    this.#search ??= findSecretFiles(this.root).finally(() => {
+      this.#search = undefined;
+    });
+    const found = await this.#search;
+    return (real) => found.has(real) || holdsSecrets(real);
   }
 
   async locateForWriting(path: string): Promise<string> {

@@ -30,17 +30,18 @@ interface Rules {
 const BATCH = 100;
 const MAX_GITIGNORE_BYTES = 256 * 1024;
 
-/** What is under a folder, in order of name, without what git ignores. Links are listed but never followed. */
+/** What is under a folder, in order of name, without secrets or what git ignores. Links are listed but never followed. */
 export async function* walk(workspace: Workspace, start: string, options: WalkOptions): AsyncGenerator<Entry> {
   const { glob, depth = Infinity, signal } = options;
   const matches = glob ? await globMatcher(glob) : undefined;
+  const isSecret = await workspace.secretFiles();
   const isWanted = ({ real, name }: Entry) =>
     !matches || (!name.endsWith('/') && (matches(name) || matches(pathFrom(start, real))));
 
   async function* visit(folder: string, found: Dirent[], outer: Rules[], level: number): AsyncGenerator<Entry> {
     const rules = [...(await rulesIn(folder)), ...outer];
     const entries = found
-      .filter(({ name }) => !isProtected(name) && name !== 'node_modules')
+      .filter(({ name }) => !isProtected(name) && name !== 'node_modules' && !isSecret(join(folder, name)))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
     for (let from = 0; from < entries.length; from += BATCH) {
       signal?.throwIfAborted();

@@ -197,14 +197,13 @@ describe('the guard table', () => {
     ]);
   });
 
-  test('survives a guard that throws', async () => {
-    const guards = {
-      broken: { when: () => JSON.parse('{'), text: 'Unused' },
-      next: { when: () => true, text: 'Again' },
-    };
-    const { nudges, logs } = await runCode('Go', ['Hello', 'Hello'], { guards });
-    expect(nudges).toEqual(['next']);
-    expect(logs).toContainEqual(expect.objectContaining({ level: 'error', message: 'code.guards.broken.when threw' }));
+  test.each([
+    ['guards', { when: () => JSON.parse('{'), text: 'Unused' }],
+    ['pace', { count: () => JSON.parse('{'), stop: 1 }],
+  ])('a row of %s that throws fails the call', async (table, broken) => {
+    const { result } = await runCode('Go', [block('true'), 'Hello'], { [table]: { broken } });
+    expect(result).toMatchObject({ status: 'failed', error: { code: 'hook_failed' } });
+    expect(result.error.message).toContain(`threw: code.${table}.broken`);
   });
 });
 

@@ -240,6 +240,8 @@ test.each([
   [{ guards: { prompt: { when: () => true, text: 'Hm' } } }, "cannot have a row named 'prompt'"],
   [{ pace: { mine: { count: () => 1, nudge: 1 } } }, '`nudge` with `text`'],
   [{ pace: { stall: { stop: 0 } } }, 'code.pace.stall.stop must be a whole number'],
+  [{ sandbox: 'none', limits: { processes: 9 } }, 'code.limits needs a sandbox'],
+  [{ limits: { memoryMb: 0 } }, 'code.limits.memoryMb'],
   [{ env: { 'A=B': 'c' } }, 'code.env has a name'],
 ])('spawn refuses the code options %j', async (code, message) => {
   await expect(setUp([], unconfined(code), { threads: 0 })).rejects.toMatchObject({

@@ -85,10 +85,9 @@ describe('the pace table', () => {
     expect(await paced(Array(60).fill('ls'), { sandbox: inert, pace: false }, { maxRounds: 0 })).toMatchObject(quiet);
   });
 
-  test("takes the user's own signals, and survives one that throws", async () => {
+  test("takes the user's own signals", async () => {
     const failures = ({ rounds }) => rounds.flat().filter((run) => run.failure).length;
     const pace = {
-      broken: { count: () => Promise.reject(new Error('oops')), stop: 1 },
       failures: { count: failures, nudge: 1, text: 'Careful.', stop: 2, status: 'stop_condition' },
     };
     expect(await paced(['exit 1', 'true', 'exit 2', 'ls'], { pace })).toEqual({

@@ -116,7 +116,7 @@ function obstacleTo(file: string): string | undefined {
 async function checkSandbox({ code = {} }: EngineOptions): Promise<Verdict> {
   const { sandbox = 'workspace', workspace = '.' } = code;
   if (typeof sandbox === 'object') return skipped('The config file has a sandbox of its own.');
-  const site = { workspace: realpathSync(workspace), readable: [], env: {}, ledgerPath: undefined, secrets: [] };
+  const site = { workspace: realpathSync(workspace), readable: [], env: {}, ledgerPath: undefined, secrets: () => [] };
   await openSandbox(sandbox, site);
   return sandbox === 'none'
     ? warning("code.sandbox is 'none', so code runs unconfined.", 'Remove that setting to use bubblewrap.')

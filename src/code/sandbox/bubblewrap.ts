@@ -7,6 +7,8 @@ import type { SandboxLevel } from '../../core/code.js';
 import { messageOf, RookeryError } from '../../core/errors.js';
 import { lockGit } from './git.js';
 import { runInGroup } from './group.js';
+import { HiddenFiles } from './hidden.js';
+import { limitsFrom, watchLimits } from './limits.js';
 import { mountsFor, SYSTEM_MOUNTS } from './mounts.js';
 import { findProgram, isWithin, realPath, searchPath, trustedPath } from './paths.js';
 import { BLOCK_ENV, type Runner, type Site } from './runner.js';
@@ -36,29 +38,42 @@ export async function bubblewrap(level: Exclude<SandboxLevel, 'none'>, site: Sit
   const bash = findProgram('bash', trusted);
   if (!bwrap || !bash) throw unavailable(`${bwrap ? 'bash' : 'bwrap'} is not on PATH`);
   const tempSize = await probe(bwrap);
+  const hidden = new HiddenFiles(site);
+  const limits = limitsFrom(site.limits);
   let toolchain: Promise<Toolchain> | undefined;
 
   return async ({ argv, output, signal, repositories }) => {
     toolchain ??= findToolchain(workspace);
     const tools = await abortable(toolchain, signal);
+    const secretFiles = await abortable(hidden.find(), signal);
     const readable = [...tools.readable, ...site.readable];
     // Under systemd this is a link into /run.
     if (level === 'network') readable.push(realPath('/etc/resolv.conf') ?? '/etc');
     const git = level === 'read-only' ? undefined : lockGit(workspace, repositories);
+    const noteMoves = hidden.follow(secretFiles);
     try {
       const options = [
         ...CONFINE,
         ...(level === 'network' ? ['--share-net'] : []),
         ...SYSTEM_MOUNTS,
         ...[...tempSize, '--tmpfs', '/tmp', '--dir', HOME, '--symlink', tsxScript(), `${EXTRA_BIN}/tsx`],
-        ...mountsFor({ ...site, home, readable, git }),
+        ...mountsFor({ ...site, home, readable, secretFiles, git }),
         ...Object.entries(environment(site, tools)).flatMap((variable) => ['--setenv', ...variable]),
         ...['--chdir', workspace],
       ];
       // The options go by a descriptor, since they hold `code.env` and any user can read a command line.
       const extraInput = `${options.join('\0')}\0`;
-      return await runInGroup([bwrap, '--args', '4', ...argv], { bash, cwd: '/', env: {}, output, signal, extraInput });
+      return await runInGroup([bwrap, '--args', '4', ...argv], {
+        bash,
+        cwd: '/',
+        env: {},
+        output,
+        signal,
+        extraInput,
+        watch: (leader, stop) => watchLimits(leader, limits, stop),
+      });
     } finally {
+      noteMoves();
       for (const path of git?.release() ?? []) {
         output.add(
           Buffer.from(`\n[The change to ${relative(workspace, path)} was undone: git could run code through it.]\n`),

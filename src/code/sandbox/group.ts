@@ -33,12 +33,14 @@ export interface GroupOptions {
   signal: AbortSignal;
   /** What the command may read on descriptor 4. */
   extraInput?: string;
+  /** Runs beside the command, and may `stop` it with the error to reject with. Returns what ends the watch. */
+  watch?(leader: number, stop: (reason: Error) => void): () => void;
 }
 
 /** Runs a command with no input in a fresh process group, and kills the group at its end. Rejects on abort. */
 export async function runInGroup(
   argv: string[],
-  { bash, cwd, env, output, signal, extraInput }: GroupOptions,
+  { bash, cwd, env, output, signal, extraInput, watch }: GroupOptions,
 ): Promise<number> {
   signal.throwIfAborted();
   const leader = spawn(bash, ['-c', LEADER, 'rookery', ...argv], {
@@ -55,11 +57,14 @@ export async function runInGroup(
   stdout.on('data', (chunk) => output.add(chunk));
   const drained = new Promise((resolve) => stdout.once('close', resolve));
   (leader.stdio[4] as Writable | null)?.end(extraInput);
+  const stopped = new AbortController();
+  const endWatch = watch?.(leader.pid as number, (reason) => stopped.abort(reason));
   try {
-    const [code, killedBy] = await abortable(exited, signal);
+    const [code, killedBy] = await abortable(abortable(exited, stopped.signal), signal);
     await abortable(settlesWithin(drained, DRAIN_MS), signal);
     return code ?? 128 + constants.signals[killedBy];
   } finally {
+    endWatch?.();
     // The block may have killed its own group.
     tolerate(() => process.kill(-(leader.pid as number), 'SIGKILL'));
     for (const stream of leader.stdio) stream?.destroy();

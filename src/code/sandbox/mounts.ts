@@ -1,8 +1,6 @@
 // The file system that a block sees, as bubblewrap arguments. A later mount covers an earlier one.
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { redact } from '../../core/text.js';
-import { readSmallFile } from '../workspace.js';
 import type { GitLock } from './git.js';
 import { isWithin, realPath } from './paths.js';
 
@@ -27,7 +25,7 @@ export interface View {
   home: string | undefined;
   readable: string[];
   ledgerPath: string | undefined;
-  secrets: string[];
+  secretFiles: string[];
   /** Undefined when the whole workspace is read-only. */
   git: GitLock | undefined;
 }
@@ -36,7 +34,7 @@ function show(paths: string[]): string[] {
   return paths.flatMap((path) => ['--ro-bind-try', path, path]);
 }
 
-export function mountsFor({ workspace, home, readable, ledgerPath, secrets, git }: View): string[] {
+export function mountsFor({ workspace, home, readable, ledgerPath, secretFiles, git }: View): string[] {
   const isSystem = (path: string) => SYSTEM.some((folder) => isWithin(path, folder));
   const coveredHome = home && isSystem(home) && !SYSTEM.includes(home) ? home : undefined;
   // What a folder's mount already shows gets none of its own: bubblewrap refuses to mount on a link.
@@ -48,7 +46,7 @@ export function mountsFor({ workspace, home, readable, ledgerPath, secrets, git 
   );
   const isVisible = (path: string) => isSystem(path) || [workspace, ...outside].some((shown) => isWithin(path, shown));
 
-  const { folders, files } = privatePaths(workspace, ledgerPath, secrets);
+  const { folders, files } = ledgerPaths(workspace, ledgerPath);
   const hiddenFolders = folders.filter(isVisible);
   // A mount point cannot be renamed, but the folders above it can, unless they are mount points too.
   const pinned = git ? [...git.pinned, ...hiddenFolders.map(dirname)].flatMap((path) => downTo(path, workspace)) : [];
@@ -60,7 +58,7 @@ export function mountsFor({ workspace, home, readable, ledgerPath, secrets, git 
     ...[git ? '--bind' : '--ro-bind', workspace, workspace],
     ...[...new Set(pinned)].sort().flatMap((path) => (readOnly.includes(path) ? [] : ['--bind', path, path])),
     ...show(readOnly),
-    ...files.filter(isVisible).flatMap((file) => ['--ro-bind', '/dev/null', file]),
+    ...[...files, ...secretFiles].filter(isVisible).flatMap((file) => ['--ro-bind', '/dev/null', file]),
     ...hiddenFolders.flatMap((folder) => ['--tmpfs', folder]),
     ...[...hiddenFolders, ...(coveredHome ? [coveredHome] : []), '/'].flatMap((folder) => ['--remount-ro', folder]),
   ];
@@ -71,15 +69,8 @@ function downTo(path: string, workspace: string): string[] {
   return path !== workspace && isWithin(path, workspace) ? [...downTo(dirname(path), workspace), path] : [];
 }
 
-/** The ledger, and any `.env` file that holds an API key. */
-function privatePaths(workspace: string, ledgerPath: string | undefined, secrets: string[]) {
-  const files = readdirSync(workspace)
-    .filter((name) => name.startsWith('.env'))
-    .map((name) => join(workspace, name))
-    .filter((file) => {
-      const text = readSmallFile(file)?.toString() ?? '';
-      return redact(text, secrets) !== text;
-    });
+function ledgerPaths(workspace: string, ledgerPath: string | undefined) {
+  const files: string[] = [];
   const usual = join(workspace, '.rookery');
   const folders = realPath(usual) === usual ? [usual] : [];
   if (ledgerPath && !folders.some((folder) => isWithin(ledgerPath, folder))) {

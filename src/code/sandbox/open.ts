@@ -39,7 +39,7 @@ function unconfined({ workspace, env, secrets }: Site): Runner {
     );
   }
   return ({ argv, output, signal }) => {
-    const inherited = Object.entries(process.env).filter(([, value = '']) => redact(value, secrets) === value);
+    const inherited = Object.entries(process.env).filter(([, value = '']) => redact(value, secrets()) === value);
     const PATH = [...searchPath(), dirname(process.execPath)].join(delimiter);
     return runInGroup(argv[0] === 'tsx' ? [process.execPath, tsxScript(), ...argv.slice(1)] : argv, {
       bash,

@@ -1,3 +1,4 @@
+import type { CodeOptions } from '../../core/code.js';
 import type { Output } from '../output.js';
 
 /** Where blocks run. Every path is real and absolute. */
@@ -6,7 +7,8 @@ export interface Site {
   readable: string[];
   env: Record<string, string>;
   ledgerPath: string | undefined;
-  secrets: string[];
+  limits?: CodeOptions['limits'];
+  secrets(): readonly string[];
 }
 
 interface Job {

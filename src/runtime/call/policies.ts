@@ -1,5 +1,6 @@
 // The user's closures that judge a call while it runs. Hosts run no user code, so they ask here.
 
+import type { Ask } from '../../code/review.js';
 import { failure, type OutcomeSubject } from '../../core/result.js';
 import type { Schema } from '../../core/schema.js';
 import { isReply, type Verdict } from '../../core/steps.js';
@@ -61,9 +62,10 @@ async function review(call: JudgedCall, at: ReviewPoint): Promise<Verdict | unde
   const { output } = call.request;
   const { steps } = call.log;
   const { code } = call.tools;
+  const ask: Ask = (hook, question) => runHook(hook, call.hookLimits, question);
   const verdict =
     code &&
-    (await call.tools.underSignal((signal) => code.review({ at, steps, expectsOutput: Boolean(output) }, signal)));
+    (await call.tools.underSignal((signal) => code.review({ at, steps, expectsOutput: Boolean(output), ask }, signal)));
   if (verdict || !output || at === 'round') return verdict;
 
   const parsed = await parseOutput(call, output, lastReply(steps)?.content ?? '');

@@ -11,7 +11,7 @@ import { parseArguments } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
 import { type ClearedCall, clear } from './clearance.js';
 import type { Delegations } from './delegations.js';
-import { runUserTool, type StepId, withoutSecrets } from './user-tool.js';
+import { runUserTool, type StepId } from './user-tool.js';
 
 export interface ActingCall extends ClearedCall {
   delegations: Delegations;
@@ -127,7 +127,7 @@ export class Toolbox {
   }
 
   async #run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
-    const { node, settings } = this.call;
+    const { node } = this.call;
     if (step.n <= this.inherited && this.byName.get(toolCall.name)?.replay !== 'safe')
       return { outcome: UNKNOWN_OUTCOME };
     const controller = this.#track(new AbortController());
@@ -135,9 +135,7 @@ export class Toolbox {
     this.#running?.delete(controller);
     // A message sent while the tool ran must be in the ledger by the time the host builds its next request.
     if (node.sending) await node.sending;
-    return answer.outcome && settings.model
-      ? { ...answer, outcome: withoutSecrets(answer.outcome, settings.model) }
-      : answer;
+    return answer.outcome ? { ...answer, outcome: node.tree.secrets.hideIn(answer.outcome) } : answer;
   }
 
   async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {

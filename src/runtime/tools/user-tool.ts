@@ -1,10 +1,6 @@
 import type { ChildOptions, Tool } from '../../core/engine.js';
-import type { Model } from '../../core/model.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
-import type { Step, ToolOutcome } from '../../core/steps.js';
-import { parseJson, redact } from '../../core/text.js';
-import { environmentSecrets, secretsOf } from '../../models/config.js';
-import { memoize } from '../../models/memo.js';
+import type { Step } from '../../core/steps.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { runTool } from '../../tools/run.js';
 import type { CallContext } from '../call/context.js';
@@ -62,23 +58,4 @@ export async function runUserTool(
     outcome: { failure: 'timeout', content: `${reason} Its outcome is unknown.` },
     ending: { status: 'step_timeout', reason },
   };
-}
-
-/** Local servers take words such as `lm-studio` for a key, and a result may hold those for good reason. */
-const PLACEHOLDER = /^[a-z_-]{0,15}$/i;
-
-/** The environment's are included, or a tool's result could take them to a server that they are not for. */
-export const keysOf = memoize((model: Model) =>
-  [...new Set([...secretsOf(model), ...environmentSecrets()])].filter((secret) => !PLACEHOLDER.test(secret)),
-);
-
-/** A tool that reads an environment file would otherwise put the key in events, the ledger and the next request. */
-export function withoutSecrets(outcome: ToolOutcome, model: Model): ToolOutcome {
-  const keys = keysOf(model);
-  const content = redact(outcome.content, keys);
-  if (content === outcome.content && !outcome.error) return outcome;
-  const error =
-    outcome.error &&
-    JSON.parse(JSON.stringify(outcome.error, (_, value) => (typeof value === 'string' ? redact(value, keys) : value)));
-  return { ...outcome, content, error, json: outcome.json && parseJson(content) !== undefined ? true : undefined };
 }

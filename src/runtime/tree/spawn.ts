@@ -12,10 +12,10 @@ import type { Payer } from '../../task/services.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
 import { delegationTools } from '../tools/delegation-tools.js';
-import { keysOf } from '../tools/user-tool.js';
 import { spawnedAs } from './handle.js';
 import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
+import { TreeSecrets } from './secrets.js';
 import type { Origin } from './types.js';
 
 /** What the command line, a job or an item may ask for a root, beyond a program's options. */
@@ -149,14 +149,15 @@ async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth
   };
   const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
   const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
-  root.tree = { lease, delegated: new Set(), parksOnApproval, payer };
+  root.tree = { lease, secrets: new TreeSecrets(), delegated: new Set(), parksOnApproval, payer };
 }
 
 async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
   const { node } = spawned;
-  const { parent, services } = node;
+  const { parent } = node;
+  node.tree.secrets.learn(settings);
   await refuseUnpriced(node, settings);
-  spawned.code = settings.mode === 'code' ? await openCode(services, settings) : undefined;
+  spawned.code = settings.mode === 'code' ? await openCode(node, settings) : undefined;
   spawned.settings = settings;
   node.latest = spawned;
   node.origin = origin?.call;
@@ -182,9 +183,9 @@ async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd 
   });
 }
 
-async function openCode({ ledger, logger }: Forest, { code = {}, model }: Settings) {
+async function openCode({ services, tree }: EngineNode, { code = {} }: Settings) {
   const { openCodeSession } = await import('../../code/session.js');
-  return openCodeSession(code, { ledgerPath: ledger.path, secrets: model ? keysOf(model) : [], logger });
+  return openCodeSession(code, { ledgerPath: services.ledger.path, keys: () => tree.secrets.values });
 }
 
 /** The ledger would refuse the first call. This says so sooner, for the budgets that the program itself gave. */

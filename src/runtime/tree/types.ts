@@ -6,10 +6,12 @@ import type { Payer } from '../../task/services.js';
 import type { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
+import type { TreeSecrets } from './secrets.js';
 
 /** What the engines under one root share. */
 export interface Tree {
   lease: Share;
+  secrets: TreeSecrets;
   /** The children that models have started, in this process or an earlier one. */
   delegated: Set<string>;
   /** A call that needs approval is suspended instead of waiting, so as to hold no worker. */

@@ -1,0 +1,38 @@
+import { closeSync, constants, openSync, readlinkSync, statSync } from 'node:fs';
+import { findSecretFiles } from '../../core/secret-files.js';
+import { realPath, tolerate } from './paths.js';
+import type { Site } from './runner.js';
+
+/** Linux's flag for a descriptor that only names a file. Closing one leaves the process's locks alone. */
+const O_PATH = 0o10000000;
+
+/** The files that blocks may not read. One stays so when a block moves its folder, or removes the link that marked it. */
+export class HiddenFiles {
+  readonly #known = new Set<string>();
+  #outside: Promise<Set<string>[]> | undefined;
+
+  constructor(private readonly site: Site) {}
+
+  /** Real paths. Blocks cannot change `code.readable`, so that is searched once. */
+  async find(): Promise<string[]> {
+    const { workspace, readable, secrets } = this.site;
+    const search = (folder: string) => findSecretFiles(folder, secrets());
+    this.#outside ??= Promise.all([...new Set(readable)].map(search));
+    for (const files of [await search(workspace), ...(await this.#outside)]) {
+      for (const file of files) this.#known.add(file);
+    }
+    const isThere = (file: string) => realPath(file) === file && tolerate(() => !statSync(file).isDirectory());
+    return [...this.#known].filter((file) => isThere(file) && !readable.includes(file));
+  }
+
+  /** Call the result when the block has ended, to note where the files are then. */
+  follow(files: string[]): () => void {
+    const descriptors = files.flatMap((file) => tolerate(() => openSync(file, O_PATH | constants.O_NOFOLLOW)) ?? []);
+    return () => {
+      for (const descriptor of descriptors) {
+        tolerate(() => this.#known.add(readlinkSync(`/proc/self/fd/${descriptor}`)));
+        closeSync(descriptor);
+      }
+    };
+  }
+}
