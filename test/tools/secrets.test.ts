@@ -2,7 +2,7 @@ import { readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { tool, workspaceTools } from 'rookery';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { block, project, runCode } from '../code/support.js';
+import { block, project, repository, runCode } from '../code/support.js';
 import { serve, setUp, start, tempDir } from '../support/harness.js';
 import { needsSandbox } from '../support/sandbox.js';
 import { caller } from './support.js';
@@ -62,6 +62,19 @@ describe('files that hold secrets', () => {
     expect(outputs[0].match(/VALUE=\w+/g)).toEqual(plain.map(() => 'VALUE=open'));
     expect(outputs[2]).toMatch(/^Exit code 0\nmoved:\nlocal\n/);
     expect(readFileSync(join(workspace, '.env.local'), 'utf8')).toBe('VALUE=hush');
+  });
+
+  test('are explained to a model whose git command runs into one', async (context) => {
+    needsSandbox(context);
+    const workspace = repository({ '.env': 'hush', a: 'one' });
+    const script = [
+      block('echo two > a; git add -A'),
+      block("git diff -- . ':!.env' && git add -A -- . ':!.env'"),
+      'Over.',
+    ];
+    const { outputs } = await runCode('Go', script, { workspace, sandbox: 'workspace' });
+    expect(outputs[0]).toMatch(/hidden from blocks.*-- \. ':!\.env'/);
+    expect(outputs[1]).toMatch(/^Exit code 0\n.*\+two\n$/s);
   });
 
   test('are shown to a block only where code.readable names the file itself', async (context) => {

@@ -74,6 +74,7 @@ export async function bubblewrap(level: Exclude<SandboxLevel, 'none'>, site: Sit
       });
     } finally {
       noteMoves();
+      output.add(Buffer.from(hidden.explain(secretFiles, output.text([]))));
       for (const path of git?.release() ?? []) {
         output.add(
           Buffer.from(`\n[The change to ${relative(workspace, path)} was undone: git could run code through it.]\n`),

@@ -1,10 +1,13 @@
 import { closeSync, constants, openSync, readlinkSync, statSync } from 'node:fs';
+import { basename, relative } from 'node:path';
 import { findSecretFiles } from '../../core/secret-files.js';
 import { realPath, tolerate } from './paths.js';
 import type { Site } from './runner.js';
 
 /** Linux's flag for a descriptor that only names a file. Closing one leaves the process's locks alone. */
 const O_PATH = 0o10000000;
+
+const REFUSAL = /permission denied|unsupported file type|only add regular files/i;
 
 /** The files that blocks may not read. One stays so when a block moves its folder, or removes the link that marked it. */
 export class HiddenFiles {
@@ -23,6 +26,15 @@ export class HiddenFiles {
     }
     const isThere = (file: string) => realPath(file) === file && tolerate(() => !statSync(file).isDirectory());
     return [...this.#known].filter((file) => isThere(file) && !readable.includes(file));
+  }
+
+  /** What to tell the model if a block's output shows that it ran into one of the files. Otherwise empty. */
+  explain(files: string[], output: string): string {
+    const refusals = output.split('\n').filter((line) => REFUSAL.test(line));
+    const file = files.find((each) => refusals.some((line) => line.includes(basename(each))));
+    if (!file) return '';
+    const name = relative(this.site.workspace, file);
+    return `\n[Files that may hold secrets, such as ${name}, are hidden from blocks. Leave them alone, and out of git commands: -- . ':!${name}']\n`;
   }
 
   /** Call the result when the block has ended, to note where the files are then. */
