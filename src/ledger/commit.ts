@@ -7,6 +7,7 @@ import { LOCK_SPACE } from './schema.js';
 import type { Query, Store } from './store.js';
 import { type Known, type Notice, type Owner, Transaction } from './transaction.js';
 import type { Answer, Invocation } from './wire.js';
+import { FailedWriters } from './write-order.js';
 
 /** Runs share this many Postgres locks, since a server has room for only a few thousand in all. */
 const LOCKS = 64;
@@ -96,7 +97,9 @@ export function committer(
     return { nodes: new Map(), fences: new Set(), dataVersion };
   }
 
-  return async (calls) => {
+  const failedWriters = new FailedWriters();
+
+  async function commit(calls: Invocation[]): Promise<Committed> {
     const spoilt = new Map<Invocation, Answer>();
     for (;;) {
       const batch = ++batches;
@@ -115,7 +118,11 @@ export function committer(
           await lockRuns(tx, calls);
         }
         const answers: Answer[] = [];
-        for (running of calls) answers.push(spoilt.get(running) ?? (await answer(tx, running)));
+        const failed = new FailedWriters(failedWriters);
+        for (running of calls)
+          answers.push(
+            failed.note(running, spoilt.get(running) ?? failed.refusal(running) ?? (await answer(tx, running))),
+          );
         running = undefined;
         await tx.flush();
         result = { answers, notices: tx.notices };
@@ -133,5 +140,11 @@ export function committer(
         spoilt.set(running, failed);
       }
     }
+  }
+
+  return async (calls) => {
+    const committed = await commit(calls);
+    for (const [index, call] of calls.entries()) failedWriters.note(call, committed.answers[index] as Answer);
+    return committed;
   };
 }

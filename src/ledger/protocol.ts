@@ -93,6 +93,8 @@ export interface Refusal {
 export interface Round extends TaskKey {
   position: number;
   messages: Message[];
+  /** The server refused the request that first held it. */
+  refused?: true;
 }
 
 export interface ApprovalSpec extends TaskKey {
@@ -143,9 +145,10 @@ export interface Operations {
   begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | undefined;
   /**
    * Records a step as ended, whether or not it was begun: stores its message, frees its hold, and adds its usage to the
-   * node and every ancestor. `mail` is the id of the steering message that it uses up.
+   * node and every ancestor. `mail` is the id of the steering message that it uses up. With `conversation`, the step enters
+   * that as a round of its own.
    */
-  finish(args: TaskKey & { step: Step; mail?: number }): undefined;
+  finish(args: TaskKey & { step: Step; mail?: number; conversation?: string }): undefined;
   /** Marks the node's begun steps that have a hold as `lost`, and charges each what its hold says, as an estimate. */
   abandon(args: { nodeId: string }): undefined;
   /** Sets a task's steps aside and takes its rounds out of the conversation, for a fresh start. What was spent stays spent. */
@@ -156,8 +159,12 @@ export interface Operations {
   /** The numbers of the task's steps that are in some round. */
   appended(task: TaskKey): number[];
   rounds(args: { conversation: string; from: number }): Round[];
-  /** The node's latest `done` summary of this conversation that was not rewound. */
-  summary(args: { nodeId: string; conversation: string }): Step | undefined;
+  /** Marks the rounds at these positions as `refused`. */
+  withhold(args: { nodeId: string; conversation: string; positions: number[] }): undefined;
+  /** Takes that mark off a task's rounds. */
+  readmit(task: TaskKey): undefined;
+  /** The latest summary of this conversation that was not rewound, whichever engine made it. */
+  summary(args: { conversation: string }): Step | undefined;
 
   /** Leaves a steering message. Throws `mailbox_full` when 1,000 are waiting. */
   send(args: { nodeId: string; text: string }): undefined;
@@ -176,6 +183,8 @@ export interface Operations {
 export interface Fence {
   key: string;
   token: string;
+  /** Once a call that names a writer has failed, so do the later calls that name it. */
+  writer?: string;
 }
 
 /**

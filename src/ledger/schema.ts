@@ -7,6 +7,7 @@ const TYPES = {
     serial: 'INTEGER PRIMARY KEY AUTOINCREMENT',
     id: 'TEXT',
     keyed: 'WITHOUT ROWID',
+    json: 'TEXT',
   },
   postgres: {
     ref: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
@@ -14,6 +15,7 @@ const TYPES = {
     // Subtrees are ranges of ids, which only bytewise order keeps together.
     id: 'TEXT COLLATE "C"',
     keyed: '',
+    json: 'JSON',
   },
 };
 
@@ -67,6 +69,17 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     `CREATE TABLE rookery_events (
       ref ${ref}, run ${id} NOT NULL, job ${id} NOT NULL, added_at DOUBLE PRECISION NOT NULL, body TEXT NOT NULL)`,
     'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
+  ],
+  ({ id, json }) => [
+    'CREATE INDEX rookery_task_steps ON rookery_steps (task, n)',
+    `ALTER TABLE rookery_steps ADD COLUMN summary_of ${id}`,
+    `UPDATE rookery_steps SET summary_of = CAST(data AS ${json}) -> 'summary' ->> 'conversation'
+      WHERE kind = 'summary' AND status = 'done'`,
+    'CREATE INDEX rookery_summaries ON rookery_steps (summary_of, ref) WHERE summary_of IS NOT NULL',
+    'ALTER TABLE rookery_rounds ADD COLUMN refused INTEGER NOT NULL DEFAULT 0',
+    "CREATE INDEX rookery_uncompleted_tasks ON rookery_tasks (status, node) WHERE status <> 'completed'",
+    `CREATE INDEX rookery_uncompleted_jobs ON rookery_jobs (id)
+      WHERE state <> 'ended' OR ending NOT LIKE '{"status":"completed"%'`,
   ],
 ];
 

@@ -66,6 +66,7 @@ export function notFound(what: string, id: string): RookeryError {
  */
 export class Transaction {
   readonly owner: Owner;
+  readonly dialect: Store['dialect'];
   readonly now = Date.now();
   /** The time in SQL, by the one clock that every owner shares. */
   readonly clock: string;
@@ -86,6 +87,7 @@ export class Transaction {
     this.#nodes = known.nodes;
     this.fences = known.fences;
     this.owner = owner;
+    this.dialect = dialect;
     this.#query = dialect === 'postgres' ? forPostgres(query) : query;
     this.clock =
       dialect === 'postgres'

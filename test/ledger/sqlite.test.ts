@@ -249,6 +249,8 @@ test.each(VERSIONS)('a ledger of version %i reads whole, and its interrupted run
   const ledger = await open(path, { create: false });
   expect(await readWhole(ledger)).toMatchObject(whole);
 
+  expect((await ledger.call('summary', { conversation: 'lead' })).message.content).toBe('So far');
+
   const { fence } = await own(ledger, 'lead');
   const task = { nodeId: 'lead', taskId: 'task' };
   await ledger.call('finish', { ...task, step: said(5, 'Done') }, fence);

@@ -1,20 +1,23 @@
 import type { Message } from '../../core/messages.js';
-import type { Step } from '../../core/steps.js';
 import type { Operations } from '../protocol.js';
 import { type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 
-/** Latest first. */
-async function summariesOf(tx: Transaction, node: number, conversation: string): Promise<Step[]> {
-  const rows = await tx.query<StepColumns>(
-    "SELECT * FROM rookery_steps WHERE node = ? AND kind = 'summary' AND status = 'done' AND rewound = 0 ORDER BY n DESC",
-    node,
+const SUMMARIES = 'SELECT * FROM rookery_steps WHERE summary_of = ? AND rewound = 0 ORDER BY ref DESC';
+
+export function addRound(tx: Transaction, conversation: string, task: number, steps: number[]) {
+  return tx.query(
+    `INSERT INTO rookery_rounds (conversation, position, task, steps)
+      VALUES (?, (SELECT coalesce(max(position), -1) + 1 FROM rookery_rounds WHERE conversation = ?), ?, ?)`,
+    conversation,
+    conversation,
+    task,
+    toJson(steps),
   );
-  return rows.map(toStep).filter((step) => step.data?.summary?.conversation === conversation);
 }
 
-/** Takes out a task's rounds, and closes the gaps: later rounds move down, and the node's summaries follow them. */
-export async function removeRounds(tx: Transaction, node: number, task: number): Promise<void> {
+/** Takes out a task's rounds, and closes the gaps: later rounds move down, and the summaries follow them. */
+export async function removeRounds(tx: Transaction, task: number): Promise<void> {
   type Place = { conversation: string; position: number };
   const removed = await tx.query<Place>(
     'DELETE FROM rookery_rounds WHERE task = ? RETURNING conversation, position',
@@ -32,11 +35,12 @@ export async function removeRounds(tx: Transaction, node: number, task: number):
       const sql = 'UPDATE rookery_rounds SET position = ? WHERE conversation = ? AND position = ?';
       await tx.query(sql, moved(position), conversation, position);
     }
-    for (const { n, data } of await summariesOf(tx, node, conversation)) {
+    for (const row of await tx.query<StepColumns & { ref: number }>(SUMMARIES, conversation)) {
+      const { data } = toStep(row);
       if (!data?.summary) continue;
       data.summary.through = moved(data.summary.through);
       data.summary.end = moved(data.summary.end - 1) + 1;
-      await tx.query('UPDATE rookery_steps SET data = ? WHERE node = ? AND n = ?', toJson(data), node, n);
+      await tx.query('UPDATE rookery_steps SET data = ? WHERE ref = ?', toJson(data), row.ref);
     }
   }
 }
@@ -51,16 +55,20 @@ async function messagesOf(tx: Transaction, node: number, from: number): Promise<
   return new Map(rows.map(({ n, message }) => [n, JSON.parse(message)]));
 }
 
-export const conversations: Handlers<Pick<Operations, 'append' | 'appended' | 'rounds' | 'summary'>> = {
+type Served = Pick<Operations, 'append' | 'withhold' | 'readmit' | 'appended' | 'rounds' | 'summary'>;
+
+export const conversations: Handlers<Served> = {
   async append(tx, args) {
-    await tx.query(
-      `INSERT INTO rookery_rounds (conversation, position, task, steps)
-        VALUES (?, (SELECT coalesce(max(position), -1) + 1 FROM rookery_rounds WHERE conversation = ?), ?, ?)`,
-      args.conversation,
-      args.conversation,
-      await tx.task(args),
-      toJson(args.steps),
-    );
+    await addRound(tx, args.conversation, await tx.task(args), args.steps);
+  },
+
+  async withhold(tx, { conversation, positions }) {
+    const sql = 'UPDATE rookery_rounds SET refused = 1 WHERE conversation = ? AND position = ?';
+    for (const position of positions) await tx.query(sql, conversation, position);
+  },
+
+  async readmit(tx, key) {
+    await tx.query('UPDATE rookery_rounds SET refused = 0 WHERE task = ? AND refused = 1', await tx.task(key));
   },
 
   async appended(tx, key) {
@@ -74,8 +82,9 @@ export const conversations: Handlers<Pick<Operations, 'append' | 'appended' | 'r
   },
 
   async rounds(tx, { conversation, from }) {
-    const rows = await tx.query<{ position: number; steps: string; node: number; node_id: string; task_id: string }>(
-      `SELECT r.position, r.steps, t.node, n.id AS node_id, t.id AS task_id
+    type Row = Record<'position' | 'refused' | 'node', number> & Record<'steps' | 'node_id' | 'task_id', string>;
+    const rows = await tx.query<Row>(
+      `SELECT r.position, r.steps, r.refused, t.node, n.id AS node_id, t.id AS task_id
         FROM rookery_rounds r JOIN rookery_tasks t ON t.ref = r.task JOIN rookery_nodes n ON n.ref = t.node
         WHERE r.conversation = ? AND r.position >= ? ORDER BY r.position`,
       conversation,
@@ -88,15 +97,17 @@ export const conversations: Handlers<Pick<Operations, 'append' | 'appended' | 'r
     }
     const messages = new Map<number, Map<number, Message>>();
     for (const [node, first] of firsts) messages.set(node, await messagesOf(tx, node, first));
-    return rounds.map(({ position, node, steps, node_id, task_id }) => ({
+    return rounds.map(({ position, refused, node, steps, node_id, task_id }) => ({
       nodeId: node_id,
       taskId: task_id,
       position,
       messages: steps.flatMap((n) => messages.get(node)?.get(n) ?? []),
+      ...(refused ? { refused: true as const } : {}),
     }));
   },
 
-  async summary(tx, { nodeId, conversation }) {
-    return (await summariesOf(tx, (await tx.node(nodeId)).ref, conversation))[0];
+  async summary(tx, { conversation }) {
+    const [row] = await tx.query<StepColumns>(`${SUMMARIES} LIMIT 1`, conversation);
+    return row && toStep(row);
   },
 };

@@ -118,10 +118,29 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
   };
 }
 
-async function* newestFirst(tx: Transaction): AsyncGenerator<NodeColumns> {
+/**
+ * A condition that every run which matches the filter meets. Most statuses take a task or a job that has not completed, and
+ * those have indexes, worded as they are here.
+ */
+function candidates(tx: Transaction, { status, outcome }: RunFilter): string {
+  if (status === 'idle') return 'depth = 0 AND last_task IS NULL';
+  const telling = status !== 'completed' && status;
+  if (!telling && outcome !== 'failed') return 'depth = 0';
+  const failures = BY_URGENCY.filter((each) => !NOT_FAILURES.includes(each));
+  const statuses = telling === 'interrupted' ? ['running', 'suspended'] : telling ? [telling] : failures;
+  const runOf = (id: string) =>
+    tx.dialect === 'postgres' ? `split_part(${id}, '/', 1)` : `substr(${id}, 1, instr(${id} || '/', '/') - 1)`;
+  return `id IN (
+    SELECT ${runOf('n.id')} FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node
+      WHERE t.status <> 'completed' AND t.status IN (${statuses.map((each) => `'${each}'`).join(', ')})
+    UNION SELECT ${runOf('j.id')} FROM rookery_jobs j
+      WHERE j.state <> 'ended' OR j.ending NOT LIKE '{"status":"completed"%')`;
+}
+
+async function* newestFirst(tx: Transaction, condition: string): AsyncGenerator<NodeColumns> {
   let before: number | undefined = Number.MAX_SAFE_INTEGER;
   while (before !== undefined) {
-    const sql = `SELECT * FROM rookery_nodes WHERE depth = 0 AND ref < ? ORDER BY ref DESC LIMIT ${CHUNK}`;
+    const sql = `SELECT * FROM rookery_nodes WHERE ${condition} AND ref < ? ORDER BY ref DESC LIMIT ${CHUNK}`;
     const roots: NodeColumns[] = await tx.query(sql, before);
     yield* roots;
     before = roots[CHUNK - 1]?.ref;
@@ -140,7 +159,7 @@ export async function runs(tx: Transaction, filter: RunFilter): Promise<RunSumma
   const { status, outcome, search, limit = 100 } = filter;
   const found: RunSummary[] = [];
   let skip = filter.offset ?? 0;
-  for await (const root of newestFirst(tx)) {
+  for await (const root of newestFirst(tx, candidates(tx, filter))) {
     if (found.length === limit) break;
     if (search && !mentions([root.id, JSON.parse(root.spec)], search.toLowerCase())) continue;
     // Status and outcome are worked out, not stored, so to filter by them takes the summary.

@@ -4,7 +4,7 @@ import type { Operations } from '../protocol.js';
 import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { recordOverrun, refusalOf } from './budgets.js';
-import { removeRounds } from './conversations.js';
+import { addRound, removeRounds } from './conversations.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
 
 const REWRITTEN =
@@ -44,8 +44,8 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
       'SELECT coalesce(max(n), 0) AS last FROM rookery_steps WHERE node = ?',
       node.ref,
     );
-    const sql = 'SELECT * FROM rookery_steps WHERE node = ? AND task = ? ORDER BY n';
-    const rows = task === undefined ? [] : await tx.query<StepColumns>(sql, node.ref, task);
+    const sql = 'SELECT * FROM rookery_steps WHERE task = ? ORDER BY n';
+    const rows = task === undefined ? [] : await tx.query<StepColumns>(sql, task);
     return {
       steps: rows.filter((row) => !row.rewound).map(toStep),
       rewound: sumUsage(rows.map((row) => (row.rewound && row.usage ? JSON.parse(row.usage) : undefined))),
@@ -67,7 +67,7 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
   },
 
   async finish(tx, args) {
-    const { nodeId, step, mail } = args;
+    const { nodeId, step, mail, conversation } = args;
     const task = await tx.task(args);
     const node = await tx.change(nodeId);
     await put(tx, node, task, step);
@@ -76,6 +76,11 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
     if (step.usage) await charge(tx, nodeId, step.usage);
     if (step.data?.overrun) await recordOverrun(tx, nodeId, step.label, step.data.overrun);
     if (mail !== undefined) await tx.query('DELETE FROM rookery_mail WHERE ref = ? AND node = ?', mail, node.ref);
+    if (conversation !== undefined) await addRound(tx, conversation, task, [step.n]);
+    if (step.data?.summary) {
+      const sql = 'UPDATE rookery_steps SET summary_of = ? WHERE node = ? AND n = ?';
+      await tx.query(sql, step.data.summary.conversation, node.ref, step.n);
+    }
   },
 
   async abandon(tx, { nodeId }) {
@@ -87,14 +92,9 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
     const node = await tx.change(key.nodeId);
     // A step that is set aside will never finish, so its hold would never be freed.
     await abandonHolds(tx, node.id, 'node');
-    await tx.query(
-      'UPDATE rookery_steps SET rewound = 1, revision = ? WHERE node = ? AND task = ?',
-      node.revision,
-      node.ref,
-      task,
-    );
+    await tx.query('UPDATE rookery_steps SET rewound = 1, revision = ? WHERE task = ?', node.revision, task);
     await tx.query('UPDATE rookery_tasks SET degraded = NULL, value = NULL WHERE ref = ?', task);
     await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", task);
-    await removeRounds(tx, node.ref, task);
+    await removeRounds(tx, task);
   },
 };

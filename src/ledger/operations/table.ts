@@ -61,6 +61,8 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   abandon: byNode,
   rewind: byNode,
   append: byNode,
+  withhold: byNode,
+  readmit: byNode,
   appended: false,
   rounds: false,
   summary: false,

@@ -102,14 +102,14 @@ export function records(fresh) {
     await ledger.call('finish', { ...second, step: summary(3, 1) });
     await ledger.call('finish', { ...first, step: summary(4, 1) });
     await ledger.call('begin', holding(first, 5, 3));
-    expect((await ledger.call('summary', { nodeId: 'r', conversation: 'r' })).n).toBe(4);
+    expect((await ledger.call('summary', { conversation: 'r' })).n).toBe(4);
 
     await ledger.call('rewind', first);
     const spent = { ...usage(10), estimated: true };
     expect(await ledger.call('steps', first)).toEqual({ steps: [], rewound: spent, last: 5 });
     expect(await ledger.call('rounds', { conversation: 'r', from: 0 })).toMatchObject([{ ...second, position: 0 }]);
-    expect(await ledger.call('summary', { nodeId: 'r', conversation: 'r' })).toEqual(summary(3, 0));
-    expect(await ledger.call('summary', { nodeId: 'r', conversation: 'other' })).toBeUndefined();
+    expect(await ledger.call('summary', { conversation: 'r' })).toEqual(summary(3, 0));
+    expect(await ledger.call('summary', { conversation: 'other' })).toBeUndefined();
     expect((await ledger.call('node', { id: 'r' })).spent).toEqual(spent);
   });
 
