@@ -4,7 +4,7 @@ import { assign, setup } from 'xstate';
 import type { ErrorInfo } from '../src/core/errors.js';
 import { type Ending, failure, SUSPENDED } from '../src/core/result.js';
 
-export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'act';
+export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'cut' | 'act';
 
 export interface RequestFailed {
   type: 'request_failed';
@@ -18,17 +18,31 @@ export interface RequestFailed {
   begun: boolean;
 }
 
+interface Prepared {
+  type: 'prepared';
+  stopAsked: boolean;
+  tokens: number;
+  /** The window is nearly full, and a summary would make room. */
+  crowded: boolean;
+  /** The request is larger than the window. */
+  overfull: boolean;
+  /** The newest tool results can be cut, and there is little else to summarise. */
+  cuttable: boolean;
+}
+
 /** What a phase reports. */
 export type Finding =
   | { type: 'opened'; roundIsOpen: boolean; unjudged: boolean }
   | { type: 'judged'; ending?: Ending; steered: boolean }
-  | { type: 'prepared'; stopAsked: boolean; tokens: number; crowded: boolean }
+  | Prepared
   | { type: 'replied'; hasCalls: boolean }
   | RequestFailed
   | { type: 'over_budget'; ending: Ending }
   | { type: 'blocked'; label: string }
   | { type: 'summarised' }
+  | { type: 'summary_incomplete' }
   | { type: 'nothing_to_summarise' }
+  | { type: 'cut' }
   | { type: 'acted'; ending?: Ending }
   | { type: 'threw'; error: ErrorInfo };
 
@@ -40,6 +54,10 @@ export interface Tally {
   overflows: number;
   /** This request would not be retried. */
   lastTry: boolean;
+  /** Summaries in a row that were cut off, refused or empty. */
+  incomplete: number;
+  /** This summary would not be asked for again. */
+  lastSummary: boolean;
 }
 
 /** One attempt at a call, as the machine sees it. Tokens and transcripts stay behind this, out of events and context. */
@@ -54,6 +72,8 @@ export interface Work {
   run(phase: Phase, tally: Tally): Promise<Finding>;
   /** Tells listeners that a request will be made again: as retry number `retry`, or else after a summary. */
   announceRedo(failed: RequestFailed, retry?: number): void;
+  /** Leaves what the model has not yet replied to out of later tasks' requests. */
+  withholdUnanswered(): void;
   interrupt(ending: Ending): void;
   end(ending: Ending): void;
 }
@@ -69,10 +89,10 @@ export type EngineMachineEvent =
   | { type: 'drain' }
   | { type: 'stop' };
 
-interface Context extends Omit<Tally, 'lastTry'> {
+interface Context extends Omit<Tally, 'lastTry' | 'lastSummary'> {
   /** Set from `run` until the machine is idle again. */
   work: Work;
-  /** The server's words on the latest overflow, until a summary has answered it. */
+  /** The server's words on the latest overflow, until a summary or a cut has answered it. */
   overflow?: string;
   backoffMs: number;
 }
@@ -80,7 +100,9 @@ interface Context extends Omit<Tally, 'lastTry'> {
 /** Each overflow halves what a summary keeps. After this many, it is not the conversation that is too large. */
 const MAX_OVERFLOWS = 5;
 
-const FRESH = { work: undefined as never, failures: 0, overflows: 0, overflow: undefined, backoffMs: 0 };
+const SUMMARY_TRIES = 3;
+
+const FRESH = { work: undefined as never, failures: 0, overflows: 0, incomplete: 0, overflow: undefined, backoffMs: 0 };
 
 type Args<Type> = { context: Context; event: Extract<EngineMachineEvent, { type: Type }> };
 type Guard<Type> = (args: Args<Type>) => unknown;
@@ -95,6 +117,18 @@ function ends<Type>(description: string, endingOf: (args: Args<Type>) => Ending 
   return { ...goes(description, endingOf, '#engine.idle'), actions: end };
 }
 
+/** Ends the call over what its request held. Later tasks would be refused too, if their requests held the same. */
+function refused<Type>(description: string, endingOf: (args: Args<Type>) => Ending | false) {
+  const transition = ends(description, endingOf);
+  const withhold = (args: unknown) => (args as Args<Type>).context.work.withholdUnanswered();
+  return { ...transition, actions: [withhold, transition.actions] };
+}
+
+/** A redirect or a wrong path is a bad request too, but says nothing of the content. */
+function refusesContent({ code, status = 400 }: ErrorInfo): boolean {
+  return code === 'bad_request' && (status === 400 || status === 415 || status === 422 || status === 451);
+}
+
 const interrupted = ends('cancelled, out of time or suspended', ({ context }) => context.work.ending);
 
 function tooLarge({ overflow }: Context): Ending {
@@ -106,9 +140,10 @@ const machine = setup({
   types: { context: {} as Context, events: {} as EngineMachineEvent },
   actions: {
     // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
-    run({ context: { work, failures, overflows }, self }, phase: Phase) {
+    run({ context: { work, failures, overflows, incomplete }, self }, phase: Phase) {
       const lastTry = failures + 1 >= work.plan.retry.attempts;
-      work.run(phase, { failures, overflows, lastTry }).then((finding) => self.send(finding));
+      const lastSummary = incomplete + 1 >= SUMMARY_TRIES;
+      work.run(phase, { failures, overflows, lastTry, incomplete, lastSummary }).then((finding) => self.send(finding));
     },
     suspendIfDraining({ context: { work } }) {
       if (work.draining) work.interrupt(SUSPENDED);
@@ -192,7 +227,12 @@ export const engineMachine = machine.createMachine({
                 const reason = `The context has reached about ${tokens} tokens, past the limit of ${maxContextTokens}.`;
                 return { status: 'context_limit', reason };
               }),
-              ends(
+              goes<'prepared'>(
+                'too large, and mostly the newest tool results',
+                ({ context, event }) => event.cuttable && (context.overflow !== undefined || event.overfull),
+                'cutting',
+              ),
+              refused(
                 `over ${MAX_OVERFLOWS} overflows in a row`,
                 ({ context }) => context.overflows > MAX_OVERFLOWS && tooLarge(context),
               ),
@@ -224,8 +264,26 @@ export const engineMachine = machine.createMachine({
           ...requesting,
           on: {
             ...waits,
-            summarised: { target: 'checking', actions: assign({ failures: 0, overflow: undefined }) },
-            nothing_to_summarise: ends('context_limit', ({ context }) => tooLarge(context)),
+            summarised: { target: 'checking', actions: assign({ failures: 0, incomplete: 0, overflow: undefined }) },
+            summary_incomplete: {
+              description: 'it is asked for again, with more room',
+              target: 'checking',
+              actions: assign({ failures: 0, incomplete: ({ context }) => context.incomplete + 1 }),
+            },
+            nothing_to_summarise: refused('context_limit', ({ context }) => tooLarge(context)),
+          },
+        },
+        cutting: {
+          entry: runs('cut'),
+          // Results can be halved only so often, so an overflow that a cut has answered is not counted.
+          on: {
+            cut: {
+              target: 'checking',
+              actions: assign(({ context: { overflow, overflows } }) => ({
+                overflow: undefined,
+                overflows: overflow === undefined ? overflows : overflows - 1,
+              })),
+            },
           },
         },
         backoff: { ...unsent, after: { backoff: 'checking' }, on: { ...unsent.on, interrupt: 'checking' } },
@@ -269,6 +327,10 @@ export const engineMachine = machine.createMachine({
               ({ context, event }) => context.work.announceRedo(event, context.failures),
             ],
           },
+          refused<'request_failed'>(
+            'the server refuses the content',
+            ({ event: { error } }) => refusesContent(error) && failure(error),
+          ),
           ends<'request_failed'>('otherwise the call fails', ({ event }) => failure(event.error)),
         ],
         over_budget: ends<'over_budget'>('the task pauses', ({ event }) => event.ending),

@@ -20,7 +20,9 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
     if (resumed) attempt.emit({ type: 'text_reset' });
   }
 
-  const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt));
+  attempt.endSummaryTurn();
+  conversation.relieved = false;
+  const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt, attempt.reminder?.message));
   const answer = await modelStep(
     attempt,
     tally,
@@ -50,10 +52,10 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
     degraded = await attempt.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
   }
   const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
-  const finished = answer.finish({ message, degraded, data });
+  const finished = answer.finish({ message, degraded, data }, { isRound: toolCalls.length === 0 });
 
   if (toolCalls.length > 0) journal.openReply = finished;
-  else attempt.closeRound([finished]);
+  else conversation.add(plan.taskId, [message]);
   return { type: 'replied', hasCalls: toolCalls.length > 0 };
 }
 

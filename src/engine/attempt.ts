@@ -49,6 +49,10 @@ export class Attempt implements Work {
   window: number | undefined;
   /** The ledger has said that a budget applies. */
   budgeted = false;
+  /** It is this engine's turn to summarise a shared conversation. */
+  summarising = false;
+  /** What the model is told after this summary, whatever the summary says. */
+  reminder: { summary: Message | undefined; message: Message | undefined } | undefined;
 
   readonly #abort = new AbortController();
   readonly #ended = deferred<Ending>();
@@ -97,7 +101,8 @@ export class Attempt implements Work {
 
   /** Adds a message from the user, or from Rookery in the user's place. `mail` is the steering message that it uses up. */
   say(label: string, message: UserMessage, mail?: number): void {
-    this.closeRound([this.journal.finish(this.journal.newStep('input', label), { message }, mail)]);
+    this.journal.finish(this.journal.newStep('input', label), { message }, { mail, isRound: true });
+    this.conversation.add(this.plan.taskId, [message]);
   }
 
   /** Says the steering messages that are waiting. False if there were none. */
@@ -112,7 +117,7 @@ export class Attempt implements Work {
     this.journal.emit(what);
   }
 
-  /** The only way into the conversation. It takes whole rounds, so the history is valid whatever interrupts. */
+  /** A reply enters the conversation only with all its results, so the history is valid whatever interrupts. */
   closeRound(steps: Step[]): void {
     this.journal.append(steps);
     this.journal.openReply = undefined;
@@ -120,6 +125,21 @@ export class Attempt implements Work {
       this.plan.taskId,
       steps.map((step) => step.message as Message),
     );
+  }
+
+  withholdUnanswered(): void {
+    const { conversation, plan } = this;
+    // An earlier task's prompt may be the cause, if that task ended before the server had seen it.
+    const rounds = [...conversation.unanswered(), ...conversation.unanswered(plan.taskId)];
+    // Without the notice, the model might make an interrupted task's calls again.
+    const suspects = rounds.filter(({ messages }) => messages[0]?.content !== plan.notice);
+    this.journal.withhold([...new Set(suspects.map(({ position }) => position))]);
+    conversation.outdated = true;
+  }
+
+  endSummaryTurn(): void {
+    if (this.summarising) this.notify('endSummaryTurn');
+    this.summarising = false;
   }
 
   /** Calls the main thread, after the events so far. */

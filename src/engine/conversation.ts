@@ -1,14 +1,21 @@
 import { parentIdOf } from '../core/ids.js';
 import type { Message } from '../core/messages.js';
-import type { StepData } from '../core/steps.js';
+import type { Step, StepData } from '../core/steps.js';
 import type { Ledger, Round } from '../ledger/protocol.js';
 import { estimateTokens } from '../models/tokens.js';
 import type { CallPlan } from '../threads/protocol.js';
+import { agedOut, withheld } from './abridge.js';
 
-/** An engine's view of a conversation: the latest summary, and the rounds that it does not cover. */
+/** An engine's view of a conversation: the latest summary, and the rounds that it does not cover. The ledger has them whole. */
 export class Conversation {
   readonly id: string;
   summary: Message | undefined;
+  /** The position of the last round that the summary covers. */
+  through = Number.NEGATIVE_INFINITY;
+  /** Another engine's summary has shortened the view since the last request. */
+  relieved = false;
+  /** The ledger has changed rounds that are in this view, so the next task must read it anew. */
+  outdated = false;
   /** How many of the view's tokens the provider has counted. The rest are estimated. */
   counted = 0;
   rounds: Round[] = [];
@@ -21,8 +28,9 @@ export class Conversation {
   #shared = false;
   /** Anthropic's signed reasoning is valid only after the very messages that it followed. Other providers' must stay. */
   readonly #signsPrefix: boolean;
-  /** The rounds before this position were made before the summary. */
-  #summaryEnd = Number.NEGATIVE_INFINITY;
+  /** The rounds before this position followed other messages than they now do. */
+  #rewrittenEnd = Number.NEGATIVE_INFINITY;
+  #hasNewImages = false;
   #callIds = new Set<string>();
   #estimate = 0;
   /** How far the provider's last count was from the estimate: the system prompt, the tools, and plain error. */
@@ -48,6 +56,10 @@ export class Conversation {
     this.#loaded = false;
   }
 
+  get shared(): boolean {
+    return this.#shared;
+  }
+
   get stale(): boolean {
     return this.#shared || !this.#loaded;
   }
@@ -59,23 +71,28 @@ export class Conversation {
 
   /** Reads what this view lacks. */
   async refresh(): Promise<void> {
+    const latest = this.#ledger.call('summary', { conversation: this.id });
+    // A new view skips what the summary covers. One in use reads on, since its own latest round may be among that.
     if (!this.#loaded) {
+      this.#end = 0;
+      this.#rebuild(this.rounds.filter(({ position }) => position < 0));
+      this.#adopt(await latest);
+      this.#end = Math.max(0, this.through + 1);
       this.#loaded = true;
-      const step = await this.#ledger.call('summary', { nodeId: this.#engineId, conversation: this.id });
-      const through = step?.data?.summary?.through ?? Number.NEGATIVE_INFINITY;
-      this.#summaryEnd = step?.data?.summary?.end ?? Number.NEGATIVE_INFINITY;
-      this.#keep(step?.message, ({ position }) => position < 0 && position > through);
-      this.#end = Math.max(0, through + 1);
     }
-    const news = await this.#ledger.call('rounds', { conversation: this.id, from: this.#end });
+    const [step, news] = await Promise.all([
+      latest,
+      this.#ledger.call('rounds', { conversation: this.id, from: this.#end }),
+    ]);
     this.#end += news.length;
     // The engine's own latest round goes last, so that the model answers its own task and not a sibling's.
     const own = news.findLastIndex(({ nodeId }) => nodeId === this.#engineId);
     const mine =
       own >= 0 ? news.splice(own, 1) : this.rounds.at(-1)?.nodeId === this.#engineId ? this.rounds.splice(-1) : [];
     if (own < 0) for (const round of mine) this.#estimate -= sizeOf(round);
-    for (const round of [...news, ...mine])
-      this.#push(round.nodeId === this.#engineId ? round : this.#attributed(round));
+    for (const round of [...news, ...mine].map(withheld))
+      this.#push(round.nodeId === this.#engineId ? round : this.attributed(round));
+    if (this.#adopt(step)) this.relieved = true;
   }
 
   /** Takes a round that the journal has just appended. */
@@ -83,23 +100,52 @@ export class Conversation {
     if (!this.stale) this.#push({ nodeId: this.#engineId, taskId, position: this.#end++, messages });
   }
 
-  /** `prompt` is the current task's, which stays in view when the summary has covered its round. */
-  messages(taskId: string, prompt: Message): Message[] {
-    const messages: Message[] = [];
-    if (this.summary) {
-      const isPrompt = ({ role, content }: Message) => role === 'user' && content === prompt.content;
-      if (!this.rounds.some((round) => round.taskId === taskId && round.messages.some(isPrompt))) messages.push(prompt);
-      messages.push(this.summary);
-    }
-    for (const round of this.rounds) messages.push(...round.messages);
-    return messages;
+  /** `prompt` is the current task's, which stays in view when the summary has covered its round. `reminder` follows the summary. */
+  messages(taskId: string, prompt: Message, reminder?: Message): Message[] {
+    const messages = this.rounds.flatMap((round) => round.messages);
+    if (!this.summary) return messages;
+    const earlier = reminder ? [this.summary, reminder] : [this.summary];
+    // A sibling's summary may have covered all of the task, and the model answers what comes last.
+    if (this.#shared && this.rounds.at(-1)?.nodeId !== this.#engineId) return [...earlier, ...messages, prompt];
+    const isPrompt = ({ role, content }: Message) => role === 'user' && content === prompt.content;
+    const inView = this.rounds.some((round) => round.taskId === taskId && round.messages.some(isPrompt));
+    return inView ? [...earlier, ...messages] : [prompt, ...earlier, ...messages];
+  }
+
+  /** This engine's rounds, or one task's, that end in something that the model has not replied to. */
+  unanswered(taskId?: string): Round[] {
+    const own = this.rounds.filter((round) => round.nodeId === this.#engineId && (!taskId || round.taskId === taskId));
+    const replied = own.findLastIndex(({ messages }) => messages[0]?.role === 'assistant');
+    return own.slice(Math.max(0, replied)).filter(({ messages }) => messages.at(-1)?.role !== 'assistant');
   }
 
   /** Puts a summary in place of the rounds up to `through`, and returns what the ledger needs to do the same. */
-  summarise(summary: Message, through: number): StepData['summary'] {
-    this.#summaryEnd = this.#end;
-    this.#keep(summary, ({ position }) => position > through);
-    return { conversation: this.id, through, end: this.#end };
+  summarise(summary: Message, through: number, end = this.#end): StepData['summary'] {
+    const newest = this.rounds.at(-1);
+    // The round that the model is to answer stays, even if a shared summary reaches past it.
+    const stays = this.#shared && newest?.nodeId === this.#engineId ? newest : undefined;
+    this.summary = summary;
+    this.through = through;
+    this.#rewrittenEnd = end;
+    this.#correction = undefined;
+    this.#rebuild(this.rounds.filter((round) => round.position > through || round === stays));
+    return { conversation: this.id, through, end };
+  }
+
+  /** Shows other messages in place of those of a round that has had no reply. */
+  replace(round: Round, messages: Message[]): void {
+    this.#rebuild(this.rounds.map((each) => (each === round ? { ...round, messages } : each)));
+  }
+
+  /** Leaves out the oldest images if there are too many, but none of this task's. */
+  ageImages(taskId: string): void {
+    const rounds =
+      this.#hasNewImages && agedOut(this.rounds, (round) => round.nodeId === this.#engineId && round.taskId === taskId);
+    if (rounds) {
+      this.#rewrittenEnd = this.#end;
+      this.#rebuild(rounds);
+    }
+    this.#hasNewImages = false;
   }
 
   /** Whether a call may keep the id that the provider gave it. Sharers cannot see each other's ids in time, so none may. */
@@ -118,26 +164,8 @@ export class Conversation {
     this.#correction = inputTokens - this.#estimate;
   }
 
-  #push(round: Round): void {
-    const moved = round.nodeId !== this.#engineId || round.position < this.#summaryEnd;
-    this.rounds.push(moved && this.#signsPrefix ? { ...round, messages: round.messages.map(unsigned) } : round);
-    this.#estimate += sizeOf(round);
-    for (const message of round.messages) if (message.role === 'tool') this.#callIds.add(message.callId);
-  }
-
-  #keep(summary: Message | undefined, kept: (round: Round) => boolean): void {
-    const rounds = this.rounds.filter(kept);
-    this.summary = summary;
-    this.rounds = [];
-    this.#callIds.clear();
-    this.counted = 0;
-    this.#correction = undefined;
-    this.#estimate = summary ? estimateTokens(summary) : 0;
-    for (const round of rounds) this.#push(round);
-  }
-
-  /** Another engine's round, marked as theirs unless it is the owner's, whose conversation this one simply continues. */
-  #attributed(round: Round): Round {
+  /** A round marked as its engine's, unless that is the owner, whose conversation the others simply continue. */
+  attributed(round: Round): Round {
     const name = round.nodeId.slice((parentIdOf(round.nodeId)?.length ?? -1) + 1);
     const labels = { user: `[Said to agent ${name}]`, assistant: `[Agent ${name}]` };
     const messages = round.messages.map((message) => {
@@ -145,6 +173,32 @@ export class Conversation {
       return { ...message, content: `${labels[message.role as keyof typeof labels]}\n${message.content}` };
     });
     return { ...round, messages };
+  }
+
+  /** Takes a stored summary, whoever wrote it, if it covers more than the one in view. */
+  #adopt(step: Step | undefined): boolean {
+    const span = step?.data?.summary;
+    if (!step?.message || !span || span.through <= this.through) return false;
+    this.summarise(step.message, span.through, Math.max(span.end ?? 0, this.#end));
+    return true;
+  }
+
+  #push(round: Round): void {
+    const moved = round.nodeId !== this.#engineId || round.position < this.#rewrittenEnd;
+    this.rounds.push(moved && this.#signsPrefix ? { ...round, messages: round.messages.map(unsigned) } : round);
+    this.#estimate += sizeOf(round);
+    for (const message of round.messages) {
+      if (message.role === 'tool') this.#callIds.add(message.callId);
+      else if (message.role === 'user' && message.images) this.#hasNewImages = true;
+    }
+  }
+
+  #rebuild(rounds: Round[]): void {
+    this.rounds = [];
+    this.#callIds.clear();
+    this.counted = 0;
+    this.#estimate = this.summary ? estimateTokens(this.summary) : 0;
+    for (const round of rounds) this.#push(round);
   }
 }
 

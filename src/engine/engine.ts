@@ -9,11 +9,12 @@ import { ask } from './ask.js';
 import { Attempt, type HostServices } from './attempt.js';
 import { compact } from './compact.js';
 import { Conversation } from './conversation.js';
+import { cut } from './cut.js';
 import { judge } from './judge.js';
 import { open } from './open.js';
 import { prepare } from './prepare.js';
 
-const phases = { open, judge, prepare, ask, compact, act };
+const phases = { open, judge, prepare, ask, compact, cut, act };
 
 const WAITS = new Set<string>(['model', 'limiter', 'budget', 'backoff', 'tool', 'approval'] satisfies Wait[]);
 
@@ -43,7 +44,7 @@ export class HostedEngine {
         const inner = innermost(value);
         this.#attempt?.show(state, WAITS.has(inner) ? (inner as Wait) : undefined);
         if (state !== 'idle') return;
-        if (this.#attempt?.failed) this.#conversation = undefined;
+        if (this.#attempt?.failed || this.#conversation?.outdated) this.#conversation = undefined;
         this.#attempt = undefined;
       },
     });

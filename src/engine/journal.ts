@@ -1,9 +1,22 @@
+import { randomId } from '../core/ids.js';
 import type { Ending } from '../core/result.js';
 import { isReply, type Step } from '../core/steps.js';
-import type { Activity, Ledger, TaskKey } from '../ledger/protocol.js';
+import type { Activity, Fence, Ledger, TaskKey } from '../ledger/protocol.js';
 import type { Bill } from '../task/bill.js';
 import { reserve } from '../task/reserve.js';
 import type { CallPlan, Report } from '../threads/protocol.js';
+
+/** Together these name an attempt to the ledger. */
+const HOST = randomId('host');
+let journals = 0;
+
+/** What is committed with a step's end. */
+export interface Also {
+  /** The steering message that the step uses up. */
+  mail?: number;
+  /** The step enters the conversation, as a round of its own. */
+  isRound?: boolean;
+}
 
 interface Listener {
   report(what: Report): void;
@@ -11,8 +24,9 @@ interface Listener {
 }
 
 /**
- * A task's steps, here and in the ledger. Only `begin` is waited for: the ledger keeps order, so a begun step vouches for
- * every write before it, and a round costs two commits. Reports queue behind writes, so none runs ahead of the ledger.
+ * A task's steps, here and in the ledger. Only `begin` is waited for: the ledger keeps order, and takes none of an attempt's
+ * writes after one that failed. So a begun step vouches for every write before it, and a round costs two commits. Reports
+ * queue behind writes, so none runs ahead of the ledger.
  */
 export class Journal {
   readonly steps: Step[];
@@ -24,6 +38,7 @@ export class Journal {
   error: unknown;
 
   readonly #key: TaskKey;
+  readonly #fence: Fence;
   #last: number;
   #written: Promise<unknown> = Promise.resolve();
   #held: Report[] | undefined;
@@ -36,6 +51,7 @@ export class Journal {
     private readonly listener: Listener,
   ) {
     this.#key = { nodeId: plan.engineId, taskId: plan.taskId };
+    this.#fence = { ...plan.fence, writer: `${HOST}.${++journals}` };
     this.#last = plan.lastStep;
     this.steps = plan.steps;
     this.rounds = plan.steps.filter(isReply).length;
@@ -53,30 +69,42 @@ export class Journal {
 
   async begin(step: Step): Promise<void> {
     this.steps.push(step);
-    await this.host.ledger.call('begin', { ...this.#key, step }, this.plan.fence);
+    await this.host.ledger.call('begin', { ...this.#key, step }, this.#fence);
   }
 
   /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
   async reserve(step: Step, bill: Bill, waiting: { signal: AbortSignal; onWait(): void }): Promise<Ending | undefined> {
-    const pause = await reserve(this.host.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.plan.fence });
+    const pause = await reserve(this.host.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.#fence });
     if (!pause) this.steps.push(step);
     return pause;
   }
 
   /** Ends a step, begun or not, as `done` unless `fields` say otherwise. */
-  finish(begun: Step, fields: Partial<Step>, mail?: number): Step {
+  finish(begun: Step, fields: Partial<Step>, { mail, isRound }: Also = {}): Step {
     const step: Step = { ...begun, status: 'done', endedAt: Date.now(), ...fields };
     const index = this.steps.lastIndexOf(begun);
     this.steps[index < 0 ? this.steps.length : index] = step;
     if (isReply(step)) this.rounds++;
-    this.#write(this.host.ledger.call('finish', { ...this.#key, step, mail }, this.plan.fence));
+    const conversation = isRound ? this.plan.conversation : undefined;
+    this.#write(this.host.ledger.call('finish', { ...this.#key, step, mail, conversation }, this.#fence));
     this.emit({ type: 'step', step });
     return step;
   }
 
   append(steps: Step[]): void {
     const round = { ...this.#key, conversation: this.plan.conversation, steps: steps.map(({ n }) => n) };
-    this.#write(this.host.ledger.call('append', round, this.plan.fence));
+    this.#write(this.host.ledger.call('append', round, this.#fence));
+  }
+
+  /** Marks rounds of the conversation as refused by the server. */
+  withhold(positions: number[]): void {
+    const { engineId: nodeId, conversation } = this.plan;
+    this.#write(this.host.ledger.call('withhold', { nodeId, conversation, positions }, this.#fence));
+  }
+
+  /** Takes that mark off the task's rounds. */
+  readmit(): void {
+    this.#write(this.host.ledger.call('readmit', this.#key, this.#fence));
   }
 
   /** Records the engine's state for those who watch the run. Of the states that it passes in one batch, only the last goes. */

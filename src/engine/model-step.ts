@@ -15,6 +15,7 @@ import { ownLimitOf } from '../models/wire.js';
 import { Bill } from '../task/bill.js';
 import type { Attempt } from './attempt.js';
 import { Exchange } from './exchange.js';
+import type { Also } from './journal.js';
 
 /** A shorter wait at the limiter is not worth a write to the ledger. */
 const NOTABLE_WAIT_MS = 20;
@@ -23,7 +24,7 @@ const NOTABLE_WAIT_MS = 20;
 interface Answer {
   step: Step;
   reply: Reply;
-  finish(fields: Partial<Step>): Step;
+  finish(fields: Partial<Step>, also?: Also): Step;
 }
 
 /** How a step's text goes out. A summary's does not. */
@@ -69,8 +70,8 @@ export async function modelStep(
     if (holdsSlot) await waitForSlot(attempt, tokens);
     attempt.signal.throwIfAborted();
     const step = journal.newStep(kind, model.name);
-    const finish = ({ data, ...fields }: Partial<Step>) =>
-      journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data });
+    const finish = ({ data, ...fields }: Partial<Step>, also?: Also) =>
+      journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data }, also);
     if (attempt.budgeted) bill.bound();
     const pause = await whileWaiting(attempt, 'budget', (onWait) =>
       journal.reserve(step, bill, { signal: attempt.signal, onWait }),

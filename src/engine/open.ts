@@ -7,8 +7,10 @@ import { presentation } from './model-step.js';
 /** Starts a new task, or finds the place where an earlier attempt stopped. That is all there is to recovery. */
 export async function open(attempt: Attempt): Promise<Finding> {
   const { plan, journal, conversation } = attempt;
-  if (conversation.stale) await conversation.refresh();
   const last = journal.steps.at(-1);
+  // What the server refused is left out for other tasks. This one is being tried again.
+  if (last && !plan.ending) journal.readmit();
+  if (conversation.stale) await conversation.refresh();
   if (!last) {
     if (plan.notice) attempt.say('notice', { role: 'user', content: plan.notice });
     attempt.say('prompt', plan.prompt);

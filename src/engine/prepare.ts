@@ -1,25 +1,32 @@
-import type { Finding } from '../../machines/engine.js';
+import type { Finding, Tally } from '../../machines/engine.js';
 import { abortable } from '../core/async.js';
 import { discover } from '../models/discovery.js';
 import type { Attempt } from './attempt.js';
 import { isCrowded } from './compact.js';
+import { isCuttable } from './cut.js';
+import { reminderOf } from './reminder.js';
 
 /** Brings the conversation up to date for the next request, and measures it. */
-export async function prepare(attempt: Attempt): Promise<Finding> {
+export async function prepare(attempt: Attempt, { overflows }: Tally): Promise<Finding> {
   const { plan, conversation, nudge } = attempt;
   if (nudge) attempt.say(nudge.nudge, { role: 'user', content: nudge.text });
   attempt.nudge = undefined;
   if (plan.uses.shouldStop && attempt.announced <= attempt.rounds && (await attempt.consult('shouldStop')))
-    return { type: 'prepared', stopAsked: true, tokens: 0, crowded: false };
+    return { type: 'prepared', stopAsked: true, tokens: 0, crowded: false, overfull: false, cuttable: false };
 
   // The model would otherwise take the other task's end for the place to go on from.
   if (attempt.overtaken) attempt.say('prompt', plan.prompt);
   attempt.overtaken = false;
   if (attempt.hasMail) await attempt.takeMail();
   if (conversation.stale) await conversation.refresh();
+  conversation.ageImages(plan.taskId);
+  const { summary } = conversation;
+  if (summary !== attempt.reminder?.summary) attempt.reminder = { summary, message: await reminderOf(attempt) };
   const { model } = plan;
   const found = model.api && !model.contextWindow && discover(model);
   attempt.window = found ? (await abortable(found, attempt.signal)).contextWindow : model.contextWindow;
   const tokens = conversation.tokens(attempt.strategy.overhead);
-  return { type: 'prepared', stopAsked: false, tokens, crowded: isCrowded(attempt, tokens) };
+  const overfull = tokens > (attempt.window ?? tokens);
+  const cuttable = (overfull || overflows > 0) && isCuttable(attempt, tokens);
+  return { type: 'prepared', stopAsked: false, tokens, crowded: isCrowded(attempt, tokens), overfull, cuttable };
 }

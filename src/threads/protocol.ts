@@ -103,6 +103,9 @@ export interface MainApi {
   release(ticket: number, tokens?: number): void;
   /** The server asks for a pause of so many milliseconds, or for fewer requests at once. */
   throttle(ticket: number, how: number | 'crowded'): void;
+  /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
+  awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;
+  endSummaryTurn(ticket: number): void;
   /** Nothing, if the call may run. `reply` is the number of the step that asked for it. */
   clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;

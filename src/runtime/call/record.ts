@@ -101,14 +101,16 @@ export class CallRecord {
   async judge(): Promise<Ending> {
     const { call } = this;
     const { request, settings, tools, task } = call;
-    const reply = (await this.#readSteps()).findLast(isReply);
+    const steps = await this.#readSteps();
+    const reply = steps.findLast(isReply);
+    const summary = steps.find(({ kind, degraded }) => kind === 'summary' && degraded);
     const text = reply?.message?.content ?? '';
     const parsed = request.output && (await tools.unlessAborted(parseOutput(call, request.output, text)));
     if (parsed && 'issues' in parsed) {
       const message = `The stored reply no longer fits the output schema: ${parsed.issues}`;
       return failure({ name: 'RookeryError', code: 'output_invalid', message });
     }
-    let degraded = task.started ? reply?.degraded : this.known?.degraded;
+    let degraded = task.started ? (reply?.degraded ?? summary?.degraded) : this.known?.degraded;
     if (!degraded && task.started && settings.outcomeChecks?.length) {
       degraded = await tools.unlessAborted(checkOutcome(call, { kind: 'result', text, value: parsed?.value }));
       if (degraded) call.emit({ type: 'outcome_degraded', reason: degraded });

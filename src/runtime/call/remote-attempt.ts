@@ -9,6 +9,7 @@ import type { Host } from '../hosts/host.js';
 import { modelNameOf } from '../options/settings.js';
 import type { Narrator } from './narrator.js';
 import { type JudgedCall, POLICIES } from './policies.js';
+import { summaryTurn } from './summary-turns.js';
 
 let lastTicket = 0;
 /** The attempts that are on a host, by ticket. */
@@ -18,6 +19,7 @@ const attempts = new Map<number, RemoteAttempt>();
 export class RemoteAttempt {
   readonly ticket = ++lastTicket;
   #slot: Slot | undefined;
+  #summaryTurn: { end(): void } | undefined;
   #reply: { abort: AbortController; parts: AsyncGenerator<AdapterPart | ClientPart> } | undefined;
 
   constructor(
@@ -42,6 +44,7 @@ export class RemoteAttempt {
     } finally {
       attempts.delete(this.ticket);
       this.release();
+      this.endSummaryTurn();
       this.closeReply();
     }
   }
@@ -71,6 +74,16 @@ export class RemoteAttempt {
 
   throttle(how: number | 'crowded'): void {
     this.call.node.services.limiters.throttle(this.limiter, how, this.#slot);
+  }
+
+  async awaitSummaryTurn(conversation: string): Promise<void> {
+    const turn = summaryTurn(this.call.node.tree, conversation);
+    this.#summaryTurn = turn;
+    await turn.granted;
+  }
+
+  endSummaryTurn(): void {
+    this.#summaryTurn?.end();
   }
 
   openReply(request: ModelRequest | ClientRequest): void {
@@ -122,6 +135,8 @@ export const mainApi: MainApi = {
   acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
   release: (ticket, tokens) => attempt(ticket).release(tokens),
   throttle: (ticket, how) => attempt(ticket).throttle(how),
+  awaitSummaryTurn: (ticket, conversation) => attempt(ticket).awaitSummaryTurn(conversation),
+  endSummaryTurn: (ticket) => attempt(ticket).endSummaryTurn(),
   clear: (ticket, reply, toolCall) => forCaller(ticket, ({ call }) => call.tools.clear(reply, toolCall)),
   runTool: (ticket, step, toolCall) => forCaller(ticket, ({ call }) => call.tools.run(step, toolCall)),
   policy: (ticket, name, argument) => forCaller(ticket, ({ call }) => POLICIES[name](call, argument as never)),
