@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { openPostgres } from '../../src/ledger/postgres.js';
+import { MIGRATIONS, migrate } from '../../src/ledger/schema.js';
 import { noPostgres, sql, startPostgres } from '../support/postgres.js';
 import { codeOf, done, open, own, usage, working } from './support.js';
 
@@ -129,6 +131,22 @@ describe.skipIf(noPostgres)('Postgres', () => {
     expect(await sql(url, strangers)).toEqual([{ tablename: 'steps' }]);
     await sql(url, 'UPDATE rookery_format SET version = 99');
     expect(await codeOf(open(url))).toBe('ledger_too_new');
+  });
+
+  test('a ledger of format 1 keeps its summaries', async () => {
+    const url = await server.database();
+    const store = await openPostgres(url, 60_000);
+    await migrate(store, 'old', true, MIGRATIONS.slice(0, 1));
+    await store.close();
+    await sql(
+      url,
+      `INSERT INTO rookery_steps (node, n, task, revision, kind, status, rewound, label, attempt, began_at, data)
+        VALUES (1, 7, 1, 1, 'summary', 'done', 0, '"m"', 1, 0, '{"summary":{"conversation":"r","through":2,"end":4}}')`,
+    );
+    const ledger = await open(url);
+    expect((await ledger.call('summary', { conversation: 'r' })).n).toBe(7);
+    await ledger.call('updateTask', { ...(await working(ledger, 'r')), status: 'failed' });
+    expect(await ledger.call('runs', { status: 'failed' })).toMatchObject([{ id: 'r' }]);
   });
 
   test('a server that cannot be used is named, and the password is not', async () => {

@@ -84,7 +84,7 @@ export class Progress {
       case 'nudge':
         return `nudged: ${oneLine(event.name)}`;
       case 'context_compacted':
-        return `summarised ${plural(event.messages, 'message')}`;
+        return `compacted ${plural(event.messages, 'message')}`;
       default:
         return undefined;
     }
