@@ -3,7 +3,7 @@ import { abortable, deferred } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
 import type { Message, UserMessage } from '../core/messages.js';
-import { type Ending, failure, hindrance } from '../core/result.js';
+import { type Ending, hindrance } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Ledger, Wait } from '../ledger/protocol.js';
 import type { Link } from '../threads/link.js';
@@ -206,7 +206,7 @@ export class Attempt implements Work {
     // A step that could not be recorded outranks whatever the call made of it.
     this.journal.settled().then(() => {
       const { error } = this.journal;
-      this.#ended.resolve(error ? failure(describeError(error)) : ending);
+      this.#ended.resolve(error ? hindrance(describeError(error)) : ending);
     });
   }
 }

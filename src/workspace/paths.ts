@@ -5,6 +5,8 @@ import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { findSecretFiles, holdsSecrets } from '../core/secret-files.js';
 
+const SLOW_SEARCH_MS = 100;
+
 /** Writing to the first can run code at the next git command, and the second holds the ledger. */
 const PROTECTED_FOLDERS = ['.git', '.rookery'];
 
@@ -45,8 +47,15 @@ export class Workspace {
 
   /** A test of real paths. It takes a search, because a link such as `.env` makes a secret of whatever it leads to. */
   async secretFiles(): Promise<(real: string) => boolean> {
+    const startedAt = performance.now();
     this.#search ??= findSecretFiles(this.root).finally(() => {
-      this.#search = undefined;
+      const tookMs = performance.now() - startedAt;
+      const forget = () => {
+        this.#search = undefined;
+      };
+      // In a large workspace a search is reused for a while, so that reading files is not mostly searching.
+      if (tookMs < SLOW_SEARCH_MS) forget();
+      else setTimeout(forget, tookMs * 20).unref();
     });
     const found = await this.#search;
     return (real) => found.has(real) || holdsSecrets(real);
