@@ -1,6 +1,7 @@
 // Checks of user options. A schema library would do, but importing one costs more than a cold turn's other work.
 import leven from 'leven';
-import { RookeryError } from './errors.js';
+import { messageOf, RookeryError } from './errors.js';
+import { writeJson } from './json.js';
 
 /** Throws an `invalid_option` error that names `path` unless the value is acceptable. */
 export type Check = (value: unknown, path: string) => void;
@@ -41,6 +42,14 @@ export const callback = is('a function', (value) => typeof value === 'function')
 export const record = is('an object', isRecord);
 export const signal = is('an AbortSignal', (value) => value instanceof AbortSignal);
 export const amount = is('a number, 0 or more', (value) => Number.isFinite(value) && Number(value) >= 0);
+
+export const json: Check = (value, path) => {
+  try {
+    writeJson(value);
+  } catch (error) {
+    refuse(`${path} cannot be written as JSON: ${messageOf(error)}`);
+  }
+};
 
 export function integer(min: number, max = Number.MAX_SAFE_INTEGER): Check {
   const range = max === Number.MAX_SAFE_INTEGER ? `, ${min} or more` : ` from ${min} to ${max}`;

@@ -35,7 +35,7 @@ export type OutcomeCheck = (subject: OutcomeSubject) => string | undefined | Pro
 export interface ToolResult {
   callId: string;
   name: string;
-  /** The parsed arguments, or their text if they were not JSON. */
+  /** The arguments as the model wrote them: parsed, or their text if they were not JSON or were over a limit. */
   args: unknown;
   /** The tool's value as JSON gives it back. For an error, or a value too large to keep, the text that the model saw. */
   result: unknown;

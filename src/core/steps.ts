@@ -1,4 +1,5 @@
 import type { ErrorInfo } from './errors.js';
+import { excessOf } from './json.js';
 import type { Json, Message, ToolCall } from './messages.js';
 import type { Ending } from './result.js';
 import { parseJson } from './text.js';
@@ -15,9 +16,18 @@ export type StepKind = 'input' | 'model' | 'summary' | 'tool' | 'code';
 /** `lost` is a model call whose thread or process died before it ended. */
 export type StepStatus = 'begun' | 'done' | 'failed' | 'lost';
 
+/** A tool call's arguments once they have passed its schema, as people and the ledger get them. */
+export interface ShownArguments {
+  json: string;
+  /** Parsing `json` gives the very arguments back. Not so if a transform has made a Date, say. */
+  exact: boolean;
+}
+
 /** The small facts about a step that are not in its message. */
 export interface StepData {
   callId?: string;
+  /** While a tool call is begun, the arguments that its gate or approver allowed. */
+  allowed?: ShownArguments;
   stopReason?: string;
   /** Why a tool call or a model call failed, in a word: `timeout`, `denied`, `rate_limited`. */
   failure?: string;
@@ -67,9 +77,9 @@ export function isReply(step: Step): boolean {
   return step.kind === 'model' && step.status === 'done';
 }
 
-/** A call's arguments for people to read: parsed if they parse. */
+/** A call's arguments for people to read: parsed if they parse and are within the limits. */
 export function argumentsOf(call: ToolCall): Json {
   if (call.arguments.trim() === '') return {};
-  const parsed = parseJson(call.arguments);
+  const parsed = excessOf(call.arguments) ? undefined : parseJson(call.arguments);
   return parsed === undefined ? call.arguments : (parsed as Json);
 }

@@ -3,7 +3,7 @@ import { skipBlock } from '../code/sequence.js';
 import { deferred } from '../core/async.js';
 import type { AssistantMessage, ToolCall, ToolMessage } from '../core/messages.js';
 import { type Ending, SUSPENDED } from '../core/result.js';
-import { argumentsOf, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
+import { type Step, type StepData, type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
 import { parseJson } from '../core/text.js';
 import type { ToolAnswer } from '../threads/protocol.js';
 import type { Attempt } from './attempt.js';
@@ -71,24 +71,24 @@ class OpenRound {
     const { id: callId, name } = toolCall;
     if (earlier && earlier.status !== 'begun') return earlier;
 
+    const data: StepData = { callId };
     let answer = this.#stopped(earlier);
     if (!answer && this.#isCut(toolCall)) answer = { outcome: CUT };
     if (!answer && !earlier) answer = this.#skipped(toolCall);
     if (!answer && !earlier && among(attempt.plan.gated, toolCall)) {
       attempt.waitFor('approval');
-      answer =
-        (await Promise.race([attempt.request('clear', this.reply.n, toolCall), this.#abandoned.promise])) ??
-        this.#stopped();
+      const cleared = await Promise.race([attempt.request('clear', this.reply.n, toolCall), this.#abandoned.promise]);
+      if ('allowed' in cleared) data.allowed = cleared.allowed;
+      answer = 'allowed' in cleared ? this.#stopped() : cleared;
       attempt.waitFor('tool');
     }
     if (answer && !answer.outcome) return this.#leaveOpen(answer.ending);
 
-    const step = earlier ?? attempt.journal.newStep('tool', name, { callId });
+    const step = earlier ?? attempt.journal.newStep('tool', name, data);
     if (!answer && !earlier) await attempt.journal.begin(step);
-    attempt.emit({ type: 'tool_start', callId, name, args: argumentsOf(toolCall) });
     if (!answer && attempt.ending && !earlier) answer = notRun(attempt.ending);
     answer ??= await Promise.race([
-      attempt.request('runTool', { n: step.n, beganAt: step.beganAt }, toolCall),
+      attempt.request('runTool', { n: step.n, beganAt: step.beganAt, data: step.data }, toolCall),
       this.#abandoned.promise,
     ]);
     if (!answer.outcome && attempt.ending && !attempt.ending.waitsFor) answer = { outcome: UNKNOWN_OUTCOME };

@@ -1,5 +1,6 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
 import { threadId } from 'node:worker_threads';
+import { RookeryError } from '../core/errors.js';
 import { SUSPENDED } from '../core/result.js';
 import { connectLedger } from '../ledger/client.js';
 import type { Ledger } from '../ledger/protocol.js';
@@ -23,9 +24,19 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
   const beat = () => Atomics.store(pulse, 0, 1);
 
   function flush(): void {
-    if (batch.length > 0) link.tell('report', batch);
+    const sent = batch;
     batch = [];
+    if (sent.length > 0 && !link.tell('report', sent)) sendSingly(sent);
     beat();
+  }
+
+  /** A report that cannot cross the port fails its own attempt, and the rest of its batch still arrives. */
+  function sendSingly(reports: ReportBatch): void {
+    for (let i = 0; i < reports.length; i += 2) {
+      if (link.tell('report', reports.slice(i, i + 2))) continue;
+      const error = new RookeryError('unsendable_value', 'An event cannot be sent to the main thread.');
+      attempts.get(reports[i] as number)?.fail(error);
+    }
   }
 
   /** All that happens in one pass of the event loop goes out together, at its end. */

@@ -9,13 +9,13 @@ import type { Fence } from '../ledger/protocol.js';
 import type { Payer, TaskServices } from '../task/services.js';
 import { iterBounded, mapBounded } from './batch.js';
 import { CLOSED, cancelled, hindered, type ItemName, resultOf } from './ending.js';
+import { fingerprint } from './fingerprint.js';
 import { drive, handleOf } from './handle.js';
 import { openItem } from './open.js';
 import * as options from './options.js';
 import { RunningItem, scopes } from './running.js';
 import { type ItemShare, joinLease } from './share.js';
 import type { Inputs, Item, ItemFunction, ItemOptions, ItemSettings, Items, IterOptions } from './types.js';
-import { fingerprint } from './values.js';
 
 /** Enough to hide a provider's latency, and few enough for a small rate limit. */
 const DEFAULT_CONCURRENCY = 8;
@@ -67,7 +67,7 @@ export function createItems(services: TaskServices): ItemService {
 
   async function start(
     name: ItemName,
-    settings: ItemOptions,
+    { isNamed, ...settings }: ItemOptions & { isNamed?: boolean },
     join = (nodeId: string) => enter(name.runId, nodeId, settings),
   ): Promise<RunningItem> {
     checkOpen();
@@ -75,9 +75,13 @@ export function createItems(services: TaskServices): ItemService {
     const nodeId = childId(runId, id);
     if (active.has(nodeId))
       throw new RookeryError('duplicate_key', `The item ${id} of run ${runId} is already running.`);
-    const print = fingerprint(settings.input);
+    const printing = fingerprint(settings.input, isNamed ?? settings.runId !== undefined);
+    printing.catch(() => {});
     const opening = join(nodeId).then(async (share) => {
-      const record = await leavingOnError(share, openItem(ledger, share.fence, name, print, settings));
+      const record = await leavingOnError(
+        share,
+        printing.then((print) => openItem(ledger, share.fence, name, print, settings)),
+      );
       return new RunningItem(name, settings, services, share, record);
     });
     const forget = () => active.delete(nodeId);
@@ -163,7 +167,9 @@ export function createItems(services: TaskServices): ItemService {
         };
         const id =
           own.id ?? (shared.key ? options.idFromKey(shared.key(input), 'The key') : randomId(name.slice(0, 64)));
-        return run(start({ runId: settings.runId ?? name, id }, settings), (item) => fn(input, item));
+        const runId = settings.runId ?? name;
+        const isNamed = own.id !== undefined || shared.key !== undefined;
+        return run(start({ runId, id }, { ...settings, isNamed }), (item) => fn(input, item));
       };
     },
 

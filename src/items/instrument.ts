@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
@@ -6,8 +7,9 @@ import { type Client, checkClient, headersOf, isAnthropic, type PostOptions, res
 import { checkInstrumentOptions } from './options.js';
 import { NOT_STARTED } from './plan.js';
 import { recordRequest, type SdkRequest, type Send } from './recording.js';
-import { endpointOf, type InstrumentOptions } from './request.js';
-import { scopes } from './running.js';
+import { endpointOf, type InstrumentOptions, isFree } from './request.js';
+import { type Scope, scopes } from './running.js';
+import { runStep } from './step.js';
 
 type Sdk = { constructor: { OpenAI: new (options: object) => Client }; deploymentName?: string };
 
@@ -17,6 +19,21 @@ const NO_TIMEOUT = 2 ** 31 - 1;
 const wrapped = new WeakMap<object, InstrumentOptions>();
 /** Marks the options of a request that is on its way through a recorder, which a second one below must leave alone. */
 const RECORDED = Symbol('recorded');
+
+/** Notes a call whose cost cannot be read, such as an image's, as an unpriced step. A budget refuses it. */
+function admit(scope: Scope, path: string): Promise<unknown> {
+  const label = path.replace(/^\/|\?.*/g, '');
+  const bounds = () =>
+    'its cost cannot be counted. Make it inside llm(), with limits and a priced model that stand for its cost';
+  return runStep(scope, {
+    label,
+    terms: { label, likelyInputTokens: 0, bounds },
+    // The response is not kept, so a rerun makes the call again, and must ask again.
+    request: randomUUID(),
+    allowEmpty: true,
+    perform: async () => ({ value: undefined }),
+  });
+}
 
 /** Every model call of both SDKs goes through the client's `post`. */
 function wrap(target: Client, limits: InstrumentOptions): void {
@@ -32,7 +49,12 @@ function wrap(target: Client, limits: InstrumentOptions): void {
   };
   target.post = function (this: Client & Sdk, path, given) {
     const scope = scopes.current;
-    if (!scope || !given?.body || RECORDED in given || !endpointOf(path)) return post.call(this, path, given);
+    if (!scope || (given && RECORDED in given) || isFree(path)) return post.call(this, path, given);
+    if (!given?.body || !endpointOf(path)) {
+      // The SDKs take a promise of the options, and send nothing until it resolves.
+      const admitted = admit(scope, path).then(() => given);
+      return post.call(this, path, Object.assign(admitted, { [RECORDED]: true }) as unknown as PostOptions);
+    }
     const options: PostOptions = { ...given, [RECORDED]: true };
     const record = (request: SdkRequest, send: Send) => recordRequest(scope, request, send, wrapped.get(target) ?? {});
     if (isAnthropic(this)) {

@@ -10,6 +10,8 @@ type Notes = {
   idempotencyKey: string;
   /** The place of the latest result that the code had seen when it asked for this step. */
   after: number;
+  /** Which branch of a `Promise.all` asked for the step. */
+  branch?: string;
   /** Where the step comes in the order of finishing. One that was interrupted has no place. */
   place?: number;
   value?: Json;

@@ -9,6 +9,8 @@ export interface Plan extends StepOptions {
   terms?: Terms;
   /** An instrumented request's content, by which it is known instead of by its label. */
   request?: string;
+  /** Which branch of a `Promise.all` is asking. */
+  branch?: string;
   /** An earlier try may have taken effect, so no record of this one may say that the step never started. */
   mayHaveActed?: true;
   /** `limit` is an output limit that a budget needs the request to carry. */

@@ -4,6 +4,7 @@ import { createParser } from 'eventsource-parser';
 import { deferred } from '../core/async.js';
 import { isRecord } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
+import { MAX_JSON_CHARACTERS } from '../core/json.js';
 import { clip, parseJson, redact } from '../core/text.js';
 import { secretsOf } from '../models/config.js';
 import { readComplaint } from '../models/errors.js';
@@ -14,7 +15,7 @@ import { Relay } from './relay.js';
 import { type InstrumentOptions, type ModelCall, readRequest } from './request.js';
 import type { Scope } from './running.js';
 import { runStep } from './step.js';
-import { digest, MAX_VALUE_CHARACTERS } from './values.js';
+import { digest } from './values.js';
 
 export type SdkRequest = RequestInit & { url: string };
 /** Makes one try. With the response come the request's headers, whose credentials an error may quote. */
@@ -114,10 +115,10 @@ async function pump(
   try {
     for await (const bytes of upstream.body ?? []) {
       size += bytes.length;
-      if (size > MAX_VALUE_CHARACTERS) {
+      if (size > MAX_JSON_CHARACTERS) {
         throw new RookeryError(
           'unstorable_value',
-          `A stream of more than ${MAX_VALUE_CHARACTERS} bytes cannot be stored.`,
+          `A stream of more than ${MAX_JSON_CHARACTERS} bytes cannot be stored.`,
         );
       }
       parser.feed(decoder.decode(bytes, { stream: true }));

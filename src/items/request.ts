@@ -29,6 +29,10 @@ export interface ModelCall {
 export const endpointOf = (path: string) =>
   /\/(chat\/completions|completions|responses|embeddings|v1\/messages)(\?|$)/.exec(path)?.[1];
 
+/** Requests that buy nothing. Any other may, so an endpoint that is new counts as paid. */
+export const isFree = (path: string) =>
+  /^(\/v1)?\/(files|uploads|moderations|conversations)\b|\/(count_tokens|input_tokens|cancel)(\?|$)/.test(path);
+
 const IMAGES = new Set<unknown>(['image', 'image_url', 'input_image']);
 const UNSEEN_PARTS = new Set<unknown>(['file', 'input_file', 'document', 'item_reference', 'container_upload']);
 const UNSEEN_FIELDS = ['previous_response_id', 'conversation', 'web_search_options', 'mcp_servers'];

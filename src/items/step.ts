@@ -6,7 +6,7 @@ import { hindered } from './ending.js';
 import { type Executed, execute } from './execute.js';
 import { type Entry, isSettled } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
-import type { Scope } from './running.js';
+import { type Scope, scopes } from './running.js';
 import { digest } from './values.js';
 
 /** Far more than an item that means to end will take. */
@@ -19,7 +19,9 @@ export function runStep(scope: Scope, plan: Plan): Promise<unknown> {
 
 /** A step for the user's code, which may await it late or never: an item's ending rejects it, and must end no process. */
 export function offerStep<T>(scope: Scope, planned: () => Plan): Promise<T> {
-  const step = new Promise<T>((resolve) => resolve(runStep(scope, planned()) as Promise<T>));
+  const step = new Promise<T>((resolve) =>
+    resolve(runStep(scope, { ...planned(), branch: scopes.branchIn(scope) }) as Promise<T>),
+  );
   step.catch(() => {});
   return step;
 }
@@ -39,12 +41,15 @@ async function report(scope: Scope, plan: Plan): Promise<unknown> {
   }
 }
 
+const nameOf = (plan: Plan) => plan.request ?? `${plan.terms ? 'model' : 'code'} ${plan.label}`;
+const keyOf = (scope: Scope, name: string, ordinal: number) => digest(`${scope.key} ${ordinal} ${name}`);
+
 function nextKey(scope: Scope, plan: Plan): string {
-  const name = plan.request ?? `${plan.terms ? 'model' : 'code'} ${plan.label}`;
+  const name = nameOf(plan);
   for (;;) {
     const ordinal = scope.uses.get(name) ?? 0;
     scope.uses.set(name, ordinal + 1);
-    const key = digest(`${scope.key} ${ordinal} ${name}`);
+    const key = keyOf(scope, name, ordinal);
     scope.item.order.asked(key);
     const known = scope.item.record.journal.get(key);
     // The SDK's failed tries of a request are passed over, in favour of the one that worked.
@@ -52,10 +57,24 @@ function nextKey(scope: Scope, plan: Plan): string {
   }
 }
 
+/** Whether branches that share a label have come in another order. A label that is used once may move freely. */
+function isOutOfOrder(scope: Scope, plan: Plan, known: Entry | undefined): boolean {
+  const name = nameOf(plan);
+  const recorded = known?.data.notes.branch;
+  if (recorded && plan.branch && recorded !== plan.branch) scope.moved = (scope.moved ?? new Set()).add(name);
+  if (!scope.moved?.has(name)) return false;
+  return scope.uses.get(name) !== 1 || scope.item.record.journal.has(keyOf(scope, name, 1));
+}
+
 async function replayOrRun(scope: Scope, plan: Plan): Promise<unknown> {
   const { item } = scope;
   const key = nextKey(scope, plan);
   const known = item.record.journal.get(key);
+  if (isOutOfOrder(scope, plan, known)) {
+    const message = `Concurrent branches reached their "${plan.label}" steps in another order than before, so they would get each other's values. Give each branch a label of its own.`;
+    item.abort(hindered(new RookeryError('replay_diverged', message)));
+    return item.refuse(scope);
+  }
   const isReplayed = known !== undefined && isSettled(known);
   // The steps of an item that ended in an earlier run can still be read.
   if (item.closing.aborted && !(isReplayed && item.record.ending)) return item.refuse(scope);
@@ -95,6 +114,7 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
         idempotencyKey: known?.data.notes.idempotencyKey ?? randomUUID(),
         after: item.order.seen,
         ...(scope.key && { parent: scope.key }),
+        ...(plan.branch && { branch: plan.branch }),
         ...(isUnsafe && { unsafe: true }),
         ...(plan.request && { request: true }),
       },

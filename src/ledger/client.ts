@@ -30,9 +30,9 @@ export function batchCalls<Ops>(post: Batches['batch'], beforeSend?: () => void)
         }
       },
       (error) => {
-        const { name, code } = describeError(error);
+        const { code } = describeError(error);
         // Nothing was posted, so each call can go alone, and only the one that is not plain data fails.
-        if (name === 'DataCloneError' && batch.length > 1) for (const pending of batch) send([pending]);
+        if (code === 'unsendable_value' && batch.length > 1) for (const pending of batch) send([pending]);
         else for (const { reject } of batch) reject(code === 'link_closed' ? ledgerGone(error) : error);
       },
     );

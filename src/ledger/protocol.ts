@@ -101,6 +101,8 @@ export interface ApprovalSpec extends TaskKey {
   id: string;
   name: string;
   args: Json;
+  /** Whether `args` are the very ones that will run, or only show them. */
+  exact?: boolean;
 }
 
 export interface Decision {
@@ -172,6 +174,7 @@ export interface Operations {
 
   /** Records a request for approval unless it is known, and returns its decision if it has one. */
   ask(approval: ApprovalSpec): Decision | undefined;
+  asked(args: { id: string }): Pick<ApprovalSpec, 'args' | 'exact'> | undefined;
   /**
    * The first decision stands, and is returned with `fresh` telling whether it was this one.
    * Throws `not_found` for an unknown id.

@@ -73,8 +73,9 @@ const checkParams: check.Check = (value, path) => {
     if (setting === undefined || (field === 'n' && setting === 1)) continue;
     if (RESERVED_FIELDS.includes(field)) check.refuse(`${path}.${field} cannot be set: the engine decides it.`);
     if (LIMIT_FIELDS.includes(field)) check.integer(1)(setting, `${path}.${field}`);
+    check.json(setting, `${path}.${field}`);
     try {
-      JSON.stringify(structuredClone(setting));
+      structuredClone(setting);
     } catch {
       check.refuse(`${path}.${field} must be JSON data.`);
     }

@@ -1,4 +1,6 @@
 // Runs on the main thread, where the schemas are. Asking in words works with every API and adapter, and beside tools.
+import { isDeepStrictEqual } from 'node:util';
+import { isRecord } from '../core/check.js';
 import { clip, parseJson } from '../core/text.js';
 
 /** A long list that is wrong throughout has an issue for each entry, and the first few say it all. */
@@ -16,11 +18,25 @@ export function repairPrompt(issues: string): string {
 /**
  * The JSON text in a reply, or `undefined`. That is the whole reply if it parses; else the last code fence that does,
  * since a correction follows its draft; else the longest object or array in the prose, which passes over a `[1]`.
+ * A copy of the schema is passed over.
  */
-export function findJson(text: string): string | undefined {
-  const parses = (candidate: string) => parseJson(candidate) !== undefined;
+export function findJson(text: string, schema: Record<string, unknown>): string | undefined {
+  const parses = (candidate: string) => {
+    const value = parseJson(candidate);
+    return value !== undefined && !repeats(value, schema);
+  };
   if (parses(text.trim())) return text.trim();
   return [...fenced(text).reverse(), ...bracketed(text).sort((a, b) => b.length - a.length)].find(parses);
+}
+
+/** Small models repeat the schema, whole or with values in place of its properties, and a lax schema would pass that. */
+function repeats(value: unknown, schema: Record<string, unknown>): boolean {
+  if (!isRecord(value)) return false;
+  const { $schema: _, ...rest } = value;
+  if (Object.keys(rest).length > 0 && isDeepStrictEqual(rest, schema)) return true;
+  const declared = isRecord(schema.properties) ? Object.keys(schema.properties) : [];
+  const written = isRecord(value.properties) ? Object.keys(value.properties) : [];
+  return !declared.includes('properties') && written.length > 0 && written.every((name) => declared.includes(name));
 }
 
 /** No line of JSON starts with a backtick, so a fence inside a string cannot be mistaken for one. */

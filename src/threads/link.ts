@@ -1,6 +1,6 @@
 import type { MessagePort } from 'node:worker_threads';
 import { type Endpoint, expose, releaseProxy, transfer, wrap } from 'comlink';
-import { describeError, type ErrorInfo, RookeryError, reviveError } from '../core/errors.js';
+import { describeError, type ErrorInfo, messageOf, RookeryError, reviveError } from '../core/errors.js';
 
 type Methods<T> = { [K in keyof T]: (...args: never[]) => unknown };
 type Answer = { value: unknown } | { error: ErrorInfo };
@@ -14,6 +14,7 @@ export class Link<Remote extends Methods<Remote>> {
   readonly #remote: Dispatch;
   readonly #pending = new Set<(error: Error) => void>();
   #open = true;
+  #refused = 0;
 
   constructor(port: MessagePort, local: object = {}) {
     const dispatch: Dispatch = async (method, args) => {
@@ -24,7 +25,7 @@ export class Link<Remote extends Methods<Remote>> {
       }
     };
     this.#port = port;
-    const endpoint = endpointOf(port);
+    const endpoint = endpointOf(port, () => this.#refused++);
     expose(dispatch, endpoint);
     const remote = wrap<Dispatch>(endpoint);
     this.#remote = remote as Dispatch;
@@ -57,9 +58,11 @@ export class Link<Remote extends Methods<Remote>> {
     return this.#send(method, transfer([port], [port as never]));
   }
 
-  /** A call whose answer does not matter, even if the other side is gone. */
-  tell<K extends keyof Remote & string>(method: K, ...args: Parameters<Remote[K]>): void {
+  /** A call whose answer does not matter, even if the other side is gone. False if its arguments cannot cross a port. */
+  tell<K extends keyof Remote & string>(method: K, ...args: Parameters<Remote[K]>): boolean {
+    const before = this.#refused;
     this.#send(method, args).catch(() => {});
+    return this.#refused === before;
   }
 
   close(): void {
@@ -86,13 +89,22 @@ export class Link<Remote extends Methods<Remote>> {
 }
 
 /** comlink could take the port itself, but Node would then load its whole fetch library to wrap each message in an event. */
-function endpointOf(port: MessagePort): Endpoint {
+function endpointOf(port: MessagePort, onRefusal: () => void): Endpoint {
   const listeners = new Set<(event: { data: unknown }) => void>();
   port.on('message', (data) => {
     for (const listener of listeners) listener({ data });
   });
   return {
-    postMessage: (message, transfers) => port.postMessage(message, transfers as never),
+    postMessage(message, transfers) {
+      try {
+        port.postMessage(message, transfers as never);
+      } catch (cause) {
+        onRefusal();
+        throw new RookeryError('unsendable_value', `A value cannot be sent to another thread: ${messageOf(cause)}`, {
+          cause,
+        });
+      }
+    },
     addEventListener: (_, listener) => listeners.add(listener as never),
     removeEventListener: (_, listener) => listeners.delete(listener as never),
   };

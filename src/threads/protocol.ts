@@ -5,7 +5,7 @@ import type { EngineState, EventBody } from '../core/events.js';
 import type { Message, ToolCall, UserMessage } from '../core/messages.js';
 import type { Adapter, AdapterPart, Model, ModelRequest, ToolSpec } from '../core/model.js';
 import type { Ending, OutcomeSubject } from '../core/result.js';
-import type { Step, ToolOutcome, Verdict } from '../core/steps.js';
+import type { ShownArguments, Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
 import type { Fault } from '../models/errors.js';
@@ -72,6 +72,9 @@ export type ReportBatch = (number | Report)[];
 /** A tool call's outcome, perhaps with an ending for the whole call; or no outcome yet, and an open ending. */
 export type ToolAnswer = { outcome: ToolOutcome; ending?: Ending } | { outcome?: never; ending: Ending };
 
+/** The arguments with which a tool call may run, or else its answer. */
+export type Clearance = { allowed: ShownArguments } | ToolAnswer;
+
 export type ReviewPoint = 'round' | 'reply' | 'last';
 
 /** The questions that only the user's closures, on the main thread, can answer. */
@@ -106,9 +109,9 @@ export interface MainApi {
   /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
   awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;
   endSummaryTurn(ticket: number): void;
-  /** Nothing, if the call may run. `reply` is the number of the step that asked for it. */
-  clear(ticket: number, reply: number, call: ToolCall): Promise<ToolAnswer | undefined>;
-  runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt'>, call: ToolCall): Promise<ToolAnswer>;
+  /** `reply` is the number of the step that asked for the call. */
+  clear(ticket: number, reply: number, call: ToolCall): Promise<Clearance>;
+  runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt' | 'data'>, call: ToolCall): Promise<ToolAnswer>;
   policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;
   /** Asks the user's adapter, or sends through the user's client. Both live on the main thread. */
   openReply(ticket: number, request: ModelRequest | ClientRequest): void;

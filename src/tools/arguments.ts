@@ -1,15 +1,32 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../core/check.js';
 import type { ToolDescription } from '../core/engine.js';
 import { messageOf } from '../core/errors.js';
-import type { ToolOutcome } from '../core/steps.js';
+import { excessOf } from '../core/json.js';
+import type { ShownArguments, ToolOutcome } from '../core/steps.js';
 import { mend, roundedNumberIn } from './mend.js';
-import { originOf } from './origin.js';
+import { wholeJson } from './outcome.js';
 import { jsonSchemaOf, validate } from './schema.js';
 
-type Parsed = { args: unknown } | ToolOutcome;
+/** Arguments that have passed the tool's schema. */
+export interface Checked {
+  args: unknown;
+  shown: ShownArguments;
+}
 
-/** Turns what the model wrote into what `runTool` takes, or into an error that it can act on. Never rejects. */
-export async function parseArguments(tool: ToolDescription, text: string): Promise<Parsed> {
+/** Arguments for a module tool that have yet to pass its schema, which is the module's code and runs where the tool does. */
+export class Unchecked {
+  constructor(
+    readonly args: unknown,
+    /** Hears what the schema made of them. If it gives an outcome, the tool does not run. */
+    readonly review?: (shown: ShownArguments) => ToolOutcome | undefined,
+  ) {}
+}
+
+/** Parses and mends what the model wrote, or gives an error that it can act on. */
+export function readArguments(tool: ToolDescription, text: string): { args: unknown } | ToolOutcome {
+  const excess = excessOf(text);
+  if (excess) return badArguments(tool, `are ${excess}.`);
   let args: unknown;
   try {
     args = text.trim() === '' ? {} : JSON.parse(text);
@@ -21,15 +38,26 @@ export async function parseArguments(tool: ToolDescription, text: string): Promi
   const rounded = roundedNumberIn(text);
   if (rounded) return badArguments(tool, `are invalid: ${rounded}.`);
   if (tool.parameters) args = mend(args, jsonSchemaOf(tool.parameters));
-  if (!isRecord(args)) return badArguments(tool, 'must be a JSON object.');
-  // A module tool's schema is the module's code, so it runs where the tool does.
-  return originOf(tool) ? { args } : checkArguments(tool, args);
+  return isRecord(args) ? { args } : badArguments(tool, 'must be a JSON object.');
 }
 
-export async function checkArguments(tool: ToolDescription, args: unknown): Promise<Parsed> {
-  if (!tool.parameters) return { args };
-  const checked = await validate(tool.parameters, args);
-  return 'issues' in checked ? badArguments(tool, `are invalid: ${checked.issues}`) : { args: checked.value };
+export async function checkArguments(tool: ToolDescription, given: unknown): Promise<Checked | ToolOutcome> {
+  const checked = tool.parameters ? await validate(tool.parameters, given) : { value: given };
+  if ('issues' in checked) return badArguments(tool, `are invalid: ${checked.issues}`);
+  const args = checked.value;
+  try {
+    const json = wholeJson(args);
+    return { args, shown: { json, exact: isDeepStrictEqual(JSON.parse(json), args) } };
+  } catch {
+    // A transform has made something that JSON cannot show, and what it was made from says more than `{}` would.
+    return { args, shown: { json: JSON.stringify(given), exact: false } };
+  }
+}
+
+/** Refuses arguments that had to be made again, if they are not the ones that were shown. */
+export function refuseChanged(tool: ToolDescription, before: ShownArguments | undefined, now: ShownArguments) {
+  if (!before || before.json === now.json) return undefined;
+  return badArguments(tool, 'changed after they were allowed, so the call was not run. Make it again.');
 }
 
 function badArguments(tool: ToolDescription, fault: string): ToolOutcome {

@@ -1,5 +1,6 @@
 // Reads JSON from a model as its schema says that it was meant. A value of a type that the schema takes is never changed.
 import { isRecord } from '../core/check.js';
+import { excessOf } from '../core/json.js';
 import { parseJson } from '../core/text.js';
 import { expand, type JsonSchema, takesTypeOf } from './json-schema.js';
 
@@ -26,7 +27,7 @@ export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [roo
   const expanded = expand(schemas, root);
   if (expanded.length === 0) return value;
   if (typeof value === 'string' && !takesTypeOf(value, expanded, root)) {
-    const meant = parseJson(value);
+    const meant = excessOf(value) ? undefined : parseJson(value);
     const fits = meant !== undefined && takesTypeOf(meant, expanded, root) && !roundedNumberIn(value);
     return fits ? mend(meant, root, schemas) : value;
   }

@@ -2,6 +2,7 @@ import { pathToFileURL } from 'node:url';
 import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
+import { Unchecked } from './arguments.js';
 import { assertExists } from './import.js';
 import { type ToolModule, withOrigin } from './origin.js';
 import { ToolPool } from './pool.js';
@@ -60,7 +61,9 @@ export async function toolsFrom(location: URL | string, options: ToolsFromOption
 async function executeAlone(tool: Tool, args: unknown, given?: Partial<ToolContext>) {
   const context = { signal: new AbortController().signal, idempotencyKey: '', engineId: '', ...given } as ToolContext;
   context.signal.throwIfAborted();
-  const { content, json, failure, error } = await withOwnPool((pool) => runTool(tool, args, context, pool));
+  const { content, json, failure, error } = await withOwnPool((pool) =>
+    runTool(tool, new Unchecked(args), context, pool),
+  );
   if (failure) throw error ? reviveError(error) : new RookeryError(failure, content);
   return json ? JSON.parse(content) : content;
 }

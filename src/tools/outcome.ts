@@ -1,10 +1,13 @@
+import { isRecord } from '../core/check.js';
 import { describeError, type ErrorInfo, messageOf } from '../core/errors.js';
+import { isInstance, writeJson } from '../core/json.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { clip } from '../core/text.js';
 
 /** About 12,000 tokens: a long source file, yet a small part of any current context window. */
 const MAX_RESULT_LENGTH = 50_000;
 const MAX_ERROR_LENGTH = 8_000;
+const MAX_NAME_LENGTH = 200;
 
 /** What the model sees of a tool's return value. Never throws. */
 export function outcomeOf(value: unknown): ToolOutcome {
@@ -12,13 +15,25 @@ export function outcomeOf(value: unknown): ToolOutcome {
   try {
     if (value instanceof Error) return errorOutcome(value);
     if (isOpaque(value)) throw new TypeError(`${tagOf(value)} is not data`);
-    const content = value === undefined ? 'null' : JSON.stringify(value, readable);
-    if (content === undefined) throw new TypeError(`a ${typeof value} is not data`);
+    // A long result is clipped, so only its depth can refuse it.
+    const content = writeJson(value ?? null, { replacer: readable, maxCharacters: Infinity });
     return content.length > MAX_RESULT_LENGTH ? { content: clip(content, MAX_RESULT_LENGTH) } : { content, json: true };
   } catch (error) {
     const why = clip(messageOf(error), MAX_ERROR_LENGTH);
     return { failure: 'bad_result', content: `The tool ran, but its result cannot be written as JSON: ${why}` };
   }
+}
+
+/** JSON as a tool's result is written, but it throws where some of the value would not show. */
+export function wholeJson(value: unknown): string {
+  return writeJson(value, {
+    replacer(key, part) {
+      const shown = readable.call(this, key, part);
+      const isBlank = isRecord(shown) && isInstance(shown) && Object.keys(shown).length === 0;
+      if (typeof part !== 'function' && !isBlank && !isOpaque(part)) return shown;
+      throw new TypeError(`${key || 'it'} is an instance of ${(part as object).constructor?.name}, which is not data`);
+    },
+  });
 }
 
 /** Stands in for the values that JSON refuses, or would silently turn into `{}` or `null`. */
@@ -28,7 +43,8 @@ function readable(this: Record<string, unknown>, key: string, value: unknown): u
   // A Buffer's `toJSON` has been applied to `value` by now.
   const original = this[key];
   if (ArrayBuffer.isView(original) || original instanceof ArrayBuffer) return readableBytes(original);
-  if (value instanceof Set) return [...value];
+  if (value instanceof Set || /(?:URLSearchParams|Headers|FormData)\]$/.test(tagOf(value)))
+    return [...(value as Set<unknown>)];
   if (value instanceof RegExp) return String(value);
   if (value instanceof Error) return { name: value.name, message: value.message, code: describeError(value).code };
   if (value instanceof Map) {
@@ -42,9 +58,13 @@ function tagOf(value: unknown): string {
   return Object.prototype.toString.call(value);
 }
 
-/** An iterator, a stream or a `Response`, which JSON would show as `{}` however much it holds. */
+/** An iterator, a stream, a `Blob` or the like, which JSON would show as `{}` however much it holds. */
 function isOpaque(value: unknown): boolean {
-  return /(?:Iterator|Generator|Stream|Response)\]$/.test(tagOf(value)) && Object.keys(value as object).length === 0;
+  if (typeof value !== 'object') return false;
+  return (
+    /(?:Iterator|Generator|Stream|Response|Blob|File|WeakMap|WeakSet)\]$/.test(tagOf(value)) &&
+    Object.keys(value as object).length === 0
+  );
 }
 
 function readableBytes(bytes: ArrayBufferView | ArrayBuffer): unknown {
@@ -68,6 +88,8 @@ export function errorOutcome(thrown: unknown): ToolOutcome {
 function bounded(error: ErrorInfo): ErrorInfo {
   return {
     ...error,
+    name: clip(error.name, MAX_NAME_LENGTH),
+    ...(error.code && { code: clip(error.code, MAX_NAME_LENGTH) }),
     message: clip(String(error.message), MAX_ERROR_LENGTH),
     ...(error.stack && { stack: clip(error.stack, MAX_ERROR_LENGTH) }),
     ...(error.cause && { cause: bounded(error.cause) }),

@@ -1,6 +1,7 @@
 import type { Awaitable } from '../core/async.js';
 import type { Tool, ToolContext } from '../core/engine.js';
-import type { ToolOutcome } from '../core/steps.js';
+import type { ShownArguments, ToolOutcome } from '../core/steps.js';
+import { Unchecked } from './arguments.js';
 import { originOf } from './origin.js';
 import { cancelledOutcome, errorOutcome, outcomeOf, timeoutOutcome } from './outcome.js';
 import type { ToolPool } from './pool.js';
@@ -22,9 +23,19 @@ export function runTool(
   if (origin) {
     return pool
       .use(origin.module, signal, (isolate) => {
-        const start = () => isolate.call({ name: origin.name, args, idempotencyKey, engineId });
+        const request = { name: origin.name, idempotencyKey, engineId };
+        let interrupted = false;
+        const start = async () => {
+          if (!(args instanceof Unchecked)) return isolate.call({ ...request, args });
+          const shown = await isolate.check(origin.name, args.args);
+          if ('content' in shown) return shown;
+          return interrupted ? cancelledOutcome(tool.name, false) : (args.review?.(shown) ?? isolate.call(request));
+        };
         onStart?.();
-        return supervise(tool, signal, start, (reason) => isolate.interrupt(reason));
+        return supervise(tool, signal, start, (reason) => {
+          interrupted = true;
+          return isolate.interrupt(reason);
+        });
       })
       .catch((error) => (signal.aborted ? cancelledOutcome(tool.name, false) : errorOutcome(error)));
   }
@@ -33,6 +44,26 @@ export function runTool(
   onStart?.();
   const start = () => execute(tool, args, own ? { ...context, signal: own.signal } : context);
   return supervise(tool, signal, start, (reason) => own?.abort(reason));
+}
+
+/** Runs a module tool's schema and not the tool, under the same timeout. Never rejects. */
+export async function checkInModule(
+  tool: Tool,
+  args: unknown,
+  signal: AbortSignal,
+  pool: ToolPool,
+): Promise<ShownArguments | ToolOutcome> {
+  let shown: ShownArguments | undefined;
+  const stopAfterCheck = new Unchecked(args, (checked) => {
+    shown = checked;
+    return cancelledOutcome(tool.name, false);
+  });
+  const outcome = await runTool(tool, stopAfterCheck, { signal } as ToolContext, pool);
+  if (outcome.failure !== 'timeout') return shown ?? outcome;
+  return {
+    failure: 'bad_arguments',
+    content: `Not run. The tool's schema did not answer within ${tool.timeoutMs} ms.`,
+  };
 }
 
 /** The first of a call's answer, its timeout and its cancellation. The last two wait for `interrupt`. */

@@ -1,8 +1,10 @@
 import type { OutputUnit, Validator } from '@cfworker/json-schema';
 import { type Check, is, isRecord, refuse } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
+import { writeJson } from '../core/json.js';
 import type { Schema, StandardSchema } from '../core/schema.js';
 import { clip } from '../core/text.js';
+import { TooMuchEffort, withinEffort } from './effort.js';
 import type { JsonSchema } from './json-schema.js';
 
 type Validated = { value: unknown } | { issues: string };
@@ -17,6 +19,9 @@ interface Standard {
   jsonSchema?: { input(options: { target: string }): JsonSchema };
 }
 
+/** `quick` stops at the first fault of each branch, and `thorough` finds them all. */
+type Validators = Record<'quick' | 'thorough', Validator>;
+
 /** Enough for a model to mend its call. A long array of bad entries would otherwise fill its context. */
 const MAX_ISSUES = 10;
 const MAX_ISSUE_LENGTH = 400;
@@ -25,7 +30,7 @@ const JSON_TYPES: unknown[] = ['object', 'array', 'string', 'number', 'integer',
 
 const jsonSchemas = new WeakMap<Schema, JsonSchema>();
 const lenientSchemas = new WeakSet<Schema>();
-const validators = new WeakMap<Schema, Promise<Validator>>();
+const validators = new WeakMap<Schema, Promise<Validators>>();
 
 /** Some libraries' schemas are functions. */
 function isStandard(value: unknown): value is StandardSchema {
@@ -59,7 +64,7 @@ export function jsonSchemaOf(schema: Schema): JsonSchema {
   let json = jsonSchemas.get(schema);
   if (!json) {
     // The copy is plain data, whatever the library hung on the original. Some providers refuse `$schema`.
-    const { $schema: _, ...rest } = JSON.parse(JSON.stringify(isStandard(schema) ? convert(schema) : schema));
+    const { $schema: _, ...rest } = JSON.parse(writeJson(isStandard(schema) ? convert(schema) : schema));
     json = rest as JsonSchema;
     jsonSchemas.set(schema, json);
   }
@@ -82,28 +87,41 @@ export function lenient(schema: JsonSchema): JsonSchema {
 export async function validate(schema: Schema, value: unknown): Promise<Validated> {
   try {
     if (isStandard(schema)) {
-      const result = await (schema['~standard'] as Standard).validate(value);
+      const result = await withinEffort(value, () => (schema['~standard'] as Standard).validate(value));
       return result.issues ? summarise(result.issues) : { value: result.value };
     }
-    const { valid, errors } = (await validatorOf(schema)).validate(value);
-    return valid ? { value } : summarise(issuesOf(errors));
+    const { quick, thorough } = await validatorsOf(schema);
+    const first = await withinEffort(value, () => quick.validate(value));
+    if (first.valid) return { value };
+    const { errors } = await withinEffort(value, () => thorough.validate(value)).catch(() => first);
+    return summarise(issuesOf(errors));
   } catch (error) {
     if (lenientSchemas.has(schema)) return { value };
+    if (error instanceof TooMuchEffort) return { issues: error.message };
     return { issues: `the schema could not check the value: ${clip(messageOf(error), MAX_ISSUE_LENGTH)}` };
   }
 }
 
-function validatorOf(schema: JsonSchema): Promise<Validator> {
-  let validator = validators.get(schema);
-  if (!validator) {
+function validatorsOf(schema: JsonSchema): Promise<Validators> {
+  let both = validators.get(schema);
+  if (!both) {
     const draft = String(schema.$schema).includes('draft-04') ? '4' : '2020-12';
-    // The validator marks the schema that it is given, so it gets a copy.
-    validator = import('@cfworker/json-schema').then(
-      ({ Validator }) => new Validator(structuredClone(jsonSchemaOf(schema)), draft, false),
-    );
-    validators.set(schema, validator);
+    const json = JSON.stringify(jsonSchemaOf(schema));
+    // A validator marks the schema that it is given, so each gets a copy.
+    both = import('@cfworker/json-schema').then(({ Validator }) => ({
+      quick: new Validator(JSON.parse(json, tagsFirst), draft, true),
+      thorough: new Validator(JSON.parse(json), draft, false),
+    }));
+    validators.set(schema, both);
   }
-  return validator;
+  return both;
+}
+
+/** Puts the properties that tell a union's branches apart first, so that a wrong branch is left before it is descended. */
+function tagsFirst(key: string, value: unknown): unknown {
+  if (key !== 'properties' || !isRecord(value)) return value;
+  const isTag = (schema: unknown) => Number(isRecord(schema) && ('const' in schema || 'enum' in schema));
+  return Object.fromEntries(Object.entries(value).sort(([, a], [, b]) => isTag(b) - isTag(a)));
 }
 
 /** Keywords whose error says only that something further in, which has an error of its own, is wrong. */

@@ -84,7 +84,7 @@ export async function approvalsOf(tx: Transaction, { runId }: { runId: string })
     id: row.id,
     nodeId: row.node_id,
     taskId: row.task_id,
-    ...JSON.parse(row.request),
+    ...requestIn(row.request),
     status: row.status,
     askedAt: row.asked_at,
     ...(row.decision && { decidedAt: row.decided_at, decision: JSON.parse(row.decision) }),
@@ -122,4 +122,9 @@ export async function inspect(tx: Transaction, query: TimelineQuery): Promise<Ru
   const sameOwners = query.since?.split('.')[2] === version.split('.')[2];
   const nodes = await nodesOf(tx, root.id, sameOwners ? revisionOf(root, query.since) : -1, new Set(live), asking);
   return { ...(await summarise(tx, root)), version, nodes, approvals, ...page };
+}
+
+function requestIn(json: string): Pick<ApprovalView, 'name' | 'args'> {
+  const { name, args } = JSON.parse(json);
+  return { name, args };
 }

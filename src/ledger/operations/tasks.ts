@@ -62,6 +62,14 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
       const { nodeId, taskId } = task;
       await tasks.updateTask(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined });
       (await tx.change(nodeId)).last_task = ref;
+      // A task may go on under new options, and its answer then rests on those.
+      const { basis } = Object(task.meta);
+      if (basis)
+        await tx.query(
+          'UPDATE rookery_tasks SET meta = ? WHERE ref = ?',
+          toJson({ ...Object(known.meta), basis }),
+          ref,
+        );
     }
     return known;
   },

@@ -1,4 +1,3 @@
-import type { EventBody } from '../../core/events.js';
 import type { Message } from '../../core/messages.js';
 import { failure } from '../../core/result.js';
 import { argumentsOf, isReply, type Step } from '../../core/steps.js';
@@ -43,7 +42,6 @@ export class Narrator {
     if (typeof report === 'string') this.#text(report);
     else if (report.type === 'step') this.#finished(report.step);
     else if (report.type === 'state') this.call.node.enter(report.state);
-    else if (report.type === 'tool_start') this.#toolStarted(report);
     else if (report.type === 'text_reset') this.#reset();
     else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.call.emit(report);
   }
@@ -51,10 +49,12 @@ export class Narrator {
   read(text: string): void {
     const { onChunk } = this.call.request;
     if (!onChunk || this.call.task.ending === UNSAID) return;
+    // A blank line parts one reply from the next, as it does paragraphs.
+    const gap = this.delivered && !this.midReply ? '\n\n' : '';
     this.midReply = true;
     this.delivered = true;
     this.#chunks ??= new Sink(onChunk, this.call.node.services.logger, 'onChunk');
-    this.#chunks.push(text);
+    this.#chunks.push(gap + text);
   }
 
   #text(text: string): void {
@@ -68,12 +68,11 @@ export class Narrator {
     this.call.emit({ type: 'text_reset' });
   }
 
-  #toolStarted(event: Extract<EventBody, { type: 'tool_start' }>): void {
-    const { callId, name } = event;
+  toolStarted(callId: string, name: string, args: unknown): void {
     this.#tools ??= new Map();
     if (this.#tools.has(callId)) return;
     this.#tools.set(callId, performance.now());
-    this.call.emit(event);
+    this.call.emit({ type: 'tool_start', callId, name, args });
     this.call.emit({ type: 'thinking_step', callId, label: name });
   }
 
@@ -96,8 +95,7 @@ export class Narrator {
     const callId = step.data?.callId as string;
     const reason = step.data?.failure;
     const startedAt = this.#tools?.get(callId);
-    if (startedAt === undefined)
-      this.#toolStarted({ type: 'tool_start', callId, name: step.label, args: this.#argumentsOf(callId) });
+    if (startedAt === undefined) this.toolStarted(callId, step.label, this.#argumentsOf(callId));
     const durationMs = startedAt === undefined ? 0 : Math.round(performance.now() - startedAt);
     this.#tools?.delete(callId);
     this.call.tools.forget(step.n, callId);

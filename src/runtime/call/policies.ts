@@ -1,6 +1,7 @@
 // The user's closures that judge a call while it runs. Hosts run no user code, so they ask here.
 
 import type { Ask } from '../../code/review.js';
+import { excessOf } from '../../core/json.js';
 import { failure, type OutcomeSubject } from '../../core/result.js';
 import type { Schema } from '../../core/schema.js';
 import { isReply, type Verdict } from '../../core/steps.js';
@@ -83,8 +84,10 @@ export async function parseOutput(
   schema: Schema,
   text: string,
 ): Promise<{ value: unknown } | { issues: string }> {
-  const json = findJson(text);
-  if (json === undefined) return { issues: 'the reply holds no JSON' };
+  const json = findJson(text, jsonSchemaOf(schema));
+  if (json === undefined) return { issues: 'the reply holds no JSON answer. The schema itself is not one' };
+  const excess = excessOf(json);
+  if (excess) return { issues: `the JSON is ${excess}` };
   const rounded = roundedNumberIn(json);
   if (rounded) return { issues: rounded };
   return runHook('outputSchema', hookLimits, () => validate(schema, mend(JSON.parse(json), jsonSchemaOf(schema))));

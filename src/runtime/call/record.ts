@@ -4,6 +4,7 @@ import { conclusionOf, type Ending, failure, type Result } from '../../core/resu
 import { isReply, type Step } from '../../core/steps.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import type { TaskRow } from '../../ledger/protocol.js';
+import { modelNameOf } from '../options/settings.js';
 import { noticeOf, type TaskMeta } from '../tree/unfinished.js';
 import { checkOutcome, type JudgedCall, parseOutput } from './policies.js';
 import { digest } from './requests.js';
@@ -43,6 +44,7 @@ export class CallRecord {
       completionPhrases,
       toolsEnabled,
       tools: names.length > 0 ? names : undefined,
+      basis: this.#basis(),
     };
     if (request.output || history) meta.needsCaller = true;
 
@@ -156,6 +158,13 @@ export class CallRecord {
     return { ...conclusionOf(ending, degraded), ...work, usage, ...(hasOutput && { output }) };
   }
 
+  /** A child that a tool call started has none: it is part of its parent's task, which may go on under new options. */
+  #basis(): TaskMeta['basis'] {
+    const { node, settings } = this.call;
+    if (node.origin) return undefined;
+    return { systemPrompt: digest(settings.systemPrompt ?? '', 8), model: digest(modelNameOf(settings), 8) };
+  }
+
   /** What a continued task must still have: its tools, its sub-agents, and theirs. */
   #toolNames(): string[] {
     const { tools, settings } = this.call;
@@ -174,7 +183,16 @@ export class CallRecord {
         `${task} was started with another prompt. Give a new prompt a new taskId.`,
       );
     }
-    const missing = (known.meta as TaskMeta | undefined)?.tools?.filter((name) => !names.includes(name)) ?? [];
+    const { basis, tools } = (known.meta ?? {}) as TaskMeta;
+    const changed = Object.entries(this.#basis() ?? {}).filter(([name, now]) => (basis?.[name] ?? now) !== now);
+    if (known.status === 'completed' && changed.length > 0) {
+      const what = changed.map(([name]) => name).join(' and ');
+      throw new RookeryError(
+        'task_changed',
+        `${task} was completed with another ${what}. Use a new taskId to run it again.`,
+      );
+    }
+    const missing = tools?.filter((name) => !names.includes(name)) ?? [];
     if (missing.length === 0 || known.status === 'completed') return;
     const { status, reason, error } = known;
     await this.call.node.write('updateTask', {

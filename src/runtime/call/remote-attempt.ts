@@ -129,7 +129,12 @@ export const mainApi: MainApi = {
   report(batch) {
     for (let i = 0; i < batch.length; i += 2) {
       const call = attempts.get(batch[i] as number)?.call;
-      call?.caller.runInAsyncScope(call.narrator.hear, call.narrator, batch[i + 1] as Report);
+      try {
+        call?.caller.runInAsyncScope(call.narrator.hear, call.narrator, batch[i + 1] as Report);
+      } catch (error) {
+        // The rest of the batch is other calls' too.
+        call?.interrupt(failure(describeError(error)));
+      }
     }
   },
   acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),

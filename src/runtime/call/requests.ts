@@ -7,6 +7,7 @@ import { randomId } from '../../core/ids.js';
 import type { Message, UserMessage } from '../../core/messages.js';
 import { loadImage } from '../../models/images.js';
 import { outputInstructions } from '../../output/structured.js';
+import { wholeJson } from '../../tools/outcome.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
 
 export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>, Pick<TurnOptions, 'sink'> {
@@ -43,7 +44,7 @@ export function requestFor(prompt: string | UserMessage, { taskContext, ...optio
 
 function contextText(context: unknown): string {
   try {
-    return typeof context === 'string' ? context : JSON.stringify(context, null, 2);
+    return typeof context === 'string' ? context : JSON.stringify(JSON.parse(wholeJson(context)), null, 2);
   } catch (error) {
     return check.refuse(`options.taskContext cannot be written as JSON: ${messageOf(error)}`);
   }

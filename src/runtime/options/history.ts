@@ -13,7 +13,7 @@ const roles: Record<Message['role'], check.Check> = {
   system: check.shape(text, ['content']),
   user: check.shape({ ...text, images: check.listOf(check.name) }, ['content']),
   assistant: check.shape(
-    { ...text, toolCalls: check.listOf(toolCall), reasoning: check.string, providerData: check.anything },
+    { ...text, toolCalls: check.listOf(toolCall), reasoning: check.string, providerData: check.json },
     ['content'],
   ),
   tool: check.shape({ ...text, callId: check.name, name: check.string, isError: check.boolean }, [

@@ -5,10 +5,11 @@ import { isRecord } from '../../core/check.js';
 import type { Gate, GateDecision, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import type { Ending } from '../../core/result.js';
-import { argumentsOf } from '../../core/steps.js';
+import type { ShownArguments } from '../../core/steps.js';
 import type { Decision } from '../../ledger/protocol.js';
 import { runHook } from '../../task/hooks.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
+import { type Checked, Unchecked } from '../../tools/arguments.js';
 import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 
@@ -22,20 +23,40 @@ function denied(reason: string | undefined): ToolAnswer {
   return { outcome: { failure: 'denied', content: `Not run: the call was denied${reason ? `: ${reason}` : '.'}` } };
 }
 
+/** The same after a restart, so that a request or a decision made before it is found again. */
+function approvalIdOf({ node }: CallContext, reply: number, toolCall: ToolCall): string {
+  return `ap-${digest([node.id, reply, toolCall.id])}`;
+}
+
+/** The arguments that an approver was shown before a restart. Steps up to `inherited` are from before it. */
+export async function askedBefore(
+  call: CallContext,
+  reply: number,
+  toolCall: ToolCall,
+  inherited: number,
+): Promise<ShownArguments | undefined> {
+  if (reply > inherited) return undefined;
+  const asked = await call.node.services.ledger.call('asked', { id: approvalIdOf(call, reply, toolCall) });
+  // A request that does not say whether its arguments are exact holds them as the model wrote them, unchecked.
+  return asked?.exact === undefined ? undefined : { json: JSON.stringify(asked.args), exact: asked.exact };
+}
+
 /** Nothing if the call may run. Rejects if `signal` aborts. `reply` is the step that made the call. */
 export async function clear(
   call: ClearedCall,
-  { tool, args, toolCall, reply }: { tool: ToolDescription; args: unknown; toolCall: ToolCall; reply: number },
+  { tool, args, shown, toolCall, reply }: Checked & { tool: ToolDescription; toolCall: ToolCall; reply: number },
   signal: AbortSignal,
 ): Promise<ToolAnswer | undefined> {
   let ask = tool.needsApproval;
   for (const gate of call.gates) {
-    const decision = await abortable(consult(call, gate, tool.name, args), signal);
+    // A copy where there can be one, so that no gate changes what another has allowed.
+    const seen = shown.exact || args instanceof Unchecked ? JSON.parse(shown.json) : args;
+    const decision = await abortable(consult(call, gate, tool.name, seen), signal);
     if (typeof decision === 'object') return denied(decision.deny);
     ask ||= decision === 'ask';
   }
   if (!ask) return undefined;
-  const decision = await approval(call, toolCall, reply, signal);
+  const decision = await approval(call, approvalIdOf(call, reply, toolCall), toolCall.name, shown, signal);
   if (!decision) return { ending: PARKED };
   return decision.approved ? undefined : denied(decision.reason);
 }
@@ -51,20 +72,18 @@ function consult({ node, hookLimits }: CallContext, gate: Gate, name: string, ar
 
 async function approval(
   call: ClearedCall,
-  toolCall: ToolCall,
-  reply: number,
+  approvalId: string,
+  name: string,
+  { json, exact }: ShownArguments,
   signal: AbortSignal,
 ): Promise<Decision | undefined> {
   const { node } = call;
-  const { name } = toolCall;
-  const args = argumentsOf(toolCall);
-  // The same after a restart, so that a request or a decision made before it is found again.
-  const approvalId = `ap-${digest([node.id, reply, toolCall.id])}`;
+  const args = JSON.parse(json);
   const decided = deferred<Decision>();
   node.services.approvals.set(approvalId, decided.resolve);
   call.awaitApproval(1);
   try {
-    let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args });
+    let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args, exact });
     if (!decision) {
       call.emit({ type: 'approval_requested', approvalId, name, args });
       if (node.tree.parksOnApproval) return undefined;

@@ -4,17 +4,18 @@ import { suggest } from '../../core/check.js';
 import type { Tool, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
-import { type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
-import { runHook } from '../../task/hooks.js';
-import type { ToolAnswer } from '../../threads/protocol.js';
-import { parseArguments } from '../../tools/arguments.js';
+import { type ShownArguments, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
+import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
+import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
-import { type ClearedCall, clear } from './clearance.js';
+import { askedBefore, type ClearedCall, clear } from './clearance.js';
 import type { Delegations } from './delegations.js';
 import { runUserTool, type StepId } from './user-tool.js';
+import { type Resolved, resolveArguments, showArguments } from './resolve.js';
 
 export interface ActingCall extends ClearedCall {
   delegations: Delegations;
+  narrator: { toolStarted(callId: string, name: string, args: unknown): void };
 }
 
 /** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
@@ -32,7 +33,9 @@ export class Toolbox {
   inherited = 0;
 
   #runs: Map<number, Promise<ToolAnswer>> | undefined;
-  #clearances: Map<string, Promise<ToolAnswer | undefined>> | undefined;
+  #clearances: Map<string, Promise<Clearance>> | undefined;
+  /** The arguments of the calls that have been cleared, by call id. */
+  #allowed: Map<string, Resolved> | undefined;
   #running: Set<AbortController> | undefined;
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
@@ -79,9 +82,10 @@ export class Toolbox {
   forget(step: number, callId: string): void {
     this.#runs?.delete(step);
     this.#clearances?.delete(callId);
+    this.#allowed?.delete(callId);
   }
 
-  clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+  clear(reply: number, toolCall: ToolCall): Promise<Clearance> {
     this.#clearances ??= new Map();
     const clearance = this.#clearances.get(toolCall.id) ?? this.#clear(reply, toolCall);
     this.#clearances.set(toolCall.id, clearance);
@@ -98,28 +102,27 @@ export class Toolbox {
     return run;
   }
 
-  async #resolve({
-    name,
-    arguments: text,
-  }: ToolCall): Promise<{ tool: Tool | BuiltInTool; args: unknown } | ToolOutcome> {
-    const tool = this.byName.get(name);
-    if (!tool)
-      return {
-        failure: 'unknown_tool',
-        content: `There is no tool named ${name.slice(0, 80)}. ${suggest(name, [...this.byName.keys()])}`,
-      };
-    const parsed = await runHook('toolSchema', this.call.hookLimits, () => parseArguments(tool, text));
-    return 'args' in parsed ? { tool, args: parsed.args } : parsed;
+  #unknown({ name }: ToolCall): ToolAnswer {
+    const content = `There is no tool named ${name.slice(0, 80)}. ${suggest(name, [...this.byName.keys()])}`;
+    return { outcome: { failure: 'unknown_tool', content } };
   }
 
-  async #clear(reply: number, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+  async #clear(reply: number, toolCall: ToolCall): Promise<Clearance> {
     this.#waits ??= new AbortController();
     const { signal } = this.#waits;
+    const { call } = this;
+    const tool = this.byName.get(toolCall.name);
+    if (!tool) return this.#unknown(toolCall);
     try {
-      const resolved = await abortable(this.#resolve(toolCall), signal);
-      return 'content' in resolved
-        ? { outcome: resolved }
-        : await clear(this.call, { ...resolved, toolCall, reply }, signal);
+      const before = await askedBefore(call, reply, toolCall, this.inherited);
+      const resolved = await abortable(resolveArguments(call, tool, toolCall.arguments, before), signal);
+      const checked = 'content' in resolved ? resolved : await showArguments(call, tool, resolved, signal);
+      signal.throwIfAborted();
+      if ('content' in checked) return { outcome: checked };
+      const refusal = await clear(call, { ...checked, tool, toolCall, reply }, signal);
+      if (refusal) return refusal;
+      this.#allowed = (this.#allowed ?? new Map()).set(toolCall.id, checked);
+      return { allowed: checked.shown };
     } catch (error) {
       if (!signal.aborted) throw error;
       return this.#aborted && !this.#aborted.waitsFor ? { outcome: NOT_RUN } : { ending: SUSPENDED };
@@ -141,11 +144,26 @@ export class Toolbox {
   async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {
     const { call } = this;
     const { signal } = controller;
+    const tool = this.byName.get(toolCall.name);
+    if (!tool) return this.#unknown(toolCall);
     // A schema is the user's code too, and may never answer.
-    const resolved = await abortable(this.#resolve(toolCall), signal).catch(() => NOT_RUN);
+    const resolved =
+      this.#allowed?.get(toolCall.id) ??
+      (await abortable(resolveArguments(call, tool, toolCall.arguments, step.data?.allowed), signal).catch((error) => {
+        if (signal.aborted) return NOT_RUN;
+        throw error;
+      }));
     if (signal.aborted) return { outcome: NOT_RUN };
     if ('content' in resolved) return { outcome: resolved };
-    const { tool, args } = resolved;
+    const start = (shown: ShownArguments) => {
+      const refusal = refuseChanged(tool, resolved.shown, shown);
+      if (!refusal) call.narrator.toolStarted(toolCall.id, toolCall.name, JSON.parse(shown.json));
+      return refusal;
+    };
+    let { args } = resolved;
+    if (args instanceof Unchecked) args = new Unchecked(args.args, start);
+    else if (resolved.shown) start(resolved.shown);
+    if (signal.aborted) return { outcome: NOT_RUN };
     return 'perform' in tool
       ? tool.perform(args as never, { call, step: step.n, signal })
       : runUserTool(call, tool, args, step, controller);

@@ -7,7 +7,7 @@ import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 import type { EngineNode } from '../tree/node.js';
 
-export type StepId = Pick<Step, 'n' | 'beganAt'>;
+export type StepId = Pick<Step, 'n' | 'beganAt' | 'data'>;
 
 /** Runs one of the user's tools, under the step timeout if it has none of its own, and ends the children it leaves behind. */
 export async function runUserTool(

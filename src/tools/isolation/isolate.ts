@@ -2,7 +2,7 @@ import type { MessagePort } from 'node:worker_threads';
 import { deferred, settlesWithin } from '../../core/async.js';
 import { describeError, messageOf, RookeryError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import type { ToolOutcome } from '../../core/steps.js';
+import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 import { THREAD_START_MS } from '../../threads/entry.js';
 import { Link } from '../../threads/link.js';
 import { errorOutcome } from '../outcome.js';
@@ -55,6 +55,11 @@ export class Isolate {
   load(): Promise<ToolDescription[]> {
     this.#loaded ??= this.#load();
     return this.#loaded;
+  }
+
+  /** Never rejects. */
+  check(name: string, args: unknown): Promise<ShownArguments | ToolOutcome> {
+    return this.link.call('check', name, args).catch(async (error) => errorOutcome(await this.#explain(error)));
   }
 
   /** Never rejects. */

@@ -4,20 +4,23 @@ import type { EventEmitter } from 'node:events';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import type { Tool } from '../../core/engine.js';
 import type { ErrorInfo } from '../../core/errors.js';
-import type { ToolOutcome } from '../../core/steps.js';
+import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
 export type ToolDescription = Omit<Tool, 'execute'>;
 
 export interface CallRequest {
   name: string;
-  args: unknown;
+  /** Arguments that have passed the tool's schema. Left out, they are what the last `check` made. */
+  args?: unknown;
   idempotencyKey: string;
   engineId: string;
 }
 
 export interface ToolApi {
   load(url: string): Promise<ToolDescription[]>;
+  /** Runs the tool's schema, and keeps what it makes, since that may not be able to cross a port. */
+  check(name: string, args: unknown): Promise<ShownArguments | ToolOutcome>;
   /** `spent` asks that no further call be sent. */
   call(request: CallRequest): Promise<{ outcome: ToolOutcome; spent: boolean }>;
   abort(reason: ErrorInfo): void;

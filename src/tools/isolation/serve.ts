@@ -11,7 +11,7 @@ import { errorOutcome } from '../outcome.js';
 import { ToolRegistry } from '../registry.js';
 import { execute } from '../run.js';
 import { jsonSchemaOf } from '../schema.js';
-import type { CallRequest, PoolApi, ToolApi, ToolDescription } from './protocol.js';
+import type { PoolApi, ToolApi, ToolDescription } from './protocol.js';
 
 interface Surroundings extends PoolApi {
   onLoaded?(): void;
@@ -25,6 +25,7 @@ export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): Too
   const owner = new AsyncLocalStorage<AbortController>();
   let running: AbortController | undefined;
   let tools: ToolRegistry | undefined;
+  let checked: unknown;
   /** Fails the loading or the call that is under way. */
   let fail: ((error: unknown) => void) | undefined;
   const isLeftOver = () => owner.getStore() !== undefined && owner.getStore() !== running;
@@ -46,6 +47,17 @@ export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): Too
     });
   }
 
+  async function withTool<T>(
+    name: string,
+    work: (tool: Tool, signal: AbortSignal) => Promise<T>,
+  ): Promise<T | ToolOutcome> {
+    const tool = tools?.get(name);
+    if (!tool) return errorOutcome(new RookeryError('tool_missing', `The module no longer exports ${name}.`));
+    const call = new AbortController();
+    running = call;
+    return unlessUncaught(() => owner.run(call, work, tool, call.signal));
+  }
+
   return {
     async load(url) {
       const exports = await unlessUncaught(() => importModule(new URL(url)));
@@ -54,12 +66,16 @@ export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): Too
       onLoaded?.();
       return tools.list().map(describe);
     },
-    async call(request) {
-      const call = new AbortController();
-      running = call;
-      const outcome = await unlessUncaught(() =>
-        owner.run(call, runCall, tools?.get(request.name), request, call.signal),
-      );
+    check: (name, args) =>
+      withTool(name, async (tool) => {
+        const result = await checkArguments(tool, args);
+        if ('content' in result) return result;
+        checked = result.args;
+        return result.shown;
+      }),
+    async call({ name, args = checked, ...context }) {
+      checked = undefined;
+      const outcome = await withTool(name, (tool, signal) => execute(tool, args, { ...context, signal, spawnChild }));
       return { outcome, spent: isSpent?.() ?? false };
     },
     abort: (reason) => running?.abort(reviveError(reason)),
@@ -81,14 +97,6 @@ function toolsAmong(exports: unknown[]): Tool[] {
 
 function describe({ execute: _, parameters, ...rest }: Tool): ToolDescription {
   return parameters ? { ...rest, parameters: jsonSchemaOf(parameters) } : rest;
-}
-
-async function runCall(tool: Tool | undefined, request: CallRequest, signal: AbortSignal): Promise<ToolOutcome> {
-  const { name, idempotencyKey, engineId } = request;
-  if (!tool) return errorOutcome(new RookeryError('tool_missing', `The module no longer exports ${name}.`));
-  const checked = await checkArguments(tool, request.args);
-  if ('content' in checked) return checked;
-  return execute(tool, checked.args, { signal, idempotencyKey, engineId, spawnChild });
 }
 
 async function spawnChild(): Promise<never> {
