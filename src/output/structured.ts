@@ -20,7 +20,7 @@ export function repairPrompt(issues: string): string {
  * since a correction follows its draft; else the longest object or array in the prose, which passes over a `[1]`.
  * A copy of the schema is passed over.
  */
-export function findJson(text: string, schema: Record<string, unknown>): string | undefined {
+export function findJson(text: string, schema: Record<string, unknown> = {}): string | undefined {
   const parses = (candidate: string) => {
     const value = parseJson(candidate);
     return value !== undefined && !repeats(value, schema);

@@ -31,7 +31,7 @@ test('a wrong or misspelt option is refused at once, by name', async () => {
     [() => engine.spawnChild({ restartFrom: 'start', sharedConversation: true }), 'shared conversation'],
     [() => engine.runTask('x', { taskID: 'a' }), 'Did you mean taskId?'],
     [() => engine.runTask(undefined), 'prompt must be a string'],
-    [() => engine.runTask('x', { taskContext: 1n }), 'options.taskContext'],
+    [() => engine.runTask('x', { taskContext: new WeakMap() }), 'options.taskContext'],
     [() => engine.stream('x', { onChunk() {} }), 'options.onChunk is not an option'],
     [() => engine.turn([{ role: 'robot', content: '' }], 'x'), 'history[0].role'],
     [() => engine.on('tool_started', () => {}), 'Did you mean tool_start?'],

@@ -52,7 +52,7 @@ test('what a user hands in is refused by name if it is too deep', async () => {
   const attempts = {
     taskContext: () => engine.runTask('Go', { taskContext: deep }),
     output: () => engine.runTask('Go', { output: deep }),
-    providerData: () => engine.runSingleTurn(history),
+    providerData: () => engine.turn(history, 'Go'),
     'params.extra': () => runtime.spawn({ model: { ...server.model, params: { extra: deep } } }),
   };
   for (const [name, attempt] of Object.entries(attempts))
