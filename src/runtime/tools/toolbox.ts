@@ -10,8 +10,8 @@ import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
 import { askedBefore, type ClearedCall, clear } from './clearance.js';
 import type { Delegations } from './delegations.js';
-import { runUserTool, type StepId } from './user-tool.js';
 import { type Resolved, resolveArguments, showArguments } from './resolve.js';
+import { runUserTool, type StepId } from './user-tool.js';
 
 export interface ActingCall extends ClearedCall {
   delegations: Delegations;
