@@ -1,7 +1,9 @@
 // The main thread's side of code mode: runs blocks, and judges the turn.
+
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { abortable } from '../core/async.js';
+import { deadline } from '../core/awake.js';
 import { isRecord, refuse } from '../core/check.js';
 import type { CodeOptions } from '../core/code.js';
 import { describeError, messageOf } from '../core/errors.js';
@@ -69,7 +71,7 @@ export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }
     const report = (status: string) => `${status}\n${output.text(secrets()) || '(no output)'}`;
     const stop = new AbortController();
     const abort = () => stop.abort();
-    const timer = setTimeout(abort, timeoutMs);
+    const timer = deadline(timeoutMs, abort);
     signal.addEventListener('abort', abort);
     try {
       signal.throwIfAborted();
@@ -83,7 +85,7 @@ export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }
       const { name, code } = describeError(error);
       return { content: `The sandbox failed: ${message}`, failure: 'sandbox', error: { name, code, message } };
     } finally {
-      clearTimeout(timer);
+      timer.clear();
       signal.removeEventListener('abort', abort);
     }
   }

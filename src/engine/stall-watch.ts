@@ -1,5 +1,6 @@
 // Ends a model request that takes too long, or whose stream has gone quiet.
 import { hash } from 'node:crypto';
+import { awakeNow } from '../core/awake.js';
 import { RookeryError } from '../core/errors.js';
 import { ModelError } from '../models/errors.js';
 import { memoize } from '../models/memo.js';
@@ -13,7 +14,7 @@ const serverNumber = memoize(({ baseURL }: CallPlan['model']) =>
 
 /** One timer serves both timeouts, and is not touched as pieces come: when it fires it looks, and sets itself again. */
 export class StallWatch {
-  readonly #startedAt = Date.now();
+  #startedAt = awakeNow();
   #heardAt = this.#startedAt;
   /** How long the model has been writing only whitespace. Time that it spent thinking behind pings is left out. */
   #blankMs: number | undefined;
@@ -37,7 +38,7 @@ export class StallWatch {
   }
 
   alive(): void {
-    this.#heardAt = Date.now();
+    this.#heardAt = awakeNow();
     this.#othersCount = undefined;
     if (this.#counter !== undefined) Atomics.add(this.activity, this.#counter, 1);
   }
@@ -54,6 +55,13 @@ export class StallWatch {
     clearTimeout(this.#timer);
   }
 
+  /** The request is only now being sent. */
+  restart(): void {
+    this.#startedAt = awakeNow();
+    this.#heardAt = this.#startedAt;
+    this.#look();
+  }
+
   #count(): number | undefined {
     return this.#counter === undefined ? undefined : Atomics.load(this.activity, this.#counter);
   }
@@ -64,7 +72,7 @@ export class StallWatch {
 
   #look(): void {
     const { stepMs, streamIdleMs } = this.plan.timeouts;
-    const now = Date.now();
+    const now = awakeNow();
     // A local server that is answering others, and has not begun on this request, has it queued for a slot.
     if (this.#othersCount !== undefined && this.#othersCount !== this.#count()) {
       this.#othersCount = this.#count();

@@ -1,4 +1,6 @@
-/** A task's active time, which leaves out waits for approval, pauses and downtime. */
+import { awakeNow } from '../core/awake.js';
+
+/** A task's active time, which leaves out waits for approval, pauses, sleep and downtime. */
 export class Clock {
   #elapsed: number;
   /** Unset while the clock is stopped. */
@@ -14,11 +16,11 @@ export class Clock {
   }
 
   get elapsedMs(): number {
-    return Math.round(this.#elapsed + (this.#since === undefined ? 0 : performance.now() - this.#since));
+    return Math.round(this.#elapsed + (this.#since === undefined ? 0 : awakeNow() - this.#since));
   }
 
   start(): void {
-    this.#since ??= performance.now();
+    this.#since ??= awakeNow();
     this.#tick();
   }
 

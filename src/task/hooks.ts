@@ -1,5 +1,6 @@
 // The user's functions that a task waits for. All run on the main thread, and each has `timeouts.stepMs` to answer.
 import type { Awaitable } from '../core/async.js';
+import { type Deadline, deadline } from '../core/awake.js';
 import type { GateDecision } from '../core/engine.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -55,11 +56,11 @@ export async function runHook<Name extends keyof typeof HOOKS, Answer>(
   call: () => Awaitable<Answer>,
 ): Promise<Answer | Instead<Name>> {
   const { name, instead } = HOOKS[hook];
-  let timer: NodeJS.Timeout | undefined;
+  let timer: Deadline | undefined;
   try {
     return await new Promise<Answer>((resolve, reject) => {
       // Unreferenced, since a task that has been cancelled no longer waits for its hooks.
-      if (stepMs) timer = setTimeout(reject, stepMs, LATE).unref();
+      if (stepMs) timer = deadline(stepMs, () => reject(LATE), { ref: false });
       Promise.resolve(call()).then(resolve, reject);
     });
   } catch (err) {
@@ -68,6 +69,6 @@ export async function runHook<Name extends keyof typeof HOOKS, Answer>(
     logger.error(threw === undefined ? {} : { err }, `${name} ${what}`);
     return instead({ threw, message: `${name} ${what}${threw === undefined ? '.' : `: ${threw}`}` }) as Instead<Name>;
   } finally {
-    clearTimeout(timer);
+    timer?.clear();
   }
 }

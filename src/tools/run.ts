@@ -1,4 +1,5 @@
 import type { Awaitable } from '../core/async.js';
+import { type Deadline, deadline } from '../core/awake.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import type { ShownArguments, ToolOutcome } from '../core/steps.js';
 import { Unchecked } from './arguments.js';
@@ -74,12 +75,12 @@ function supervise(
   interrupt: (reason: unknown) => Awaitable<void>,
 ): Promise<ToolOutcome> {
   return new Promise((resolve) => {
-    let timer: NodeJS.Timeout | undefined;
+    let timer: Deadline | undefined;
     let over = false;
     const finish = async (outcome: ToolOutcome, reason?: unknown) => {
       if (over) return;
       over = true;
-      clearTimeout(timer);
+      timer?.clear();
       signal.removeEventListener('abort', cancel);
       if (reason !== undefined) await interrupt(reason);
       resolve(outcome);
@@ -92,7 +93,7 @@ function supervise(
         void finish(outcome, new DOMException(outcome.content, 'TimeoutError'));
       };
       // After a stall of the main thread, timers run first: an answer that came in time gets its turn.
-      timer = setTimeout(() => setImmediate(expire), timeoutMs);
+      timer = deadline(timeoutMs, () => setImmediate(expire));
     }
     void start().then(finish);
     if (signal.aborted) void cancel();

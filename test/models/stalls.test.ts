@@ -10,7 +10,7 @@ const repeated = (piece, count = SECONDS) => Array(count).fill(piece);
 
 afterEach(() => vi.useRealTimers());
 
-const stopClock = () => vi.useFakeTimers({ toFake: ['Date', 'setTimeout', 'clearTimeout'] });
+const stopClock = () => vi.useFakeTimers({ toFake: ['performance', 'setTimeout', 'clearTimeout'] });
 
 /** A second passes before each piece, once the engine, which is on this thread, has received the one before. */
 function paced(raw) {

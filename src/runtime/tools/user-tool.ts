@@ -1,3 +1,4 @@
+import { type Deadline, deadline } from '../../core/awake.js';
 import type { ChildOptions, Tool } from '../../core/engine.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import type { Step } from '../../core/steps.js';
@@ -21,18 +22,18 @@ export async function runUserTool(
   const { stepMs } = call.settings.timeouts;
   const children: EngineNode[] = [];
   let spawned = 0;
-  let timer: NodeJS.Timeout | undefined;
+  let timer: Deadline | undefined;
   let overran = false;
 
   const startTimer = (lastEvents = 0) => {
     if (tool.timeoutMs !== undefined) return;
-    timer = setTimeout(() => {
+    timer = deadline(stepMs, () => {
       // A tool that is waiting on children is not stuck: they have limits of their own.
       const events = children.reduce((sum, child) => sum + child.audience.seq, 0);
       if (events > lastEvents || children.some((child) => child.current)) return startTimer(events);
       overran = true;
       controller.abort();
-    }, stepMs);
+    });
   };
 
   async function spawnChild(options: ChildOptions = {}) {
@@ -47,7 +48,7 @@ export async function runUserTool(
   const idempotencyKey = digest([node.id, step.n, step.beganAt], 32);
   const context = { signal: controller.signal, idempotencyKey, engineId: node.id, spawnChild };
   const outcome = await runTool(tool, args, context, node.services.toolPool, startTimer);
-  clearTimeout(timer);
+  timer?.clear();
   if (outcome.failure === 'cancelled' || outcome.failure === 'timeout') {
     controller.abort();
     for (const child of children) void child.interrupt(call.task.ending?.waitsFor ? SUSPENDED : CANCELLED);
