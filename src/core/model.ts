@@ -83,6 +83,8 @@ export interface Reply {
 
 /** Hears a reply as it arrives. Its methods do not throw. */
 export interface ReplyListener {
+  /** The request has begun, or ceased, to wait for a socket. */
+  queued?(isQueued: boolean): void;
   text(piece: string): void;
   reasoning(piece: string): void;
   /** Other output, such as a piece of a call's arguments. */

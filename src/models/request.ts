@@ -73,7 +73,10 @@ function connectionError(model: Model, route: Route, error: NodeJS.ErrnoExceptio
   if (sent)
     return new ModelError('stream_cut', `${serverOf(model)} closed the connection before it replied.`, { cause });
   const suspect = route.proxied ? 'HTTPS_PROXY' : 'that the server is running';
-  const message = `${serverOf(model)} cannot be reached (${reason}): check the base URL and ${suspect}.`;
+  const advice = /^E[MN]FILE$/.test(reason)
+    ? 'the process has too many files open, so raise ulimit -n'
+    : `check the base URL and ${suspect}`;
+  const message = `${serverOf(model)} cannot be reached (${reason}): ${advice}.`;
   return new ModelError('unreachable', message, { cause, billed: false });
 }
 
@@ -131,9 +134,14 @@ export async function requestReply(
       ? replyReader(asSent, protocol, listener, signal)
       : rejectionReader(asSent, head);
   };
+  const queued = (isQueued: boolean) => listener.queued?.(isQueued);
   const send = () =>
     route
-      ? post(route, { body, reader, failure: (error, sent) => connectionError(model, route, error, sent) }, signal)
+      ? post(
+          route,
+          { body, reader, queued, failure: (error, sent) => connectionError(model, route, error, sent) },
+          signal,
+        )
       : readParts(throughClient({ path: protocol.path, headers: versionHeaders(model), body: body() }), reader);
   for (let limitChanges = 0; ; ) {
     const answer = await (dialect.responsesOnly

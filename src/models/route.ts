@@ -3,6 +3,7 @@ import http, { type RequestOptions } from 'node:http';
 import { urlToHttpOptions } from 'node:url';
 import { refuse } from '../core/check.js';
 import { cached } from './memo.js';
+import { pool } from './sockets.js';
 
 export interface Route {
   request: typeof http.request;
@@ -35,11 +36,11 @@ function bypassesProxy({ hostname, port }: URL): boolean {
 
 async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'options' | 'headers'>> {
   const { request, Agent } = secure ? await import('node:https') : http;
-  if (!proxy) return { request, pooled: new Agent(POOL), fresh: new Agent() };
+  if (!proxy) return { request, pooled: pool(new Agent(POOL)), fresh: new Agent() };
   const url = proxy.includes('://') ? proxy : `http://${proxy}`;
   if (!URL.canParse(url) || !/^https?:/i.test(url)) refuse('HTTPS_PROXY must be an http or https URL.');
   const { HttpsProxyAgent } = await import('https-proxy-agent');
-  return { request, pooled: new HttpsProxyAgent(url, POOL), fresh: new HttpsProxyAgent(url), proxied: true };
+  return { request, pooled: pool(new HttpsProxyAgent(url, POOL)), fresh: new HttpsProxyAgent(url), proxied: true };
 }
 
 const agents = new Map<string, ReturnType<typeof agentsFor>>();

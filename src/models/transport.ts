@@ -3,6 +3,7 @@ import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { Route } from './route.js';
+import { hasLine, joinLine, lacksSocket } from './sockets.js';
 
 /** Reads a response's body. If a method throws, the exchange ends with that error. */
 export interface BodyReader<Result> {
@@ -18,12 +19,16 @@ export interface Posting<Result> {
   reader(response: IncomingMessage): BodyReader<Result>;
   /** The error for a connection that failed before any response. `sent` says that the server may have the request. */
   failure(error: NodeJS.ErrnoException, sent: boolean): Error;
+  /** The request has begun, or ceased, to wait for a socket. */
+  queued?(isQueued: boolean): void;
 }
 
 /** A kept connection that the server had closed fails within a round trip. A later failure may have been billed. */
 const STALE_MS = 1000;
 /** How long a response that has said all it needs to may take to end, so that its connection can be used again. */
 const LINGER_MS = 1000;
+/** A request that has had this many turns and found no socket at any is not waiting for other requests. */
+const MAX_TURNS = 10;
 
 function decompress(response: IncomingMessage): Readable {
   const encoding = response.headers['content-encoding'];
@@ -42,6 +47,8 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
     let request: ClientRequest | undefined;
     let body: Readable | undefined;
     let settled = false;
+    let turns = 0;
+    let leaveLine: (() => void) | undefined;
 
     function settle(): void {
       settled = true;
@@ -51,6 +58,7 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
     function fail(error: unknown): void {
       if (settled) return;
       settle();
+      leaveLine?.();
       request?.destroy();
       body?.destroy();
       reject(error);
@@ -96,6 +104,7 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
       sending.on('error', (error: NodeJS.ErrnoException) => {
         // Once there is a response, its own events say how it ended.
         if (settled || body) return;
+        if (lacksSocket(error) && turns++ < MAX_TURNS) return queue();
         const dropped = error.code === 'ECONNRESET' || error.code === 'EPIPE';
         if (dropped && sending.reusedSocket && performance.now() - sentAt < STALE_MS) return send(route.fresh);
         fail(posting.failure(error, error.syscall === 'read' || /hang up/.test(error.message)));
@@ -103,12 +112,25 @@ export function post<Result>(route: Route, posting: Posting<Result>, signal: Abo
       sending.end(text, 'latin1');
     }
 
+    function start(): void {
+      try {
+        send(route.pooled);
+      } catch (error) {
+        fail(error);
+      }
+    }
+
+    function queue(): void {
+      posting.queued?.(true);
+      leaveLine = joinLine(() => {
+        posting.queued?.(false);
+        start();
+      });
+    }
+
     if (signal.aborted) return abort();
     signal.addEventListener('abort', abort);
-    try {
-      send(route.pooled);
-    } catch (error) {
-      fail(error);
-    }
+    if (hasLine()) queue();
+    else start();
   });
 }
