@@ -1,6 +1,6 @@
 // An engine's loop. Phases do the work and report what happened; the guards here choose what comes next.
 // Of several transitions for one event, the first whose guard holds is taken.
-import { assign, setup } from 'xstate';
+import { assign, enqueueActions, setup } from 'xstate';
 import type { ErrorInfo } from '../src/core/errors.js';
 import { type Ending, failure, SUSPENDED } from '../src/core/result.js';
 
@@ -10,6 +10,8 @@ export interface RequestFailed {
   type: 'request_failed';
   error: ErrorInfo;
   retryable: boolean;
+  /** The server is down or overloaded, and `retry.patienceMs` has not run out. */
+  outage: boolean;
   /** How long to wait, should it be retried. */
   delayMs: number;
   /** Some of the reply's text has gone out. */
@@ -48,8 +50,10 @@ export type Finding =
 
 /** What the machine tells a phase. */
 export interface Tally {
-  /** Model requests that have failed since the last good one. */
+  /** Model requests that have failed since the last good one, and used up a try. */
   failures: number;
+  /** Those, and the ones that met an outage. */
+  retries: number;
   /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
   overflows: number;
   /** This request would not be retried. */
@@ -102,7 +106,15 @@ const MAX_OVERFLOWS = 5;
 
 const SUMMARY_TRIES = 3;
 
-const FRESH = { work: undefined as never, failures: 0, overflows: 0, incomplete: 0, overflow: undefined, backoffMs: 0 };
+const FRESH = {
+  work: undefined as never,
+  failures: 0,
+  retries: 0,
+  overflows: 0,
+  incomplete: 0,
+  overflow: undefined,
+  backoffMs: 0,
+};
 
 type Args<Type> = { context: Context; event: Extract<EngineMachineEvent, { type: Type }> };
 type Guard<Type> = (args: Args<Type>) => unknown;
@@ -140,11 +152,18 @@ const machine = setup({
   types: { context: {} as Context, events: {} as EngineMachineEvent },
   actions: {
     // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
-    run({ context: { work, failures, overflows, incomplete }, self }, phase: Phase) {
+    run({ context: { work, failures, retries, overflows, incomplete }, self }, phase: Phase) {
       const lastTry = failures + 1 >= work.plan.retry.attempts;
       const lastSummary = incomplete + 1 >= SUMMARY_TRIES;
-      work.run(phase, { failures, overflows, lastTry, incomplete, lastSummary }).then((finding) => self.send(finding));
+      work
+        .run(phase, { failures, retries, overflows, lastTry, incomplete, lastSummary })
+        .then((finding) => self.send(finding));
     },
+    retry: enqueueActions(({ context, event, enqueue }) => {
+      const [failed, retries] = [event as RequestFailed, context.retries + 1];
+      enqueue.assign({ retries, backoffMs: failed.delayMs });
+      enqueue(() => context.work.announceRedo(failed, retries));
+    }),
     suspendIfDraining({ context: { work } }) {
       if (work.draining) work.interrupt(SUSPENDED);
     },
@@ -253,9 +272,9 @@ export const engineMachine = machine.createMachine({
             replied: [
               {
                 ...goes<'replied'>('it has tool calls', ({ event }) => event.hasCalls, '#engine.acting'),
-                actions: assign({ failures: 0, overflows: 0 }),
+                actions: assign({ failures: 0, retries: 0, overflows: 0 }),
               },
-              { target: 'judging', actions: assign({ failures: 0, overflows: 0 }) },
+              { target: 'judging', actions: assign({ failures: 0, retries: 0, overflows: 0 }) },
             ],
           },
         },
@@ -264,11 +283,14 @@ export const engineMachine = machine.createMachine({
           ...requesting,
           on: {
             ...waits,
-            summarised: { target: 'checking', actions: assign({ failures: 0, incomplete: 0, overflow: undefined }) },
+            summarised: {
+              target: 'checking',
+              actions: assign({ failures: 0, retries: 0, incomplete: 0, overflow: undefined }),
+            },
             summary_incomplete: {
               description: 'it is asked for again, with more room',
               target: 'checking',
-              actions: assign({ failures: 0, incomplete: ({ context }) => context.incomplete + 1 }),
+              actions: assign({ failures: 0, retries: 0, incomplete: ({ context }) => context.incomplete + 1 }),
             },
             nothing_to_summarise: refused('context_limit', ({ context }) => tooLarge(context)),
           },
@@ -317,15 +339,16 @@ export const engineMachine = machine.createMachine({
             ],
           },
           {
+            ...goes<'request_failed'>('an outage, and patience remains', ({ event }) => event.outage, '.backoff'),
+            actions: 'retry',
+          },
+          {
             ...goes<'request_failed'>(
               'retryable, such as a cut stream, and tries remain',
               ({ context, event }) => event.retryable && context.failures + 1 < context.work.plan.retry.attempts,
               '.backoff',
             ),
-            actions: [
-              assign(({ context, event }) => ({ failures: context.failures + 1, backoffMs: event.delayMs })),
-              ({ context, event }) => context.work.announceRedo(event, context.failures),
-            ],
+            actions: [assign({ failures: ({ context }) => context.failures + 1 }), 'retry'],
           },
           refused<'request_failed'>(
             'the server refuses the content',

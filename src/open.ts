@@ -156,17 +156,12 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
   const { maxDepth = 4, maxDelegations = 200, ...rates } = options.limits ?? {};
   const traceCall = options.tracing ? await loadTracing(options.tracing) : undefined;
   const limiters = new Limiters(rates);
-  const { limited } = limiters;
 
   // A moment later than the first host, which has more to load.
   const opening = Promise.resolve().then(() =>
     openLedger(options.ledger ?? defaultLedger(), { thread: threads > 0, leaseMs }),
   );
-  const hosts = new Hosts(
-    threads,
-    { api: mainApi, ledger: opening, limited, activity: sharedFlag(1024), watchdogMs },
-    logger,
-  );
+  const hosts = new Hosts(threads, { api: mainApi, ledger: opening, activity: sharedFlag(1024), watchdogMs }, logger);
   // The first host starts beside the ledger, which saves time and shows at once whether threads can start at all.
   const first = hosts.leastLoaded();
   try {

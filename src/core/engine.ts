@@ -70,7 +70,7 @@ export interface EngineOptions {
   maxRounds?: number;
   toolExecution?: 'sequential' | 'parallel';
   stopConditions?: StopCondition[];
-  retry?: { attempts?: number; backoffMs?: number };
+  retry?: { attempts?: number; backoffMs?: number; patienceMs?: number };
   timeouts?: { stepMs?: number; streamIdleMs?: number };
   budget?: Budget;
   pricingMap?: PricingMap;

@@ -15,7 +15,6 @@ import { type Strategy, strategyFor } from './strategy.js';
 export interface HostServices {
   ledger: Ledger;
   link: Link<MainApi>;
-  limited: Int32Array;
   activity: Int32Array;
   report(ticket: number, what: Report): void;
   /** Resolves once the reports so far have been sent. */
@@ -24,7 +23,7 @@ export interface HostServices {
   batches: number;
 }
 
-type Service = Exclude<keyof MainApi, 'report' | 'policy'>;
+type Service = Exclude<keyof MainApi, 'report' | 'policy' | 'reconnect'>;
 type Args<K extends Service> = MainApi[K] extends (ticket: number, ...args: infer A) => unknown ? A : never;
 type Answer<K extends Service> = Promise<Awaited<ReturnType<MainApi[K]>>>;
 

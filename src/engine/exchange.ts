@@ -9,6 +9,7 @@ import type { ClientRequest } from '../models/through-client.js';
 import { USUAL_OUTPUT_TOKENS } from '../models/tokens.js';
 import { ReplyStream, type ReplyStreamOptions } from '../output/reply-stream.js';
 import type { Receipt } from '../task/bill.js';
+import { ANSWERS } from '../task/limiter.js';
 import type { Attempt } from './attempt.js';
 import { StallWatch } from './stall-watch.js';
 
@@ -23,6 +24,7 @@ export class Exchange implements ReplyListener {
   readonly #watch: StallWatch;
   #blocked = false;
   #restarts = 0;
+  #answered = false;
 
   constructor(
     private readonly attempt: Attempt,
@@ -46,12 +48,18 @@ export class Exchange implements ReplyListener {
   }
 
   progress(piece: string): void {
+    if (piece) this.#countAnswer();
     this.receipt.characters += piece.length;
     this.#watch.wrote(piece);
   }
 
   alive(): void {
     this.#watch.alive();
+  }
+
+  queued(isQueued: boolean): void {
+    if (isQueued) this.#watch.stop();
+    else this.#watch.restart();
   }
 
   metered(usage: Metered): void {
@@ -71,6 +79,7 @@ export class Exchange implements ReplyListener {
     this.attempt.signal.addEventListener('abort', interrupt);
     try {
       const received = await this.#send(signal);
+      this.#countAnswer();
       this.#watch.streaming = false;
       this.receipt.partial = false;
       onReceived(received);
@@ -85,6 +94,12 @@ export class Exchange implements ReplyListener {
       this.#watch.stop();
       this.attempt.signal.removeEventListener('abort', interrupt);
     }
+  }
+
+  /** At the first piece, so that a long reply does not keep others waiting for a server that is back. */
+  #countAnswer(): void {
+    if (!this.#answered) Atomics.add(this.attempt.plan.limiter, ANSWERS, 1);
+    this.#answered = true;
   }
 
   #newStream(blockPrefix: string): ReplyStream {

@@ -3,7 +3,6 @@ import { threadId } from 'node:worker_threads';
 import { RookeryError } from '../core/errors.js';
 import { SUSPENDED } from '../core/result.js';
 import { connectLedger } from '../ledger/client.js';
-import type { Ledger } from '../ledger/protocol.js';
 import { Link } from '../threads/link.js';
 import type { HostApi, HostTask, MainApi, Report, ReportBatch } from '../threads/protocol.js';
 import type { Attempt, HostServices } from './attempt.js';
@@ -13,7 +12,7 @@ import { HostedEngine } from './engine.js';
 const MAX_BATCH = 2_000;
 
 /** Hosts engines until the port closes. */
-export async function serveHost({ port, pulse, pulseMs, limited, activity }: HostTask): Promise<void> {
+export async function serveHost({ port, pulse, pulseMs, activity }: HostTask): Promise<void> {
   const engines = new Map<string, HostedEngine>();
   const attempts = new Map<number, Attempt>();
   let batch: ReportBatch = [];
@@ -56,12 +55,13 @@ export async function serveHost({ port, pulse, pulseMs, limited, activity }: Hos
   const api: HostApi = {
     connect(ledgerPort) {
       // Text goes out before the step that holds it, so a recovery never skips words that no one has seen.
-      const ledger: Ledger = connectLedger(ledgerPort, () => {
+      const beforeSend = () => {
         services.batches++;
         flush();
-      });
-      services = { ledger, link, limited, activity, report, reported, batches: 0 };
-      hangUp = () => ledgerPort.close();
+      };
+      const ledger = connectLedger(ledgerPort, beforeSend, (port) => link.hand('reconnect', port));
+      services = { ledger, link, activity, report, reported, batches: 0 };
+      hangUp = ledger.hangUp;
       return threadId;
     },
     async run(ticket, plan) {

@@ -6,13 +6,14 @@ import type { Reply } from '../core/model.js';
 import type { Step } from '../core/steps.js';
 import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
 import { discover, wasTruncated } from '../models/discovery.js';
-import { isRetryable, ModelError, retryDelay } from '../models/errors.js';
+import { isRetryable, LAST_DOUBLING, ModelError, retryDelay, setbackOf } from '../models/errors.js';
 import type { WireRequest } from '../models/protocol.js';
 import { maxOutputTokensOf } from '../models/providers/models.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 import { inputUpperBound } from '../models/tokens.js';
 import { ownLimitOf } from '../models/wire.js';
 import { Bill } from '../task/bill.js';
+import { WARY } from '../task/limiter.js';
 import type { Attempt } from './attempt.js';
 import { Exchange } from './exchange.js';
 import type { Also } from './journal.js';
@@ -59,7 +60,7 @@ export async function modelStep(
     bounds,
   };
   const bill = await Bill.for(terms, plan.pricingMap);
-  let holdsSlot = Atomics.load(attempt.host.limited, 0) !== 0;
+  let holdsSlot = Atomics.load(plan.limiter, WARY) !== 0;
   const release = (used: Tokens | undefined) => {
     if (holdsSlot) attempt.notify('release', used && tokensOf(used));
     holdsSlot = false;
@@ -67,7 +68,7 @@ export async function modelStep(
   let usage = sumUsage([]);
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
-    if (holdsSlot) await waitForSlot(attempt, tokens);
+    if (holdsSlot) await waitForSlot(attempt, tokens, tally.retries > 0);
     attempt.signal.throwIfAborted();
     const step = journal.newStep(kind, model.name);
     const finish = ({ data, ...fields }: Partial<Step>, also?: Also) =>
@@ -114,7 +115,7 @@ export async function modelStep(
       usage = await bill.charge(free ? [] : [receipt]);
       const { stack: _, ...info } = describeError(error);
       finish({ status: 'failed', data: attempt.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
-      return { ...noteFailure(attempt, tally, error), shown: kind === 'model' && exchange.stream.shown !== '' };
+      return { ...(await noteFailure(attempt, tally, error)), shown: kind === 'model' && exchange.stream.shown !== '' };
     }
   } finally {
     release(usage);
@@ -147,15 +148,21 @@ async function refuseUnsound(
 }
 
 /** Tells the limiter of a failure that concerns it, and describes the failure for the machine. */
-function noteFailure(attempt: Attempt, { failures }: Tally, thrown: unknown): Omit<RequestFailed, 'shown'> {
+async function noteFailure(
+  attempt: Attempt,
+  { failures, retries }: Tally,
+  thrown: unknown,
+): Promise<Omit<RequestFailed, 'shown'>> {
   const fault = thrown instanceof ModelError ? thrown : undefined;
-  const delayMs = retryDelay(fault ?? {}, failures + 1, attempt.plan.retry.backoffMs);
-  if (fault?.code === 'rate_limited' || fault?.crowded) {
-    Atomics.store(attempt.host.limited, 0, 1);
-    attempt.notify('throttle', fault.crowded ? 'crowded' : delayMs);
-  }
+  const error = describeError(thrown);
+  const doublings = Math.max(failures + 1, Math.min(retries + 1, LAST_DOUBLING));
+  const delayMs = retryDelay(fault ?? {}, doublings, attempt.plan.retry.backoffMs);
+  const setback = fault && setbackOf(fault, error, delayMs);
+  // This thread's other requests need not wait for the main thread to hear of it.
+  if (setback?.throttle !== undefined) Atomics.store(attempt.plan.limiter, WARY, 1);
+  const outage = await attempt.request('failed', setback, retries > 0);
   const retryable = fault !== undefined && isRetryable(fault.code);
-  return { type: 'request_failed', error: describeError(thrown), retryable, delayMs, begun: fault?.billed ?? true };
+  return { type: 'request_failed', error, retryable, outage, delayMs, begun: fault?.billed ?? true };
 }
 
 /** Runs `work`, which calls `onWait` if it has to wait, and shows the machine that wait for as long as it lasts. */
@@ -175,9 +182,9 @@ async function whileWaiting<T>(
   }
 }
 
-function waitForSlot(attempt: Attempt, tokens: number): Promise<void> {
+function waitForSlot(attempt: Attempt, tokens: number, isRetry: boolean): Promise<void> {
   return whileWaiting(attempt, 'limiter', (onWait) => {
     const timer = setTimeout(onWait, NOTABLE_WAIT_MS);
-    return abortable(attempt.request('acquire', tokens), attempt.signal).finally(() => clearTimeout(timer));
+    return abortable(attempt.request('acquire', tokens, isRetry), attempt.signal).finally(() => clearTimeout(timer));
   });
 }

@@ -1,14 +1,15 @@
 // One try of a step: recorded as begun before its effect, and as finished before anything depends on it.
 
 import { abortable } from '../core/async.js';
+import { deadline } from '../core/awake.js';
 import { describeError, type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import { tokensOf } from '../core/usage.js';
-import { classify, retryDelay } from '../models/errors.js';
+import { classify, retryDelay, setbackOf } from '../models/errors.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
 import { eventsOf } from '../task/audience.js';
 import { Bill, type Receipt } from '../task/bill.js';
-import type { Slot } from '../task/limiter.js';
+import type { Limiter, Slot } from '../task/limiter.js';
 import { reserve } from '../task/reserve.js';
 import type { Entry } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
@@ -35,17 +36,14 @@ type Try = { readings: Reading[] } & (
 export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<Executed | undefined> {
   const { item } = scope;
   const bill = plan.terms && (await Bill.for(plan.terms, item.settings.pricingMap));
-  const { limiters } = item.services;
-  const limiter = plan.terms && limiters.for(plan.terms.model);
-  const slot = limiter?.acquire(plan.terms?.likelyInputTokens ?? 0);
+  const limiter = plan.terms && item.services.limiters.for(plan.terms.model);
+  const slot = limiter?.acquire(plan.terms?.likelyInputTokens ?? 0, plan.resend?.tries);
   let attempt: Try | undefined;
   try {
-    if (!(await begin(item, begun, bill, slot))) return undefined;
+    if (!(await begin(item, plan, begun, bill, slot))) return undefined;
     item.emit({ type: 'step_start', step: begun.n, label: begun.label });
     attempt = await perform(scope, plan, begun, bill?.limit);
-    const fault = limiter && 'thrown' in attempt && classify(attempt.thrown);
-    if (fault && (fault.crowded || fault.code === 'rate_limited'))
-      limiters.throttle(limiter, fault.crowded ? 'crowded' : retryDelay(fault, 1, PAUSE_MS), slot);
+    if (limiter) tellLimiter(limiter, slot, plan, attempt);
   } finally {
     const usage = attempt?.readings.at(-1)?.usage;
     slot?.release(usage && tokensOf(usage));
@@ -54,14 +52,28 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
   return finish(item, plan, begun, attempt, bill);
 }
 
+function tellLimiter(limiter: Limiter, slot: Slot | undefined, { resend }: Plan, attempt: Try): void {
+  if ('thrown' in attempt) {
+    const fault = classify(attempt.thrown);
+    const setback = setbackOf(fault, fault.cause, retryDelay(fault, 1, PAUSE_MS));
+    if (setback && limiter.failed(setback, resend?.tries ?? {}, slot)) resend?.after(fault);
+  } else limiter.answered();
+}
+
 /** Whether the step was begun. If not, the item has ended. */
-async function begin(item: RunningItem, step: Entry, bill: Bill | undefined, slot: Slot | undefined): Promise<boolean> {
+async function begin(
+  item: RunningItem,
+  { resend }: Plan,
+  step: Entry,
+  bill: Bill | undefined,
+  slot: Slot | undefined,
+): Promise<boolean> {
   const { services, record, share, closing: signal } = item;
   const args = { ...record.task, step };
   try {
     if (slot && !slot.isGranted()) {
       item.show(step.n, 'limiter');
-      await abortable(slot.granted, signal);
+      await abortable(resend ? Promise.race([slot.granted, resend.abandoned]) : slot.granted, signal);
     }
     signal.throwIfAborted();
     item.show(step.n, bill ? 'model' : 'tool');
@@ -126,7 +138,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
   };
   const { timeoutMs = item.settings.timeouts?.stepMs } = plan;
   const reason = `The step "${plan.label}" passed its limit of ${timeoutMs} ms.`;
-  const timer = timeoutMs && setTimeout(() => item.abort({ status: 'step_timeout', reason }), timeoutMs);
+  const timer = timeoutMs && deadline(timeoutMs, () => item.abort({ status: 'step_timeout', reason }));
   item.signal.addEventListener('abort', stop);
   try {
     const work = item.within(scope, () => plan.perform({ signal, idempotencyKey }, limit));
@@ -137,7 +149,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
     // The words that an engine's model calls and tool calls get.
     return { readings, thrown, ...(signal.aborted && { failure: plan.terms ? 'aborted' : 'cancelled' }) };
   } finally {
-    clearTimeout(timer);
+    if (timer) timer.clear();
     item.signal.removeEventListener('abort', stop);
   }
 }

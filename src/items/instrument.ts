@@ -13,6 +13,8 @@ import { runStep } from './step.js';
 
 type Sdk = { constructor: { OpenAI: new (options: object) => Client }; deploymentName?: string };
 
+/** Both SDKs' default for `maxRetries`. */
+const SDK_RETRIES = 2;
 /** The longest that a timer can wait. */
 const NO_TIMEOUT = 2 ** 31 - 1;
 /** The clients and prototypes that are wrapped, with their options. */
@@ -56,7 +58,10 @@ function wrap(target: Client, limits: InstrumentOptions): void {
       return post.call(this, path, Object.assign(admitted, { [RECORDED]: true }) as unknown as PostOptions);
     }
     const options: PostOptions = { ...given, [RECORDED]: true };
-    const record = (request: SdkRequest, send: Send) => recordRequest(scope, request, send, wrapped.get(target) ?? {});
+    // A number of retries that the user chose rules, as an engine's `retry.attempts` does.
+    const patienceMs = (given.maxRetries ?? this.maxRetries) === SDK_RETRIES ? undefined : 0;
+    const record = (request: SdkRequest, send: Send) =>
+      recordRequest(scope, request, send, { ...wrapped.get(target), patienceMs });
     if (isAnthropic(this)) {
       const recorder = (request: SdkRequest, next: (request: SdkRequest) => Promise<Response>) =>
         record(request, async (body, signal) => [await next({ ...request, body, signal }), request.headers]);

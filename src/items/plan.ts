@@ -1,4 +1,6 @@
+import type { Fault } from '../models/errors.js';
 import type { Terms } from '../task/bill.js';
+import type { Tries } from '../task/outage.js';
 import type { Reading } from './reading.js';
 import type { StepContext, StepOptions } from './types.js';
 
@@ -11,6 +13,14 @@ export interface Plan extends StepOptions {
   request?: string;
   /** Which branch of a `Promise.all` is asking. */
   branch?: string;
+  /** For a request that Rookery can send again. */
+  resend?: {
+    tries: Tries;
+    /** Resolves if the caller gives the request up. */
+    abandoned: Promise<void>;
+    /** Called when a try has met an outage that is to be waited out. */
+    after(fault: Fault): void;
+  };
   /** An earlier try may have taken effect, so no record of this one may say that the step never started. */
   mayHaveActed?: true;
   /** `limit` is an output limit that a budget needs the request to carry. */

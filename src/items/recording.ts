@@ -13,8 +13,8 @@ import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
 import { type InstrumentOptions, type ModelCall, readRequest } from './request.js';
+import { runPatiently } from './resend.js';
 import type { Scope } from './running.js';
-import { runStep } from './step.js';
 import { digest } from './values.js';
 
 export type SdkRequest = RequestInit & { url: string };
@@ -26,7 +26,12 @@ type Recording = { headers: Record<string, string>; body: string; partial?: true
 const KEPT_HEADERS = ['content-type', 'x-request-id', 'request-id'];
 const MAX_ERROR_CHARACTERS = 2000;
 
-export async function recordRequest(scope: Scope, request: SdkRequest, sendOnce: Send, options: InstrumentOptions) {
+export async function recordRequest(
+  scope: Scope,
+  request: SdkRequest,
+  sendOnce: Send,
+  options: InstrumentOptions & { patienceMs?: number },
+) {
   const url = new URL(request.url);
   const call = readRequest(url, String(request.body), options);
   if (!call) return refusal(new RookeryError('invalid_option', 'The body of a model call must be a JSON object.'));
@@ -64,13 +69,18 @@ export async function recordRequest(scope: Scope, request: SdkRequest, sendOnce:
     isError = !upstream.ok || (isRecord(parsed) && Boolean(parsed.error) && !parsed.usage);
     const body = isError ? hide(text) : text;
     live = new Response(body || null, upstream);
-    if (isError) throw providerError(body, upstream.ok ? undefined : upstream.status);
+    if (isError) throw providerError(body, upstream.ok ? undefined : upstream);
     return { value: { headers, body }, reading: readResponse(parsed ?? body) };
   };
 
   // Without the host, since a local server's port may differ from run to run.
   const identity = digest(`${url.pathname} ${request.body}`);
-  runStep(scope, { label: call.label, terms: call.terms, request: identity, perform }).then(
+  const reset = () => {
+    live = undefined;
+    return !relay;
+  };
+  const plan = { label: call.label, terms: call.terms, request: identity, perform };
+  runPatiently(scope, plan, { patienceMs: options.patienceMs, signal: controller.signal, reset }).then(
     (value) => {
       const recording = value as Recording;
       if (relay) relay.end(endOf(recording));
@@ -136,10 +146,11 @@ async function pump(
   return { value: { headers, body: relay.pieces.join(''), partial }, reading, partial };
 }
 
-function providerError(text: string, status?: number): Error {
+function providerError(text: string, response?: Response): Error {
   const { kind, message } = readComplaint(parseJson(text) ?? text);
   return Object.assign(new Error(clip(message, MAX_ERROR_CHARACTERS)), {
-    status,
+    status: response?.status,
+    headers: response?.headers,
     code: kind.split(' ')[0] || undefined,
   });
 }

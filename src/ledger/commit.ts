@@ -21,12 +21,18 @@ const writes = WRITES as Record<string, Scope<unknown> | false>;
 export interface Committed {
   answers: Answer[];
   notices: Notice[];
+  /** No call was at fault, and surely none was applied. A Postgres commit that was cut off may have been. */
+  storeFailed?: boolean;
 }
 
 /** Gives every failure of a store a code that begins `ledger_`. */
 export function storageError(cause: unknown): RookeryError {
   if (cause instanceof RookeryError) return cause;
   return new RookeryError('ledger_failed', `The ledger failed: ${messageOf(cause)}`, { cause });
+}
+
+export function isWrite([operation]: Invocation): boolean {
+  return Boolean(writes[operation]);
 }
 
 function isStorageError(error: unknown): boolean {
@@ -79,13 +85,14 @@ async function answer(tx: Transaction, [operation, args, fence]: Invocation): Pr
 /**
  * Returns a function that commits one batch at a time, and never rejects. `keepsReads` is for an SQLite connection that
  * nothing else uses: it can say whether any other has written, and until one has, rows need not be read again.
+ * Transactions are numbered on from `batches`. With `beforeCommit`, one that writes leaves its number in SQLite too.
  */
 export function committer(
   store: Store,
   owner: Owner,
   keepsReads: boolean,
-): (calls: Invocation[]) => Promise<Committed> {
-  let batches = 0;
+  batches: number,
+): (calls: Invocation[], beforeCommit?: (batch: number, result: Committed) => void) => Promise<Committed> {
   let kept: (Known & { dataVersion?: unknown }) | undefined;
 
   /** Takes what was kept, so that it is gone unless this transaction commits. */
@@ -99,7 +106,10 @@ export function committer(
 
   const failedWriters = new FailedWriters();
 
-  async function commit(calls: Invocation[]): Promise<Committed> {
+  async function commit(
+    calls: Invocation[],
+    beforeCommit?: (batch: number, result: Committed) => void,
+  ): Promise<Committed> {
     const spoilt = new Map<Invocation, Answer>();
     for (;;) {
       const batch = ++batches;
@@ -116,7 +126,7 @@ export function committer(
           // A commit whose answer was lost with its connection has left its number, and must not be applied again.
           if (!(await heartbeat(tx, batch)) && result) return result;
           await lockRuns(tx, calls);
-        }
+        } else if (beforeCommit && !readOnly) await heartbeat(tx, batch);
         const answers: Answer[] = [];
         const failed = new FailedWriters(failedWriters);
         for (running of calls)
@@ -126,6 +136,7 @@ export function committer(
         running = undefined;
         await tx.flush();
         result = { answers, notices: tx.notices };
+        if (!readOnly) beforeCommit?.(batch, result);
         return result;
       };
 
@@ -135,15 +146,16 @@ export function committer(
         return committed;
       } catch (cause) {
         const failed = { error: describeError(storageError(cause)) };
-        if (!running || isStorageError(cause)) return { answers: calls.map(() => failed), notices: [] };
+        if (!running || isStorageError(cause))
+          return { answers: calls.map(() => failed), notices: [], storeFailed: store.dialect === 'sqlite' || !result };
         // One call broke the transaction, so the others go again without it.
         spoilt.set(running, failed);
       }
     }
   }
 
-  return async (calls) => {
-    const committed = await commit(calls);
+  return async (calls, beforeCommit) => {
+    const committed = await commit(calls, beforeCommit);
     for (const [index, call] of calls.entries()) failedWriters.note(call, committed.answers[index] as Answer);
     return committed;
   };

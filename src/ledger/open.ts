@@ -5,17 +5,20 @@ import { describeError, RookeryError } from '../core/errors.js';
 import { randomId } from '../core/ids.js';
 import { entryOf, THREAD_START_MS, threadStartError } from '../threads/entry.js';
 import { Link } from '../threads/link.js';
-import { batchCalls } from './client.js';
+import { batchCalls, resending } from './client.js';
 import type { Served } from './operations/table.js';
 import type { Lease, LeaseListener, Ledger } from './protocol.js';
 import type { Store } from './store.js';
 import { checkLedger, fileOf } from './target.js';
 import type { AllOperations } from './views.js';
-import type { Listener, Service, Settings } from './wire.js';
+import { type Listener, RECEIPT_BYTES, type Service, type Settings } from './wire.js';
 
 export { checkLedger, defaultLedger } from './target.js';
 
 export const LEASE_MS = 30_000;
+
+/** A thread that dies this often in a minute is being killed by what is sent to it again. */
+const MAX_DEATHS = 10;
 
 export interface LedgerOptions {
   /** Whether to serve the ledger from a thread of its own. A `Store` object is always served on this one. */
@@ -33,6 +36,8 @@ export interface LedgerHandle extends Ledger<AllOperations> {
   claim(key: string, listener: LeaseListener): Promise<Lease>;
   /** A port for `connectLedger`. `drained` resolves once it has closed and all that came over it is committed. */
   connect(): { port: MessagePort; drained: Promise<void> };
+  /** Serves a port in place of one that has closed. `ready` rejects if the ledger's thread cannot be replaced. */
+  reconnect(port: MessagePort): { ready: Promise<unknown>; drained: Promise<void> };
   /** Commits what is waiting, releases every lease and ends the thread. Later calls reject with `closed`. */
   close(): Promise<void>;
 }
@@ -73,7 +78,10 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
   const named = target instanceof URL ? target.href : target;
   const path = typeof named === 'string' ? fileOf(named) : undefined;
   const place = path ?? named;
-  const settings = { leaseMs: options.leaseMs ?? LEASE_MS, create: options.create ?? true };
+  const hasThread = options.thread && typeof place === 'string';
+  // A ledger in memory dies with its thread.
+  const memory = hasThread && place !== ':memory:' ? new SharedArrayBuffer(RECEIPT_BYTES) : undefined;
+  const fixed = { leaseMs: options.leaseMs ?? LEASE_MS, ownerId: randomId('owner') };
 
   const listeners = new Map<string, LeaseListener>();
   const listener: Listener = {
@@ -85,25 +93,65 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
       }
     },
   };
-  const { port1, port2 } = new MessageChannel();
-  const link = new Link<Service>(port1, listener);
-  let exited: Promise<void> | undefined;
-  try {
-    if (options.thread && typeof place === 'string') ({ exited } = await startThread(port2, place, settings));
-    else (await import('./service.js')).serveLedger(port2, place, settings);
-    await link.call('ready');
-  } catch (error) {
-    link.close();
-    await exited;
-    throw describeError(error).code === 'link_closed' ? threadStartError('ledger', error) : error;
+
+  async function serve(create: boolean): Promise<{ link: Link<Service>; exited?: Promise<void> }> {
+    const settings = { ...fixed, create, succession: memory && { memory, tokens: [...listeners.keys()] } };
+    const { port1, port2 } = new MessageChannel();
+    const link = new Link<Service>(port1, listener);
+    let exited: Promise<void> | undefined;
+    try {
+      if (hasThread) ({ exited } = await startThread(port2, place, settings));
+      else (await import('./service.js')).serveLedger(port2, place, settings);
+      await link.call('ready');
+      return { link, exited };
+    } catch (error) {
+      link.close();
+      await exited;
+      throw describeError(error).code === 'link_closed' ? threadStartError('ledger', error) : error;
+    }
   }
 
-  const client = batchCalls<Served>((calls) => link.call('batch', calls));
+  let server = await serve(options.create ?? true);
+  let replacing: Promise<Link<Service>> | undefined;
+  let deaths: number[] = [];
   let closing: Promise<void> | undefined;
+  let isClosed = false;
+
+  async function replace(): Promise<Link<Service>> {
+    await server.exited;
+    if (isClosed) throw closedError();
+    if (!memory) throw new Error('The ledger was in its memory.');
+    deaths = [...deaths.filter((at) => performance.now() - at < 60_000), performance.now()];
+    if (deaths.length >= MAX_DEATHS) throw new Error(`It has died ${MAX_DEATHS} times in a minute.`);
+    server = await serve(false);
+    replacing = undefined;
+    return server.link;
+  }
+
+  /** The link to a thread that answers, which is a new one if the last has died. */
+  async function living(): Promise<Link<Service>> {
+    const { link } = server;
+    try {
+      await link.call('ready');
+      return link;
+    } catch {
+      if (link !== server.link) return living();
+      replacing ??= replace();
+      return replacing;
+    }
+  }
+
+  const client = batchCalls<Served>(resending(server.link, living));
 
   async function close(): Promise<void> {
+    // A read comes after all that is waiting, even if the thread is being replaced.
+    const answered = memory && client.call('hasNotices', {}).catch(() => {});
     client.flush();
     listeners.clear();
+    await answered;
+    isClosed = true;
+    await replacing?.catch(() => {});
+    const { link, exited } = server;
     try {
       await link.call('close');
     } catch (error) {
@@ -143,7 +191,12 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
       if (closing) throw closedError();
       const { port1: near, port2: port } = new MessageChannel();
       // If the ledger's thread is gone there is nothing left to wait for.
-      return { port, drained: link.hand('serve', near).catch(() => {}) };
+      return { port, drained: server.link.hand('serve', near).catch(() => {}) };
+    },
+
+    reconnect(port) {
+      const ready = living();
+      return { ready, drained: ready.then((link) => link.hand('serve', port)).catch(() => port.close()) };
     },
 
     close() {

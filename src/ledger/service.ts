@@ -1,11 +1,12 @@
 // The one writer of this process: on the ledger thread, or on the main thread when there is none.
-import { randomBytes } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
+import type { Step } from '../core/steps.js';
 import { Link } from '../threads/link.js';
-import { committer, storageError } from './commit.js';
+import { type Committed, committer, isWrite, storageError } from './commit.js';
 import { thisProcess } from './process.js';
 import type { Fence } from './protocol.js';
+import { type Answered, Receipts } from './receipts.js';
 import { migrate } from './schema.js';
 import { openSqlite } from './sqlite.js';
 import type { Store } from './store.js';
@@ -39,20 +40,59 @@ function releases(fences: Map<string, Fence>): Invocation[] {
   return [...fences.values()].map((fence) => ['release', fence]);
 }
 
-function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Listener>): Omit<Service, 'ready'> {
-  const commit = committer(store, { id: randomBytes(8).toString('hex'), process: thisProcess(), leaseMs }, keepsReads);
-  const waiting: { calls: Invocation[]; resolve(answers: Answer[]): void }[] = [];
+/** Whether the call gives back what was set aside against a budget. */
+function freesHold([operation, args]: Invocation): boolean {
+  const kind = operation === 'finish' && (args as { step?: Step }).step?.kind;
+  return operation === 'abandon' || kind === 'model' || kind === 'summary';
+}
+
+interface Waiting {
+  calls: Invocation[];
+  id?: string;
+  resolve(answers: Answer[]): void;
+}
+
+/** `answers` are for the calls of all the group's batches, from `offset` on. */
+function answersToWrites(group: Waiting[], answers: Answer[], offset: number): Answered {
+  let next = offset;
+  const pick = (call: Invocation) => {
+    const answer = answers[next++];
+    return isWrite(call) ? answer : undefined;
+  };
+  return new Map(group.map(({ id = '', calls }) => [id, calls.map(pick)]));
+}
+
+async function start(
+  store: Store,
+  keepsReads: boolean,
+  settings: Settings,
+  main: Link<Listener>,
+): Promise<Omit<Service, 'ready'>> {
+  const { leaseMs, ownerId, succession } = settings;
+  const owner = { id: ownerId, process: thisProcess(), leaseMs };
+  const receipts = succession && new Receipts(succession.memory);
+  const earlier = await receipts?.recover(store, owner);
+  const commit = committer(store, owner, keepsReads, earlier?.transaction ?? 0);
+  const waiting: Waiting[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
   /** Leases that nobody wants but that may stand, since the store failed as they were claimed or released. */
   const strays = new Map<string, Fence>();
-  let hasClaimed = false;
+  /** Calls that would have freed a hold, had the store not failed. They go again before any other write. */
+  const owed: Invocation[] = [];
+  /** This owner may have a row to remove. */
+  let hasRow = Boolean(earlier?.transaction);
   let draining: Promise<void> | undefined;
+
+  const wanted = new Set(succession?.tokens);
+  for (const fence of earlier?.leases ?? []) (wanted.has(fence.token) ? leases : strays).set(fence.token, fence);
+  if (earlier?.notices.length) main.tell('notices', earlier.notices);
+  receipts?.delivered();
 
   function track([operation, args]: Invocation, answer: Answer): void {
     if (operation !== 'claim' && operation !== 'release') return;
     const fence = args as Fence;
-    hasClaimed = true;
+    hasRow = true;
     leases.delete(fence.token);
     strays.delete(fence.token);
     if ('error' in answer && answer.error.code?.startsWith('ledger_')) strays.set(fence.token, fence);
@@ -68,12 +108,19 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
     const group = waiting.splice(0, last < 0 ? waiting.length : last + 1);
     const asked = group.flatMap((each) => each.calls);
     const overdue = strays.size > 0 && asked.some(([operation]) => operation === 'claim' || operation === 'renew');
-    const calls = overdue ? [...releases(strays), ...asked] : asked;
-    const { answers, notices } = await commit(calls);
+    const due = asked.some(isWrite) ? owed.splice(0) : [];
+    const calls = [...due, ...(overdue ? releases(strays) : []), ...asked];
+    const leaveReceipt = (number: number, result: Committed) => {
+      hasRow = true;
+      receipts?.write(number, answersToWrites(group, result.answers, calls.length - asked.length), result.notices);
+    };
+    const { answers, notices, storeFailed } = await commit(calls, receipts && leaveReceipt);
+    if (storeFailed) owed.push(...calls.filter(freesHold));
     for (const [index, call] of calls.entries()) track(call, answers[index] as Answer);
     answers.splice(0, calls.length - asked.length);
     for (const { token, signal } of notices) if (!signal) leases.delete(token);
     if (notices.length > 0) main.tell('notices', notices);
+    receipts?.delivered();
     for (const { calls, resolve } of group) resolve(answers.splice(0, calls.length));
   }
 
@@ -86,9 +133,18 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
     draining = undefined;
   }
 
-  function batch(calls: Invocation[]): Promise<Answer[]> {
+  /** Answers a batch that an earlier thread committed. */
+  async function repeat(calls: Invocation[], id: string, known: (Answer | undefined)[]): Promise<Answer[]> {
+    const reads = await batch(calls.filter((_, index) => !known[index]));
+    receipts?.inherited.delete(id);
+    return known.map((answer) => answer ?? (reads.shift() as Answer));
+  }
+
+  function batch(calls: Invocation[], id?: string): Promise<Answer[]> {
+    const known = id && receipts?.inherited.get(id);
+    if (known) return repeat(calls, id, known);
     return new Promise((resolve) => {
-      waiting.push({ calls, resolve });
+      waiting.push({ calls, id, resolve });
       draining ??= drain();
     });
   }
@@ -128,7 +184,7 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
       await Promise.all([...links].map((link) => link.closed));
       await draining;
       // If this fails, the leases end with the process or run out.
-      if (hasClaimed) await batch([...releases(leases), ...releases(strays), ['retire', {}]]);
+      if (hasRow) await batch([...releases(leases), ...releases(strays), ['retire', {}]]);
       await draining;
       await store.close();
     },
@@ -138,12 +194,12 @@ function start(store: Store, keepsReads: boolean, leaseMs: number, main: Link<Li
 /** Opens the store and serves the main thread over `port`. */
 export function serveLedger(port: MessagePort, target: string | Store, settings: Settings): void {
   const isOwnSqlite = typeof target === 'string' && !isPostgres(target);
-  const opening = openStore(target, settings).then((store) => start(store, isOwnSqlite, settings.leaseMs, main));
+  const opening = openStore(target, settings).then((store) => start(store, isOwnSqlite, settings, main));
   // The main thread hears of a failure when it asks.
   opening.catch(() => {});
   const service: Service = {
     ready: async () => void (await opening),
-    batch: async (calls) => (await opening).batch(calls),
+    batch: async (calls, id) => (await opening).batch(calls, id),
     serve: async (port) => (await opening).serve(port),
     close: async () => (await opening).close(),
   };

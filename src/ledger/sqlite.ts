@@ -4,12 +4,16 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Sqlite from 'better-sqlite3';
 import type { Awaitable } from '../core/async.js';
+import { awakeNow } from '../core/awake.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { noLedger } from './schema.js';
 import type { Query, Store } from './store.js';
 
-/** Writers hold the lock for milliseconds, so one that holds it this long is frozen. */
-const BUSY_MS = 30_000;
+/** Writers hold the lock for milliseconds, so this is a wait for a frozen one to thaw. */
+const BUSY_MS = 30 * 60_000;
+/** How long a disk may refuse writes before calls fail. One that stays full needs someone to be told. */
+const DISK_MS = 10_000;
+const MAX_PAUSE_MS = 100;
 
 /** SQLite's smallest page. It would take a one-byte file for an empty database, and overwrite it. */
 const MIN_FILE_BYTES = 512;
@@ -28,7 +32,11 @@ const FAILURES: [cause: RegExp, code: string, what: string][] = [
   [/^(ENOTDIR|EEXIST|ENOENT|ELOOP|ENAMETOOLONG)/, 'ledger_unwritable', 'has no usable folder. Name another'],
   [/^SQLITE_NOTADB/, 'ledger_invalid', 'is not a Rookery ledger, and was left as it is. Name another'],
   [/^SQLITE_CORRUPT/, 'ledger_corrupt', 'is damaged. Restore it from a copy, or name another'],
-  [/^SQLITE_BUSY/, 'ledger_busy', `has been locked by another process for ${BUSY_MS / 1000} s. End that process`],
+  [
+    /^SQLITE_BUSY/,
+    'ledger_busy',
+    `has been locked by another process for ${BUSY_MS / 60_000} minutes. End that process`,
+  ],
   [/^SQLITE_IOERR/, 'ledger_io', 'could not be read or written. Check the disk, its free space and any quota'],
 ];
 
@@ -38,18 +46,37 @@ function explain(cause: unknown, path: string): unknown {
   return known ? new RookeryError(known[1], `The ledger at ${path} ${known[2]} (${message}).`, { cause }) : cause;
 }
 
-/** Waits for another process's lock on a timer, since SQLite's own wait would block the thread. */
-async function patiently<T>(path: string, attempt: () => Awaitable<T>): Promise<T> {
-  const began = performance.now();
+/**
+ * Waits for another process's lock, or for the disk, on a timer, since SQLite's own wait would block the thread.
+ * `trouble` is shared by writes, so that those queued behind one that gave up do not each wait as long.
+ */
+async function patiently<T>(path: string, attempt: () => Awaitable<T>, trouble: { since?: number } = {}): Promise<T> {
   for (;;) {
     try {
-      return await attempt();
+      const result = await attempt();
+      trouble.since = undefined;
+      return result;
     } catch (error) {
-      const busy = describeError(error).code?.startsWith('SQLITE_BUSY');
-      if (!busy || performance.now() - began > BUSY_MS) throw explain(error, path);
-      await sleep(1 + Math.random() * 4);
+      const { code = '' } = describeError(error);
+      const limitMs = code.startsWith('SQLITE_BUSY') ? BUSY_MS : /^SQLITE_(FULL|IOERR)/.test(code) ? DISK_MS : 0;
+      if (limitMs === 0) throw explain(error, path);
+      trouble.since ??= awakeNow();
+      const waitedMs = awakeNow() - trouble.since;
+      if (waitedMs > limitMs) throw explain(error, path);
+      await sleep(Math.min(waitedMs / 100, MAX_PAUSE_MS) + 1 + Math.random() * 4);
     }
   }
+}
+
+/** SQLite would go on writing to a file that has been deleted, and all of it would be lost at the end. */
+function watchFile(path: string): () => void {
+  if (path === ':memory:') return () => {};
+  const { ino } = statSync(path);
+  return () => {
+    if (statSync(path, { throwIfNoEntry: false })?.ino === ino) return;
+    const message = `The ledger at ${path} was deleted, moved or replaced while in use, so nothing more can be recorded.`;
+    throw new RookeryError('ledger_not_found', message);
+  };
 }
 
 function notALedger(path: string, what: string): RookeryError {
@@ -104,6 +131,8 @@ function connect(path: string, create: boolean): Sqlite.Database {
 
 export async function openSqlite(path: string, create: boolean): Promise<Store> {
   const db = await patiently(path, () => connect(path, create));
+  const checkFile = watchFile(path);
+  const writeTrouble = {};
   const statements = new Map<string, Sqlite.Statement<unknown[], Record<string, unknown>>>();
 
   const query: Query = (sql, params) => {
@@ -120,16 +149,21 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
   return {
     dialect: 'sqlite',
     transaction: (work, { readOnly }) =>
-      patiently(path, async () => {
-        query(readOnly ? 'BEGIN' : 'BEGIN IMMEDIATE', []);
-        try {
-          const result = await work(query);
-          query('COMMIT', []);
-          return result;
-        } finally {
-          if (db.inTransaction) query('ROLLBACK', []);
-        }
-      }),
+      patiently(
+        path,
+        async () => {
+          if (!readOnly) checkFile();
+          query(readOnly ? 'BEGIN' : 'BEGIN IMMEDIATE', []);
+          try {
+            const result = await work(query);
+            query('COMMIT', []);
+            return result;
+          } finally {
+            if (db.inTransaction) query('ROLLBACK', []);
+          }
+        },
+        readOnly ? {} : writeTrouble,
+      ),
     close() {
       try {
         // Closing folds the log in only if no other process has the ledger open.

@@ -9,12 +9,19 @@ export type Invocation = [operation: string, args: unknown, fence?: Fence];
 export type Answer = { value: unknown } | { error: ErrorInfo };
 
 export interface Batches {
-  batch(calls: Invocation[]): Promise<Answer[]>;
+  /** A batch that is sent again with its `id`, to the thread that replaces this one, is not applied again. */
+  batch(calls: Invocation[], id: string): Promise<Answer[]>;
 }
+
+/** The size of `succession.memory`. What is never written to costs nothing. */
+export const RECEIPT_BYTES = 2 ** 24;
 
 export interface Settings {
   leaseMs: number;
   create: boolean;
+  ownerId: string;
+  /** Given if this thread would be replaced, with the tokens of the leases that are wanted as it starts. */
+  succession?: { memory: SharedArrayBuffer; tokens: string[] };
 }
 
 /** What the main thread may ask. */

@@ -31,6 +31,9 @@ export type SetupCode = 'invalid_option' | 'missing_dependency';
 /** No server may park an engine for longer than this between tries. */
 const MAX_DELAY_MS = 60_000;
 
+/** In an outage a request's own wait stops doubling at this retry, since the limiter then sets the pace. */
+export const LAST_DOUBLING = 4;
+
 /** What a failure says about the next try, and about the bill. */
 export interface Facts {
   status?: number;
@@ -112,10 +115,39 @@ export function judge(
 
 /** Node's `fetch` keeps the system's code in a cause. */
 function networkCodeOf({ code = '', cause }: ErrorInfo): ModelErrorCode | undefined {
-  if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT)$/.test(code))
+  if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|E[MN]FILE|UND_ERR_CONNECT_TIMEOUT)$/.test(code))
     return 'unreachable';
   if (/^(ECONNRESET|EPIPE|ETIMEDOUT|UND_ERR_SOCKET)$/.test(code)) return 'stream_cut';
   return cause && networkCodeOf(cause);
+}
+
+/** How a failure may be an outage. Only an `error` may also be the request's own doing. */
+export type Symptom = 'unavailable' | 'no_socket' | 'error';
+
+/** A failed request, as far as it concerns the others to that server. */
+export interface Setback {
+  symptom: Symptom;
+  /** The server asks for a pause of so many milliseconds, or for fewer requests at once. */
+  throttle?: number | 'crowded';
+}
+
+function lacksDescriptors({ code = '', cause }: ErrorInfo): boolean {
+  return /^E[MN]FILE$/.test(code) || (cause !== undefined && lacksDescriptors(cause));
+}
+
+function symptomOf({ code, status }: Facts & { code: string }, error: ErrorInfo): Symptom | undefined {
+  if (code === 'unreachable') return lacksDescriptors(error) ? 'no_socket' : 'unavailable';
+  if (code === 'rate_limited') return 'unavailable';
+  if (code === 'server_error') return status === 503 || status === 529 ? 'unavailable' : 'error';
+  // A port that is forwarded to a server that is down takes the connection, and then drops it.
+  return code === 'stream_cut' && networkCodeOf(error) ? 'error' : undefined;
+}
+
+/** Nothing for a failure that says nothing of the server. `pauseMs` is for a 429. */
+export function setbackOf(fault: Facts & { code: string }, error: ErrorInfo, pauseMs: number): Setback | undefined {
+  const symptom = symptomOf(fault, error);
+  const throttle = fault.crowded ? 'crowded' : fault.code === 'rate_limited' ? pauseMs : undefined;
+  return symptom && { symptom, throttle };
 }
 
 /** A `ModelError` as plain data, which can cross a port. */

@@ -1,3 +1,6 @@
+import type { Setback } from '../models/errors.js';
+import { Outage, type Tries } from './outage.js';
+
 export interface RateLimits {
   maxConcurrentRequests?: number;
   requestsPerMinute?: number;
@@ -14,7 +17,13 @@ export interface Slot {
   release(tokens?: number): void;
 }
 
+/** The places in `Limiter.shared`: whether requests must ask the limiter, and how many the server has begun to answer. */
+export const WARY = 0;
+export const ANSWERS = 1;
+
 interface Entry {
+  /** Unset once it is to go whether or not the server is down. */
+  tries?: Tries;
   tokens: number;
   grant(): void;
   startedAt?: number;
@@ -25,12 +34,22 @@ const MINUTE_MS = 60_000;
 /** The queue comes back over as long as it was paused, but no longer than this, and with no wider gaps than that. */
 const STAGGER_MS = 2_000;
 const MAX_GAP_MS = 50;
-/** A crowded server is given one more request at once after this many rounds at its present cap. */
+/** A crowded server is given one more request at once after this many rounds at its cap. A cap that held no one up is lifted. */
 const ROUNDS_PER_RISE = 4;
+/** Probes of a server that is down are a quarter of the outage's age apart, within these bounds. */
+const MIN_PROBE_MS = 100;
+const MAX_PROBE_MS = 5_000;
 
 /** Admits one provider's requests from every thread, in order of arrival. */
 export class Limiter {
+  /** Hosts use this in place of messages, so a healthy server without limits costs them none. */
+  readonly shared = new Int32Array(new SharedArrayBuffer(8));
+  readonly #outage = new Outage(() => Atomics.load(this.shared, ANSWERS));
   readonly #queue = new Set<Entry>();
+  /** Those who wait for an outage to end. They take turns as its probe. */
+  readonly #parked = new Set<Entry>();
+  #probeTimer: NodeJS.Timeout | undefined;
+  readonly #hasLimits: boolean;
   /** The requests of the last minute, oldest first. */
   readonly #window = new Set<Entry>();
   #windowTokens = 0;
@@ -40,13 +59,17 @@ export class Limiter {
   #spreadMs = 0;
   #stagger = { left: 0, gapMs: 0 };
   /** How many requests a server that has been crowded gets at once, and how many have ended since that was set. */
-  #cap: { size: number; ended: number } | undefined;
+  #cap: { size: number; ended: number; reached?: boolean } | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly limits: RateLimits) {}
+  constructor(private readonly limits: RateLimits) {
+    this.#hasLimits = Object.values(limits).some(Boolean);
+    this.#publish();
+  }
 
-  acquire(tokens: number): Slot {
-    const entry = { tokens } as Entry;
+  /** With `tries`, the request also waits while the server is down, for as long as it has patience. */
+  acquire(tokens: number, tries?: Tries): Slot {
+    const entry = { tokens, tries } as Entry;
     const granted = new Promise<void>((resolve) => {
       entry.grant = resolve;
     });
@@ -54,12 +77,25 @@ export class Limiter {
     this.#admit();
     return {
       granted,
-      isGranted: () => !this.#queue.has(entry),
+      isGranted: () => !this.#queue.has(entry) && !this.#parked.has(entry),
       get cap() {
         return entry.cap;
       },
       release: (used) => this.#release(entry, used),
     };
+  }
+
+  answered(): void {
+    Atomics.add(this.shared, ANSWERS, 1);
+  }
+
+  /** Whether the failure is an outage that the request is to wait out. */
+  failed({ symptom, throttle }: Setback, tries: Tries, slot: Slot | undefined): boolean {
+    if (throttle === 'crowded') this.#crowded(slot);
+    else if (throttle !== undefined) this.pause(throttle);
+    const excused = this.#outage.excuses(tries, symptom);
+    this.#publish();
+    return excused;
   }
 
   /** The provider has answered 429. */
@@ -69,16 +105,16 @@ export class Limiter {
   }
 
   /** The server had no room for this request beside the others. Those that fail together halve the cap only once. */
-  crowded(slot: Slot | undefined): void {
+  #crowded(slot: Slot | undefined): void {
     if (slot?.cap === this.#cap) this.#cap = { size: Math.max(1, Math.floor(this.#active / 2)), ended: 0 };
   }
 
   #release(entry: Entry, used: number | undefined): void {
-    if (this.#queue.delete(entry)) entry.grant();
+    if (this.#queue.delete(entry) || this.#parked.delete(entry)) entry.grant();
     else this.#active--;
     const cap = this.#cap;
     if (cap && entry.cap === cap && ++cap.ended >= cap.size * ROUNDS_PER_RISE)
-      Object.assign(cap, { size: cap.size + 1, ended: 0 });
+      this.#cap = cap.reached ? Object.assign(cap, { size: cap.size + 1, ended: 0, reached: false }) : undefined;
     if (used !== undefined && this.#window.has(entry)) {
       this.#windowTokens += used - entry.tokens;
       entry.tokens = used;
@@ -86,9 +122,58 @@ export class Limiter {
     this.#admit();
   }
 
+  #publish(): void {
+    const isPaused = this.#queue.size > 0 || this.#notBefore > performance.now();
+    const isWary = this.#hasLimits || isPaused || this.#cap !== undefined || this.#outage.ageMs !== undefined;
+    Atomics.store(this.shared, WARY, Number(isWary));
+  }
+
   #admit(): void {
+    const downMs = this.#outage.ageMs;
+    if (downMs === undefined && this.#parked.size > 0) {
+      this.#spreadMs = STAGGER_MS;
+      for (const entry of this.#parked) this.#unpark(entry);
+    }
+    this.#startDue(downMs !== undefined);
+    if (this.#parked.size === 0) {
+      clearTimeout(this.#probeTimer);
+      this.#probeTimer = undefined;
+    } else {
+      const gapMs = Math.min(Math.max((downMs ?? 0) / 4, MIN_PROBE_MS), MAX_PROBE_MS);
+      this.#probeTimer ??= setTimeout(() => this.#probe(), gapMs);
+    }
+    this.#publish();
+  }
+
+  /** Lets one request try the server for all, and lets go of those whose patience has run out. */
+  #probe(): void {
+    this.#probeTimer = undefined;
+    const [first] = this.#parked;
+    // During a pause, probes would only pile up and go together.
+    if (first && this.#notBefore <= performance.now()) this.#unpark(first, true);
+    for (const entry of this.#parked) if (!this.#isPatient(entry)) this.#unpark(entry);
+    this.#admit();
+  }
+
+  #unpark(entry: Entry, asProbe = false): void {
+    if (asProbe) entry.tries = undefined;
+    this.#parked.delete(entry);
+    this.#queue.add(entry);
+  }
+
+  #isPatient({ tries }: Entry): boolean {
+    return tries !== undefined && this.#outage.hasPatience(tries);
+  }
+
+  #startDue(isDown: boolean): void {
     clearTimeout(this.#timer);
     for (const entry of this.#queue) {
+      if (isDown && this.#isPatient(entry)) {
+        this.#queue.delete(entry);
+        this.#parked.add(entry);
+        continue;
+      }
+      if (this.#cap && this.#active >= this.#cap.size) this.#cap.reached = true;
       if (this.#active >= Math.min(this.limits.maxConcurrentRequests ?? Infinity, this.#cap?.size ?? Infinity)) return;
       const now = performance.now();
       const waitMs = Math.max(this.#notBefore - now, this.#windowWait(entry, now));
@@ -137,13 +222,9 @@ export class Limiter {
 
 /** One limiter for each provider. */
 export class Limiters {
-  /** Shared with the hosts, and set once any limit applies or any server has pushed back. Until then they do not ask. */
-  readonly limited = new Int32Array(new SharedArrayBuffer(4));
   readonly #byProvider = new Map<string, Limiter>();
 
-  constructor(private readonly limits: RateLimits = {}) {
-    if (Object.values(limits).some(Boolean)) Atomics.store(this.limited, 0, 1);
-  }
+  constructor(private readonly limits: RateLimits = {}) {}
 
   /** A model with no server, such as an adapter, is a provider of its own. */
   for(model: { name: string; baseURL?: string } | undefined): Limiter {
@@ -151,12 +232,5 @@ export class Limiters {
     const limiter = this.#byProvider.get(provider) ?? new Limiter(this.limits);
     this.#byProvider.set(provider, limiter);
     return limiter;
-  }
-
-  /** A server has asked for a pause of so many milliseconds, or for fewer requests beside the one that has `slot`. */
-  throttle(limiter: Limiter, how: number | 'crowded', slot: Slot | undefined): void {
-    Atomics.store(this.limited, 0, 1);
-    if (how === 'crowded') limiter.crowded(slot);
-    else limiter.pause(how);
   }
 }

@@ -8,7 +8,7 @@ import type { Ending, OutcomeSubject } from '../core/result.js';
 import type { ShownArguments, Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
-import type { Fault } from '../models/errors.js';
+import type { Fault, Setback } from '../models/errors.js';
 import type { ClientPart, ClientRequest } from '../models/through-client.js';
 import type { Screened } from '../output/guard.js';
 
@@ -51,6 +51,8 @@ export interface CallPlan {
   maxContextTokens?: number;
   stall?: StallLimits;
   retry: { attempts: number; backoffMs: number };
+  /** The shared memory of the limiter for the model's server. */
+  limiter: Int32Array;
   timeouts: { stepMs: number; streamIdleMs: number };
 
   streaming: boolean;
@@ -99,19 +101,24 @@ export interface HostApi {
   drop(engineId: string): void;
 }
 
-export interface MainApi {
+export interface MainApi extends CallApi {
+  /** Has the port served by the thread that replaces the ledger's. Rejects if none does. */
+  reconnect(port: MessagePort): Promise<void>;
+}
+
+export interface CallApi {
   report(batch: ReportBatch): void;
   /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
-  acquire(ticket: number, tokens: number): Promise<void>;
+  acquire(ticket: number, tokens: number, isRetry: boolean): Promise<void>;
   release(ticket: number, tokens?: number): void;
-  /** The server asks for a pause of so many milliseconds, or for fewer requests at once. */
-  throttle(ticket: number, how: number | 'crowded'): void;
   /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
   awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;
   endSummaryTurn(ticket: number): void;
   /** `reply` is the number of the step that asked for the call. */
   clear(ticket: number, reply: number, call: ToolCall): Promise<Clearance>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt' | 'data'>, call: ToolCall): Promise<ToolAnswer>;
+  /** Whether the failure is an outage to wait out. */
+  failed(ticket: number, setback: Setback | undefined, isRetry: boolean): boolean;
   policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;
   /** Asks the user's adapter, or sends through the user's client. Both live on the main thread. */
   openReply(ticket: number, request: ModelRequest | ClientRequest): void;
@@ -124,8 +131,6 @@ export interface MainApi {
 interface HostFlags {
   /** Set by the host whenever its event loop turns, and cleared by the watchdog. */
   pulse: Int32Array;
-  /** Set once any limit or 429 applies. Until then hosts do not ask the limiter. */
-  limited: Int32Array;
   /** Counters of what local servers have sent to any host. */
   activity: Int32Array;
 }

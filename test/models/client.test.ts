@@ -18,7 +18,7 @@ async function setUp(script, clientFor: (server) => object = openai, { model = {
   const engine = await runtime.spawn({
     id: 'lead',
     model: { name: 'gpt-4o', client: clientFor(server), ...model },
-    retry: { backoffMs: 1 },
+    retry: { attempts: 4, backoffMs: 1 },
     ...options,
   });
   return { server, runtime, engine };

@@ -44,7 +44,7 @@ test('requests that crowd a server out of its shared memory are sent again, fewe
   };
   const { runtime, server } = await connect(script);
   const run = async (_, n) => {
-    const engine = await runtime.spawn({ id: `e${n}`, model: server.model, retry: { backoffMs: 1 } });
+    const engine = await runtime.spawn({ id: `e${n}`, model: server.model, retry: { attempts: 4, backoffMs: 1 } });
     engine.on('model_retry', () => ++retried === WIDTH && allBackedOff.open());
     return (await engine.runResponse('Go.')).text;
   };

@@ -40,7 +40,7 @@ export async function connect(script, model = {}, options = {}) {
 /** On the calling thread, where these tests start quickest. Those that need a host pass `threads`. */
 export async function spawn(model, { threads = 0, ...options } = {}) {
   const { runtime, logs } = await start({ threads });
-  const engine = await runtime.spawn({ model, tools: [echo], retry: { backoffMs: 1 }, ...options });
+  const engine = await runtime.spawn({ model, tools: [echo], retry: { attempts: 4, backoffMs: 1 }, ...options });
   const events = [];
   engine.on('event', (event) => events.push(event));
   return { runtime, engine, events, logs };

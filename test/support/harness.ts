@@ -33,7 +33,12 @@ export async function start(options = {}) {
 export async function setUp(script, engineOptions = {}, runtimeOptions = {}) {
   const server = await serve(script);
   const { runtime, logs } = await start(runtimeOptions);
-  const engine = await runtime.spawn({ id: 'lead', model: server.model, retry: { backoffMs: 1 }, ...engineOptions });
+  const engine = await runtime.spawn({
+    id: 'lead',
+    model: server.model,
+    retry: { attempts: 4, backoffMs: 1 },
+    ...engineOptions,
+  });
   const events = [];
   engine.on('event', (event) => events.push(event));
   return { server, runtime, engine, events, logs };

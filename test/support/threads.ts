@@ -1,6 +1,7 @@
 import { createHook } from 'node:async_hooks';
 import { once } from 'node:events';
 import { Session } from 'node:inspector';
+import { createRequire } from 'node:module';
 import { onTestFinished } from 'vitest';
 
 /** Lets a test end this process's own worker threads as a crash would. Call it before the runtime is made. */
@@ -40,4 +41,37 @@ export function keepPorts() {
   const ports = [];
   const hook = createHook({ init: (_id, type, _trigger, port) => type === 'MESSAGEPORT' && ports.push(port) }).enable();
   onTestFinished(() => void hook.disable());
+}
+
+/**
+ * Runs code on the thread of this process's one open ledger, where `statement` is the prototype of SQLite's statements and
+ * `run` its own method. `died` resolves if that thread ends.
+ */
+export async function patchStatements(code) {
+  const session = new Session();
+  session.connect();
+  onTestFinished(() => session.disconnect());
+  const driver = JSON.stringify(createRequire(import.meta.url).resolve('better-sqlite3'));
+  const expression = `if (require('node:worker_threads').workerData?.target) {
+    const statement = Object.getPrototypeOf(new (require(${driver}))(':memory:').prepare('SELECT 1'));
+    const { run } = statement;
+    ${code}
+    'patched';
+  }`;
+  const params = { expression, includeCommandLineAPI: true };
+  const message = JSON.stringify({ id: 1, method: 'Runtime.evaluate', params });
+  session.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) => {
+    session.post('NodeWorker.sendMessageToWorker', { sessionId, message });
+  });
+  const patched = new Promise((resolve) => {
+    session.on('NodeWorker.receivedMessageFromWorker', ({ params: { sessionId, message } }) => {
+      if (JSON.parse(message).result?.result.value === 'patched') resolve(sessionId);
+    });
+  });
+  session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+  const sessionId = await patched;
+  const died = new Promise((resolve) => {
+    session.on('NodeWorker.detachedFromWorker', ({ params }) => params.sessionId === sessionId && resolve(undefined));
+  });
+  return { died };
 }

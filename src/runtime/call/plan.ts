@@ -13,6 +13,12 @@ export interface PlannedCall extends JudgedCall {
   record: CallRecord;
 }
 
+const DEFAULT_ATTEMPTS = 4;
+
+export function limiterOf({ node, settings }: JudgedCall) {
+  return node.services.limiters.for(settings.model ?? { name: modelNameOf(settings) });
+}
+
 /** The call as plain data for a host. Closures stay behind; the plan only says which of them exist. */
 export function planFor(call: PlannedCall, progress: Progress): CallPlan {
   const { node, settings, request, stops } = call;
@@ -57,7 +63,8 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
     completionPhrases: request.completionPhrases ?? [],
     maxContextTokens: stops.tokens,
     stall: stallLimits(settings.code),
-    retry: settings.retry,
+    retry: { attempts: settings.retry.attempts ?? DEFAULT_ATTEMPTS, backoffMs: settings.retry.backoffMs },
+    limiter: limiterOf(call).shared,
     timeouts: settings.timeouts,
 
     streaming: request.streaming ?? true,

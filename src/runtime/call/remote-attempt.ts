@@ -1,13 +1,14 @@
 import { describeError } from '../../core/errors.js';
 import type { AdapterPart, ModelRequest } from '../../core/model.js';
 import { type Ending, failure } from '../../core/result.js';
-import { classify } from '../../models/errors.js';
+import { classify, type Setback } from '../../models/errors.js';
 import { type ClientPart, type ClientRequest, sendThrough } from '../../models/through-client.js';
 import type { Slot } from '../../task/limiter.js';
-import type { CallPlan, MainApi, Report } from '../../threads/protocol.js';
+import type { Tries } from '../../task/outage.js';
+import type { CallApi, CallPlan, MainApi, Report } from '../../threads/protocol.js';
 import type { Host } from '../hosts/host.js';
-import { modelNameOf } from '../options/settings.js';
 import type { Narrator } from './narrator.js';
+import { limiterOf } from './plan.js';
 import { type JudgedCall, POLICIES } from './policies.js';
 import { summaryTurn } from './summary-turns.js';
 
@@ -20,6 +21,7 @@ export class RemoteAttempt {
   readonly ticket = ++lastTicket;
   #slot: Slot | undefined;
   #summaryTurn: { end(): void } | undefined;
+  #tries: Tries | undefined;
   #reply: { abort: AbortController; parts: AsyncGenerator<AdapterPart | ClientPart> } | undefined;
 
   constructor(
@@ -57,13 +59,14 @@ export class RemoteAttempt {
     this.host.link.tell('interrupt', this.ticket, ending);
   }
 
-  get limiter() {
-    const { settings, node } = this.call;
-    return node.services.limiters.for(settings.model ?? { name: modelNameOf(settings) });
+  #triesOf(isRetry: boolean): Tries {
+    const { attempts, patienceMs } = this.call.settings.retry;
+    if (!isRetry || !this.#tries) this.#tries = { patienceMs: attempts === undefined ? patienceMs : 0 };
+    return this.#tries;
   }
 
-  acquire(tokens: number): Promise<void> {
-    this.#slot = this.limiter.acquire(tokens);
+  acquire(tokens: number, isRetry: boolean): Promise<void> {
+    this.#slot = limiterOf(this.call).acquire(tokens, this.#triesOf(isRetry));
     return this.#slot.granted;
   }
 
@@ -72,8 +75,9 @@ export class RemoteAttempt {
     this.#slot = undefined;
   }
 
-  throttle(how: number | 'crowded'): void {
-    this.call.node.services.limiters.throttle(this.limiter, how, this.#slot);
+  failed(setback: Setback | undefined, isRetry: boolean): boolean {
+    const tries = this.#triesOf(isRetry);
+    return setback !== undefined && limiterOf(this.call).failed(setback, tries, this.#slot);
   }
 
   async awaitSummaryTurn(conversation: string): Promise<void> {
@@ -125,7 +129,7 @@ function forCaller<T>(ticket: number, fn: (attempt: RemoteAttempt) => T): T {
 }
 
 /** What hosts may ask of the main thread. A host asks only about attempts that are still running on it. */
-export const mainApi: MainApi = {
+export const mainApi: CallApi = {
   report(batch) {
     for (let i = 0; i < batch.length; i += 2) {
       const call = attempts.get(batch[i] as number)?.call;
@@ -137,11 +141,11 @@ export const mainApi: MainApi = {
       }
     }
   },
-  acquire: (ticket, tokens) => attempt(ticket).acquire(tokens),
+  acquire: (ticket, tokens, isRetry) => attempt(ticket).acquire(tokens, isRetry),
   release: (ticket, tokens) => attempt(ticket).release(tokens),
-  throttle: (ticket, how) => attempt(ticket).throttle(how),
   awaitSummaryTurn: (ticket, conversation) => attempt(ticket).awaitSummaryTurn(conversation),
   endSummaryTurn: (ticket) => attempt(ticket).endSummaryTurn(),
+  failed: (ticket, setback, isRetry) => attempt(ticket).failed(setback, isRetry),
   clear: (ticket, reply, toolCall) => forCaller(ticket, ({ call }) => call.tools.clear(reply, toolCall)),
   runTool: (ticket, step, toolCall) => forCaller(ticket, ({ call }) => call.tools.run(step, toolCall)),
   policy: (ticket, name, argument) => forCaller(ticket, ({ call }) => POLICIES[name](call, argument as never)),

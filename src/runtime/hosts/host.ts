@@ -4,16 +4,15 @@ import { messageOf } from '../../core/errors.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import { THREAD_START_MS, threadStartError } from '../../threads/entry.js';
 import { Link } from '../../threads/link.js';
-import type { HostApi, HostTask, MainApi } from '../../threads/protocol.js';
+import type { CallApi, HostApi, HostTask, MainApi } from '../../threads/protocol.js';
 
 /** Runs a host somewhere until it ends, or until `signal` ends it by force. */
 export type HostRunner = (task: HostTask, signal: AbortSignal) => Promise<unknown>;
 
 export interface HostDependencies {
   run: HostRunner;
-  api: MainApi;
+  api: CallApi;
   ledger: Promise<LedgerHandle>;
-  limited: Int32Array;
   activity: Int32Array;
   watchdogMs: number;
 }
@@ -42,21 +41,24 @@ export class Host {
   readonly #kill = new AbortController();
   #watchdog: NodeJS.Timeout | undefined;
 
-  constructor({ run, api, ledger, limited, activity, watchdogMs }: HostDependencies, onDeath: (host: Host) => void) {
+  constructor({ run, api, ledger, activity, watchdogMs }: HostDependencies, onDeath: (host: Host) => void) {
     const { port1, port2 } = new MessageChannel();
     const pulse = sharedFlag();
     const ended = deferred<never>();
     let drained: Promise<void> | undefined;
-    this.link = new Link<HostApi>(port1, api);
+    const reconnect: MainApi['reconnect'] = async (port) => {
+      const connection = (await ledger).reconnect(port);
+      drained = connection.drained;
+      await connection.ready;
+    };
+    this.link = new Link<HostApi>(port1, { ...api, reconnect });
 
-    run({ port: port2, pulse, pulseMs: watchdogMs / LOOKS / 2, limited, activity }, this.#kill.signal).catch(
-      (error) => {
-        ended.reject(error);
-        this.kill(messageOf(error));
-        // A thread that never booted never took this port, and the ledger would wait on the port that is queued in it.
-        port2.close();
-      },
-    );
+    run({ port: port2, pulse, pulseMs: watchdogMs / LOOKS / 2, activity }, this.#kill.signal).catch((error) => {
+      ended.reject(error);
+      this.kill(messageOf(error));
+      // A thread that never booted never took this port, and the ledger would wait on the port that is queued in it.
+      port2.close();
+    });
     const handshake = ledger.then(async (handle) => {
       const connection = handle.connect();
       drained = connection.drained;

@@ -61,7 +61,7 @@ const engine: check.Checks<Omit<EngineOptions, 'id'>> = {
   maxRounds: integer(0),
   toolExecution: oneOf('sequential', 'parallel'),
   stopConditions: listOf(checkStopCondition),
-  retry: shape({ attempts: integer(1), backoffMs: milliseconds(0) }),
+  retry: shape({ attempts: integer(1), backoffMs: milliseconds(0), patienceMs: milliseconds(0) }),
   timeouts: shape({ stepMs: milliseconds(1), streamIdleMs: milliseconds(1) }),
   budget: checkBudget,
   pricingMap: checkPricingMap,

@@ -8,7 +8,7 @@ import { bothGuardrails } from '../../output/guard.js';
 
 const DEFAULTS = {
   maxRounds: 50,
-  retry: { attempts: 4, backoffMs: 500 },
+  retry: { backoffMs: 500 },
   // Reasoning models can think for minutes before their first word.
   timeouts: { stepMs: 600_000, streamIdleMs: 180_000 },
   supervision: { strategy: 'one_for_one', maxRestarts: 3, withinMs: 60_000, backoffMs: 100, onExhausted: 'report' },
@@ -18,7 +18,8 @@ type Filled<K extends keyof EngineOptions> = { [Key in K]: Required<NonNullable<
 
 export interface Settings
   extends Omit<ChildOptions, 'model' | 'tools' | keyof typeof DEFAULTS>,
-    Filled<'retry' | 'timeouts' | 'supervision'> {
+    Filled<'timeouts' | 'supervision'> {
+  retry: EngineOptions['retry'] & { backoffMs: number };
   /** Left out exactly when there is an adapter. */
   model?: Model;
   maxRounds: number;
@@ -42,6 +43,8 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
     toolLists: tools ? [...inherited.toolLists, tools] : inherited.toolLists,
   };
   if (parent) Object.assign(settings, bothGuardrails(parent, own));
+  // `attempts` rules over `patienceMs`, but an inherited one must not rule over the child's own.
+  if (own.retry?.patienceMs !== undefined) settings.retry.attempts = own.retry.attempts;
   if (parent?.pricingMap && own.pricingMap) settings.pricingMap = { ...parent.pricingMap, ...own.pricingMap };
   if (parent?.code && own.code) settings.code = { ...parent.code, ...defined(own.code) };
   if (parent?.subAgents && own.subAgents && own.inheritTools)

@@ -13,6 +13,10 @@ export const PROGRAMS = { llama: join(root, 'llama/bin/llama-server'), ollama: j
 export interface Server {
   origin: string;
   stop(): Promise<void>;
+  /** Kills it, and leaves its files. */
+  crash(): Promise<void>;
+  /** Starts it again after a crash, on the same port. */
+  restart(): Promise<void>;
 }
 
 /** The model option for a server, or for a relay in front of one. */
@@ -21,9 +25,30 @@ export function modelAt({ origin }: { origin: string }, api = 'chat') {
 }
 
 /** The server is given port 0 and says which port it got, so no other process can take the port first. */
-async function launch(program: string, args: string[], settings: object, prepare): Promise<Server> {
+async function launch(
+  program: string,
+  command: (port: string) => [args: string[], settings: object],
+  prepare,
+): Promise<Server> {
   const cwd = mkdtempSync(join(tmpdir(), 'rookery-server-'));
   writeFileSync(join(cwd, 'tiny.gguf'), buildModel());
+  const remove = () => rmSync(cwd, { recursive: true, force: true });
+  let running = await run(program, cwd, ...command('0'), prepare).catch((error) => {
+    remove();
+    throw error;
+  });
+  const { origin } = running;
+  return {
+    origin,
+    stop: () => running.stop().then(remove),
+    crash: () => running.stop(),
+    async restart() {
+      running = await run(program, cwd, ...command(new URL(origin).port), () => {});
+    },
+  };
+}
+
+async function run(program: string, cwd: string, args: string[], settings: object, prepare) {
   const env = { PATH: process.env.PATH, HOME: cwd, OMP_NUM_THREADS: '1', ...settings };
   const child = spawn(program, args, { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
   const closed = new Promise((done) => child.on('close', done));
@@ -39,11 +64,10 @@ async function launch(program: string, args: string[], settings: object, prepare
   process.on('exit', kill).on('SIGINT', interrupted).on('SIGTERM', interrupted);
   let stopped = false;
   const stop = async () => {
+    if (!stopped) kill();
     stopped = true;
     process.off('exit', kill).off('SIGINT', interrupted).off('SIGTERM', interrupted);
-    kill();
     await closed;
-    rmSync(cwd, { recursive: true, force: true });
   };
 
   let log = '';
@@ -71,27 +95,34 @@ async function launch(program: string, args: string[], settings: object, prepare
 /** `window` is for each slot, or with `sharedPool` for all of them together. */
 export function startLlama({ window = 32_768, slots = 2, sharedPool = false } = {}) {
   const args = [
-    ...['--model', 'tiny.gguf', '--alias', 'tiny', '--host', '127.0.0.1', '--port', '0', '--offline', '--no-webui'],
+    ...['--model', 'tiny.gguf', '--alias', 'tiny', '--host', '127.0.0.1', '--offline', '--no-webui'],
     ...['--threads', '1', '--cache-ram', '0', '--parallel', `${slots}`],
     ...(sharedPool ? ['--kv-unified', '--ctx-size', `${window}`] : ['--ctx-size', `${window * slots}`]),
   ];
-  return launch(PROGRAMS.llama, args, {}, async ({ origin }) => {
-    while ((await fetch(`${origin}/health`)).status === 503) await sleep(20);
-  });
+  return launch(
+    PROGRAMS.llama,
+    (port) => [[...args, '--port', port], {}],
+    async ({ origin }) => {
+      while ((await fetch(`${origin}/health`)).status === 503) await sleep(20);
+    },
+  );
 }
 
 /** The window is the server's setting, which Ollama reports only once the model is loaded, unless it is `inModelfile`. */
 export function startOllama({ window = 32_768, slots = 2, inModelfile = false } = {}) {
   const settings = {
-    OLLAMA_HOST: '127.0.0.1:0',
     OLLAMA_NO_CLOUD: '1',
     OLLAMA_NUM_PARALLEL: `${slots}`,
     ...(!inModelfile && { OLLAMA_CONTEXT_LENGTH: `${window}` }),
   };
-  return launch(PROGRAMS.ollama, ['serve'], settings, async ({ origin, cwd, env }) => {
-    const lines = ['FROM ./tiny.gguf', `TEMPLATE """${GO_TEMPLATE}"""`, 'PARAMETER num_thread 1'];
-    if (inModelfile) lines.push(`PARAMETER num_ctx ${window}`);
-    writeFileSync(join(cwd, 'Modelfile'), `${lines.join('\n')}\n`);
-    await promisify(execFile)(PROGRAMS.ollama, ['create', 'tiny'], { cwd, env: { ...env, OLLAMA_HOST: origin } });
-  });
+  return launch(
+    PROGRAMS.ollama,
+    (port) => [['serve'], { ...settings, OLLAMA_HOST: `127.0.0.1:${port}` }],
+    async ({ origin, cwd, env }) => {
+      const lines = ['FROM ./tiny.gguf', `TEMPLATE """${GO_TEMPLATE}"""`, 'PARAMETER num_thread 1'];
+      if (inModelfile) lines.push(`PARAMETER num_ctx ${window}`);
+      writeFileSync(join(cwd, 'Modelfile'), `${lines.join('\n')}\n`);
+      await promisify(execFile)(PROGRAMS.ollama, ['create', 'tiny'], { cwd, env: { ...env, OLLAMA_HOST: origin } });
+    },
+  );
 }
