@@ -1,7 +1,7 @@
 // Runs a batch of calls as one transaction.
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import { lineage, runIdOf } from '../core/ids.js';
-import { checkFence, heartbeat } from './operations/leases.js';
+import { checkFence, heartbeat, leaveNumber } from './operations/leases.js';
 import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
 import { LOCK_SPACE } from './schema.js';
 import type { Query, Store } from './store.js';
@@ -126,7 +126,7 @@ export function committer(
           // A commit whose answer was lost with its connection has left its number, and must not be applied again.
           if (!(await heartbeat(tx, batch)) && result) return result;
           await lockRuns(tx, calls);
-        } else if (beforeCommit && !readOnly) await heartbeat(tx, batch);
+        } else if (beforeCommit && !readOnly) await leaveNumber(tx, batch);
         const answers: Answer[] = [];
         const failed = new FailedWriters(failedWriters);
         for (running of calls)

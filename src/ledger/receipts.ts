@@ -1,6 +1,5 @@
 // What a ledger thread leaves for its successor, so that no write is lost or applied twice if it dies.
 // Before each commit it puts the answers in shared memory, and the transaction leaves its number in the database.
-import { deserialize, serialize } from 'node:v8';
 import { heartbeat } from './operations/leases.js';
 import type { Fence } from './protocol.js';
 import type { Store } from './store.js';
@@ -8,7 +7,7 @@ import { type Notice, type Owner, Transaction } from './transaction.js';
 import { type Answer, RECEIPT_BYTES } from './wire.js';
 
 /** The answers to a batch's writes, by the batch's id. Reads are simply made again. */
-export type Answered = Map<string, (Answer | undefined)[]>;
+export type Answered = [id: string, answers: (Answer | null)[]][];
 
 interface Receipt {
   transaction: number;
@@ -24,7 +23,7 @@ const [PAGE, DELIVERED, HEADER_BYTES] = [0, 1, 8];
 const PAGE_BYTES = (RECEIPT_BYTES - HEADER_BYTES) / 2;
 
 export class Receipts {
-  inherited: Answered = new Map();
+  inherited = new Map<string, (Answer | null)[]>();
   readonly #header: Int32Array;
 
   constructor(private readonly memory: SharedArrayBuffer) {
@@ -32,10 +31,11 @@ export class Receipts {
   }
 
   write(transaction: number, answered: Answered, notices: Notice[]): void {
-    const bytes = serialize({ transaction, answered, notices, inherited: this.inherited } satisfies Receipt);
+    const text = JSON.stringify({ transaction, answered, notices, inherited: [...this.inherited] } satisfies Receipt);
     const page = Atomics.load(this.#header, PAGE) === 1 ? 2 : 1;
-    const fits = bytes.length <= PAGE_BYTES;
-    if (fits) this.#page(page).set(bytes);
+    const fits = Buffer.byteLength(text) < PAGE_BYTES;
+    // JSON holds no NUL, so one marks its end.
+    if (fits) this.#page(page).write(`${text}\0`);
     Atomics.store(this.#header, PAGE, fits ? page : -1);
     Atomics.store(this.#header, DELIVERED, 0);
   }
@@ -50,7 +50,8 @@ export class Receipts {
     const page = Atomics.load(this.#header, PAGE);
     if (page === 0) return { transaction: 0, notices: [], leases: [] };
     if (page < 0) throw new Error('the outcome of its last transaction is unknown');
-    const last: Receipt = deserialize(Buffer.from(this.#page(page)));
+    const bytes = this.#page(page);
+    const last: Receipt = JSON.parse(bytes.toString('utf8', 0, bytes.indexOf(0)));
     const { transaction } = last;
     const unsent = Atomics.load(this.#header, DELIVERED) ? [] : last.notices;
     let committed: boolean | undefined;
@@ -62,7 +63,7 @@ export class Receipts {
         committed ??= !isNew;
         this.inherited = new Map([...last.inherited, ...(committed ? last.answered : [])]);
         const notices = committed ? unsent : [];
-        this.write(transaction, new Map(), notices);
+        this.write(transaction, [], notices);
         const sql = 'SELECT node_id AS "key", token FROM rookery_leases WHERE owner = ?';
         return { transaction, notices, leases: await tx.query<Fence>(sql, owner.id) };
       },
@@ -70,7 +71,7 @@ export class Receipts {
     );
   }
 
-  #page(page: number): Uint8Array {
-    return new Uint8Array(this.memory, HEADER_BYTES + (page - 1) * PAGE_BYTES, PAGE_BYTES);
+  #page(page: number): Buffer {
+    return Buffer.from(this.memory, HEADER_BYTES + (page - 1) * PAGE_BYTES, PAGE_BYTES);
   }
 }

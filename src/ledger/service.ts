@@ -57,9 +57,9 @@ function answersToWrites(group: Waiting[], answers: Answer[], offset: number): A
   let next = offset;
   const pick = (call: Invocation) => {
     const answer = answers[next++];
-    return isWrite(call) ? answer : undefined;
+    return (isWrite(call) && answer) || null;
   };
-  return new Map(group.map(({ id = '', calls }) => [id, calls.map(pick)]));
+  return group.map(({ id = '', calls }) => [id, calls.map(pick)]);
 }
 
 async function start(
@@ -134,7 +134,7 @@ async function start(
   }
 
   /** Answers a batch that an earlier thread committed. */
-  async function repeat(calls: Invocation[], id: string, known: (Answer | undefined)[]): Promise<Answer[]> {
+  async function repeat(calls: Invocation[], id: string, known: (Answer | null)[]): Promise<Answer[]> {
     const reads = await batch(calls.filter((_, index) => !known[index]));
     receipts?.inherited.delete(id);
     return known.map((answer) => answer ?? (reads.shift() as Answer));

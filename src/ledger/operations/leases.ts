@@ -117,6 +117,12 @@ export async function heartbeat(tx: Transaction, batch?: number): Promise<boolea
   return batch === undefined || rows.length > 0;
 }
 
+/** Leaves a transaction's number, for less than `heartbeat` costs. The owner's leases are not extended. */
+export function leaveNumber(tx: Transaction, batch: number) {
+  const sql = 'INSERT INTO rookery_owners VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET batch = excluded.batch';
+  return tx.query(sql, tx.owner.id, toJson(tx.owner.process), tx.now, batch);
+}
+
 export const ownership: Handlers<Ownership> = {
   async claim(tx, { key, token }) {
     const leases = await leasesAround(tx, key);
