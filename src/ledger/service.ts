@@ -115,7 +115,10 @@ async function start(
       receipts?.write(number, answersToWrites(group, result.answers, calls.length - asked.length), result.notices);
     };
     const { answers, notices, storeFailed } = await commit(calls, receipts && leaveReceipt);
-    if (storeFailed) owed.push(...calls.filter(freesHold));
+    // Without its writer, whose later calls are refused once one has failed.
+    if (storeFailed)
+      for (const [operation, args, fence] of calls.filter(freesHold))
+        owed.push([operation, args, fence && { key: fence.key, token: fence.token }]);
     for (const [index, call] of calls.entries()) track(call, answers[index] as Answer);
     answers.splice(0, calls.length - asked.length);
     for (const { token, signal } of notices) if (!signal) leases.delete(token);
