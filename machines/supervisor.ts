@@ -3,9 +3,6 @@ import type { Supervision } from '../src/core/engine.js';
 
 type Policy = Required<Supervision>;
 
-/** When restarts happened, by child under `one_for_one` and under one key otherwise. */
-export type Restarts = Record<string, number[]>;
-
 export type Order = 'restart' | Policy['onExhausted'];
 
 /** What the supervisor asks of the world. */
@@ -13,7 +10,7 @@ export type Command =
   /** Halt these children in this order, then send `HALTED` with the same `group`. */
   | { type: 'halt'; group: number; children: string[] }
   | { type: 'order'; child: string; order: Order }
-  | { type: 'record'; restarts: Restarts };
+  | { type: 'record'; restarts: number[] };
 
 interface Failed {
   type: 'FAILED';
@@ -29,16 +26,14 @@ type Event = Failed | { type: 'HALTED'; group: number } | { type: 'DUE'; group: 
 
 interface Context {
   policy: Policy;
-  restarts: Restarts;
+  /** When they happened. Under `one_for_one` each child has a machine, and so a count, of its own. */
+  restarts: number[];
   /** Children that are down and will restart together. A child is in one group at most. */
   groups: { id: number; children: string[]; delayMs: number }[];
   lastGroup: number;
 }
 
 const MAX_BACKOFF_MS = 30_000;
-
-/** No child has this id, since a child's id has a slash in it. */
-const WHOLE_GROUP = '*';
 
 /** Who restarts with a failed child. */
 const strategies: Record<Policy['strategy'], (child: string, working: string[]) => string[]> = {
@@ -47,16 +42,9 @@ const strategies: Record<Policy['strategy'], (child: string, working: string[]) 
   rest_for_one: (child, working) => working.slice(working.indexOf(child)),
 };
 
-function keyOf({ policy }: Context, { child }: Failed): string {
-  return policy.strategy === 'one_for_one' ? child : WHOLE_GROUP;
-}
-
 /** The restarts that are still inside the window. */
-function recent({ policy, restarts }: Context, now: number): Restarts {
-  const kept = Object.entries(restarts).map(
-    ([key, times]) => [key, times.filter((at) => now - at < policy.withinMs)] as const,
-  );
-  return Object.fromEntries(kept.filter(([, times]) => times.length > 0));
+function recent({ policy, restarts }: Context, now: number): number[] {
+  return restarts.filter((at) => now - at < policy.withinMs);
 }
 
 export const supervisorMachine = setup({
@@ -82,12 +70,10 @@ export const supervisorMachine = setup({
           {
             description: 'restarts remain',
             guard: ({ context, event }) =>
-              event.curable &&
-              (recent(context, event.at)[keyOf(context, event)]?.length ?? 0) < context.policy.maxRestarts,
+              event.curable && recent(context, event.at).length < context.policy.maxRestarts,
             actions: enqueueActions(({ context, event, enqueue }) => {
-              const restarts = recent(context, event.at);
-              const earlier = restarts[keyOf(context, event)] ?? [];
-              restarts[keyOf(context, event)] = [...earlier, event.at];
+              const earlier = recent(context, event.at);
+              const restarts = [...earlier, event.at];
               const children = strategies[context.policy.strategy](event.child, event.working);
               const taken = new Set(children);
               const others = context.groups.map((group) => ({
@@ -113,8 +99,6 @@ export const supervisorMachine = setup({
             guard: ({ context }) => context.policy.onExhausted === 'escalate',
             target: 'escalated',
             actions: enqueueActions(({ event, enqueue }) => {
-              // The children are about to be stopped, so those that follow them start with a clean record.
-              enqueue.emit({ type: 'record', restarts: {} });
               enqueue.emit({ type: 'order', child: event.child, order: 'escalate' });
             }),
           },

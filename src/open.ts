@@ -31,7 +31,7 @@ import type { TraceCall, TracingOptions } from './tracing/types.js';
 interface Limits extends RateLimits {
   /** How many levels deep models may delegate. */
   maxDepth?: number;
-  /** How many children models may start in one run. */
+  /** How many children models may start for one task, at all levels together. */
   maxDelegations?: number;
 }
 

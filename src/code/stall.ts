@@ -1,5 +1,6 @@
 // The stall signal as tool mode reads it, on the host thread.
 import type { CodeOptions } from '../core/code.js';
+import { agentsIn } from '../core/reports.js';
 import type { Step, Verdict } from '../core/steps.js';
 
 export interface StallLimits {
@@ -56,7 +57,10 @@ function roundsFromEnd(steps: readonly Step[]): (back: number) => string[] | und
   return (back) => {
     let parts: string[] = [];
     while (rounds.length <= back && at > 0) {
-      const { kind, message } = steps[--at] as Step;
+      const step = steps[--at] as Step;
+      const { kind, message } = step;
+      // Waiting for an agent that is still at work repeats nothing, so that round is made unlike any other.
+      if (agentsIn(step)?.working.length) parts.push(`step ${step.n}`);
       if (message?.role === 'tool') parts.push(message.content);
       else if (kind === 'model' && message?.role === 'assistant' && message.toolCalls?.length) {
         // Parallel calls finish in any order.

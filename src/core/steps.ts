@@ -38,6 +38,8 @@ export interface StepData {
   summary?: { conversation: string; through: number; end: number };
   /** A model call took more than was reserved for it, so the run's later calls to that model reserve this much more. */
   overrun?: Overrun;
+  /** How many processes have died during this tool call. */
+  crashes?: number;
   /** What a built-in tool or an item wants to find again on replay. */
   notes?: Json;
 }

@@ -2,7 +2,7 @@ import type { Finding } from '../../machines/engine.js';
 import { skipBlock } from '../code/sequence.js';
 import { deferred } from '../core/async.js';
 import type { AssistantMessage, ToolCall, ToolMessage } from '../core/messages.js';
-import { type Ending, SUSPENDED } from '../core/result.js';
+import { CANCELLED, type Ending, SUSPENDED } from '../core/result.js';
 import { type Step, type StepData, type ToolOutcome, UNKNOWN_OUTCOME } from '../core/steps.js';
 import { parseJson } from '../core/text.js';
 import type { ToolAnswer } from '../threads/protocol.js';
@@ -85,7 +85,10 @@ class OpenRound {
     if (answer && !answer.outcome) return this.#leaveOpen(answer.ending);
 
     const step = earlier ?? attempt.journal.newStep('tool', name, data);
-    if (!answer && !earlier) await attempt.journal.begin(step);
+    if (!answer && !earlier && !(await attempt.journal.begin(step))) {
+      attempt.interrupt(CANCELLED);
+      answer = notRun(CANCELLED);
+    }
     if (!answer && attempt.ending && !earlier) answer = notRun(attempt.ending);
     answer ??= await Promise.race([
       attempt.request('runTool', { n: step.n, beganAt: step.beganAt, data: step.data }, toolCall),

@@ -112,6 +112,14 @@ export class Attempt implements Work {
     return mail.length > 0;
   }
 
+  /** Says what was sent during an earlier task and never read, so that it does not seem to answer the prompt that follows. */
+  async takeOverdueMail(): Promise<void> {
+    for (const { id, text, overdue } of await this.host.ledger.call('mail', { nodeId: this.plan.engineId })) {
+      const content = `[Sent during your previous task, which ended before you read it]\n${text}`;
+      if (overdue) this.say('notice', { role: 'user', content }, id);
+    }
+  }
+
   emit(what: Report): void {
     this.journal.emit(what);
   }

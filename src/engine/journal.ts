@@ -67,9 +67,10 @@ export class Journal {
     return { n: ++this.#last, kind, label, status: 'begun', attempt: this.plan.attempt, beganAt: Date.now(), data };
   }
 
-  async begin(step: Step): Promise<void> {
+  /** False if the task has been cancelled. The step must then be finished without being carried out. */
+  async begin(step: Step): Promise<boolean> {
     this.steps.push(step);
-    await this.host.ledger.call('begin', { ...this.#key, step }, this.#fence);
+    return !(await this.host.ledger.call('begin', { ...this.#key, step }, this.#fence));
   }
 
   /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */

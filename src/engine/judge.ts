@@ -1,6 +1,7 @@
 import type { Finding } from '../../machines/engine.js';
 import { checkStall } from '../code/stall.js';
 import type { AssistantMessage } from '../core/messages.js';
+import { unreported } from '../core/reports.js';
 import type { Verdict } from '../core/steps.js';
 import { isReply } from '../core/steps.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
@@ -13,10 +14,23 @@ export async function judge(attempt: Attempt): Promise<Finding> {
     attempt.nudge = verdict;
     return { type: 'judged', steered: false };
   }
-  const { maxRounds } = attempt.plan;
-  const mayAnswer = verdict.end.status === 'completed' && (maxRounds === 0 || attempt.rounds < maxRounds);
+  const mayAnswer = verdict.end.status === 'completed' && hasRoundsLeft(attempt, 1);
   // The notification of a steering message may lag, so the ledger is asked.
   return { type: 'judged', ending: verdict.end, steered: mayAnswer && (await attempt.takeMail()) };
+}
+
+function hasRoundsLeft({ plan, rounds }: Attempt, needed: number): boolean {
+  return plan.maxRounds === 0 || rounds + needed <= plan.maxRounds;
+}
+
+/** A final reply stops the model's background agents, so it is told once, if it has a round to wait and one to answer. */
+function remind(attempt: Attempt): Verdict | undefined {
+  const { steps } = attempt.journal;
+  const ids = unreported(steps);
+  if (ids.length === 0 || !hasRoundsLeft(attempt, 2)) return undefined;
+  if (steps.some(({ kind, label }) => kind === 'input' && label === 'agents')) return undefined;
+  const text = `You have no report yet from ${ids.join(', ')}, and your final reply ends their work. Call wait_for_agents, or stop_agent for any that you no longer need. Then give your whole answer.`;
+  return { nudge: 'agents', text };
 }
 
 /** No verdict means that the model should simply go on. */
@@ -38,6 +52,8 @@ async function review(attempt: Attempt): Promise<Verdict | undefined> {
     const text = `Go on with the task. When it is done, write a line that is exactly: ${phrases[0]}`;
     return pace ?? { nudge: 'continue', text };
   }
+  const reminder = remind(attempt);
+  if (reminder) return reminder;
   const objection = plan.uses.review ? await attempt.consult('review', reply.toolCalls ? 'last' : 'reply') : undefined;
   return objection ?? { end: { status: 'completed' } };
 }

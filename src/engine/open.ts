@@ -12,6 +12,7 @@ export async function open(attempt: Attempt): Promise<Finding> {
   if (last && !plan.ending) journal.readmit();
   if (conversation.stale) await conversation.refresh();
   if (!last) {
+    if (attempt.hasMail) await attempt.takeOverdueMail();
     if (plan.notice) attempt.say('notice', { role: 'user', content: plan.notice });
     attempt.say('prompt', plan.prompt);
     return { type: 'opened', roundIsOpen: false, unjudged: false };

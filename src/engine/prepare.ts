@@ -14,6 +14,7 @@ export async function prepare(attempt: Attempt, { overflows }: Tally): Promise<F
   if (plan.uses.shouldStop && attempt.announced <= attempt.rounds && (await attempt.consult('shouldStop')))
     return { type: 'prepared', stopAsked: true, tokens: 0, crowded: false, overfull: false, cuttable: false };
 
+  if (attempt.overtaken && attempt.hasMail) await attempt.takeOverdueMail();
   // The model would otherwise take the other task's end for the place to go on from.
   if (attempt.overtaken) attempt.say('prompt', plan.prompt);
   attempt.overtaken = false;

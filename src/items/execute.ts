@@ -4,6 +4,7 @@ import { abortable } from '../core/async.js';
 import { deadline } from '../core/awake.js';
 import { describeError, type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
+import { CANCELLED } from '../core/result.js';
 import { tokensOf } from '../core/usage.js';
 import { classify, retryDelay, setbackOf } from '../models/errors.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
@@ -77,14 +78,19 @@ async function begin(
     }
     signal.throwIfAborted();
     item.show(step.n, bill ? 'model' : 'tool');
-    if (!bill) return await services.ledger.call('begin', args, share.fence).then(() => true);
+    if (!bill) {
+      const refused = await services.ledger.call('begin', args, share.fence);
+      if (refused) item.abort(CANCELLED);
+      return !refused;
+    }
     let waited = false;
     const onWait = () => {
       waited = true;
       item.show(step.n, 'budget');
     };
     const pause = await reserve(services.ledger, args, bill, { fence: share.fence, signal, onWait });
-    if (pause) item.end(pause);
+    if (pause?.status === 'cancelled') item.abort(pause);
+    else if (pause) item.end(pause);
     else if (waited) item.show(step.n, 'model');
     return !pause;
   } catch (error) {

@@ -23,6 +23,8 @@ type Notes = {
   partial?: true;
   /** A failure that a rerun was asked to try again. */
   again?: true;
+  /** How many tries in a row ended with their process. */
+  crashes?: number;
 };
 
 export interface Entry extends Omit<Step, 'data'> {

@@ -238,7 +238,7 @@ export class RunningItem implements Payer {
       task.started && ledger.call('updateNode', { id: nodeId, stopped: true }, share.fence),
       ledger.call('node', { id: nodeId }),
     ]).then(
-      ([, , , node]) => resultOf(this.name, ending, node?.spent),
+      ([cancel, , , node]) => resultOf(this.name, cancel ?? ending, node?.spent),
       (error) => resultOf(this.name, hindered(error)),
     );
     this.emit({ type: 'item_complete', result });

@@ -12,6 +12,9 @@ import { digest } from './values.js';
 /** Far more than an item that means to end will take. */
 const DEFAULT_MAX_STEPS = 10_000;
 
+/** A step that kills its process would otherwise do so for ever. High, since the steps beside it are cut short too. */
+const MAX_CRASHES = 10;
+
 /** Resolves with the value as it is stored. */
 export function runStep(scope: Scope, plan: Plan): Promise<unknown> {
   return plan.terms && scope.readings ? report(scope, plan) : replayOrRun(scope, plan);
@@ -101,6 +104,7 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   if (item.closing.aborted) return undefined;
 
   const isUnsafe = plan.replay === 'unsafe';
+  const crashes = known?.status === 'begun' ? (known.data.notes.crashes ?? 0) + 1 : 0;
   const begun: Entry = {
     n: known?.status === 'begun' ? known.n : ++record.last,
     kind: plan.terms ? 'model' : 'code',
@@ -115,13 +119,18 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
         after: item.order.seen,
         ...(scope.key && { parent: scope.key }),
         ...(plan.branch && { branch: plan.branch }),
+        ...(crashes > 0 && { crashes }),
         ...(isUnsafe && { unsafe: true }),
         ...(plan.request && { request: true }),
       },
     },
   };
   record.journal.set(key, begun);
-  const allowed = isUnsafe && known && mayHaveActed(known) ? withUnknownOutcome(plan) : plan;
+  let allowed = plan;
+  if (isUnsafe && known && mayHaveActed(known))
+    allowed = withUnknownOutcome(plan, `The unsafe step "${plan.label}" has been started before`);
+  else if (crashes >= MAX_CRASHES && !plan.terms)
+    allowed = withUnknownOutcome(plan, `The step "${plan.label}" was running at ${crashes} crashes in a row`);
   try {
     return await item.track(execute(scope, allowed, begun), isUnsafe || plan.terms !== undefined);
   } catch (error) {
@@ -136,7 +145,7 @@ function mayHaveActed({ data: { error, failure, notes } }: Entry): boolean {
   return notes.place === undefined || error?.code === 'outcome_unknown' || error?.code === 'unstorable_value';
 }
 
-function withUnknownOutcome(plan: Plan): Plan {
-  const message = `The unsafe step "${plan.label}" has been started before, and may or may not have taken effect.`;
+function withUnknownOutcome(plan: Plan, why: string): Plan {
+  const message = `${why}, and may or may not have taken effect.`;
   return { ...plan, mayHaveActed: true, perform: () => Promise.reject(new RookeryError('outcome_unknown', message)) };
 }

@@ -1,7 +1,7 @@
 // What the rest of Rookery may ask of the ledger. Everything here is plain data, since it crosses ports.
 import type { ErrorInfo } from '../core/errors.js';
 import type { Json, Message } from '../core/messages.js';
-import type { Status } from '../core/result.js';
+import type { Ending, Status } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Budget, Overrun, StoredBudget, Usage } from '../core/usage.js';
 
@@ -31,7 +31,7 @@ export interface Activity {
 export interface NodeRow extends NodeSpec {
   /** By this node and all below it. */
   spent: Usage;
-  /** When this node restarted its children, by child or group. */
+  /** When this node was restarted alone, under its own id, and when it restarted its children together, under `*`. */
   restarts: Record<string, number[]>;
 }
 
@@ -131,20 +131,22 @@ export interface Operations {
 
   /**
    * Makes the task, `running`, and returns nothing; or returns the known one as it was. A known task with the same
-   * fingerprint that is not `completed` becomes `running` again, with no reason or error.
+   * fingerprint that is not `completed` becomes `running` again, with no reason or error; but an `automatic` opening,
+   * which no one asked for by name, leaves any ended task as it is. A new task below a cancelled node is made `cancelled`.
    */
-  openTask(task: TaskSpec): TaskRow | undefined;
+  openTask(task: TaskSpec & { automatic?: boolean }): TaskRow | undefined;
   /** The node's most recently opened task. */
   lastTask(args: { nodeId: string }): TaskRow | undefined;
-  updateTask(args: TaskKey & Partial<TaskState>): undefined;
+  /** Only `openTask` undoes a cancellation. An update that would change the status of a cancelled task gets it back. */
+  updateTask(args: TaskKey & Partial<TaskState>): Ending<'cancelled'> | undefined;
 
   /** Marks the unfinished tasks of a node and all below it as cancelled, for an owner that will not be continuing them. */
   giveUp(args: { id: string; reason: string }): undefined;
 
   /** A task's steps in order, and apart from them the usage of those that were rewound. `last` is the node's highest `n`, or 0. */
   steps(task: TaskKey): { steps: Step[]; rewound: Usage; last: number };
-  /** Records a step as begun, or as begun again, unless a budget refuses its hold. */
-  begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | undefined;
+  /** Records a step as begun, or as begun again, unless the task is cancelled or a budget refuses its hold. */
+  begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | 'cancelled' | undefined;
   /**
    * Records a step as ended, whether or not it was begun: stores its message, frees its hold, and adds its usage to the
    * node and every ancestor. `mail` is the id of the steering message that it uses up. With `conversation`, the step enters
@@ -170,11 +172,14 @@ export interface Operations {
 
   /** Leaves a steering message. Throws `mailbox_full` when 1,000 are waiting. */
   send(args: { nodeId: string; text: string }): undefined;
-  mail(args: { nodeId: string }): { id: number; text: string }[];
+  /** A message is `overdue` if it was sent during another task than the node's latest. */
+  mail(args: { nodeId: string }): { id: number; text: string; overdue?: true }[];
 
   /** Records a request for approval unless it is known, and returns its decision if it has one. */
   ask(approval: ApprovalSpec): Decision | undefined;
   asked(args: { id: string }): Pick<ApprovalSpec, 'args' | 'exact'> | undefined;
+  /** Withdraws what a task and the children started for it are waiting to have approved, and denies those calls for good. */
+  withdraw(args: TaskKey & { reason: string }): Omit<ApprovalSpec, 'id' | 'taskId'>[];
   /**
    * The first decision stands, and is returned with `fresh` telling whether it was this one.
    * Throws `not_found` for an unknown id.

@@ -59,6 +59,11 @@ export interface StepColumns {
 export const UNFINISHED: TaskStatus[] = ['running', 'suspended', 'budget_exceeded', 'credit_exhausted'];
 export const UNFINISHED_SQL = `(${UNFINISHED.map((status) => `'${status}'`).join(', ')})`;
 
+/** Whether opening a known task leaves it as it is. Only someone who asks for it by name reopens one that fell short. */
+export function staysEnded(status: TaskStatus, automatic = false): boolean {
+  return automatic ? !UNFINISHED.includes(status) : status === 'completed';
+}
+
 export function toJson(value: unknown): string | null {
   return value === undefined ? null : JSON.stringify(value);
 }
@@ -79,7 +84,7 @@ export function parsed<T>(columns: { [K in keyof T]?: string | null }): T {
 }
 
 export function toNode({ id, kind, origin_task, spec, spent, budget, restarts }: NodeColumns): NodeRow {
-  const { overruns: _, ...given } = JSON.parse(spec);
+  const { overruns: _, barred: __, ...given } = JSON.parse(spec);
   const node: NodeRow = { id, kind, ...given, ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
   if (origin_task !== null) node.originTask = origin_task;
   return node;

@@ -3,7 +3,7 @@ import { RookeryError } from '../core/errors.js';
 import { lineage, runIdOf } from '../core/ids.js';
 import { clip } from '../core/text.js';
 import type { ProcessId } from './process.js';
-import type { Signal, TaskKey } from './protocol.js';
+import type { Signal, TaskKey, TaskStatus } from './protocol.js';
 import { type NodeColumns, textArray } from './rows.js';
 import type { Query, SqlValue, Store } from './store.js';
 
@@ -29,7 +29,7 @@ export interface Amount {
 /** A node's row, with what has been looked up about it. */
 export interface KnownNode extends NodeColumns {
   /** The task that was last looked up, since a node works on one at a time. */
-  task?: { id: string; ref: number };
+  task?: { id: string; ref: number; status: TaskStatus };
   /** By step. */
   holds?: Map<number, Amount>;
 }
@@ -106,19 +106,20 @@ export class Transaction {
 
   /** For Postgres: reads these nodes, with their last tasks, holds and leases, in one round trip instead of four each. */
   async preload(ids: string[]): Promise<void> {
-    type Row = NodeColumns & Record<'task_id' | 'held' | 'token', string | null>;
+    type Row = NodeColumns & Record<'task_id' | 'held' | 'token', string | null> & { status: TaskStatus };
     const rows = await this.query<Row>(
       `SELECT n.*, (SELECT id FROM rookery_tasks WHERE ref = n.last_task) AS task_id,
+          (SELECT status FROM rookery_tasks WHERE ref = n.last_task) AS status,
           (SELECT token FROM rookery_leases WHERE node_id = n.id) AS token,
           (SELECT CAST(json_agg(h) AS TEXT) FROM (SELECT h.n, tokens, nanos FROM rookery_holds h WHERE node_id = n.id) h) AS held
         FROM rookery_nodes n WHERE id = ANY (CAST(? AS TEXT[]))`,
       textArray(ids),
     );
     for (const id of ids) this.absent.add(id);
-    for (const { task_id: id, held, token, ...row } of rows) {
+    for (const { task_id: id, status, held, token, ...row } of rows) {
       this.absent.delete(row.id);
       const holds: (Amount & { n: number })[] = JSON.parse(held ?? '[]');
-      const task = id === null ? undefined : { id, ref: row.last_task as number };
+      const task = id === null ? undefined : { id, ref: row.last_task as number, status };
       this.#nodes.set(row.id, { ...row, task, holds: new Map(holds.map((hold) => [hold.n, hold])) });
       if (token !== null) this.fences.add(token);
     }
@@ -149,9 +150,9 @@ export class Transaction {
   async findTask({ nodeId, taskId }: TaskKey): Promise<number | undefined> {
     const node = await this.findNode(nodeId);
     if (!node?.last_task || node.task?.id === taskId) return node?.task?.ref;
-    const sql = 'SELECT ref FROM rookery_tasks WHERE node = ? AND id = ?';
-    const [task] = await this.query<{ ref: number }>(sql, node.ref, taskId);
-    if (task) node.task = { id: taskId, ref: task.ref };
+    const sql = 'SELECT ref, status FROM rookery_tasks WHERE node = ? AND id = ?';
+    const [task] = await this.query<{ ref: number; status: TaskStatus }>(sql, node.ref, taskId);
+    if (task) node.task = { id: taskId, ...task };
     return task?.ref;
   }
 

@@ -139,7 +139,7 @@ export interface Reads {
 }
 
 export interface Controls {
-  /** Tells the live owners of the subtree, and marks the unfinished tasks that have none as cancelled. */
+  /** Marks the subtree's unfinished tasks as cancelled, bars new ones below the node, and tells the live owners. */
   cancel(args: { id: string }): { signalled: number; cancelled: number };
   /** By age it skips what it may not delete. By id it throws `run_owned` or `run_unfinished`. */
   prune(options: PruneOptions): Pruned;

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortable, deferred } from '../core/async.js';
 import { lineage } from '../core/ids.js';
-import type { Ending } from '../core/result.js';
+import { CANCELLED, type Ending } from '../core/result.js';
 import type { Fence, Ledger, Operations, Refusal } from '../ledger/protocol.js';
 import type { Bill } from './bill.js';
 
@@ -11,18 +11,15 @@ const RETRY_MS = 20;
 
 type Begin = Omit<Parameters<Operations['begin']>[0], 'hold'>;
 
+type Answer = Refusal | 'cancelled' | undefined;
+
 /** By budget, a promise that the last in its line has left. */
 type Lines = Map<string, Promise<unknown>>;
 
 const linesByLedger = new WeakMap<Ledger, Lines>();
 
 /** Goes to the back of a budget's line, and at the front asks until that budget is no longer in the way. */
-async function waitInLine(
-  lines: Lines,
-  budgetOf: string,
-  signal: AbortSignal,
-  ask: () => Promise<Refusal | undefined>,
-) {
+async function waitInLine(lines: Lines, budgetOf: string, signal: AbortSignal, ask: () => Promise<Answer>) {
   const ahead = lines.get(budgetOf);
   const left = deferred();
   // One who gives up does not let those behind pass those ahead.
@@ -36,7 +33,7 @@ async function waitInLine(
     for (;;) {
       // Not abortable: a step that the ledger begins must be reported, or its hold would never be freed.
       const refusal = await ask();
-      if (refusal?.why !== 'wait' || refusal.nodeId !== budgetOf) return refusal;
+      if (refusal === 'cancelled' || refusal?.why !== 'wait' || refusal.nodeId !== budgetOf) return refusal;
       await abortable(sleep(RETRY_MS), signal);
     }
   } finally {
@@ -45,18 +42,19 @@ async function waitInLine(
 }
 
 /**
- * Begins a model step with its cost set aside, waiting while only other calls' holds are in the way. Returns the pause, if
- * a budget cannot pay. `onWait` is called once, if there is a wait. Rejects with the signal's reason if it aborts meanwhile.
+ * Begins a model step with its cost set aside, waiting while only other calls' holds are in the way. Returns an ending if
+ * a budget cannot pay or the task is cancelled. `onWait` is called once, if there is a wait.
+ * Rejects with the signal's reason if it aborts meanwhile.
  */
 export async function reserve(
   ledger: Ledger,
   args: Begin,
   bill: Bill,
   { fence, signal, onWait }: { fence: Fence; signal: AbortSignal; onWait(): void },
-): Promise<Ending<'budget_exceeded'> | undefined> {
-  const ask = async (): Promise<Refusal | undefined> => {
+): Promise<Ending<'budget_exceeded' | 'cancelled'> | undefined> {
+  const ask = async (): Promise<Answer> => {
     const refusal = await ledger.call('begin', { ...args, hold: bill.hold }, fence);
-    return refusal && bill.meet(refusal) ? ask() : refusal;
+    return typeof refusal === 'object' && bill.meet(refusal) ? ask() : refusal;
   };
   const lines: Lines = linesByLedger.get(ledger) ?? new Map();
   linesByLedger.set(ledger, lines);
@@ -65,6 +63,7 @@ export async function reserve(
   if (budgetOf !== undefined) onWait();
   for (;;) {
     const refusal = await (budgetOf === undefined ? ask() : waitInLine(lines, budgetOf, signal, ask));
+    if (refusal === 'cancelled') return CANCELLED;
     if (refusal?.why !== 'wait') return refusal && bill.pause(refusal);
     if (budgetOf === undefined) onWait();
     budgetOf = refusal.nodeId;

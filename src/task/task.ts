@@ -86,17 +86,17 @@ export class Task<S extends Status | 'max_steps' = Status> {
   }
 
   /** Saves the active time. */
-  save(state: Partial<TaskState> = {}): Promise<unknown> {
+  save(state: Partial<TaskState> = {}): Promise<Ending<'cancelled'> | undefined> {
     return this.ledger.call('updateTask', { ...this.key, activeMs: this.elapsedMs, ...state }, this.fence);
   }
 
-  /** Stops the clock and records the ending, with what a completed task produced. */
-  async close({ value, degraded }: Pick<TaskState, 'value' | 'degraded'>): Promise<void> {
-    if (!this.#clock || !this.#ending) return;
+  /** Stops the clock and records the ending, with what a completed task produced. Gives a cancel that came first. */
+  async close({ value, degraded }: Pick<TaskState, 'value' | 'degraded'>): Promise<Ending<'cancelled'> | undefined> {
+    if (!this.#clock || !this.#ending) return undefined;
     this.#clock.stop();
     const { status, reason, error } = this.#ending;
     const [meta] = Object.values(this.#life.getMeta());
-    await this.save({ status: meta?.status ?? status, reason, error, value, degraded });
+    return this.save({ status: meta?.status ?? status, reason, error, value, degraded });
   }
 
   /** Whether the state changed. */

@@ -76,12 +76,71 @@ test('a model can inspect, message, wait for and stop its background children, a
   expect(own.state).toBe('idle');
 });
 
-test("a background child does not outlive its parent's call", async () => {
-  const { engine, events } = await setUp(leading([calls(delegate('x', { background: true })), 'done'], never), {
-    subAgents,
+const BACKGROUND = calls(delegate('x', { background: true }));
+/** As `leading`, but a reminder does not start the lead's replies over. */
+const inTurn = (replies, child) => (request) =>
+  leading(replies, child)({ ...request, round: request.messages.filter(({ role }) => role === 'assistant').length });
+
+test('a lead that leaves a background child behind is reminded once, and then its outcome says so', async () => {
+  const { engine, events } = await setUp(inTurn([BACKGROUND, 'soon', 'done'], never), { subAgents });
+  expect(await engine.runTask('lead')).toMatchObject({
+    status: 'completed',
+    text: 'done',
+    outcome: { status: 'degraded', reason: 'unread_agents' },
   });
-  expect((await engine.runTask('lead')).status).toBe('completed');
   expect([engine.children, events.at(-1).type]).toEqual([[], 'turn_complete']);
+});
+
+test('a lead that heeds the reminder gets the report', async () => {
+  const replies = [BACKGROUND, 'soon', calls('wait_for_agents'), ({ last }) => last.content];
+  const { engine } = await setUp(
+    inTurn(replies, () => 'found it'),
+    { subAgents },
+  );
+  const { text, outcome, messages } = await engine.runTask('lead');
+  expect(messages[4].content).toContain('no report yet from w-s3');
+  expect([JSON.parse(text)[0].report, outcome]).toEqual(['found it', { status: 'ok' }]);
+});
+
+test('waiting for a working child is no stall, and waiting for one that has ended is', async () => {
+  const finish = latch();
+  const poll = calls(['wait_for_agents', { timeoutMs: 0 }]);
+  const wait = () => finish.open('found it') ?? calls('wait_for_agents');
+  const replies = [BACKGROUND, ...Array(8).fill(poll), ...Array(8).fill(wait)];
+  const { engine } = await setUp(
+    inTurn(replies, () => finish.opened),
+    { subAgents },
+  );
+  expect(await engine.runTask('lead')).toMatchObject({ status: 'stalled', rounds: 1 + 8 + 7 });
+});
+
+test.each([
+  [2, { report: expect.stringMatching(/^Paid twice\..*Understood\.$/s) }],
+  [1, { report: 'Paid twice.', unreadMessages: 'in euros' }],
+])(
+  'a child with maxRounds %i that is steered as it answers loses neither answer nor message',
+  async (maxRounds, report) => {
+    const [asked, sent] = [latch(), latch()];
+    const replies = [
+      BACKGROUND,
+      () => asked.opened.then(() => calls(['message_agent', { id: 'w-s3', text: 'in euros' }])),
+      () => sent.open('Paid twice.') ?? calls('wait_for_agents'),
+      'done',
+    ];
+    const child = ({ prompt }) => (prompt === 'x' ? (asked.open() ?? sent.opened) : 'Understood.');
+    const { engine } = await setUp(inTurn(replies, child), { subAgents: { w: { ...subAgents.w, maxRounds } } });
+    expect((await engine.runTask('lead')).toolResults[2].result).toEqual([
+      { id: 'w-s3', status: 'completed', ...report },
+    ]);
+  },
+);
+
+test('maxDelegations counts for each task', async () => {
+  const script = ({ prompt, round }) =>
+    prompt === 'x' || round ? 'ok' : calls(delegate('x'), delegate('x'), delegate('x'));
+  const { engine } = await setUp(script, { subAgents }, { limits: { maxDelegations: 2 } });
+  for (const prompt of ['one', 'two'])
+    expect((await engine.runTask(prompt)).toolResults.map(({ isError }) => isError)).toEqual([false, false, true]);
 });
 
 const threeMore = ({ round, last }) => (round ? last.content : calls(delegate('a'), delegate('b'), delegate('c')));

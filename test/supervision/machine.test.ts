@@ -61,25 +61,30 @@ test('the supervisor machine gives the orders that a plain model of the rules gi
   const property = fc.property(policies, fc.array(failures, { maxLength: 25, size: 'max' }), (policy, steps) => {
     const clock = new SimulatedClock();
     const model = new Model(policy);
-    const actor = createActor(supervisorMachine, { clock, input: { policy, restarts: {} } });
     const said = [];
-    actor.on('order', ({ order, child }) => said.push(`${order} ${child}`));
-    actor.on('halt', ({ group, children }) => {
-      said.push(...children.map((child) => `halt ${child}`));
-      actor.send({ type: 'HALTED', group });
-    });
-    actor.start();
+    const supervise = () => {
+      const actor = createActor(supervisorMachine, { clock, input: { policy, restarts: [] } });
+      actor.on('order', ({ order, child }) => said.push(`${order} ${child}`));
+      actor.on('halt', ({ group, children }) => {
+        said.push(...children.map((child) => `halt ${child}`));
+        actor.send({ type: 'HALTED', group });
+      });
+      return actor.start();
+    };
+    const shared = policy.strategy !== 'one_for_one' && supervise();
+    const actors = new Map(CHILDREN.map((child) => [child, shared || supervise()]));
 
     for (const { child, others, curable, wait } of steps) {
       const working = CHILDREN.filter((id) => id === child || others.includes(id));
-      if (!model.escalated) actor.send({ type: 'FAILED', child, curable, working, at: model.now });
+      actors.get(child).send({ type: 'FAILED', child, curable, working, at: model.now });
       expect(said.splice(0)).toEqual(model.fail(child, curable, working));
+      if (model.escalated) break;
       for (let ms = 0; ms < wait; ms++) {
         clock.increment(1);
         expect(said.splice(0).sort()).toEqual(model.tick());
       }
     }
-    expect(actor.getSnapshot().value).toBe(model.escalated ? 'escalated' : 'supervising');
+    expect([...actors.values()].some((actor) => actor.getSnapshot().value === 'escalated')).toBe(model.escalated);
   });
   fc.assert(property, { seed: 1986, numRuns: 300 });
 });

@@ -13,6 +13,7 @@ import {
 } from '../jobs.js';
 import { parsed, subtree, textArray, toJson, within } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
+import { setBar } from './bars.js';
 import { nodes } from './nodes.js';
 import { cancelTasks } from './tasks.js';
 import { CANCELLED_JOB, JOB_FELL_SHORT, wakeJobs } from './wake.js';
@@ -55,7 +56,7 @@ async function move(tx: Transaction, { ref, id }: { ref: number; id: string }, s
 
 /** Ends a job that its engine or item has not ended. */
 async function cutShort(tx: Transaction, job: { ref: number; id: string }, ending: JobEnding): Promise<undefined> {
-  await cancelTasks(tx, job.id, [], ending);
+  await cancelTasks(tx, job.id, ending);
   await move(tx, job, 'ended', ending);
 }
 
@@ -85,7 +86,7 @@ export const jobs: Handlers<Omit<JobOperations, 'addEvents' | 'eventsAfter' | 'e
   },
 
   async resumeJobs(tx, { runId }) {
-    await tx.change(runId);
+    await setBar(tx, await tx.change(runId), false);
     await wakeJobs(tx, runId);
     await tx.query(
       `UPDATE rookery_jobs j SET state = 'due', turn = turn + 1, ending = NULL, losses = 0, cancelled = 0, again = 1

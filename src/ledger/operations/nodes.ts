@@ -5,6 +5,7 @@ import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
+import { setBar } from './bars.js';
 import { wakeJobs } from './wake.js';
 
 /** In one spelling, so that two budgets can be compared as text. */
@@ -39,6 +40,8 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
   node.stopped = 0;
   node.wait = null;
   node.origin_task = originTask ?? node.origin_task;
+  // A child that a step brings back has not been asked for by name.
+  if (originTask === undefined) await setBar(tx, node, false);
   const spec = JSON.parse(node.spec);
   node.spec = JSON.stringify({ ...spec, model: model ?? spec.model, meta: meta === undefined ? spec.meta : meta });
   if (budget && budgetJson(budget) !== node.given_budget) {

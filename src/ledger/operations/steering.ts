@@ -2,15 +2,21 @@
 import { boolean, string } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
+import { CANCELLED } from '../../core/result.js';
 import type { Decision, Operations } from '../protocol.js';
-import { isWithin, toJson } from '../rows.js';
+import { isWithin, subtree, toJson, UNFINISHED_SQL, within } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import type { ApprovalView, Controls } from '../views.js';
+import { setBar } from './bars.js';
 import { evictDead, notify, signalOwner } from './leases.js';
-import { cancelTasks } from './tasks.js';
+import { nodes } from './nodes.js';
+import { cancelTasks, meetsCancel } from './tasks.js';
 import { cancelJobs, jobStates, wakeJobs } from './wake.js';
 
 const MAX_MAIL = 1000;
+
+/** A message, with the task that was unfinished when it was sent, if one was. */
+type MailBody = string | { text: string; task: number };
 
 export async function findApproval(tx: Transaction, id: string) {
   const [approval] = await tx.query<{ node_id: string; status: ApprovalView['status']; decision: string | null }>(
@@ -22,7 +28,7 @@ export async function findApproval(tx: Transaction, id: string) {
 }
 
 export const steering: Handlers<
-  Pick<Operations & Controls, 'send' | 'mail' | 'ask' | 'asked' | 'decide' | 'cancel' | 'giveUp'>
+  Pick<Operations & Controls, 'send' | 'mail' | 'ask' | 'asked' | 'withdraw' | 'decide' | 'cancel' | 'giveUp'>
 > = {
   async send(tx, { nodeId, text }) {
     string(text, 'text');
@@ -35,20 +41,28 @@ export const steering: Handlers<
     if (waiting >= MAX_MAIL) {
       throw new RookeryError('mailbox_full', `${JSON.stringify(nodeId)} already has ${MAX_MAIL} messages waiting.`);
     }
-    await tx.query('INSERT INTO rookery_mail (node, body) VALUES (?, ?)', node.ref, toJson(text));
+    const sql = `SELECT ref FROM rookery_tasks WHERE ref = ? AND status IN ${UNFINISHED_SQL}`;
+    const [during] = await tx.query<{ ref: number }>(sql, node.last_task);
+    const body: MailBody = during ? { text, task: during.ref } : text;
+    await tx.query('INSERT INTO rookery_mail (node, body) VALUES (?, ?)', node.ref, toJson(body));
     await signalOwner(tx, { kind: 'mail', nodeId });
   },
 
   async mail(tx, { nodeId }) {
     const sql = 'SELECT ref, body FROM rookery_mail WHERE node = ? ORDER BY ref';
-    const rows = await tx.query<{ ref: number; body: string }>(sql, (await tx.node(nodeId)).ref);
-    return rows.map(({ ref, body }) => ({ id: ref, text: JSON.parse(body) }));
+    const node = await tx.node(nodeId);
+    return (await tx.query<{ ref: number; body: string }>(sql, node.ref)).map(({ ref: id, body }) => {
+      const mail: MailBody = JSON.parse(body);
+      if (typeof mail === 'string') return { id, text: mail };
+      return { id, text: mail.text, ...(mail.task !== node.last_task && { overdue: true as const }) };
+    });
   },
 
   async ask(tx, approval) {
     const { id, name, args, exact } = approval;
     const known = await findApproval(tx, id);
     if (known?.decision) return JSON.parse(known.decision);
+    if (await meetsCancel(tx, approval)) return { approved: false, reason: CANCELLED.reason };
     await tx.query(
       `INSERT INTO rookery_approvals (id, task, status, asked_at, request) VALUES (?, ?, 'pending', ?, ?)
         ON CONFLICT (id) DO UPDATE SET status = 'pending'`,
@@ -66,18 +80,38 @@ export const steering: Handlers<
     return row && JSON.parse(row.request);
   },
 
+  async withdraw(tx, { reason, ...task }) {
+    const { nodeId, taskId } = task;
+    const held = await tx.query<{ ref: number; node_id: string; request: string }>(
+      `SELECT a.ref, n.id AS node_id, a.request
+          FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref JOIN rookery_approvals a ON a.task = t.ref
+          WHERE ${within('n.id')} AND a.status = 'pending' AND (n.id <> ? OR t.id = ?) ORDER BY a.ref`,
+      ...subtree(nodeId),
+      nodeId,
+      taskId,
+    );
+    const delegated = (await nodes.started(tx, { id: nodeId, originTask: taskId })).filter(({ meta }) => meta);
+    const own = held.filter(({ node_id }) => node_id === nodeId || delegated.some(({ id }) => isWithin(node_id, id)));
+    for (const { ref, node_id } of own) {
+      const sql = "UPDATE rookery_approvals SET status = 'withdrawn', decision = ? WHERE ref = ?";
+      await tx.query(sql, toJson({ approved: false, reason }), ref);
+      await tx.change(node_id);
+    }
+    return own.map(({ node_id, request }) => ({ ...JSON.parse(request), nodeId: node_id }));
+  },
+
   async decide(tx, { id, approved, reason }) {
     boolean(approved, 'approved');
     if (reason !== undefined) string(reason, 'reason');
     const known = await findApproval(tx, id);
     if (!known) throw notFound('approval', id);
-    if (known.decision) return { ...JSON.parse(known.decision), fresh: false };
     if (known.status === 'withdrawn') {
       throw new RookeryError(
         'approval_withdrawn',
-        `Approval ${JSON.stringify(id)} is no longer wanted: its task has ended.`,
+        `Approval ${JSON.stringify(id)} is no longer wanted: its task has ended, or another has taken over.`,
       );
     }
+    if (known.decision) return { ...JSON.parse(known.decision), fresh: false };
     const decision: Decision = reason === undefined ? { approved } : { approved, reason };
     await tx.query(
       'UPDATE rookery_approvals SET status = ?, decided_at = ?, decision = ? WHERE id = ?',
@@ -94,19 +128,21 @@ export const steering: Handlers<
 
   async cancel(tx, { id }) {
     // A job has no node until a worker has taken it.
-    if (!(await tx.findNode(id)) && (await jobStates(tx, id)).length === 0) throw notFound('run, engine or item', id);
+    const node = await tx.findNode(id);
+    if (!node && (await jobStates(tx, id)).length === 0) throw notFound('run, engine or item', id);
+    if (node) await setBar(tx, node, true);
     const live = await evictDead(tx, id);
     for (const lease of live)
       await notify(tx, lease, { kind: 'cancel', nodeId: isWithin(id, lease.key) ? id : lease.key });
-    const reason = 'Cancelled while no process was running it.';
-    const orphans = await cancelTasks(tx, id, live, { status: 'cancelled', reason });
+    const reason = live.length > 0 ? CANCELLED.reason : 'Cancelled while no process was running it.';
+    const ended = await cancelTasks(tx, id, { status: 'cancelled', reason });
     const unstarted = new Set(await cancelJobs(tx, id));
     if (unstarted.size > 0) await tx.change(runIdOf(id));
-    for (const nodeId of orphans) unstarted.delete(nodeId);
-    return { signalled: live.length, cancelled: orphans.length + unstarted.size };
+    for (const nodeId of ended) unstarted.delete(nodeId);
+    return { signalled: live.length, cancelled: ended.length + unstarted.size };
   },
 
   async giveUp(tx, { id, reason }) {
-    await cancelTasks(tx, id, [], { status: 'cancelled', reason });
+    await cancelTasks(tx, id, { status: 'cancelled', reason });
   },
 };

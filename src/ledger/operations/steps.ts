@@ -6,6 +6,7 @@ import type { Handlers, Transaction } from '../transaction.js';
 import { recordOverrun, refusalOf } from './budgets.js';
 import { addRound, removeRounds } from './conversations.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
+import { meetsCancel } from './tasks.js';
 
 const REWRITTEN =
   'task revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
@@ -55,6 +56,7 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
 
   async begin(tx, args) {
     const { nodeId, step, hold } = args;
+    if (await meetsCancel(tx, args)) return 'cancelled';
     const task = await tx.task(args);
     const node = await tx.node(nodeId);
     const earlier = (await holdsOf(tx, node)).get(step.n);

@@ -70,6 +70,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   mail: false,
   ask: byNode,
   asked: false,
+  withdraw: byNode,
   // An approval that is not there yet may be by the time the call runs.
   decide: async ({ id }, tx) => (await findApproval(tx, id))?.node_id ?? EVERY_RUN,
   cancel: byId,

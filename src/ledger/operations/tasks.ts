@@ -1,7 +1,8 @@
-import type { Fence, Operations, TaskRow, TaskSpec, TaskState } from '../protocol.js';
+import { CANCELLED } from '../../core/result.js';
+import type { Operations, TaskKey, TaskRow, TaskSpec, TaskState } from '../protocol.js';
 import {
-  isWithin,
   parsed,
+  staysEnded,
   subtree,
   type TaskColumns,
   toJson,
@@ -11,6 +12,8 @@ import {
   within,
 } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
+import { isBarred, setBar } from './bars.js';
+import { ownership } from './leases.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
   const row = await tx.one<TaskColumns>('SELECT * FROM rookery_tasks WHERE ref = ?', ref);
@@ -32,14 +35,45 @@ async function create(tx: Transaction, task: TaskSpec): Promise<undefined> {
     toJson(task.meta),
   );
   node.last_task = ref;
-  node.task = { id: task.taskId, ref };
+  node.task = { id: task.taskId, ref, status: 'running' };
 }
 
-/** Ends the unfinished tasks of a subtree, but for those under the `spared` leases. Returns their nodes. */
+/**
+ * Whether the task is cancelled. If so, this process collects its signals now instead of at its next poll, so that the
+ * signal for that cancel cannot come late and end work that is asked for afterwards.
+ */
+export async function meetsCancel(tx: Transaction, key: TaskKey): Promise<boolean> {
+  await tx.task(key);
+  if ((await tx.node(key.nodeId)).task?.status !== 'cancelled') return false;
+  await ownership.takeNotices(tx, {});
+  return true;
+}
+
+/** A field that is left out stays. `reason`, `error`, `degraded` or `value` given as `undefined` is cleared. */
+async function write(tx: Transaction, update: TaskKey & Partial<TaskState>): Promise<undefined> {
+  const ref = await tx.task(update);
+  const node = await tx.change(update.nodeId);
+  if (update.status && node.task) node.task.status = update.status;
+  if (update.status && update.status !== 'running' && node.last_task === ref) node.wait = null;
+  const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
+  await tx.query(
+    `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?
+      ${given.map((column) => `, ${column} = ?`).join('')} WHERE ref = ?`,
+    update.status ?? null,
+    update.activeMs ?? null,
+    tx.now,
+    ...given.map((column) => toJson(update[column])),
+    ref,
+  );
+  if (update.status && !UNFINISHED.includes(update.status)) {
+    await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", ref);
+  }
+}
+
+/** Ends the unfinished tasks of a subtree, and returns their nodes. */
 export async function cancelTasks(
   tx: Transaction,
   id: string,
-  spared: Fence[],
   { status, reason, error }: Pick<TaskState, 'status' | 'reason' | 'error'>,
 ): Promise<string[]> {
   const unfinished = await tx.query<{ node_id: string; id: string }>(
@@ -47,20 +81,26 @@ export async function cancelTasks(
       WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
     ...subtree(id),
   );
-  const orphans = unfinished.filter((task) => !spared.some((lease) => isWithin(task.node_id, lease.key)));
-  for (const task of orphans)
-    await tasks.updateTask(tx, { nodeId: task.node_id, taskId: task.id, status, reason, error });
-  return orphans.map((task) => task.node_id);
+  for (const task of unfinished) await write(tx, { nodeId: task.node_id, taskId: task.id, status, reason, error });
+  return unfinished.map((task) => task.node_id);
 }
 
 export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateTask'>> = {
-  async openTask(tx, task) {
+  async openTask(tx, { automatic, ...task }) {
+    const { nodeId, taskId } = task;
+    if (!automatic) await setBar(tx, await tx.node(nodeId), false);
+    const barred = (await tx.lineage(nodeId)).find(isBarred);
+    if (barred) await ownership.takeNotices(tx, {});
     const ref = await tx.findTask(task);
-    if (ref === undefined) return create(tx, task);
-    const known = await read(tx, task.nodeId, ref);
-    if (known.fingerprint === task.fingerprint && known.status !== 'completed') {
-      const { nodeId, taskId } = task;
-      await tasks.updateTask(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined });
+    if (ref === undefined) {
+      await create(tx, task);
+      if (!barred) return undefined;
+      const reason = `${barred.id} was cancelled. Spawn it again, or give it a task, before starting work below it.`;
+      return write(tx, { nodeId, taskId, status: 'cancelled', reason });
+    }
+    const known = await read(tx, nodeId, ref);
+    if (known.fingerprint === task.fingerprint && !staysEnded(known.status, automatic)) {
+      await write(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined });
       (await tx.change(nodeId)).last_task = ref;
       // A task may go on under new options, and its answer then rests on those.
       const { basis } = Object(task.meta);
@@ -79,23 +119,11 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
     return ref ? read(tx, nodeId, ref) : undefined;
   },
 
-  /** A field that is left out stays. `reason`, `error`, `degraded` or `value` given as `undefined` is cleared. */
   async updateTask(tx, update) {
-    const ref = await tx.task(update);
-    const node = await tx.change(update.nodeId);
-    if (update.status && update.status !== 'running' && node.last_task === ref) node.wait = null;
-    const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
-    await tx.query(
-      `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?
-        ${given.map((column) => `, ${column} = ?`).join('')} WHERE ref = ?`,
-      update.status ?? null,
-      update.activeMs ?? null,
-      tx.now,
-      ...given.map((column) => toJson(update[column])),
-      ref,
-    );
-    if (update.status && !UNFINISHED.includes(update.status)) {
-      await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", ref);
-    }
+    if (!update.status || !(await meetsCancel(tx, update))) return write(tx, update);
+    const { nodeId, taskId, activeMs } = update;
+    await write(tx, { nodeId, taskId, activeMs });
+    const { reason = CANCELLED.reason } = await read(tx, nodeId, await tx.task(update));
+    return { status: 'cancelled', reason };
   },
 };

@@ -56,6 +56,7 @@ export class Call implements CallContext {
   /** The parent's call that started this engine, if it was still at work when this call was made. */
   readonly #origin: LiveCall | undefined;
   #delegations: Delegations | undefined;
+  #delegated: Set<string> | undefined;
   readonly #recovery: Recovery = new Recovery(this);
   /** Set only while the call waits behind another. */
   #queued: Deferred<void> | undefined;
@@ -104,6 +105,11 @@ export class Call implements CallContext {
   get delegations(): Delegations {
     this.#delegations ??= new Delegations(this);
     return this.#delegations;
+  }
+
+  get delegated(): Set<string> {
+    this.#delegated ??= this.#origin?.delegated ?? new Set();
+    return this.#delegated;
   }
 
   emit(body: EventBody): void {
@@ -249,7 +255,7 @@ export class Call implements CallContext {
     const { request, record } = this;
     const { taskId, taskName } = request;
     if (request.enableEvents !== false) this.emit({ type: 'task_started', taskId, ...(taskName && { taskName }) });
-    if (record.known?.status === 'completed') return { status: 'completed' };
+    if (record.stored) return record.stored;
     if (record.known && this.settings.subAgents) await this.delegations.revive();
     return this.#recovery.run(progress);
   }

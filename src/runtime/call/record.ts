@@ -1,11 +1,13 @@
 import { describeError, RookeryError } from '../../core/errors.js';
 import type { Json } from '../../core/messages.js';
-import { conclusionOf, type Ending, failure, type Result } from '../../core/result.js';
+import { unreported } from '../../core/reports.js';
+import { conclusionOf, type Ending, failure, type Result, type Status } from '../../core/result.js';
 import { isReply, type Step } from '../../core/steps.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import type { TaskRow } from '../../ledger/protocol.js';
+import { staysEnded } from '../../ledger/rows.js';
 import { modelNameOf } from '../options/settings.js';
-import { noticeOf, type TaskMeta } from '../tree/unfinished.js';
+import { setAside, type TaskMeta } from '../tree/unfinished.js';
 import { checkOutcome, type JudgedCall, parseOutput } from './policies.js';
 import { digest } from './requests.js';
 import { workIn } from './transcript.js';
@@ -20,6 +22,8 @@ export interface Progress {
 export class CallRecord {
   /** The task as an earlier call left it. */
   known: TaskRow | undefined;
+  /** How the task had ended, if this call leaves it so. */
+  stored: Ending | undefined;
   /** What the model should know of an earlier task before it starts this one. */
   notice: string | undefined;
   #hasChildren = false;
@@ -53,17 +57,20 @@ export class CallRecord {
       name: request.taskName,
       fingerprint,
       meta: meta as Json,
+      automatic: request.automatic,
     });
     const [known, progress] = await Promise.all([opening, this.read()]);
     if (known) await this.#refuseChanges(known, fingerprint, names);
     this.known = known;
+    if (known && staysEnded(known.status, request.automatic))
+      this.stored = { status: known.status as Status, reason: known.reason, error: known.error as Ending['error'] };
     this.#hasChildren = Boolean(known);
     log.replace(progress.steps);
     tools.inherited = progress.last;
+    if (known?.status === 'running') await tools.countCrash(progress.steps);
     if (progress.steps.length === 0 && !history && node.unfinished.interrupted)
-      this.notice = await noticeOf(node.services.ledger, { nodeId: node.id, taskId: node.unfinished.interrupted });
-    if (known?.status !== 'completed')
-      task.start(known?.activeMs ?? 0, stops.wallClockMs, (ending) => this.call.interrupt(ending));
+      this.notice = await setAside(node, { nodeId: node.id, taskId: node.unfinished.interrupted }, progress);
+    if (!this.stored) task.start(known?.activeMs ?? 0, stops.wallClockMs, (ending) => this.call.interrupt(ending));
     return progress;
   }
 
@@ -113,6 +120,7 @@ export class CallRecord {
       return failure({ name: 'RookeryError', code: 'output_invalid', message });
     }
     let degraded = task.started ? (reply?.degraded ?? summary?.degraded) : this.known?.degraded;
+    if (task.started && unreported(steps).length > 0) degraded ??= 'unread_agents';
     if (!degraded && task.started && settings.outcomeChecks?.length) {
       degraded = await tools.unlessAborted(checkOutcome(call, { kind: 'result', text, value: parsed?.value }));
       if (degraded) call.emit({ type: 'outcome_degraded', reason: degraded });
@@ -132,8 +140,8 @@ export class CallRecord {
     // Children may go on to other work, so the steps alone could not give this figure again.
     const kept = { degraded: this.#verdict.degraded, value: this.#hasChildren ? { ...usage } : undefined };
     try {
-      await task.close(completed ? kept : {});
-      return this.#result(ending, steps, usage);
+      const cancel = await task.close(completed ? kept : {});
+      return this.#result(cancel ?? ending, steps, usage);
     } catch (thrown) {
       // These two claim nothing that the ledger would have to remember.
       const stands = ending.status === 'failed' || ending.status === 'cancelled';
@@ -193,7 +201,7 @@ export class CallRecord {
       );
     }
     const missing = tools?.filter((name) => !names.includes(name)) ?? [];
-    if (missing.length === 0 || known.status === 'completed') return;
+    if (missing.length === 0 || staysEnded(known.status, this.call.request.automatic)) return;
     const { status, reason, error } = known;
     await this.call.node.write('updateTask', {
       ...this.call.task.key,

@@ -14,6 +14,8 @@ export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>
   taskId: string;
   prompt: UserMessage;
   history?: readonly Message[];
+  /** No one asked for this task by name, so if it has ended it stays ended. */
+  automatic?: boolean;
   singleTurn?: boolean;
   toolsEnabled?: boolean;
   streaming?: boolean;

@@ -4,6 +4,10 @@ import { abortable, settlesWithin } from '../../core/async.js';
 import type { SubAgent } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
 import type { Json } from '../../core/messages.js';
+import type { AgentNotes } from '../../core/reports.js';
+import { isReply, type Step } from '../../core/steps.js';
+import { clip } from '../../core/text.js';
+import type { TaskStatus } from '../../ledger/protocol.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import type { CallContext } from '../call/context.js';
 import { parseOutput } from '../call/policies.js';
@@ -15,6 +19,8 @@ import type { BuiltInTool } from './toolbox.js';
 /** Enough for most reports, while ten long ones still leave the parent room to think. */
 const PREVIEW_LENGTH = 4_000;
 const PAGE_LENGTH = 16_000;
+/** Enough for the parent to know its own messages by. */
+const UNREAD_LENGTH = 500;
 
 const ID = { type: 'string', description: 'The id that delegate gave.' };
 
@@ -22,8 +28,16 @@ function parameters(properties: Record<string, object>, required: string[]) {
   return { type: 'object', properties, required, additionalProperties: false };
 }
 
-function answer(value: object, failure?: string): ToolAnswer {
-  return { outcome: { content: JSON.stringify(value), json: true, ...(failure && { failure }) } };
+type Head = { id: string; status: TaskStatus };
+
+/** The step notes which agents the model now knows to have ended. One that has paused is doing no work. */
+function answer<Told extends Head>(value: Told | Told[], failure?: string): ToolAnswer {
+  const told = [value].flat() as Head[];
+  const agents: AgentNotes = {
+    working: told.filter(({ status }) => status === 'running').map(({ id }) => id),
+    reported: told.filter(({ status }) => status !== 'running').map(({ id }) => id),
+  };
+  return { outcome: { content: JSON.stringify(value), json: true, notes: { agents }, ...(failure && { failure }) } };
 }
 
 /** A model knows its children by the last part of their ids, and can reach no engine but those. */
@@ -37,13 +51,26 @@ async function find({ node }: CallContext, name: string) {
 
 const nameOf = (id: string) => id.slice(id.lastIndexOf('/') + 1);
 
+/** A child that is steered as it answers may then say only "Understood", so the answers before its last belong to its report. */
+function answersIn(steps: Step[]): string {
+  const said = steps.filter((step) => isReply(step) || step.kind === 'input');
+  const last = said.findLast(isReply);
+  const answers = said.filter(
+    (step, index) =>
+      step === last ||
+      (step.message?.role === 'assistant' && !step.message.toolCalls && said[index + 1]?.label === 'steer'),
+  );
+  return answers.map(({ message }) => message?.content).join('\n\n[After a further message]\n');
+}
+
 /** A child's state and its whole report, from the ledger, since the child may have stopped long ago. */
 async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
   const { ledger } = call.node.services;
   const { id, agent, live } = await find(call, name);
-  const [task, { steps }] = await Promise.all([
+  const [task, { steps }, mail] = await Promise.all([
     ledger.call('lastTask', { nodeId: id }),
     ledger.call('steps', { nodeId: id, taskId: DELEGATED_TASK }),
+    ledger.call('mail', { nodeId: id }),
   ]);
   const status = task?.status ?? (live ? 'running' : 'cancelled');
   const { text, rounds } = workIn(steps);
@@ -51,8 +78,22 @@ async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
   const parsed =
     schema && status === 'completed' ? await abortable(parseOutput(call, schema, text), signal) : undefined;
   const output = parsed && 'value' in parsed ? (parsed.value as Json) : undefined;
-  const head = { id: name, status, reason: task?.reason, degraded: task?.degraded };
-  return { head, rounds, steps, output, text: output === undefined ? text : JSON.stringify(output) };
+  const unread = status === 'running' ? '' : clip(mail.map((each) => each.text).join('\n'), UNREAD_LENGTH);
+  const head = {
+    id: name,
+    status,
+    reason: task?.reason,
+    degraded: task?.degraded,
+    unreadMessages: unread || undefined,
+  };
+  return {
+    head,
+    rounds,
+    steps,
+    output,
+    latest: text,
+    text: output === undefined ? answersIn(steps) : JSON.stringify(output),
+  };
 }
 
 async function previewOf(call: CallContext, name: string, signal: AbortSignal) {
@@ -134,12 +175,12 @@ const inspectAgent: BuiltInTool<{ id: string }> = {
   parameters: parameters({ id: ID }, ['id']),
   replay: 'safe',
   async perform({ id }, { call, signal }) {
-    const { head, rounds, steps, text } = await reportOf(call, id, signal);
+    const { head, rounds, steps, latest } = await reportOf(call, id, signal);
     const tools = steps
       .filter(({ kind }) => kind === 'tool')
       .slice(-5)
       .map(({ label, status }) => `${label}: ${status}`);
-    return answer({ ...head, rounds, latestTools: tools, latestReply: text.slice(0, 500) });
+    return answer({ ...head, rounds, latestTools: tools, latestReply: latest.slice(0, 500) });
   },
 };
 
@@ -152,7 +193,7 @@ const messageAgent: BuiltInTool<{ id: string; text: string }> = {
     if (!live || live.stopping)
       return { outcome: { failure: 'refused', content: `${id} has ended. Delegate a new task instead.` } };
     await live.latest.handle.send(text);
-    return answer({ id, sent: true });
+    return { outcome: { content: JSON.stringify({ id, sent: true }), json: true } };
   },
 };
 
@@ -162,7 +203,11 @@ const stopAgent: BuiltInTool<{ id: string }> = {
   parameters: parameters({ id: ID }, ['id']),
   replay: 'safe',
   async perform({ id }, { call, signal }) {
-    await (await find(call, id)).live?.stop('its parent asked');
+    const child = await find(call, id);
+    // A child that has paused has no call to end, and would come back with its parent.
+    const written = call.node.write('giveUp', { id: child.id, reason: 'Its parent stopped it.' });
+    await Promise.all([written, child.live?.stop('its parent asked')]);
+    call.delegations.running.delete(child.id);
     return answer(await previewOf(call, id, signal));
   },
 };

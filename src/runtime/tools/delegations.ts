@@ -1,6 +1,7 @@
 import { suggest } from '../../core/check.js';
 import { messageOf } from '../../core/errors.js';
 import { type Ending, isPause, SUSPENDED } from '../../core/result.js';
+import { UNFINISHED } from '../../ledger/rows.js';
 import type { CallContext } from '../call/context.js';
 import { type CallRequest, requestFor } from '../call/requests.js';
 import { childIdFor } from '../tree/names.js';
@@ -30,11 +31,11 @@ export class Delegations {
     const { maxDepth, maxDelegations } = node.services.limits;
     const names = Object.keys(settings.subAgents ?? {});
     if (!names.includes(agent)) return `There is no agent named ${agent.slice(0, 80)}. ${suggest(agent, names)}`;
-    if (node.tree.delegated.has(childIdFor(node.id, agent, { step }))) return undefined;
+    if (this.call.delegated.has(childIdFor(node.id, agent, { step }))) return undefined;
     if (node.delegationDepth >= maxDepth)
       return `Not started: delegation may go only ${maxDepth} levels deep, and you are at that depth. Do the task yourself.`;
-    if (node.tree.delegated.size >= maxDelegations)
-      return `Not started: this run has reached its limit of ${maxDelegations} agents. Do the task yourself.`;
+    if (this.call.delegated.size >= maxDelegations)
+      return `Not started: this task has reached its limit of ${maxDelegations} agents. Do the task yourself.`;
     return undefined;
   }
 
@@ -49,9 +50,9 @@ export class Delegations {
 
     const { description: _, output, ...options } = call.settings.subAgents?.[agent] ?? {};
     const stopped = this.#stopped;
-    node.tree.delegated.add(id);
+    call.delegated.add(id);
     const spawned = node.services.spawnChild(call.spawned, { purpose: agent, ...options }, { call, step, delegation });
-    const request = () => requestFor(task, { taskId: DELEGATED_TASK, taskName: agent, output });
+    const request = () => requestFor(task, { taskId: DELEGATED_TASK, taskName: agent, output, automatic: true });
     const running = spawned
       .then((child) => this.#run(child, request(), stopped))
       .catch((error) => ({ refused: messageOf(error) }));
@@ -59,16 +60,18 @@ export class Delegations {
     return { id, spawned, running };
   }
 
-  /** Brings back the background children of a task that is being continued. The others come back with their steps. */
+  /** Counts a continued task's children, and brings back those in the background. The others come back with their steps. */
   async revive(): Promise<void> {
     const { node, task } = this.call;
     const { ledger } = node.services;
-    for (const { id, meta } of await ledger.call('started', { id: node.id, originTask: task.key.taskId })) {
+    const children = await ledger.call('started', { id: node.id, originTask: task.key.taskId });
+    const below = await Promise.all(children.map(({ id }) => ledger.call('started', { id })));
+    for (const { id, meta } of [...children, ...below.flat()]) if (meta) this.call.delegated.add(id);
+    for (const { id, meta } of children) {
       const delegation = meta as Delegation | undefined;
       if (delegation?.task === undefined) continue;
       const status = (await ledger.call('lastTask', { nodeId: id }))?.status ?? 'running';
-      const unfinished = status === 'running' || status === 'suspended' || isPause(status);
-      if (unfinished && !this.call.task.ending) this.start(delegation, delegation.task);
+      if (UNFINISHED.includes(status) && !this.call.task.ending) this.start(delegation, delegation.task);
     }
   }
 
@@ -113,7 +116,9 @@ export class Delegations {
     let held: Ending | undefined;
     try {
       const call = child.services.startCall(spawned, request);
-      await call.result;
+      const { status } = await call.result;
+      // A cancel in the ledger outranks a pause.
+      if (status === 'cancelled' && isPause(call.task.ending?.status ?? status)) return {};
       // A child that has spent its own budget has finished. One that has spent a shared budget is waiting for more.
       if (call.task.ending?.waitsFor && call.task.ending.status !== 'failed' && call.task.ending.budgetOf !== child.id)
         held = call.task.ending;

@@ -4,7 +4,7 @@ import { suggest } from '../../core/check.js';
 import type { Tool, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
-import { type ShownArguments, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
+import { type ShownArguments, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
 import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
 import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
@@ -25,6 +25,14 @@ export interface BuiltInTool<Args = never> extends ToolDescription {
 
 const NOT_RUN: ToolOutcome = { failure: 'cancelled', content: 'Not run: the call was cancelled.' };
 
+/** A tool that kills its process would otherwise do so at every restart. */
+const MAX_CRASHES = 3;
+
+const GIVEN_UP: ToolOutcome = {
+  failure: 'unknown',
+  content: `The process died during this call ${MAX_CRASHES} times, so it was given up and its outcome is unknown. Do not repeat it.`,
+};
+
 /** A call's tools, and the tool calls in flight. They run here, so they outlive a host, which finds them again by step. */
 export class Toolbox {
   readonly byName = new Map<string, Tool | BuiltInTool>();
@@ -39,8 +47,21 @@ export class Toolbox {
   #running: Set<AbortController> | undefined;
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
+  #givenUp: number[] | undefined;
 
   constructor(private readonly call: ActingCall) {}
+
+  /** Counts the death of the task's last process against each of the user's tools that would now run again. */
+  async countCrash(steps: Step[]): Promise<void> {
+    const { node, task } = this.call;
+    for (const { data, ...begun } of steps) {
+      const tool = begun.kind === 'tool' && begun.status === 'begun' ? this.byName.get(begun.label) : undefined;
+      if (tool?.replay !== 'safe' || 'perform' in tool) continue;
+      const crashes = (data?.crashes ?? 0) + 1;
+      if (crashes >= MAX_CRASHES) this.#givenUp = [...(this.#givenUp ?? []), begun.n];
+      await node.write('begin', { ...task.key, step: { ...begun, data: { ...data, crashes } } });
+    }
+  }
 
   /** Runs `work` under a signal that aborts when the tools are told to stop. */
   async underSignal<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -131,6 +152,7 @@ export class Toolbox {
 
   async #run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
     const { node } = this.call;
+    if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
     if (step.n <= this.inherited && this.byName.get(toolCall.name)?.replay !== 'safe')
       return { outcome: UNKNOWN_OUTCOME };
     const controller = this.#track(new AbortController());

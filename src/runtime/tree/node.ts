@@ -66,6 +66,8 @@ export class EngineNode {
   /** The parent's call for which this engine was started. */
   origin: LiveCall | undefined;
   originStep = 0;
+  /** That call's model started it. */
+  delegated = false;
   /** That call goes on working meanwhile. */
   background = false;
   /** How many of the steps from the root to here a model took. */
@@ -171,20 +173,19 @@ export class EngineNode {
 
   /** Ends all work here and below: what is running, and what is paused or left over from an earlier process. */
   cancel(): Promise<unknown> {
-    if (!this.stopping) this.note('giveUp', { id: this.id, reason: CANCELLED.reason });
+    // If the ledger is failing or the run has been lost, the calls must end all the same.
+    const written = !this.stopping && this.write('giveUp', { id: this.id, reason: CANCELLED.reason }).catch(() => {});
     const ended = this.interrupt(CANCELLED);
     // Delegated children that a pause left idle will now never report.
-    const held = [...this.subtree()].filter(
-      (node) => node !== this && node.calls.size === 0 && this.tree.delegated.has(node.id),
-    );
-    return Promise.all([ended, EngineNode.stopAll(held, "its parent's call was cancelled")]);
+    const held = [...this.subtree()].filter((node) => node !== this && node.calls.size === 0 && node.delegated);
+    return Promise.all([written, ended, EngineNode.stopAll(held, "its parent's call was cancelled")]);
   }
 
   /** Lets the steps in flight finish and begins no others. A child of an inline tool runs on, as part of that tool's step. */
   drain(): Promise<unknown> {
     const calls = [...this.calls];
     for (const call of calls) call.drain();
-    const children = [...this.children].filter((child) => !child.origin || this.tree.delegated.has(child.id));
+    const children = [...this.children].filter((child) => !child.origin || child.delegated);
     return Promise.all([...calls.map((call) => call.ended), ...children.map((child) => child.drain())]);
   }
 
@@ -216,6 +217,7 @@ export class EngineNode {
   /** A child's restarts have run out, and the policy is to pass the trouble up. */
   escalate(child: EngineNode, cause: ErrorInfo): void {
     const message = `The child ${child.id} failed for good: ${cause.message}`;
+    this.supervisor?.stop();
     this.supervisor = undefined;
     if (!this.current) {
       void this.stop(message);

@@ -3,7 +3,7 @@ import { RookeryError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import { childId, randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
-import { CANCELLED, type Ending } from '../../core/result.js';
+import type { Ending } from '../../core/result.js';
 import type { NodeRow, Signal } from '../../ledger/protocol.js';
 import { isWithin } from '../../ledger/rows.js';
 import { checkToolCount } from '../../models/config.js';
@@ -128,10 +128,6 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.restarts = row.restarts;
   if (lastTask && lastTask.status !== 'completed') node.unfinished.interrupted = lastTask.taskId;
   if (lastTask) node.audience.seq = services.retiredSeq;
-  if (lastTask && !parent) {
-    const started = await services.ledger.call('started', { id });
-    for (const child of started) if (child.meta) node.tree.delegated.add(child.id);
-  }
   services.logger.debug({ engineId: id, threadId: node.threadId }, 'An engine was spawned');
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
@@ -144,12 +140,11 @@ async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth
     const node = services.nodes.get(signal.nodeId);
     if (signal.kind === 'decision') services.approvals.get(signal.approvalId)?.(signal.decision);
     else if (signal.kind === 'mail') node?.current?.tell('mail');
-    else if (node) void node.cancel();
-    else root.note('giveUp', { id: signal.nodeId, reason: CANCELLED.reason });
+    else void node?.cancel();
   };
   const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
   const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
-  root.tree = { lease, secrets: new TreeSecrets(), delegated: new Set(), parksOnApproval, payer };
+  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer };
 }
 
 async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
@@ -161,6 +156,7 @@ async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd 
   spawned.settings = settings;
   node.latest = spawned;
   node.origin = origin?.call;
+  node.delegated = origin?.delegation !== undefined;
   node.background = origin?.delegation?.task !== undefined;
   node.originStep = origin?.step ?? 0;
   node.audience.broadcastTo(settings.broadcast);

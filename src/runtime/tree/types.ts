@@ -12,8 +12,6 @@ import type { TreeSecrets } from './secrets.js';
 export interface Tree {
   lease: Share;
   secrets: TreeSecrets;
-  /** The children that models have started, in this process or an earlier one. */
-  delegated: Set<string>;
   /** A call that needs approval is suspended instead of waiting, so as to hold no worker. */
   parksOnApproval: boolean;
   /** The item that the root was spawned in. */
@@ -28,6 +26,8 @@ export interface LiveCall {
   /** 1 until the call is restarted. */
   readonly attempt: number;
   readonly result: Promise<Result>;
+  /** The children that models have started for the topmost task that this one serves, in this process or an earlier one. */
+  readonly delegated: Set<string>;
   /** Resolves once the call has left the engine's queue, however it went. */
   readonly ended: Promise<void>;
   /** The calls before this one have left the queue. */

@@ -1,10 +1,11 @@
 // The tasks that an engine has begun and not completed.
 
 import { RookeryError } from '../../core/errors.js';
+import { nameOf } from '../../core/ids.js';
 import { isPause, type Status } from '../../core/result.js';
-import { isReply } from '../../core/steps.js';
+import { isReply, type Step } from '../../core/steps.js';
 import { clip } from '../../core/text.js';
-import type { Ledger, TaskKey } from '../../ledger/protocol.js';
+import type { Ledger, Operations, TaskKey } from '../../ledger/protocol.js';
 import type { CallRequest } from '../call/requests.js';
 import { lastReply, workIn } from '../call/transcript.js';
 
@@ -15,6 +16,14 @@ export interface TaskMeta extends Pick<CallRequest, 'singleTurn' | 'maxRounds' |
   basis?: Record<string, string>;
   /** The call had a schema or a history, which the ledger does not hold. */
   needsCaller?: true;
+}
+
+interface Owner {
+  services: { ledger: Ledger };
+  write<K extends keyof Operations>(
+    operation: K,
+    args: Parameters<Operations[K]>[0],
+  ): Promise<ReturnType<Operations[K]>>;
 }
 
 /** Of each call's arguments and result in a notice: enough to know it by. */
@@ -60,18 +69,47 @@ export async function storedRequest(ledger: Ledger, id: string): Promise<CallReq
   return { ...options, prompt, taskId: task.taskId, taskName: task.name };
 }
 
+const OVERTAKEN = 'a later task took over';
+
 /**
- * Words on the round that the last task left open. That round stays out of the conversation, since the task may yet be
- * continued, but a model that did not know of its calls might make them again.
+ * Settles the round that the last task left open, and returns words on it for the new task. The round stays out of the
+ * conversation, since that task may yet be continued. The model may now make the calls that never began, so those are
+ * given up, or continuing would make them a second time. Their steps move `numbers.last` on.
  */
-export async function noticeOf(ledger: Ledger, key: TaskKey): Promise<string | undefined> {
-  const [{ steps }, appended] = await Promise.all([ledger.call('steps', key), ledger.call('appended', key)]);
+export async function setAside(owner: Owner, key: TaskKey, numbers: { last: number }): Promise<string | undefined> {
+  const { ledger } = owner.services;
+  const [{ steps }, appended, withdrawn] = await Promise.all([
+    ledger.call('steps', key),
+    ledger.call('appended', key),
+    owner.write('withdraw', { ...key, reason: OVERTAKEN }),
+  ]);
   const reply = steps.findLast(isReply);
-  if (!reply || appended.includes(reply.n)) return undefined;
-  const lines = (lastReply(steps)?.toolCalls ?? []).flatMap((call) => {
-    const step = steps.find(({ n, data }) => n > reply.n && data?.callId === call.id);
-    const result = step?.message ? clip(step.message.content, NOTICE_LENGTH) : '(begun, outcome unknown)';
-    return step ? `- ${call.name}(${clip(call.arguments, NOTICE_LENGTH)}): ${result}` : [];
+  const open = reply && !appended.includes(reply.n) ? (lastReply(steps)?.toolCalls ?? []) : [];
+  const content = `Not run: ${OVERTAKEN}.`;
+  const line = (name: string, args: string, result: string) =>
+    `- ${name}(${clip(args, NOTICE_LENGTH)}): ${clip(result, NOTICE_LENGTH)}`;
+
+  const own = open.map(async ({ id: callId, name, arguments: args }) => {
+    const begun = steps.find(({ n, data }) => n > (reply?.n ?? 0) && data?.callId === callId);
+    if (begun) return line(name, args, begun.message?.content ?? '(begun, outcome unknown)');
+    const now = Date.now();
+    const step: Step = {
+      n: ++numbers.last,
+      kind: 'tool',
+      label: name,
+      status: 'failed',
+      attempt: 1,
+      beganAt: now,
+      endedAt: now,
+      message: { role: 'tool', callId, name, content, isError: true },
+      data: { callId, failure: 'cancelled' },
+    };
+    await owner.write('finish', { ...key, step });
+    return line(name, args, content);
   });
+  const below = withdrawn
+    .filter(({ nodeId }) => nodeId !== key.nodeId)
+    .map(({ nodeId, name, args }) => line(`${nameOf(nodeId)}'s ${name}`, JSON.stringify(args), content));
+  const lines = [...(await Promise.all(own)), ...below];
   return lines.length > 0 ? `[Your previous task was interrupted after these calls]\n${lines.join('\n')}` : undefined;
 }

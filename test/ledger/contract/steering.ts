@@ -29,7 +29,7 @@ export function steering(fresh) {
     await other.call('send', { nodeId: 'r/a', text: 'hi' });
     expect(await other.call('decide', { id: 'ap', ...decision })).toEqual({ ...decision, fresh: true });
     expect(await other.call('decide', { id: 'ap', approved: true })).toEqual({ ...decision, fresh: false });
-    expect(await other.call('cancel', { id: 'r/a' })).toEqual({ signalled: 1, cancelled: 0 });
+    expect(await other.call('cancel', { id: 'r/a' })).toEqual({ signalled: 1, cancelled: 1 });
     await expect
       .poll(() => heard, PATIENT)
       .toEqual([
@@ -76,18 +76,52 @@ export function steering(fresh) {
     ]);
   });
 
-  test('cancelling a group signals the owned members and ends the unfinished ones that have no owner', async () => {
+  test('cancelling a group ends its unfinished members, and signals those that have an owner', async () => {
     const ledger = await open(await fresh());
     await ledger.call('attach', { id: 'g', kind: 'group', purpose: 'x' });
     const { heard } = await own(ledger, 'g/owned');
     await working(ledger, 'g/owned');
     await working(ledger, 'g/orphan');
     await ledger.call('updateTask', { ...(await working(ledger, 'g/done')), status: 'completed' });
-    expect(await ledger.call('cancel', { id: 'g' })).toEqual({ signalled: 1, cancelled: 1 });
+    expect(await ledger.call('cancel', { id: 'g' })).toEqual({ signalled: 1, cancelled: 2 });
     expect(heard).toEqual([{ kind: 'cancel', nodeId: 'g/owned' }]);
     const { nodes } = await ledger.call('inspect', { runId: 'g' });
-    expect(nodes.map((node) => node.status)).toEqual(['idle', 'running', 'cancelled', 'completed']);
+    expect(nodes.map((node) => node.status)).toEqual(['idle', 'cancelled', 'cancelled', 'completed']);
     expect(await codeOf(ledger.call('cancel', { id: 'unknown' }))).toBe('not_found');
+  });
+
+  test('a cancel holds against an owner that has not heard it, until the task is asked for by name', async () => {
+    const target = await fresh();
+    const [ledger, other] = [await open(target), await open(target)];
+    const { heard } = await own(ledger, 'r');
+    await working(ledger, 'r');
+    const task = await working(ledger, 'r/a');
+    const { fingerprint } = await ledger.call('lastTask', task);
+    const status = async ({ nodeId }) => (await other.call('lastTask', { nodeId })).status;
+    await other.call('cancel', { id: 'r' });
+
+    expect(await ledger.call('begin', { ...task, step: { ...done(1), status: 'begun' } })).toBe('cancelled');
+    expect(heard).toEqual([{ kind: 'cancel', nodeId: 'r' }]);
+    expect(await ledger.call('ask', { ...task, id: 'ap', name: 'push', args: {} })).toMatchObject({ approved: false });
+    expect(await ledger.call('updateTask', { ...task, status: 'suspended' })).toMatchObject({ status: 'cancelled' });
+    await ledger.call('openTask', { ...task, fingerprint, automatic: true });
+    expect([await status(task), await status(await working(ledger, 'r/later'))]).toEqual(['cancelled', 'cancelled']);
+    await ledger.call('openTask', { ...task, fingerprint });
+    expect(await status(task)).toBe('running');
+  });
+
+  test('withdrawing denies what a task and its delegated children hold, and nothing of other children', async () => {
+    const ledger = await open(await fresh());
+    const task = await working(ledger, 'r');
+    await ledger.call('attach', { id: 'r/a', kind: 'engine', purpose: 'x', originTask: task.taskId, meta: {} });
+    const tasks = [task, await working(ledger, 'r/a'), await working(ledger, 'r/b')];
+    const ask = () =>
+      Promise.all(tasks.map((key) => ledger.call('ask', { ...key, id: key.nodeId, name: 'push', args: {} })));
+    await ask();
+    const withdrawn = await ledger.call('withdraw', { ...task, reason: 'late' });
+    expect(withdrawn.map(({ nodeId }) => nodeId)).toEqual(['r', 'r/a']);
+    const denial = { approved: false, reason: 'late' };
+    expect(await ask()).toEqual([denial, denial, undefined]);
   });
 
   test('prune spares live and unfinished runs unless forced, and a dry run deletes nothing', async () => {
