@@ -147,6 +147,8 @@ export interface Operations {
   steps(task: TaskKey): { steps: Step[]; rewound: Usage; last: number };
   /** Records a step as begun, or as begun again, unless the task is cancelled or a budget refuses its hold. */
   begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | 'cancelled' | undefined;
+  /** What a node's tool calls noted about `subject`, in any task, up to the reply that step `before` answers. */
+  notes(args: { nodeId: string; subject: string; before: number }): { note: Json; result: string }[];
   /**
    * Records a step as ended, whether or not it was begun: stores its message, frees its hold, and adds its usage to the
    * node and every ancestor. `mail` is the id of the steering message that it uses up. With `conversation`, the step enters

@@ -34,5 +34,18 @@ export function slowPattern(): RookeryError {
 /** As in `.gitignore`, a glob with no slash matches a name at any depth. */
 export async function globMatcher(glob: string): Promise<(path: string) => boolean> {
   const { default: picomatch } = await import('picomatch');
-  return matchWithin(() => picomatch(glob, { dot: true, basename: !glob.includes('/') }));
+  return matchWithin(() => picomatch(readingsOf(glob), { dot: true, basename: !glob.includes('/') }));
+}
+
+/** Real names such as `[lang]`, `(shop)` and `{{name}}` are glob syntax too, so a glob matches in either sense. */
+function readingsOf(glob: string): string[] {
+  const parts = glob.split('/');
+  const brackets = (part: string) => part.replace(/(?<!\\)[[\]()]/g, '\\$&');
+  const whole = (part: string) => (/[*?\\]/.test(part) ? part : part.replace(/[[\](){}+@|]/g, '\\$&'));
+  const readings = [brackets, whole].flatMap((literal) => [
+    parts.map(literal).join('/'),
+    [...parts.slice(0, -1).map(literal), ...parts.slice(-1)].join('/'),
+  ]);
+  // What a negated glob leaves out under one reading, another would let back in.
+  return glob.startsWith('!') ? [glob] : [...new Set([glob, ...readings])];
 }

@@ -1,7 +1,9 @@
 import { RookeryError } from '../core/errors.js';
+import type { Notebook } from '../core/notebook.js';
 import { headOf } from '../core/text.js';
 import type { Workspace } from './paths.js';
-import { textOf } from './text.js';
+import { Seen, TO_THE_END } from './seen.js';
+import { bytesOf, textOf } from './text.js';
 import { walk } from './walk.js';
 
 /** Below the size at which a result loses its middle, so that a page is always whole. */
@@ -50,15 +52,37 @@ export interface ReadArgs {
 }
 
 /** The text exactly as it is, with no line numbers, so that a piece of it can be given to `edit_file`. */
-export async function readFile(workspace: Workspace, args: ReadArgs, signal?: AbortSignal): Promise<string> {
+export async function readFile(
+  workspace: Workspace,
+  args: ReadArgs,
+  signal?: AbortSignal,
+  notebook?: Notebook,
+): Promise<string> {
+  const real = await workspace.locate(args.path);
+  // The page is cut from the very bytes that are noted as read, whatever is saved meanwhile.
+  const bytes = await bytesOf(real, args.path);
+  const { text, from, next } = await pageIn(textOf(real, args.path, signal, bytes), args);
+  const result = next
+    ? `${text}${text.endsWith('\n') ? '' : '\n'}[There is more. Continue with ${next}.]`
+    : text || '[The file is empty.]';
+  if (bytes) new Seen(notebook, real).read(bytes, from, next ? from + text.length : TO_THE_END, result);
+  return result;
+}
+
+/** `from` is how many characters come before the page, and `next` the arguments that give the page after it. */
+async function pageIn(
+  chunks: AsyncIterable<string>,
+  args: ReadArgs,
+): Promise<{ text: string; from: number; next?: string }> {
   const { path, limit = PAGE_LINES } = args;
   const first = args.offset || 1;
   let skip = (args.column ?? 1) - 1;
   let page = '';
   let line = 1;
   let column = 1;
+  let from = 0;
 
-  for await (const chunk of textOf(await workspace.locate(path), path, signal)) {
+  for await (const chunk of chunks) {
     for (let [piece] of chunk.matchAll(/[^\n]*\n|[^\n]+/g)) {
       const endsLine = piece.endsWith('\n');
       if (line === first) {
@@ -66,13 +90,16 @@ export async function readFile(workspace: Workspace, args: ReadArgs, signal?: Ab
         piece = piece.slice(skipped);
         skip -= skipped;
         column += skipped;
+        from += skipped;
       }
-      if (line >= first + limit) return continued(page, `offset ${line}`);
+      if (line >= first + limit) return { text: page, from, next: `offset ${line}` };
       if (line >= first) page += piece;
+      else from += piece.length;
       if (page.length > PAGE_LENGTH) {
-        if (line > first) return continued(page.slice(0, page.length - piece.length - column + 1), `offset ${line}`);
+        if (line > first)
+          return { text: page.slice(0, page.length - piece.length - column + 1), from, next: `offset ${line}` };
         const shown = headOf(page, PAGE_LENGTH);
-        return continued(`${shown}\n`, `offset ${line} and column ${(args.column ?? 1) + shown.length}`);
+        return { text: shown, from, next: `offset ${line} and column ${(args.column ?? 1) + shown.length}` };
       }
       column = endsLine ? 1 : column + piece.length;
       if (endsLine) line++;
@@ -80,11 +107,7 @@ export async function readFile(workspace: Workspace, args: ReadArgs, signal?: Ab
   }
 
   const lines = column === 1 ? line - 1 : line;
-  if (lines === 0) return '[The file is empty.]';
-  if (first > lines) throw new RookeryError('past_the_end', `${path} ends at line ${lines}.`);
-  return page;
-}
-
-function continued(page: string, how: string): string {
-  return `${page}[There is more. Continue with ${how}.]`;
+  if (lines > 0 && first > lines) throw new RookeryError('past_the_end', `${path} ends at line ${lines}.`);
+  if (lines > 0 && !page) throw new RookeryError('past_the_end', `Line ${first} of ${path} ends before that column.`);
+  return { text: page, from };
 }

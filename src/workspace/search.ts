@@ -19,6 +19,10 @@ const PAGE_MATCHES = 100;
 const EXCERPT_LENGTH = 300;
 /** A longer line is searched in parts of about this size. */
 const MAX_LINE_LENGTH = 1_000_000;
+/** The parts overlap, so that a match of up to this length lies whole in one of them. */
+const OVERLAP = 100_000;
+/** How many of the files that were not searched are named. */
+const MAX_NAMED = 5;
 /** One minified file can make an honest pattern slow. Several mean that the pattern is at fault. */
 const MAX_SLOW_FILES = 3;
 
@@ -31,23 +35,36 @@ export async function searchFiles(workspace: Workspace, args: SearchArgs, signal
     ? walk(workspace, real, { glob, signal })
     : [{ real, name: workspace.nameOf(real), isFile: true }];
   const slow: string[] = [];
+  const binary: string[] = [];
+  const unreadable: string[] = [];
 
   async function* matches() {
     for await (const entry of entries) {
       try {
         if (entry.isFile) yield* matchesIn(entry, pattern, signal);
       } catch (error) {
-        // In a folder, a binary or unreadable file is passed over.
         if (signal?.aborted || !isFolder) throw error;
-        if (describeError(error).code === 'slow_pattern' && slow.push(entry.name) >= MAX_SLOW_FILES) throw error;
+        const { code } = describeError(error);
+        if (code === 'slow_pattern' && slow.push(entry.name) >= MAX_SLOW_FILES) throw error;
+        if (code === 'binary_file') binary.push(entry.name);
+        else if (!(error instanceof RookeryError)) unreadable.push(entry.name);
       }
     }
   }
 
   const page = await pageOf(matches(), offset, PAGE_MATCHES);
-  if (slow.length === 0) return page || 'No matches.';
-  if (!page) throw slowPattern();
-  return `${page}\n[The pattern was too slow to finish in ${slow.join(' and ')}.]`;
+  if (!page && slow.length > 0) throw slowPattern();
+  return [
+    page || 'No matches.',
+    ...remark('The pattern was too slow to finish in', slow),
+    ...remark('Could not read', unreadable),
+    ...remark('Binary files were not searched:', page ? [] : binary),
+  ].join('\n');
+}
+
+function remark(lead: string, names: string[]): string[] {
+  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
+  return names.length > 0 ? [`[${lead} ${names.slice(0, MAX_NAMED).join(', ')}${more}.]`] : [];
 }
 
 function compile({ pattern, ignore_case }: SearchArgs): RegExp {
@@ -55,7 +72,7 @@ function compile({ pattern, ignore_case }: SearchArgs): RegExp {
   const source = pattern.replace(/^\(\?i\)/, '');
   const flags = (ignore_case || source !== pattern ? 'i' : '') + (/\\p\{/i.test(source) ? 'u' : '');
   try {
-    return new RegExp(source, flags);
+    return new RegExp(source, `g${flags}`);
   } catch (error) {
     throw new RookeryError('bad_pattern', `${messageOf(error)}. To match a symbol as it is, put a backslash first.`);
   }
@@ -64,12 +81,16 @@ function compile({ pattern, ignore_case }: SearchArgs): RegExp {
 async function* matchesIn({ real, name }: Entry, pattern: RegExp, signal?: AbortSignal): AsyncGenerator<string> {
   let number = 1;
   let unfinished = '';
-  const search = (lines: string[]) =>
+  /** Where to go on in a long line whose start has been dropped. Past its end, once it has matched. */
+  let resumeAt = 0;
+  /** A match that starts at `before` or later is left for the line's next part. */
+  const search = (lines: string[], before = Infinity) =>
     matchWithin(() => {
       const found: string[] = [];
       for (const [index, line] of lines.entries()) {
-        const at = line.search(pattern);
-        if (at >= 0) found.push(`${name}:${number + index}: ${excerpt(line, at)}`);
+        pattern.lastIndex = index === 0 ? resumeAt : 0;
+        const at = pattern.exec(line)?.index ?? Infinity;
+        if (at < before) found.push(`${name}:${number + index}: ${excerpt(line, at)}`);
       }
       return found;
     });
@@ -77,11 +98,17 @@ async function* matchesIn({ real, name }: Entry, pattern: RegExp, signal?: Abort
   for await (const chunk of textOf(real, name, signal)) {
     const lines = (unfinished + chunk).split(/\r?\n/);
     unfinished = lines.pop() ?? '';
-    if (lines.length > 0) yield* await search(lines);
-    number += lines.length;
+    if (lines.length > 0) {
+      yield* await search(lines);
+      number += lines.length;
+      resumeAt = 0;
+    }
     if (unfinished.length > MAX_LINE_LENGTH) {
-      yield* await search([unfinished]);
-      unfinished = '';
+      const found = await search([unfinished], unfinished.length - OVERLAP);
+      yield* found;
+      // Some text is kept ahead of the overlap, so that `^`, `\b` and a lookbehind do not take the cut for the line's start.
+      resumeAt = found.length > 0 ? Infinity : Math.max(resumeAt, EXCERPT_LENGTH);
+      unfinished = unfinished.slice(-OVERLAP - EXCERPT_LENGTH);
     }
   }
   if (unfinished) yield* await search([unfinished]);

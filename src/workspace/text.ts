@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { isOpenDatabase } from '../core/databases.js';
 import { decode } from '../core/decode.js';
 import { RookeryError } from '../core/errors.js';
@@ -12,14 +12,35 @@ export async function assertFile(real: string, name: string): Promise<number> {
   throw new RookeryError('not_a_file', `${name} is ${stats.isDirectory() ? 'a folder' : 'not a regular file'}.`);
 }
 
-/** A file's text in pieces, so that one of any size costs little memory. Throws `binary_file` if it is not text. */
-export async function* textOf(real: string, name: string, signal?: AbortSignal): AsyncGenerator<string> {
+/** A change holds the file in memory, on the main thread. */
+export const MAX_CHANGE_BYTES = 10 * 2 ** 20;
+
+/** Nothing for a file that is too large to change. */
+export async function bytesOf(real: string, name: string): Promise<Buffer | undefined> {
+  return (await assertFile(real, name)) > MAX_CHANGE_BYTES ? undefined : readFile(real);
+}
+
+/** Source code may have a NUL in a string. In a binary file, many of the bytes are no characters at all. */
+export function isBinary(text: string): boolean {
+  const start = text.slice(0, 2 ** 16);
+  return start.includes('\0') && start.replace(/[\t\r\n]|[^\p{Cc}\ufffd]+/gu, '').length > start.length / 10;
+}
+
+/**
+ * A file's text in pieces, so that one of any size costs little memory. Throws `binary_file` if it is not text.
+ * `bytes` are the file's, if they have been read already.
+ */
+export async function* textOf(
+  real: string,
+  name: string,
+  signal?: AbortSignal,
+  bytes?: Buffer,
+): AsyncGenerator<string> {
   const size = await assertFile(real, name);
   let isFirst = true;
-  for await (const text of decode(createReadStream(real))) {
+  for await (const text of decode(bytes ? [bytes] : createReadStream(real))) {
     signal?.throwIfAborted();
-    if (isFirst && text.includes('\0'))
-      throw new RookeryError('binary_file', `${name} is a binary file of ${size} bytes.`);
+    if (isFirst && isBinary(text)) throw new RookeryError('binary_file', `${name} is a binary file of ${size} bytes.`);
     isFirst = false;
     yield text;
   }

@@ -1,6 +1,7 @@
 import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
+import { NOTEBOOK, type Notebook } from '../core/notebook.js';
 import { Workspace } from './paths.js';
 import { listFiles, PAGE_LINES, readFile } from './read.js';
 import { searchFiles } from './search.js';
@@ -12,7 +13,7 @@ export interface WorkspaceOptions {
 }
 
 interface Definition extends Omit<Tool, 'execute'> {
-  run(workspace: Workspace, args: never, signal?: AbortSignal): Promise<string>;
+  run(workspace: Workspace, args: never, signal?: AbortSignal, notebook?: Notebook): Promise<string>;
 }
 
 const text = (description: string) => ({ type: 'string', description });
@@ -77,7 +78,8 @@ const READING: Definition[] = [
 const WRITING: Definition[] = [
   {
     name: 'write_file',
-    description: 'Creates a text file in the workspace, with any folders it needs, or replaces all of one.',
+    description:
+      'Creates a text file in the workspace, with any folders it needs, or replaces one that you have read in full.',
     parameters: fields({ path: FILE, content: text("The file's whole text.") }, ['path', 'content']),
     needsApproval: true,
     run: writeFile,
@@ -119,8 +121,8 @@ export function workspaceTools(dir: string, options: WorkspaceOptions = {}): Too
   const workspace = new Workspace(dir);
 
   return [...READING, ...(options.write ? WRITING : [])].map(({ run, ...definition }) => {
-    const execute = (args: { path?: string }, context?: ToolContext) =>
-      run(workspace, args as never, context?.signal).catch((error) => {
+    const execute = (args: { path?: string }, context?: ToolContext & { [NOTEBOOK]?: Notebook }) =>
+      run(workspace, args as never, context?.signal, context?.[NOTEBOOK]).catch((error) => {
         const { code = '' } = describeError(error);
         throw code in FILE_FAULTS ? new RookeryError(code, `${args.path ?? '.'} ${FILE_FAULTS[code]}.`) : error;
       });

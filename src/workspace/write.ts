@@ -1,10 +1,12 @@
-import { isUtf8 } from 'node:buffer';
-import { access, constants, mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { access, constants } from 'node:fs/promises';
 import { RookeryError } from '../core/errors.js';
-import { randomId } from '../core/ids.js';
+import type { Notebook } from '../core/notebook.js';
+import { decodeExactly, usualEnding } from './encoding.js';
 import type { Workspace } from './paths.js';
-import { assertFile } from './text.js';
+import { replaceFile } from './replace.js';
+import { Seen } from './seen.js';
+import { bytesOf, MAX_CHANGE_BYTES } from './text.js';
 
 export interface WriteArgs {
   path: string;
@@ -18,9 +20,6 @@ export interface EditArgs {
   replace_all?: boolean;
 }
 
-/** An edit holds the file in memory, on the main thread. */
-const MAX_EDIT_BYTES = 10 * 2 ** 20;
-
 let lastChange: Promise<unknown> = Promise.resolve();
 
 /** Changes go one at a time, in the order they were asked for, so that parallel edits of a file all land. */
@@ -33,69 +32,91 @@ function inTurn(change: () => Promise<string>, signal?: AbortSignal): Promise<st
   return done;
 }
 
-export function writeFile(workspace: Workspace, { path, content }: WriteArgs, signal?: AbortSignal): Promise<string> {
+export function writeFile(
+  workspace: Workspace,
+  { path, content }: WriteArgs,
+  signal?: AbortSignal,
+  notebook?: Notebook,
+): Promise<string> {
   return inTurn(async () => {
     if (path.endsWith('/')) throw new RookeryError('not_a_file', `${path} names a folder.`);
     const real = await workspace.locateForWriting(path);
-    await replace(real, path, content);
-    return `Wrote ${Buffer.byteLength(content)} bytes to ${workspace.nameOf(real)}.`;
+    const seen = new Seen(notebook, real);
+    let bytes: Buffer = Buffer.from(content);
+    let toCrlf = false;
+    if (existsSync(real)) {
+      const old = await load(real, path);
+      await seen.assertWhole(path, old.bytes, old.text);
+      // Models write bare line feeds, whatever the file has.
+      toCrlf = usualEnding(old.text) === '\r\n' && !content.includes('\r');
+      const text = toCrlf ? content.replaceAll('\n', '\r\n') : content;
+      bytes = old.encode(old.encode('').length > 0 ? text.replace(/^\ufeff/, '') : text);
+      if (!(await bytesOf(real, path))?.equals(old.bytes))
+        throw new RookeryError('file_changed', `Nothing was written: ${path} has just changed. Read it again.`);
+    }
+    await replaceFile(real, bytes);
+    seen.wrote(bytes);
+    return `Wrote ${bytes.length} bytes to ${workspace.nameOf(real)}${toCrlf ? ', keeping its CRLF line endings' : ''}.`;
   }, signal);
 }
 
-export function editFile(workspace: Workspace, args: EditArgs, signal?: AbortSignal): Promise<string> {
+export function editFile(
+  workspace: Workspace,
+  args: EditArgs,
+  signal?: AbortSignal,
+  notebook?: Notebook,
+): Promise<string> {
   return inTurn(async () => {
-    const { path } = args;
-    const real = await workspace.locateForWriting(path);
-    if ((await assertFile(real, path)) > MAX_EDIT_BYTES) {
-      throw new RookeryError('too_large', `${path} is over ${MAX_EDIT_BYTES / 2 ** 20} MB, too large to edit.`);
-    }
-    const bytes = await readFile(real);
-    if (!isUtf8(bytes) || bytes.includes(0)) {
-      throw new RookeryError('binary_file', `${path} is not UTF-8 text, and an edit would damage it.`);
-    }
-    const { text, count } = substitute(bytes.toString(), args);
-    await replace(real, path, text);
+    const real = await workspace.locateForWriting(args.path);
+    const old = await load(real, args.path);
+    const { text, count } = substitute(old.text, args);
+    const bytes = old.encode(text);
+    await replaceFile(real, bytes);
+    new Seen(notebook, real).wrote(bytes, old.bytes);
     return `Made ${count} ${count === 1 ? 'replacement' : 'replacements'} in ${workspace.nameOf(real)}.`;
   }, signal);
 }
 
+/** A file that is about to be changed. */
+async function load(real: string, name: string) {
+  const bytes = await bytesOf(real, name);
+  if (!bytes)
+    throw new RookeryError('too_large', `${name} is over ${MAX_CHANGE_BYTES / 2 ** 20} MB, too large to change.`);
+  await access(real, constants.W_OK);
+  return { bytes, ...decodeExactly(bytes, name) };
+}
+
+/** Any line ending matches any other. The new lines take the endings of those they replace, and then the file's usual one. */
 function substitute(text: string, { path, old_text, new_text, replace_all }: EditArgs) {
-  // Models write bare line feeds, whatever the file has.
-  const isCrlf = text.includes('\r\n') && !/(?<!\r)\n/.test(text);
-  const inStyle = (piece: string) => (isCrlf ? piece.replace(/\r?\n/g, '\r\n') : piece);
-  const target = inStyle(old_text);
-  const parts = text.split(target);
+  const bare = (piece: string) => piece.replaceAll('\r\n', '\n');
+  const plain = bare(text);
+  // A line that was copied without its line feed still has the carriage return.
+  const isCut = old_text.length > 1 && old_text.endsWith('\r') && !plain.includes(bare(old_text));
+  const [target = '', replacement = ''] = [old_text, new_text].map((piece) =>
+    bare(isCut ? piece.replace(/\r$/, '') : piece),
+  );
+  const parts = plain.split(target);
   const count = parts.length - 1;
   if (count === 0) {
-    throw new RookeryError('no_match', `old_text is not in ${path}. It must match exactly, white space included.`);
+    const advice = old_text.includes('[redacted]')
+      ? 'Leave out [redacted], which stands for a secret.'
+      : 'It must match exactly, white space included.';
+    throw new RookeryError('no_match', `old_text is not in ${path}. ${advice}`);
   }
-  if (!replace_all && text.indexOf(target) !== text.lastIndexOf(target)) {
+  if (!replace_all && plain.indexOf(target) !== plain.lastIndexOf(target)) {
     const advice = 'Add the lines around it to single one out, or set replace_all.';
     throw new RookeryError('many_matches', `old_text is in ${path} more than once. ${advice}`);
   }
-  return { text: parts.join(inStyle(new_text)), count };
-}
-
-/** Writes beside the file and renames, so that a crash or a full disk leaves the old text, and a hard link leads nowhere. */
-async function replace(real: string, name: string, text: string): Promise<void> {
-  const old = await stat(real).catch(() => undefined);
-  if (old) {
-    await assertFile(real, name);
-    await access(real, constants.W_OK);
-  }
-  await mkdir(dirname(real), { recursive: true });
-  const draft = join(dirname(real), `.${randomId('rookery')}.tmp`);
-  const file = await open(draft, 'wx');
-  try {
-    // Only root may give a file away, and only root needs to.
-    if (old) await file.chown(old.uid, old.gid).catch(() => {});
-    if (old) await file.chmod(old.mode);
-    await file.writeFile(text);
-    await file.sync();
-    await file.close();
-    await rename(draft, real);
-  } finally {
-    await file.close();
-    await rm(draft, { force: true });
-  }
+  const endings = text.match(/\r?\n/g) ?? [];
+  const usual = usualEnding(text);
+  const replacedLines = target.split('\n').length - 1;
+  let line = 0;
+  const pieces = parts.map((part, index) => {
+    const kept = part.replace(/\n/g, () => endings[line++] ?? usual);
+    if (index === count) return kept;
+    const replaced = endings.slice(line, line + replacedLines);
+    line += replacedLines;
+    return kept + replacement.replace(/\n/g, () => replaced.shift() ?? usual);
+  });
+  return { text: pieces.join(''), count };
 }

@@ -223,3 +223,111 @@ describe('edit_file', () => {
     expect(text('f')).toBe('ABCDEF');
   });
 });
+
+describe('files as people save them', () => {
+  test('an edit matches across mixed line endings, and each line keeps its own', async () => {
+    const { edit, text } = workspace({ f: 'a\r\nb\nc\r\nd\r\ne\n' });
+    await edit({ path: 'f', old_text: 'a\nb\r\nc', new_text: 'A\nB\nC\nnew' });
+    await edit({ path: 'f', old_text: 'd\r', new_text: 'D\r' });
+    expect(text('f')).toBe('A\r\nB\nC\r\nnew\r\nD\r\ne\n');
+  });
+
+  test.each([
+    ['a byte order mark', (text) => Buffer.from(`\ufeff${text}`)],
+    ['UTF-16LE', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
+    ['UTF-16BE', (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16()],
+    ['CRLF', (text) => Buffer.from(text.replaceAll('\n', '\r\n'))],
+  ])('a write and an edit keep %s', async (_, encode) => {
+    const { root, write, edit } = workspace({ f: encode('café\n') });
+    await write({ path: 'f', content: 'café\nthé\n' });
+    await edit({ path: 'f', old_text: 'thé', new_text: 'maté\n😀' });
+    expect(fs.readFileSync(join(root, 'f'))).toEqual(encode('café\nmaté\n😀\n'));
+  });
+
+  test('bytes that the text would not give back are never replaced', async () => {
+    const files = { latin: Buffer.from('café', 'latin1'), unmarked: Buffer.from('cafe', 'utf16le') };
+    const { root, write } = workspace(files);
+    for (const [path, bytes] of Object.entries(files)) {
+      await expect(write({ path, content: 'x' })).rejects.toMatchObject({ code: 'binary_file' });
+      expect(fs.readFileSync(join(root, path))).toEqual(bytes);
+    }
+  });
+
+  test('source with a NUL is text, and an empty search names the binary files', async () => {
+    const { search, edit, text } = workspace({ 'a.js': "const separator = '\0';", 'b.bin': '\0\0\0word' });
+    expect(await search({ pattern: 'separator' })).toMatch(/^a\.js:1: /);
+    expect(await search({ pattern: 'word' })).toBe('No matches.\n[Binary files were not searched: b.bin.]');
+    await edit({ path: 'a.js', old_text: 'const', new_text: 'let' });
+    expect(text('a.js')).toBe("let separator = '\0';");
+  });
+
+  test('a very long line matches once, wherever the word is, and has one start and one end', async () => {
+    const { root, search } = workspace();
+    for (const at of [2 ** 20 - 100_002, 2 ** 20 - 2, 2_500_000]) {
+      fs.writeFileSync(join(root, 'f'), `<${';'.repeat(at)}word${';'.repeat(1_200_000)}>\nword`);
+      expect((await search({ pattern: 'word' })).match(/^f:\d/gm)).toEqual(['f:1', 'f:2']);
+    }
+    expect(await search({ pattern: '^;' })).toBe('No matches.');
+    expect(await search({ pattern: ';$' })).toBe('No matches.');
+    expect((await search({ pattern: ';' })).match(/^f:\d/gm)).toEqual(['f:1']);
+  });
+
+  test('a glob finds folders and files whose names look like glob syntax', async () => {
+    const paths = ['[id]/(shop)/a.ts', '[[...all]]/a.ts', '{{name}}/a.ts', '{a,b}/a.ts', 'c++ (old)/a.ts', '@x/a.ts'];
+    const { list } = workspace(Object.fromEntries([...paths, 'pages/[id].tsx'].map((path) => [path, ''])));
+    for (const path of paths) {
+      for (const name of ['*.ts', '**/*.[jt]s', 'a.{js,ts}'])
+        expect(await list({ glob: `${dirname(path)}/${name}` }), name).toBe(path);
+    }
+    expect(await list({ glob: '[id].*' })).toBe('pages/[id].tsx');
+  });
+});
+
+describe('write_file replaces only what the model has seen', () => {
+  const read = (more = {}) => ({ name: 'read_file', args: { path: 'f', ...more } });
+  const write = { name: 'write_file', args: { path: 'f', content: 'new' } };
+  const edit = { name: 'edit_file', args: { path: 'f', old_text: 'two', new_text: '2' } };
+
+  /** Each argument of `ask` is a task of one round, with those calls. It gives the last call's result. */
+  async function engineOver(content) {
+    const { root, tools, text } = workspace({ f: content });
+    const script = ({ round, prompt }) => (round === 0 ? { toolCalls: JSON.parse(prompt) } : 'done');
+    const allowed = tools.map((each) => ({ ...each, needsApproval: false }));
+    const { engine, server } = await setUp(script, { tools: allowed }, { threads: 0 });
+    async function ask(...rounds) {
+      let last = '';
+      for (const calls of rounds)
+        last = (await engine.runTask(JSON.stringify([calls].flat()))).toolResults.at(-1).result;
+      return last;
+    }
+    return { ask, text, server, save: (saved) => fs.writeFileSync(join(root, 'f'), saved) };
+  }
+
+  test('every page must have been read, before the reply that writes', async () => {
+    const { ask, text } = await engineOver('one\ntwo\nthree\n');
+    expect(await ask(write)).toContain('you have not read f.');
+    expect(await ask(read({ limit: 1 }), read({ offset: 3 }), write)).toContain('not read f from line 2 on');
+    expect(await ask([read({ offset: 2, limit: 1 }), write])).toContain('not_read');
+    expect(text('f')).toBe('one\ntwo\nthree\n');
+    expect(await ask(write)).toBe('Wrote 3 bytes to f.');
+  });
+
+  test("the model's own changes need no new read, and a person's do, even under an edit", async () => {
+    const { ask, save, text } = await engineOver('one two');
+    expect(await ask(edit, write)).toContain('not_read');
+    save('two three');
+    expect(await ask(read(), edit, write, write)).toBe('Wrote 3 bytes to f.');
+    save('two and mine');
+    expect(await ask(write)).toContain('file_changed');
+    await ask(edit, write);
+    expect(text('f')).toBe('2 and mine');
+  });
+
+  test('a file in which a key was hidden can be edited, and not replaced', async () => {
+    const { ask, save, text, server } = await engineOver('');
+    save(`${server.model.apiKey} two`);
+    expect(await ask(read(), write)).toContain('holds a secret');
+    await ask(edit);
+    expect(text('f')).toBe(`${server.model.apiKey} 2`);
+  });
+});

@@ -1,3 +1,4 @@
+import type { Json } from '../../core/messages.js';
 import type { Step } from '../../core/steps.js';
 import { sumUsage } from '../../core/usage.js';
 import type { Operations } from '../protocol.js';
@@ -37,7 +38,7 @@ function put(tx: Transaction, node: NodeColumns, task: number, step: Step) {
   );
 }
 
-export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'abandon' | 'rewind'>> = {
+export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'finish' | 'abandon' | 'rewind'>> = {
   async steps(tx, key) {
     const node = await tx.node(key.nodeId);
     const task = await tx.findTask(key);
@@ -52,6 +53,22 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'begin' | 'finish' | 'ab
       rewound: sumUsage(rows.map((row) => (row.rewound && row.usage ? JSON.parse(row.usage) : undefined))),
       last,
     };
+  },
+
+  async notes(tx, { nodeId, subject, before }) {
+    const { ref } = await tx.node(nodeId);
+    const rows = await tx.query<StepColumns>(
+      `SELECT * FROM rookery_steps WHERE node = ? AND kind = 'tool' AND status = 'done' AND rewound = 0 AND data LIKE ?
+        AND n < (SELECT max(n) FROM rookery_steps WHERE node = ? AND kind = 'model' AND n < ?) ORDER BY n`,
+      ref,
+      `%"subject":"${subject}"%`,
+      ref,
+      before,
+    );
+    return rows.map(toStep).map(({ data, message }) => {
+      const { note = null } = (data?.notes ?? {}) as { note?: Json };
+      return { note, result: message?.content ?? '' };
+    });
   },
 
   async begin(tx, args) {

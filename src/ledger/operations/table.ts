@@ -56,6 +56,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   lastTask: false,
   updateTask: byNode,
   steps: false,
+  notes: false,
   begin: byNode,
   finish: byNode,
   abandon: byNode,

@@ -1,5 +1,7 @@
 import { type Deadline, deadline } from '../../core/awake.js';
 import type { ChildOptions, Tool } from '../../core/engine.js';
+import type { Json } from '../../core/messages.js';
+import { NOTEBOOK, type Notebook } from '../../core/notebook.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import type { Step } from '../../core/steps.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
@@ -46,14 +48,21 @@ export async function runUserTool(
 
   // The time is in the key so that a run in another ledger, under the same ids, is not taken for this one.
   const idempotencyKey = digest([node.id, step.n, step.beganAt], 32);
-  const context = { signal: controller.signal, idempotencyKey, engineId: node.id, spawnChild };
+  let notes: Json | undefined;
+  const notebook: Notebook = {
+    keep(subject, note) {
+      notes = { subject, note };
+    },
+    about: (subject) => node.services.ledger.call('notes', { nodeId: node.id, subject, before: step.n }),
+  };
+  const context = { signal: controller.signal, idempotencyKey, engineId: node.id, spawnChild, [NOTEBOOK]: notebook };
   const outcome = await runTool(tool, args, context, node.services.toolPool, startTimer);
   timer?.clear();
   if (outcome.failure === 'cancelled' || outcome.failure === 'timeout') {
     controller.abort();
     for (const child of children) void child.interrupt(call.task.ending?.waitsFor ? SUSPENDED : CANCELLED);
   }
-  if (!overran) return { outcome };
+  if (!overran) return { outcome: notes ? { ...outcome, notes } : outcome };
   const reason = `The tool ${tool.name} did not finish within ${stepMs} ms.`;
   return {
     outcome: { failure: 'timeout', content: `${reason} Its outcome is unknown.` },
