@@ -1,6 +1,7 @@
 import {
   type Check,
   type Checks,
+  boolean,
   callback,
   integer,
   is,
@@ -68,6 +69,7 @@ const checkFields = shape({
       ? callback(value.run, `${path}.run`)
       : oneOf('workspace', 'read-only', 'network', 'none')(value, path),
   readable: listOf(argument),
+  commits: boolean,
   env: (value, path) => {
     mapOf(withoutNul)(value, path);
     if (Object.keys(value as object).some((key) => !/^[^=\0]+$/.test(key))) {

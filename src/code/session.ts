@@ -59,6 +59,7 @@ export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }
   const runner = await openSandbox(sandbox, {
     workspace: root,
     readable,
+    commits: options.commits,
     env,
     limits,
     ledgerPath: ledger,

@@ -64,6 +64,8 @@ export interface CodeOptions {
   sandbox?: SandboxLevel | Sandbox;
   /** Further files and folders that a block may read. A file that holds secrets is shown only if it is named itself. */
   readable?: string[];
+  /** Lets a confined block write to `.git`, so that it can commit, and can also destroy the history. Default false. */
+  commits?: boolean;
   /** Further environment variables for blocks. */
   env?: Record<string, string>;
   /** For each block, and for `verify`. Defaults to two minutes. */

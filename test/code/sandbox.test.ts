@@ -185,7 +185,17 @@ test("a loopback server is reached only under 'network', and a socket file outsi
 describe('git', () => {
   const git = (cwd, ...args) => execFileSync('git', args, { cwd, encoding: 'utf8', stdio: 'pipe' });
 
-  test('a block can commit, but cannot touch hooks or config', async () => {
+  test('a block can read the history, and cannot destroy it', async () => {
+    const workspace = repository();
+    git(workspace, 'clone', '-q', '.', 'vendor/inner');
+    const reading = 'git status --short && git log --oneline && git diff';
+    const refused = ['rm -rf .git', 'git update-ref -d HEAD', 'chmod -R u+w .git/objects', 'rm -rf vendor'];
+    expect((await confined([...refused, reading], { workspace })).passed).toEqual([reading]);
+    for (const folder of ['.', 'vendor/inner'])
+      expect(git(join(workspace, folder), 'show', 'HEAD:a.txt')).toBe('one\n');
+  });
+
+  test('with commits, a block can commit, but cannot touch hooks or config', async () => {
     const workspace = repository();
     rmSync(join(workspace, '.git/hooks'), { recursive: true, force: true });
     git(workspace, 'init', '-q', 'vendor/inner');
@@ -199,7 +209,7 @@ describe('git', () => {
       'touch vendor/inner/.git/hooks/pre-commit',
       'mv vendor other',
     ];
-    expect((await confined([commit, ...refused], { workspace })).passed).toEqual([commit]);
+    expect((await confined([commit, ...refused], { workspace, commits: true })).passed).toEqual([commit]);
     expect(git(workspace, 'log', '--format=%s')).toBe('second\nfirst\n');
   });
 
@@ -218,7 +228,10 @@ describe('git', () => {
     rmSync(join(workspace, '.git/hooks'), { recursive: true, force: true });
     symlinkSync('../hooks', join(workspace, '.git/hooks'));
 
-    const { outputs } = await confined(['echo ../other > .git/commondir; ln -sfn ../other .git/hooks'], { workspace });
+    const { outputs } = await confined(['echo ../other > .git/commondir; ln -sfn ../other .git/hooks'], {
+      workspace,
+      commits: true,
+    });
 
     expect(outputs[0]).toContain('.git/commondir was undone');
     expect(existsSync(join(workspace, '.git/commondir'))).toBe(false);

@@ -49,7 +49,7 @@ export async function bubblewrap(level: Exclude<SandboxLevel, 'none'>, site: Sit
     const readable = [...tools.readable, ...site.readable];
     // Under systemd this is a link into /run.
     if (level === 'network') readable.push(realPath('/etc/resolv.conf') ?? '/etc');
-    const git = level === 'read-only' ? undefined : lockGit(workspace, repositories);
+    const git = level === 'read-only' ? undefined : lockGit(workspace, repositories, site.commits);
     const noteMoves = hidden.follow(secretFiles);
     try {
       const options = [

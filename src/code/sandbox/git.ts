@@ -1,4 +1,4 @@
-// A block may commit, but it must not leave anything that makes git run code later, outside the sandbox.
+// A block must not destroy a repository's history, nor leave anything that makes git run code later, outside the sandbox.
 import { chmodSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { readSmallFile } from '../workspace.js';
@@ -21,6 +21,8 @@ interface Watched {
 
 interface Plan extends Omit<GitLock, 'release'> {
   watched: Watched[];
+  /** Those that hold objects and refs. */
+  gitFolders: string[];
   blocks: number;
 }
 
@@ -31,13 +33,13 @@ const MAX_CONFIG_FILES = 16;
 /** A plan is made only while no block runs, or one could swap a folder for a link between the look and the mount. */
 const plans = new Map<string, Plan>();
 
-/** `repositories` are relative to the workspace. */
-export function lockGit(workspace: string, repositories: string[]): GitLock {
+/** `repositories` are relative to the workspace. No mount lets refs be moved but not deleted, so `commits` allows both. */
+export function lockGit(workspace: string, repositories: string[], commits = false): GitLock {
   const plan = plans.get(workspace) ?? makePlan(workspace, repositories);
   plans.set(workspace, plan);
   plan.blocks++;
   return {
-    readOnly: plan.readOnly,
+    readOnly: commits ? plan.readOnly : [...plan.readOnly, ...plan.gitFolders],
     pinned: plan.pinned,
     release() {
       if (--plan.blocks === 0) plans.delete(workspace);
@@ -47,7 +49,7 @@ export function lockGit(workspace: string, repositories: string[]): GitLock {
 }
 
 function makePlan(workspace: string, repositories: string[]): Plan {
-  const plan: Plan = { readOnly: [], pinned: [], watched: [], blocks: 0 };
+  const plan: Plan = { readOnly: [], pinned: [], watched: [], gitFolders: [], blocks: 0 };
   const inside = (path: string | undefined): path is string =>
     !!path && path !== workspace && isWithin(path, workspace);
 
@@ -101,6 +103,7 @@ function makePlan(workspace: string, repositories: string[]): Plan {
       freeze(folder);
       continue;
     }
+    plan.gitFolders.push(folder);
     for (const kind of ['modules', 'worktrees']) {
       for (const name of names(`${folder}/${kind}`)) {
         const inner = realPath(`${folder}/${kind}/${name}/HEAD`) && hold(`${folder}/${kind}/${name}`);
@@ -111,7 +114,9 @@ function makePlan(workspace: string, repositories: string[]): Plan {
     tolerate(() => mkdirSync(`${folder}/hooks`));
     freezeHooks(`${folder}/hooks`);
     // `commondir` sends git to another folder for its config and hooks.
-    freeze(`${folder}/commondir`);
+    const common = readSmallFile(freeze(`${folder}/commondir`) ?? '')?.toString();
+    const shared = common && hold(resolve(folder, common.trim()));
+    if (shared && !gitFolders.has(shared)) gitFolders.set(shared, tree);
     const configs = new Set([`${folder}/config`, `${folder}/config.worktree`]);
     for (const config of configs) {
       const text = readSmallFile(freeze(config) ?? '')?.toString() ?? '';

@@ -5,6 +5,7 @@ import type { Output } from '../output.js';
 export interface Site {
   workspace: string;
   readable: string[];
+  commits?: boolean;
   env: Record<string, string>;
   ledgerPath: string | undefined;
   limits?: CodeOptions['limits'];
