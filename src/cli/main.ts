@@ -5,6 +5,7 @@ import { bench } from './commands/bench.js';
 import { cancel } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
+import { diff } from './commands/diff.js';
 import { doctor } from './commands/doctor.js';
 import { prune } from './commands/prune.js';
 import { resume } from './commands/resume.js';
@@ -13,6 +14,7 @@ import { runs } from './commands/runs.js';
 import { send } from './commands/send.js';
 import { show } from './commands/show.js';
 import { submit } from './commands/submit.js';
+import { undo } from './commands/undo.js';
 import { worker } from './commands/worker.js';
 import { exit, reportError } from './exit.js';
 import { out } from './terminal/streams.js';
@@ -28,6 +30,8 @@ const COMMANDS = [
   deny,
   send,
   cancel,
+  diff,
+  undo,
   prune,
   dashboard,
   submit,

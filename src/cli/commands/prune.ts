@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
 import { duration } from '../flags.js';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { type LedgerFlags, ledgerOf, ledgerOption, withLedger } from '../ledger.js';
+import { dropSnapshots } from '../snapshots.js';
 import { outJson, outLines } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
@@ -28,6 +29,7 @@ export function prune(program: Command): void {
         refuse('Give either a run or --older-than, such as 30d.');
       const which = olderThanMs === undefined ? { runId: runId as string } : { olderThanMs };
       const result = await withLedger(flags, (ledger) => ledger.call('prune', { ...which, dryRun, force }));
+      if (!dryRun) for (const id of result.pruned) await dropSnapshots(ledgerOf(flags), id);
       if (flags.json) return outJson(result);
       const lines = [
         ...result.pruned.map((id) => `${dryRun ? 'Would delete' : 'Deleted'} ${oneLine(id)}`),

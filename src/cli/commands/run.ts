@@ -25,6 +25,7 @@ export function run(program: Command): void {
     .option('--mcp <file>', 'an mcpServers JSON file, whose tools are added')
     .option('--workspace <folder>', 'the folder to work in (default: the current one)')
     .addOption(choice('--edits <policy>', 'whether writing a file asks first, as by default', ['ask', 'allow', 'off']))
+    .option('--no-snapshots', 'keep no copy of the workspace, so that the run cannot be undone')
     .option('--no-delegate', 'let the lead start no other engines')
     .addOption(choice('--mode <mode>', 'act by tool calls, as by default, or by sandboxed code', ['tools', 'code']))
     .addOption(choice('--sandbox <level>', 'what code may reach', ['workspace', 'read-only', 'network', 'none']))

@@ -24,6 +24,7 @@ export interface EngineFlags {
   workspace?: string;
   edits?: 'ask' | 'allow' | 'off';
   delegate?: boolean;
+  snapshots?: boolean;
   mode?: 'tools' | 'code';
   sandbox?: SandboxLevel;
   verify?: string;

@@ -22,6 +22,7 @@ import { answerOf, type Ended, endingLines } from './ending.js';
 import { DEFAULT_BUDGET_USD, mcpTools, modelFor, optionsFor } from './options.js';
 import { type RunRecord, recall, TASK_ID } from './record.js';
 import { onStopSignals } from './signals.js';
+import { type Recorder, recordChanges } from './snapshots.js';
 import { loggerOn, Watcher } from './watcher.js';
 
 export interface Session extends LedgerFlags {
@@ -53,6 +54,7 @@ export async function runSession(session: Session): Promise<void> {
   const unwatch = onStopSignals(runtime, screen, () => watcher.approvals.dismiss());
 
   let ended: Ended;
+  let recorder: Recorder | undefined;
   try {
     const known = await recall(services.ledger, id);
     const record = known ? continued(id, known, task, session.record, config.engine) : session.record;
@@ -61,6 +63,8 @@ export async function runSession(session: Session): Promise<void> {
     const options = optionsFor(flags, config.engine);
     const servers = serversOf(options);
     if (known && !known.completed) refuseMove(id, known.record, servers, session.baseUrl);
+    const warn = (line: string) => screen.print(line);
+    recorder = await recordChanges({ id, target: ledger, ledger: services.ledger, flags, options, warn });
     const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags))];
     // The model's name may have come from the environment, which the next terminal need not share.
     const model = config.engine.model ? flags.model : modelFor(flags, config.engine)?.name;
@@ -68,7 +72,12 @@ export async function runSession(session: Session): Promise<void> {
     const root = await spawnRoot(
       services,
       { ...options, id, tools },
-      { meta, defaultUsd: known ? undefined : DEFAULT_BUDGET_USD, listener: (event) => watcher.hear(event) },
+      {
+        meta,
+        aroundTool: recorder?.aroundTool,
+        defaultUsd: known ? undefined : DEFAULT_BUDGET_USD,
+        listener: (event) => watcher.hear(event),
+      },
     );
     if (session.topUp) await raiseBudget(root, session.topUp);
     const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
@@ -80,6 +89,7 @@ export async function runSession(session: Session): Promise<void> {
   } finally {
     await watcher.finish();
     await runtime.close();
+    await recorder?.close();
     unwatch();
   }
   if (!json) out(answerOf(ended.result));

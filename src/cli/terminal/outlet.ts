@@ -19,8 +19,8 @@ export class Outlet {
     stream.on('error', this.#fail);
   }
 
-  write(text: string): void {
-    if (this.fault || text === '') return;
+  write(text: string | Buffer): void {
+    if (this.fault || text.length === 0) return;
     try {
       if (this.#spill === undefined && this.stream.writableLength > MAX_BUFFERED) this.#startSpill();
       if (this.#spill === undefined) this.#written = this.#send(text);

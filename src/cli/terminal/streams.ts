@@ -6,7 +6,7 @@ const stdout = new Outlet(process.stdout);
 const stderr = new Outlet(process.stderr);
 
 /** These two write text as it is: pass what a model, a tool or a user wrote through `safe` first. */
-export const out = (text: string): void => stdout.write(text);
+export const out = (text: string | Buffer): void => stdout.write(text);
 export const err = (text: string): void => stderr.write(text);
 
 export function outLines(lines: string[]): void {

@@ -186,9 +186,11 @@ export class Toolbox {
     if (args instanceof Unchecked) args = new Unchecked(args.args, start);
     else if (resolved.shown) start(resolved.shown);
     if (signal.aborted) return { outcome: NOT_RUN };
-    return 'perform' in tool
-      ? tool.perform(args as never, { call, step: step.n, signal })
-      : runUserTool(call, tool, args, step, controller);
+    const run = () =>
+      'perform' in tool
+        ? tool.perform(args as never, { call, step: step.n, signal })
+        : runUserTool(call, tool, args, step, controller);
+    return call.node.tree.aroundTool?.(tool.name, run) ?? run();
   }
 
   #track(controller: AbortController): AbortController {

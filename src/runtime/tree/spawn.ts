@@ -16,7 +16,7 @@ import { spawnedAs } from './handle.js';
 import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
 import { TreeSecrets } from './secrets.js';
-import type { Origin } from './types.js';
+import type { AroundTool, Origin } from './types.js';
 
 /** What the command line, a job or an item may ask for a root, beyond a program's options. */
 export interface RootExtras {
@@ -27,6 +27,7 @@ export interface RootExtras {
   defaultUsd?: number;
   parksOnApproval?: boolean;
   payer?: Payer;
+  aroundTool?: AroundTool;
   /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
   listener?: (event: EngineEvent) => void;
 }
@@ -132,7 +133,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
 
-async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth): Promise<void> {
+async function claim(root: EngineNode, { parksOnApproval = false, payer, aroundTool }: Birth): Promise<void> {
   const { id, services } = root;
   const hear = (signal: Signal) => {
     // A signal for the item above is the item's to act on.
@@ -144,7 +145,7 @@ async function claim(root: EngineNode, { parksOnApproval = false, payer }: Birth
   };
   const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
   const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
-  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer };
+  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer, aroundTool };
 }
 
 async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {

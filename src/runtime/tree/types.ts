@@ -8,6 +8,9 @@ import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
 import type { TreeSecrets } from './secrets.js';
 
+/** Wraps a tool call that has been cleared to run. If it rejects without calling `run`, the model gets the error. */
+export type AroundTool = <T>(name: string, run: () => Promise<T>) => Promise<T>;
+
 /** What the engines under one root share. */
 export interface Tree {
   lease: Share;
@@ -16,6 +19,7 @@ export interface Tree {
   parksOnApproval: boolean;
   /** The item that the root was spawned in. */
   payer?: Payer;
+  aroundTool?: AroundTool;
 }
 
 /** A call, as its engine, its supervisor and its children see it. */

@@ -1,0 +1,75 @@
+// Which files of a folder a snapshot holds.
+import { accessSync, constants, lstatSync, type Stats } from 'node:fs';
+import { join } from 'node:path';
+import { tolerate } from '../../code/sandbox/paths.js';
+import { isProtected } from '../paths.js';
+import { fieldsOf, type GitOptions, git } from './git.js';
+
+export interface Listing {
+  /** From the folder, with forward slashes. Some may be gone from the disk. */
+  files: string[];
+  /** Files, and folders with all that is in them. */
+  ignored: string[];
+}
+
+/** `a/b/c` gives `a` and `a/b`. */
+export function foldersAbove(path: string): string[] {
+  return Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index));
+}
+
+/** Gives `lstat` of paths in the folder as git sees them: nothing lies beyond a link. */
+export function statsIn(folder: string): (path: string) => Stats | undefined {
+  const known = new Map<string, Stats | undefined>();
+  const stats = (path: string) => {
+    if (!known.has(path))
+      known.set(
+        path,
+        tolerate(() => lstatSync(join(folder, path))),
+      );
+    return known.get(path);
+  };
+  return (path) => (foldersAbove(path).every((above) => stats(above)?.isDirectory()) ? stats(path) : undefined);
+}
+
+export function isReadable(file: string): boolean {
+  return tolerate(() => accessSync(file, constants.R_OK) ?? true) ?? false;
+}
+
+/**
+ * What is tracked, or untracked and not ignored. A repository inside the folder is listed as plain files, by its own rules.
+ * `spare` is any repository with no index, for a folder that is in none.
+ */
+export async function listFolder(folder: string, spare: string): Promise<Listing> {
+  const listing: Listing = { files: [], ignored: [] };
+  const statsOf = statsIn(folder);
+
+  async function visit(prefix: string): Promise<void> {
+    const cwd = join(folder, prefix);
+    const alone = () => list({ folder, cwd, env: { GIT_DIR: spare, GIT_WORK_TREE: cwd } });
+    const theirs = await list({ folder, cwd }).catch(() => undefined);
+    // An enclosing repository that ignores the whole folder has nothing to say about its files.
+    const { files, ignored } =
+      theirs?.files.some((name) => name !== '.') && !theirs.ignored.includes('.') ? theirs : await alone();
+    // Git also names a folder that only happens to hold nothing but ignored files.
+    const holders = new Set(ignored.flatMap(foldersAbove));
+    for (const name of ignored) if (!holders.has(name)) listing.ignored.push(prefix + name);
+    for (const name of new Set(files)) {
+      const path = prefix + name;
+      if (name.split('/').some((part) => isProtected(part) || part === '.' || part === '..')) continue;
+      if (statsOf(path)?.isDirectory()) await visit(`${path}/`);
+      else listing.files.push(path);
+    }
+  }
+
+  await visit('');
+  return listing;
+}
+
+async function list(options: GitOptions): Promise<Listing> {
+  const names = async (...which: string[]) =>
+    fieldsOf(await git(['ls-files', '-z', '--others', '--exclude-standard', ...which], options)).map((name) =>
+      name.replace(/\/$/, ''),
+    );
+  const [files, ignored] = await Promise.all([names('--cached'), names('--ignored', '--directory')]);
+  return { files, ignored };
+}

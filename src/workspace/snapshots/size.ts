@@ -1,0 +1,27 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { RookeryError } from '../../core/errors.js';
+import { listFolder, statsIn } from './listing.js';
+import { Repository } from './repository.js';
+
+/** Above all but the largest source trees. A folder past these is more likely a home folder or a data set. */
+const MAX_FILES = 200_000;
+const MAX_GIB = 2;
+
+/** Rejects if there is no git, or the folder is too large for snapshots. Leaves nothing behind. */
+export async function checkFolder(folder: string, without: string[]): Promise<void> {
+  const spare = await mkdtemp(join(tmpdir(), 'rookery-'));
+  try {
+    await new Repository(spare, folder).create();
+    const files = (await listFolder(folder, spare)).files.filter((path) => !without.includes(path));
+    const tooLarge = (what: string) =>
+      new RookeryError('too_large', `${folder} holds over ${what} that are not ignored.`);
+    if (files.length > MAX_FILES) throw tooLarge(`${MAX_FILES.toLocaleString('en')} files`);
+    const statsOf = statsIn(folder);
+    const bytes = files.reduce((sum, path) => sum + (statsOf(path)?.size ?? 0), 0);
+    if (bytes > MAX_GIB * 2 ** 30) throw tooLarge(`${MAX_GIB} GiB of files`);
+  } finally {
+    await rm(spare, { recursive: true, force: true });
+  }
+}
