@@ -6,8 +6,8 @@ COPY . .
 RUN npm ci
 
 FROM node:22-bookworm-slim
-# ps is how the descendants of a killed tool are found.
-RUN apt-get update && apt-get install -y --no-install-recommends procps && rm -rf /var/lib/apt/lists/*
+# ps is how the descendants of a killed tool are found, and git takes a workspace's snapshots.
+RUN apt-get update && apt-get install -y --no-install-recommends git procps && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules

@@ -8,8 +8,8 @@ const LAYERS = [
   ['src/runtime/', 'src/engine/', 'src/items/'],
   // What the main thread and hosts say to each other, which takes in types from the features.
   ['src/threads/protocol.ts'],
-  ['src/task/', 'src/mcp/', 'src/dashboard/'],
-  ['src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/workspace/', 'src/tracing/'],
+  ['src/task/', 'src/mcp/', 'src/workspace/', 'src/dashboard/'],
+  ['src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/tracing/'],
   ['src/models/'],
   ['machines/', 'src/threads/', 'src/testing/'],
   ['src/core/'],

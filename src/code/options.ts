@@ -1,7 +1,7 @@
 import {
+  boolean,
   type Check,
   type Checks,
-  boolean,
   callback,
   integer,
   is,

@@ -28,8 +28,8 @@ function contents(folder, prefix = '') {
 
 /** A project whose model gives these replies in turn. One may be a function, which runs when it is asked for. */
 async function replying(replies, files = {}) {
-  const made = await project(({ round }) => {
-    const reply = replies[round] ?? 'Over.';
+  const made = await project(({ messages }) => {
+    const reply = replies[messages.filter(({ role }) => role === 'assistant').length] ?? 'Over.';
     return typeof reply === 'function' ? reply() : reply;
   });
   const save = (name, content) => {
@@ -140,8 +140,11 @@ test('an undo that fails midway is rolled back, and one that is killed midway is
   expect(contents(cwd)).toEqual(after);
   expect((await undoWith("process.kill(process.pid, 'SIGKILL')")).signal).toBe('SIGKILL');
   expect([after, before]).not.toContainEqual(contents(cwd));
-  await cli(['undo', 'r']);
-  expect(contents(cwd)).toEqual(before);
+  // A copy of the project acts on itself.
+  const [copy, midway] = [join(tempDir(), 'copy'), contents(cwd)];
+  fs.cpSync(cwd, copy, { recursive: true });
+  await cli(['undo', 'r'], { cwd: copy });
+  expect([contents(copy), contents(cwd)]).toEqual([before, midway]);
 });
 
 test('a write that is approved after a restart is checked against what was read before it', async () => {

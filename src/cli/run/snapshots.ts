@@ -38,7 +38,8 @@ export async function recordChanges({ id, target, ledger, flags, options, warn }
   // An earlier run of this name may have been deleted by a program, or with its ledger.
   if (!(await ledger.call('node', { id }))) await dropSnapshots(target, id);
   const { workspace = '.' } = options.code ?? {};
-  if (flags.snapshots === false || flags.edits === 'off' || !existsSync(workspace)) return undefined;
+  const onlyReads = flags.edits === 'off' && !flags.config;
+  if (flags.snapshots === false || onlyReads || !existsSync(workspace)) return undefined;
   const folder = realpathSync.native(workspace);
   const file = fileOf(target);
   const inFolder = file && relative(folder, realpathSync.native(file)).replaceAll(sep, '/');

@@ -18,14 +18,20 @@ export interface GitOptions {
   cwd?: string;
   env?: Record<string, string>;
   input?: string | Buffer;
+  signal?: AbortSignal;
 }
 
 /** In a process group of its own, so that Ctrl-C does not end the snapshot that follows an interrupted block. */
-export function startGit(args: string[], { folder, cwd = folder, env }: GitOptions, stdout: 'pipe' | number = 'pipe') {
+export function startGit(
+  args: string[],
+  { folder, cwd = folder, env, signal }: GitOptions,
+  stdout: 'pipe' | number = 'pipe',
+) {
   // A git hook that runs Rookery passes on variables that point at the user's index.
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('GIT_'));
   return spawn('git', [...NO_MONITOR, ...args], {
     cwd,
+    signal,
     // An empty PATH would mean the current folder.
     env: { ...Object.fromEntries(inherited), PATH: trustedPath(folder).join(delimiter) || devNull, ...INERT, ...env },
     stdio: ['pipe', stdout, 'pipe'],

@@ -2,7 +2,8 @@
 // does between them, or between two processes of the run, is never put down to the run.
 import { closeSync, existsSync, openSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, relative, resolve } from 'node:path';
+import { isWithin } from '../../code/sandbox/paths.js';
 import { RookeryError } from '../../core/errors.js';
 import { replaceFile } from '../replace.js';
 import { NO_CONFIG, startGit } from './git.js';
@@ -42,6 +43,7 @@ export class History {
     const file = join(dir, STATE);
     if (!existsSync(file)) return undefined;
     const state: State = JSON.parse(await readFile(file, 'utf8'));
+    state.folder = resolve(dir, state.folder);
     if (!existsSync(state.folder)) throw new RookeryError('not_found', `The run's folder, ${state.folder}, is gone.`);
     return new History(dir, state);
   }
@@ -131,7 +133,10 @@ export class History {
 
   async #save(changed: Partial<State>): Promise<void> {
     const state = { ...this.#state, ...changed };
-    await replaceFile(join(this.#repository.dir, STATE), JSON.stringify(state));
+    const { dir } = this.#repository;
+    // A project that is moved or copied with its snapshots must not have them act on the old place.
+    const folder = isWithin(dir, state.folder) ? relative(dir, state.folder) : state.folder;
+    await replaceFile(join(dir, STATE), JSON.stringify({ ...state, folder }));
     this.#state = state;
   }
 

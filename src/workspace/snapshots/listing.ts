@@ -39,14 +39,14 @@ export function isReadable(file: string): boolean {
  * What is tracked, or untracked and not ignored. A repository inside the folder is listed as plain files, by its own rules.
  * `spare` is any repository with no index, for a folder that is in none.
  */
-export async function listFolder(folder: string, spare: string): Promise<Listing> {
+export async function listFolder(folder: string, spare: string, signal?: AbortSignal): Promise<Listing> {
   const listing: Listing = { files: [], ignored: [] };
   const statsOf = statsIn(folder);
 
   async function visit(prefix: string): Promise<void> {
     const cwd = join(folder, prefix);
-    const alone = () => list({ folder, cwd, env: { GIT_DIR: spare, GIT_WORK_TREE: cwd } });
-    const theirs = await list({ folder, cwd }).catch(() => undefined);
+    const alone = () => list({ folder, cwd, signal, env: { GIT_DIR: spare, GIT_WORK_TREE: cwd } });
+    const theirs = await list({ folder, cwd, signal }).catch(() => undefined);
     // An enclosing repository that ignores the whole folder has nothing to say about its files.
     const { files, ignored } =
       theirs?.files.some((name) => name !== '.') && !theirs.ignored.includes('.') ? theirs : await alone();

@@ -8,13 +8,20 @@ import { Repository } from './repository.js';
 /** Above all but the largest source trees. A folder past these is more likely a home folder or a data set. */
 const MAX_FILES = 200_000;
 const MAX_GIB = 2;
+/** Git names no file until it has found them all, so only time can stop it in a folder of millions. */
+const MAX_LISTING_SECONDS = 30;
 
 /** Rejects if there is no git, or the folder is too large for snapshots. Leaves nothing behind. */
 export async function checkFolder(folder: string, without: string[]): Promise<void> {
   const spare = await mkdtemp(join(tmpdir(), 'rookery-'));
   try {
     await new Repository(spare, folder).create();
-    const files = (await listFolder(folder, spare)).files.filter((path) => !without.includes(path));
+    const signal = AbortSignal.timeout(MAX_LISTING_SECONDS * 1000);
+    const listing = await listFolder(folder, spare, signal).catch((error) => {
+      if (!signal.aborted) throw error;
+      throw new RookeryError('too_large', `${folder} takes over ${MAX_LISTING_SECONDS} seconds to list.`);
+    });
+    const files = listing.files.filter((path) => !without.includes(path));
     const tooLarge = (what: string) =>
       new RookeryError('too_large', `${folder} holds over ${what} that are not ignored.`);
     if (files.length > MAX_FILES) throw tooLarge(`${MAX_FILES.toLocaleString('en')} files`);
