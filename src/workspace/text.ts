@@ -5,7 +5,7 @@ import { decode } from '../core/decode.js';
 import { RookeryError } from '../core/errors.js';
 
 /** Its size. Checked before opening, because opening a named pipe never returns. */
-export async function assertFile(real: string, name: string): Promise<number> {
+async function assertFile(real: string, name: string): Promise<number> {
   const stats = await stat(real);
   if (isOpenDatabase(real)) throw new RookeryError('protected_path', `${name} belongs to a database that is in use.`);
   if (stats.isFile()) return stats.size;

@@ -11,7 +11,7 @@ const EXECUTABLE = '100755';
 /** Always the same name, so that writing again clears away what a crash left. */
 const DRAFT = '.rookery-draft.tmp';
 
-export class MergeConflict extends RookeryError {
+class MergeConflict extends RookeryError {
   constructor(readonly paths: string[]) {
     super('merge_conflict', `Nothing was changed, because of conflicting edits in ${paths.join(', ')}.`);
   }
