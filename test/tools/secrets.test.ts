@@ -72,7 +72,7 @@ describe('files that hold secrets', () => {
       block("git diff -- . ':!.env' && git add -A -- . ':!.env'"),
       'Over.',
     ];
-    const { outputs } = await runCode('Go', script, { workspace, sandbox: 'workspace' });
+    const { outputs } = await runCode('Go', script, { workspace, commits: true, sandbox: 'workspace' });
     expect(outputs[0]).toMatch(/hidden from blocks.*-- \. ':!\.env'/);
     expect(outputs[1]).toMatch(/^Exit code 0\n.*\+two\n$/s);
   });
