@@ -22,6 +22,10 @@ interface ReviewRequest {
 /** Resolves with nothing when there is no objection. Rejects only as `ask` does: an abort ends the call `cancelled`. */
 export type Review = (request: ReviewRequest, signal: AbortSignal) => Promise<Verdict | undefined>;
 
+type RunCommand = (command: string, signal: AbortSignal) => Promise<ToolOutcome>;
+
+const CANCELLED: Verdict = { end: { status: 'cancelled', reason: 'The call was cancelled.' } };
+
 const MAX_CONTINUES = 3;
 
 const CONTINUE =
@@ -29,7 +33,7 @@ const CONTINUE =
 
 export async function reviewTurn(
   options: CodeOptions,
-  runCommand: (command: string, signal: AbortSignal) => Promise<ToolOutcome>,
+  runCommand: RunCommand,
   { at, steps, expectsOutput, ask }: ReviewRequest,
   signal: AbortSignal,
 ): Promise<Verdict | undefined> {
@@ -68,27 +72,12 @@ export async function reviewTurn(
     return undefined;
   }
 
-  /** What went wrong, if the user's check did not pass. */
-  async function verify(): Promise<string | undefined> {
-    const outcome = options.verify === undefined ? undefined : await runCommand(options.verify, signal);
-    return outcome?.failure && outcome.content;
-  }
-
   async function objectToEnding(): Promise<Verdict | undefined> {
-    const objection = askToContinue(turn) ?? (await readGuards());
-    if (objection) return objection;
-    const report = await verify();
-    return report ? { nudge: 'verify', text: `The work is not done until this check passes.\n${report}` } : undefined;
+    return askToContinue(turn) ?? (await readGuards()) ?? verify(options, runCommand, at, signal);
   }
 
   async function judge(): Promise<Verdict | undefined> {
-    if (at === 'last') {
-      const report = await verify();
-      if (!report) return undefined;
-      return {
-        end: failure({ name: 'RookeryError', code: 'verify_failed', message: `code.verify did not pass.\n${report}` }),
-      };
-    }
+    if (at === 'last') return verify(options, runCommand, at, signal);
     const objection = at === 'round' ? askToContinue(turn) : await objectToEnding();
     if (at === 'reply' && !objection) return undefined;
     // A model that only ever talks runs no code, and `verify` objects without limit, so `rounds` is read then too.
@@ -100,7 +89,23 @@ export async function reviewTurn(
     if (!signal.aborted) throw error;
     return undefined;
   });
-  return signal.aborted ? { end: { status: 'cancelled', reason: 'The call was cancelled.' } } : verdict;
+  return signal.aborted ? CANCELLED : verdict;
+}
+
+/** Objects if the user's check does not pass. In tool mode this is all of the review. */
+export async function verify(
+  options: CodeOptions,
+  runCommand: RunCommand,
+  at: ReviewRequest['at'],
+  signal: AbortSignal,
+): Promise<Verdict | undefined> {
+  if (options.verify === undefined) return undefined;
+  const { failure: failed, content } = await runCommand(options.verify, signal);
+  if (signal.aborted) return CANCELLED;
+  if (!failed) return undefined;
+  if (at !== 'last') return { nudge: 'verify', text: `The work is not done until this check passes.\n${content}` };
+  const message = `code.verify did not pass.\n${content}`;
+  return { end: failure({ name: 'RookeryError', code: 'verify_failed', message }) };
 }
 
 function askToContinue({ cut, timesTold }: Turn): Verdict | undefined {

@@ -12,7 +12,7 @@ import type { ToolOutcome } from '../core/steps.js';
 import { redact } from '../core/text.js';
 import { commandFor, languageOf } from './languages.js';
 import { Output } from './output.js';
-import { type Review, reviewTurn } from './review.js';
+import { type Review, reviewTurn, verify } from './review.js';
 import { LimitExceeded } from './sandbox/limits.js';
 import { openSandbox } from './sandbox/open.js';
 import { realPath } from './sandbox/paths.js';
@@ -23,10 +23,14 @@ import { changesBetween, workspaceAt } from './workspace.js';
 export interface CodeSession {
   /** Runs `{ language, code }`. Never rejects, and resolves promptly on abort. */
   execute(args: unknown, signal: AbortSignal): Promise<ToolOutcome>;
+  /** The same for a line of bash, with no account of what it changed. */
+  runCommand(command: string, signal: AbortSignal): Promise<ToolOutcome>;
   review: Review;
+  /** The review with no guards and no pace signals, which read blocks. */
+  verify: Review;
 }
 
-interface Surroundings {
+export interface Surroundings {
   ledgerPath?: string;
   /** Kept from blocks, and hidden in what they print. They grow as engines join the tree. */
   keys(): readonly string[];
@@ -105,24 +109,35 @@ export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }
     return { ...outcome, notes };
   }
 
+  async function runCommand(code: string, signal: AbortSignal): Promise<ToolOutcome> {
+    const argv = commandOf({ language: 'bash', code }, 'a command');
+    if (typeof argv === 'string') return { content: argv, failure: 'bad_arguments' };
+    return run(argv, (await scan(signal))?.repositories ?? [], signal);
+  }
+
   async function runCheck(command: string, signal: AbortSignal): Promise<ToolOutcome> {
-    const outcome = await run(commandFor('bash', command), (await scan(signal))?.repositories ?? [], signal);
+    const outcome = await runCommand(command, signal);
     return { ...outcome, content: `$ ${redact(command, secrets())}\n${outcome.content}` };
   }
 
-  return { execute, review: (request, signal) => reviewTurn(options, runCheck, request, signal) };
+  return {
+    execute,
+    runCommand,
+    review: (request, signal) => reviewTurn(options, runCheck, request, signal),
+    verify: ({ at }, signal) => verify(options, runCheck, at, signal),
+  };
 }
 
 /** The command, or else what to tell the model. */
-function commandOf(args: unknown): string[] | string {
+function commandOf(args: unknown, what = 'a block'): string[] | string {
   const { language: tag, code } = isRecord(args) ? args : ({} as Record<string, unknown>);
   const language = typeof tag === 'string' && languageOf(tag);
   if (!language || typeof code !== 'string') {
     return 'Nothing ran. There are no tools to call here: write a fenced block tagged bash, python, node or tsx.';
   }
-  if (code.includes('\0')) return 'Nothing ran: a block cannot hold a NUL character. Write it as an escape.';
+  if (code.includes('\0')) return `Nothing ran: ${what} cannot hold a NUL character. Write it as an escape.`;
   if (Buffer.byteLength(code) > MAX_CODE_BYTES) {
-    return `Nothing ran: a block can hold ${MAX_CODE_BYTES / 1024} KiB at most. Split it into smaller ones.`;
+    return `Nothing ran: ${what} can hold ${MAX_CODE_BYTES / 1024} KiB at most. Split it into smaller ones.`;
   }
   return commandFor(language, code);
 }

@@ -68,7 +68,7 @@ export interface CodeOptions {
   commits?: boolean;
   /** Further environment variables for blocks. */
   env?: Record<string, string>;
-  /** For each block, and for `verify`. Defaults to two minutes. */
+  /** For each block, each `run_command`, and `verify`. Defaults to two minutes. */
   timeoutMs?: number;
   /** What all of a block's processes may use together, in the confined levels of the sandbox. */
   limits?: {
@@ -81,6 +81,6 @@ export interface CodeOptions {
   };
   guards?: TableChanges<Guard>;
   pace?: TableChanges<PaceSignal>;
-  /** A shell command that must pass before a turn may end `completed`. */
+  /** A shell command that must pass before a turn may end `completed`. In tool mode it is not inherited. */
   verify?: string;
 }

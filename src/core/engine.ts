@@ -12,6 +12,8 @@ export interface ToolContext {
   /** The same each time this call is run, across restarts, and different for every other call. */
   idempotencyKey: string;
   engineId: string;
+  /** The folder of the engine's copy of the workspace, if it is isolated. */
+  workspace?: string;
   /** Starts a child of the calling engine. Only an inline tool can: elsewhere it rejects. */
   spawnChild(options?: ChildOptions): Promise<Engine>;
 }

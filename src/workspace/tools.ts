@@ -5,15 +5,24 @@ import { NOTEBOOK, type Notebook } from '../core/notebook.js';
 import { Workspace } from './paths.js';
 import { listFiles, PAGE_LINES, readFile } from './read.js';
 import { searchFiles } from './search.js';
-import { editFile, writeFile } from './write.js';
+import { commandTool } from './shell.js';
+import { editFile, type Proposal, proposeEdit, proposeWrite, writeFile } from './write.js';
 
 export interface WorkspaceOptions {
   /** Adds `write_file` and `edit_file`, each call of which waits for approval. */
   write?: boolean;
+  /** Adds `run_command`, which runs in the sandbox that the engine's `code` options describe. Each call waits for approval. */
+  shell?: boolean;
 }
+
+/** The key under which a tool that changes a file can say what a call would do. */
+export const PREVIEW = Symbol.for('rookery.preview');
+
+export type Previewed = Tool & { [PREVIEW]?: (args: never) => Promise<Proposal> };
 
 interface Definition extends Omit<Tool, 'execute'> {
   run(workspace: Workspace, args: never, signal?: AbortSignal, notebook?: Notebook): Promise<string>;
+  propose?(workspace: Workspace, args: never): Promise<Proposal>;
 }
 
 const text = (description: string) => ({ type: 'string', description });
@@ -83,6 +92,7 @@ const WRITING: Definition[] = [
     parameters: fields({ path: FILE, content: text("The file's whole text.") }, ['path', 'content']),
     needsApproval: true,
     run: writeFile,
+    propose: proposeWrite,
   },
   {
     name: 'edit_file',
@@ -101,6 +111,7 @@ const WRITING: Definition[] = [
     ),
     needsApproval: true,
     run: editFile,
+    propose: proposeEdit,
   },
 ];
 
@@ -117,15 +128,20 @@ const FILE_FAULTS: Record<string, string> = {
 /** Tools that list, read and search one folder, and can reach nothing outside it. */
 export function workspaceTools(dir: string, options: WorkspaceOptions = {}): Tool[] {
   check.name(dir, "workspaceTools's folder");
-  check.shape({ write: check.boolean } satisfies check.Checks<WorkspaceOptions>)(options, 'options');
+  check.shape({ write: check.boolean, shell: check.boolean } satisfies check.Checks<WorkspaceOptions>)(
+    options,
+    'options',
+  );
   const workspace = new Workspace(dir);
 
-  return [...READING, ...(options.write ? WRITING : [])].map(({ run, ...definition }) => {
+  const files = [...READING, ...(options.write ? WRITING : [])].map(({ run, propose, ...definition }) => {
     const execute = (args: { path?: string }, context?: ToolContext & { [NOTEBOOK]?: Notebook }) =>
       run(workspace, args as never, context?.signal, context?.[NOTEBOOK]).catch((error) => {
         const { code = '' } = describeError(error);
         throw code in FILE_FAULTS ? new RookeryError(code, `${args.path ?? '.'} ${FILE_FAULTS[code]}.`) : error;
       });
-    return Object.freeze({ ...definition, execute });
+    const preview = propose && { [PREVIEW]: (args: never) => propose(workspace, args) };
+    return Object.freeze({ ...definition, ...preview, execute });
   });
+  return options.shell ? [...files, commandTool(workspace.root)] : files;
 }

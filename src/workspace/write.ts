@@ -20,6 +20,13 @@ export interface EditArgs {
   replace_all?: boolean;
 }
 
+/** What a call would do to a file as it is now. `before` is absent for a new file. */
+export interface Proposal {
+  path: string;
+  before?: string;
+  after: string;
+}
+
 let lastChange: Promise<unknown> = Promise.resolve();
 
 /** Changes go one at a time, in the order they were asked for, so that parallel edits of a file all land. */
@@ -47,10 +54,8 @@ export function writeFile(
     if (existsSync(real)) {
       const old = await load(real, path);
       await seen.assertWhole(path, old.bytes, old.text);
-      // Models write bare line feeds, whatever the file has.
-      toCrlf = usualEnding(old.text) === '\r\n' && !content.includes('\r');
-      const text = toCrlf ? content.replaceAll('\n', '\r\n') : content;
-      bytes = old.encode(old.encode('').length > 0 ? text.replace(/^\ufeff/, '') : text);
+      toCrlf = needsCrlf(old, content);
+      bytes = old.encode(fitted(old, content));
       if (!(await bytesOf(real, path))?.equals(old.bytes))
         throw new RookeryError('file_changed', `Nothing was written: ${path} has just changed. Read it again.`);
     }
@@ -75,6 +80,31 @@ export function editFile(
     new Seen(notebook, real).wrote(bytes, old.bytes);
     return `Made ${count} ${count === 1 ? 'replacement' : 'replacements'} in ${workspace.nameOf(real)}.`;
   }, signal);
+}
+
+export async function proposeWrite(workspace: Workspace, { path, content }: WriteArgs): Promise<Proposal> {
+  const real = await workspace.locateForWriting(path);
+  const old = existsSync(real) ? await load(real, path) : undefined;
+  return { path: workspace.nameOf(real), before: old?.text, after: old ? fitted(old, content) : content };
+}
+
+export async function proposeEdit(workspace: Workspace, args: EditArgs): Promise<Proposal> {
+  const real = await workspace.locateForWriting(args.path);
+  const { text } = await load(real, args.path);
+  return { path: workspace.nameOf(real), before: text, after: substitute(text, args).text };
+}
+
+type Decoded = ReturnType<typeof decodeExactly>;
+
+/** Models write bare line feeds, whatever the file has. */
+function needsCrlf(old: Decoded, content: string): boolean {
+  return usualEnding(old.text) === '\r\n' && !content.includes('\r');
+}
+
+/** The text that replaces a file's: with its line endings, and with no second byte order mark. */
+function fitted(old: Decoded, content: string): string {
+  const text = needsCrlf(old, content) ? content.replaceAll('\n', '\r\n') : content;
+  return old.encode('').length > 0 ? text.replace(/^\ufeff/, '') : text;
 }
 
 /** A file that is about to be changed. */

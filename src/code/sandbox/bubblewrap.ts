@@ -121,6 +121,6 @@ function probe(bwrap: string): Promise<string[]> {
 function unavailable(why: string): RookeryError {
   return new RookeryError(
     'sandbox_unavailable',
-    `Code mode has no sandbox: ${why}. Install bubblewrap on Linux for 'workspace', 'read-only' or 'network', pass a Sandbox of your own as code.sandbox, or set code.sandbox to 'none' to run blocks unconfined.`,
+    `There is no sandbox: ${why}. Install bubblewrap on Linux for 'workspace', 'read-only' or 'network', pass a Sandbox of your own as code.sandbox, or set code.sandbox to 'none' to run code unconfined.`,
   );
 }

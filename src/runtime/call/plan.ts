@@ -75,7 +75,7 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
     uses: {
       screen: Boolean(settings.checkGuardrail ?? settings.sanitizeOutput),
       shouldStop: stops.callbacks.length > 0,
-      review: mode === 'code' || Boolean(request.output),
+      review: Boolean(call.spawned.review ?? request.output),
       checkOutcome: Boolean(settings.outcomeChecks?.length),
     },
   };

@@ -62,11 +62,11 @@ async function shouldStop(call: JudgedCall): Promise<boolean> {
 async function review(call: JudgedCall, at: ReviewPoint): Promise<Verdict | undefined> {
   const { output } = call.request;
   const { steps } = call.log;
-  const { code } = call.tools;
+  const { review: reviewWork } = call.spawned;
   const ask: Ask = (hook, question) => runHook(hook, call.hookLimits, question);
   const verdict =
-    code &&
-    (await call.tools.underSignal((signal) => code.review({ at, steps, expectsOutput: Boolean(output), ask }, signal)));
+    reviewWork &&
+    (await call.tools.underSignal((signal) => reviewWork({ at, steps, expectsOutput: Boolean(output), ask }, signal)));
   if (verdict || !output || at === 'round') return verdict;
 
   const parsed = await parseOutput(call, output, lastReply(steps)?.content ?? '');

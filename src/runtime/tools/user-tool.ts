@@ -3,12 +3,14 @@ import type { ChildOptions, Tool } from '../../core/engine.js';
 import type { Json } from '../../core/messages.js';
 import { NOTEBOOK, type Notebook } from '../../core/notebook.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
+import { SHELL } from '../../core/shell.js';
 import type { Step } from '../../core/steps.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { runTool } from '../../tools/run.js';
 import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 import type { EngineNode } from '../tree/node.js';
+import { shellOf } from './sandbox.js';
 
 export type StepId = Pick<Step, 'n' | 'beganAt' | 'data'>;
 
@@ -55,7 +57,14 @@ export async function runUserTool(
     },
     about: (subject) => node.services.ledger.call('notes', { nodeId: node.id, subject, before: step.n }),
   };
-  const context = { signal: controller.signal, idempotencyKey, engineId: node.id, spawnChild, [NOTEBOOK]: notebook };
+  const context = {
+    signal: controller.signal,
+    idempotencyKey,
+    engineId: node.id,
+    spawnChild,
+    [NOTEBOOK]: notebook,
+    [SHELL]: shellOf(call.spawned),
+  };
   const outcome = await runTool(tool, args, context, node.services.toolPool, startTimer);
   timer?.clear();
   if (outcome.failure === 'cancelled' || outcome.failure === 'timeout') {

@@ -1,4 +1,5 @@
 import type { Order } from '../../../machines/supervisor.js';
+import type { Review } from '../../code/review.js';
 import type { CodeSession } from '../../code/session.js';
 import { settlesWithin } from '../../core/async.js';
 import type { ChildOptions, Engine } from '../../core/engine.js';
@@ -34,6 +35,8 @@ export interface Spawned {
   settings: Settings;
   /** The sandbox and workspace, in code mode. */
   code?: CodeSession;
+  /** What must agree before a turn ends. */
+  review?: Review;
 }
 
 /** How long engines that have been told to end are waited for. */

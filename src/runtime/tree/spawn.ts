@@ -12,6 +12,7 @@ import type { Payer } from '../../task/services.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
 import { delegationTools } from '../tools/delegation-tools.js';
+import { openCode, reviewFor } from '../tools/sandbox.js';
 import { spawnedAs } from './handle.js';
 import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
@@ -154,6 +155,7 @@ async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd 
   node.tree.secrets.learn(settings);
   await refuseUnpriced(node, settings);
   spawned.code = settings.mode === 'code' ? await openCode(node, settings) : undefined;
+  spawned.review = await reviewFor(spawned, settings);
   spawned.settings = settings;
   node.latest = spawned;
   node.origin = origin?.call;
@@ -178,11 +180,6 @@ async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd 
     budget: settings.budget ?? (defaultUsd === undefined ? undefined : { usd: defaultUsd, isDefault: true }),
     meta,
   });
-}
-
-async function openCode({ services, tree }: EngineNode, { code = {} }: Settings) {
-  const { openCodeSession } = await import('../../code/session.js');
-  return openCodeSession(code, { ledgerPath: services.ledger.path, keys: () => tree.secrets.values });
 }
 
 /** The ledger would refuse the first call. This says so sooner, for the budgets that the program itself gave. */

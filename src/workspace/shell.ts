@@ -1,0 +1,38 @@
+import { shellWith } from '../code/shell.js';
+import type { Tool, ToolContext } from '../core/engine.js';
+import { RookeryError } from '../core/errors.js';
+import { SHELL, type Shell } from '../core/shell.js';
+import { environmentSecrets } from '../models/config.js';
+
+export const RUN_COMMAND = 'run_command';
+
+/** The sandbox keeps the time, by `code.timeoutMs`. With no timeout of its own a tool would get `stepMs` as well. */
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** `root` is a real path. */
+export function commandTool(root: string): Tool {
+  // For a program that calls the tool itself, with no engine.
+  const ownShell = shellWith(undefined, { keys: environmentSecrets });
+  return Object.freeze({
+    name: RUN_COMMAND,
+    description:
+      "Runs a bash command in the workspace's root, and gives its exit code and output. Long output is cut in the middle. " +
+      'It has no input, and may have no network. Only files in the workspace carry over to the next command.',
+    parameters: {
+      type: 'object',
+      properties: { command: { type: 'string', minLength: 1, description: 'The command, such as npm test.' } },
+      required: ['command'],
+      additionalProperties: false,
+    },
+    needsApproval: true,
+    timeoutMs: LONGEST_TIMEOUT_MS,
+    async execute({ command }: { command: string }, context?: ToolContext & { [SHELL]?: Shell }) {
+      const shell = context?.[SHELL] ?? ownShell;
+      const signal = context?.signal ?? new AbortController().signal;
+      const { content, failure } = await shell(context?.workspace ?? root, command, signal);
+      // An exit code is an answer, whatever it is: failing tests are what the model wanted to know about.
+      if (failure && failure !== 'exit') throw new RookeryError('command_unfinished', content);
+      return content;
+    },
+  });
+}
