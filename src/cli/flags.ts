@@ -1,5 +1,5 @@
 // Parsers for the values of flags. Each refuses what it could only guess at.
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
@@ -28,4 +28,8 @@ export function duration(text: string): number {
   const ms = UNIT_MS[unit];
   if (ms) return Number(count) * ms;
   throw new InvalidArgumentError('Give a number and a unit (s, m, h, d or w), such as 90m or 30d.');
+}
+
+export function shellOption(description: string): Option {
+  return new Option('--shell <policy>', description).choices(['ask', 'allow', 'off']);
 }

@@ -41,7 +41,7 @@ export type EventBody =
   | { type: 'guardrail_triggered'; label: string }
   | { type: 'nudge'; name: string }
   | { type: 'approval_requested'; approvalId: string; name: string; args: unknown }
-  | { type: 'approval_decided'; approvalId: string; approved: boolean; reason?: string }
+  | { type: 'approval_decided'; approvalId: string; approved: boolean; reason?: string; always?: true }
   | { type: 'outcome_degraded'; reason: string }
   | { type: 'context_compacted'; messages: number; tokensBefore: number; tokensAfter: number }
   | { type: 'step_start'; step: number; label: string }

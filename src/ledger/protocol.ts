@@ -108,6 +108,8 @@ export interface ApprovalSpec extends TaskKey {
 export interface Decision {
   approved: boolean;
   reason?: string;
+  /** The person at `rookery run`'s prompt allowed this tool for the rest of the run. */
+  always?: true;
 }
 
 /** Word for a lease's owner about a node under the lease, perhaps from another process. */

@@ -13,7 +13,9 @@ describe('an approval, with no terminal', () => {
     const first = start(['run', 'Go', '--id', 'job']);
     const [, id] = await first.until(APPROVE);
     const request = 'job/worker-s3 asks to call write_file\n  path: "a.txt"\n  content:\n  │ one\n  │ two\n';
-    expect(first.output.stderr).toContain(request);
+    expect(first.output.stderr).toContain(
+      'write_file\n  "a.txt": new file, +2 -0\n  @@ -0,0 +1,2 @@\n  +one\n  +two\n',
+    );
     first.child.kill('SIGTERM');
     await first.exited;
 

@@ -28,7 +28,7 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     const toolCalls = ['a', 'b', 'c'].flatMap((path) => write(path, `for ${path}\u200b`).toolCalls);
     const { terminal, cli, json, server, cwd } = await project([{ toolCalls }, 'Done.']);
     const { child, until, exited } = terminal(['run', 'Go', '--id', 'job']);
-    const asked = (path) => until(new RegExp(`content: "for ${path}\\\\u200b"[\\s\\S]*Allow write_file\\?`));
+    const asked = (path) => until(new RegExp(`\\+for ${path}\\\\u200b[\\s\\S]*Allow write_file\\?`));
 
     await asked('a');
     child.stdin.write('what\r');

@@ -1,35 +1,66 @@
 import type { Command } from 'commander';
+import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
+import type { LedgerHandle } from '../../ledger/open.js';
 import type { Decision } from '../../ledger/protocol.js';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { reportError } from '../exit.js';
+import { idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { out } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
-const APPROVAL = 'its id, which `rookery show` gives';
+interface Flags extends LedgerFlags {
+  all?: string;
+}
+
+const ALL = ['--all <run>', 'every call of this run that is waiting now'] as const;
 
 export function approve(program: Command): void {
   program
     .command('approve')
-    .description('let a call that waits for approval run')
-    .argument('<approval>', APPROVAL)
+    .description('let calls that wait for approval run')
+    .argument('[approval...]', 'their ids, which `rookery show` gives')
+    .option(...ALL)
     .addOption(ledgerOption())
-    .action((id: string, flags: LedgerFlags) => decide(id, { approved: true }, flags));
+    .action((ids: string[], flags: Flags) => decide(ids, { approved: true }, flags));
 }
 
 export function deny(program: Command): void {
   program
     .command('deny')
-    .description('refuse a call that waits for approval')
-    .argument('<approval>', APPROVAL)
-    .argument('[reason...]', 'what the model is told')
+    .description('refuse calls that wait for approval')
+    .usage('[options] [approval...] [reason...]')
+    .argument('[words...]', 'their ids, which `rookery show` gives, and then what the model is told')
+    .option(...ALL)
     .addOption(ledgerOption())
-    .action((id: string, words: string[], flags: LedgerFlags) =>
-      decide(id, { approved: false, reason: words.join(' ').trim() || undefined }, flags),
-    );
+    .action((words: string[], flags: Flags) => {
+      const isId = (word: string, index: number) => word.startsWith('ap-') || (index === 0 && flags.all === undefined);
+      const count = [...words.map(isId), false].indexOf(false);
+      const reason = words.slice(count).join(' ').trim() || undefined;
+      return decide(words.slice(0, count), { approved: false, reason }, flags);
+    });
 }
 
-async function decide(id: string, decision: Decision, flags: LedgerFlags): Promise<void> {
-  const { approved, fresh } = await withLedger(flags, (ledger) => ledger.call('decide', { id, ...decision }));
+async function decide(given: string[], decision: Decision, flags: Flags): Promise<void> {
+  const { all } = flags;
+  if (all === undefined && given.length === 0) refuse('Give the ids of the approvals, or --all and a run.');
+  if (all !== undefined && given.length > 0) refuse('Give the ids of the approvals or --all, not both.');
+  await withLedger(flags, async (ledger) => {
+    const ids = all === undefined ? given : await pendingIn(ledger, all);
+    if (ids.length === 0) out(`${oneLine(`Nothing in ${all} is waiting for approval.`)}\n`);
+    // One that cannot be decided does not hold up the others.
+    for (const id of new Set(ids)) await decideOne(ledger, id, decision).catch(reportError);
+  });
+}
+
+async function pendingIn(ledger: LedgerHandle, name: string): Promise<string[]> {
+  const runId = await idFor(ledger, name);
+  if (!(await ledger.call('node', { id: runId })))
+    throw new RookeryError('not_found', `There is no run named ${name}: \`rookery runs\` lists them.`);
+  return (await ledger.call('approvals', { runId })).filter(({ status }) => status === 'pending').map(({ id }) => id);
+}
+
+async function decideOne(ledger: LedgerHandle, id: string, decision: Decision): Promise<void> {
+  const { approved, fresh } = await ledger.call('decide', { id, ...decision });
   const said = `${id} ${fresh ? 'is' : 'has already been'} ${approved ? 'approved' : 'denied'}.`;
   if (approved !== decision.approved) throw new RookeryError('already_decided', said);
   out(`${oneLine(said)}\n`);

@@ -3,11 +3,13 @@ import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import { isSubmitted } from '../../ledger/jobs.js';
-import { dollarsOrNone, wholeNumber } from '../flags.js';
+import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { type EngineFlags, recall } from '../run/record.js';
 
-interface Flags extends Pick<EngineFlags, 'model' | 'baseUrl' | 'maxRounds' | 'budget' | 'budgetTokens'>, LedgerFlags {
+interface Flags
+  extends Pick<EngineFlags, 'model' | 'baseUrl' | 'maxRounds' | 'shell' | 'budget' | 'budgetTokens'>,
+    LedgerFlags {
   json?: boolean;
 }
 
@@ -21,6 +23,7 @@ export function resume(program: Command): void {
     .option('--max-rounds <n>', 'a new limit on model calls for each engine', wholeNumber(0))
     .option('--model <name>', 'go on with another model')
     .option('--base-url <url>', 'go on with another model server')
+    .addOption(shellOption('go on with another policy for commands'))
     .addOption(ledgerOption())
     .option('--json', 'write events to stdout as JSON Lines')
     .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { checkRunId } from '../../core/ids.js';
-import { dollarsOrNone, wholeNumber } from '../flags.js';
+import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption } from '../ledger.js';
 import { type EngineFlags, recordOf } from '../run/record.js';
 import { taskFrom } from '../run/task.js';
@@ -25,11 +25,14 @@ export function run(program: Command): void {
     .option('--mcp <file>', 'an mcpServers JSON file, whose tools are added')
     .option('--workspace <folder>', 'the folder to work in (default: the current one)')
     .addOption(choice('--edits <policy>', 'whether writing a file asks first, as by default', ['ask', 'allow', 'off']))
+    .addOption(shellOption('whether commands may run (default: ask in a terminal, off elsewhere)'))
     .option('--no-snapshots', 'keep no copy of the workspace, so that the run cannot be undone')
     .option('--no-delegate', 'let the lead start no other engines')
     .addOption(choice('--mode <mode>', 'act by tool calls, as by default, or by sandboxed code', ['tools', 'code']))
-    .addOption(choice('--sandbox <level>', 'what code may reach', ['workspace', 'read-only', 'network', 'none']))
-    .option('--verify <command>', 'a check that must pass before code mode may finish')
+    .addOption(
+      choice('--sandbox <level>', 'what code and commands may reach', ['workspace', 'read-only', 'network', 'none']),
+    )
+    .option('--verify <command>', 'a check that must pass before the run may finish')
     .option('--max-rounds <n>', 'model calls for each engine (default: 50; 0 sets no cap)', wholeNumber(0))
     .option(
       '--budget <dollars>',

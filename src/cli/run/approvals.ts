@@ -4,12 +4,13 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Decision } from '../../ledger/protocol.js';
-import type { Runtime } from '../../open.js';
+import type { Forest } from '../../runtime/tree/node.js';
 import type { Hint } from '../ledger.js';
-import { argumentLines, fullName } from '../terminal/format.js';
+import { fullName } from '../terminal/format.js';
 import type { Screen } from '../terminal/screen.js';
-import { err } from '../terminal/streams.js';
+import { atTerminal, err } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
+import { requestLines } from './preview.js';
 
 type Request = EngineEvent<'approval_requested'>;
 
@@ -20,14 +21,22 @@ export class Approvals {
   /** The open requests. Aborting one takes its question away. */
   readonly #open = new Map<string, { engineId: string; settled: AbortController }>();
   #asking = Promise.resolve();
-  #interactive = process.stdin.isTTY && process.stderr.isTTY;
+  #interactive = atTerminal();
+  /** The tools that are allowed for the rest of the run. */
+  readonly #allowed = new Set<string>();
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: Forest,
     private readonly screen: Screen,
     /** Absent when no other process can reach the ledger. */
     private readonly hint: Hint | undefined,
   ) {}
+
+  /** Takes up what was allowed before the run was resumed. */
+  async recall(runId: string): Promise<void> {
+    for (const { name, decision } of await this.services.ledger.call('approvals', { runId }))
+      if (decision?.always) this.#allowed.add(name);
+  }
 
   hear(event: EngineEvent): void {
     if (event.type === 'approval_decided') this.#settle((id) => id === event.approvalId);
@@ -35,9 +44,10 @@ export class Approvals {
     if (event.type !== 'approval_requested' || this.#open.has(event.approvalId)) return;
     const settled = new AbortController();
     this.#open.set(event.approvalId, { engineId: event.engineId, settled });
-    this.#asking = this.#asking
-      .then(() => this.#put(event, settled.signal))
-      .catch((error) => this.screen.print(oneLine(messageOf(error))));
+    const put = () => this.#put(event, settled.signal).catch((error) => this.screen.print(oneLine(messageOf(error))));
+    // What needs no question does not wait behind one.
+    const done = this.#allowed.has(event.name) ? put() : undefined;
+    this.#asking = this.#asking.then(() => done ?? put());
   }
 
   /** Takes every question away, and resolves once the terminal is free. */
@@ -52,18 +62,29 @@ export class Approvals {
     }
   }
 
-  async #put({ approvalId, engineId, name, args }: Request, signal: AbortSignal): Promise<void> {
+  async #decide({ approvalId: id, name }: Request, decision: Decision): Promise<void> {
+    const { approved } = await this.services.ledger.call('decide', { id, ...decision });
+    if (approved !== decision.approved) throw new Error(`${id} has already been ${approved ? 'approved' : 'denied'}.`);
+    if (decision.always) this.#allowed.add(name);
+  }
+
+  async #put(request: Request, signal: AbortSignal): Promise<void> {
+    const { approvalId, engineId, name } = request;
     if (signal.aborted) return;
-    const { screen, hint, runtime } = this;
+    if (this.#allowed.has(name)) return this.#decide(request, { approved: true });
+    const { screen, hint } = this;
     const title = `${screen.paint('yellow', '?')} ${fullName(engineId)} asks to call ${screen.paint('bold', oneLine(name))}`;
-    screen.print(['', title, ...argumentLines(args)].join('\n'));
-    const question = `Allow ${oneLine(name)}? y, n, or n and a reason: `;
+    const lines = await requestLines(request, this.services, screen.paint, hint);
+    if (signal.aborted) return;
+    screen.print(['', title, ...lines].join('\n'));
+    const question = `Allow ${oneLine(name)}? y, a (always in this run), n, or n and a reason: `;
     const decision = this.#interactive ? await screen.lend(() => ask(question, signal)) : undefined;
-    if (decision) return decision.approved ? runtime.approve(approvalId) : runtime.deny(approvalId, decision.reason);
+    if (decision) return this.#decide(request, decision);
     if (signal.aborted) return;
 
     this.#interactive = false;
-    if (!hint) return runtime.deny(approvalId, 'there is no terminal to ask at, and the ledger is in memory');
+    const reason = 'there is no terminal to ask at, and the ledger is in memory';
+    if (!hint) return this.#decide(request, { approved: false, reason });
     screen.print(
       'Waiting for an answer from another terminal:',
       `  ${hint('approve', approvalId)}`,
@@ -100,6 +121,7 @@ async function ask(prompt: string, signal: AbortSignal): Promise<Decision | unde
     lines.prompt();
     for await (const line of lines) {
       if (/^y(es)?$/i.test(line.trim())) return { approved: true };
+      if (/^a(lways)?$/i.test(line.trim())) return { approved: true, always: true };
       const refusal = /^no?(?:[\s,:.]+(.*))?$/i.exec(line.trim());
       if (refusal) return { approved: false, reason: refusal[1] || undefined };
       lines.prompt();

@@ -1,10 +1,12 @@
 // From flags and a config file to an engine's options. A flag outranks the file, and the file the environment.
 import { refuse } from '../../core/check.js';
+import type { CodeOptions } from '../../core/code.js';
 import type { EngineOptions, SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
 import { readMcpConfig } from '../../mcp/config.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
+import { RUN_COMMAND } from '../../workspace/shell.js';
 import { workspaceTools } from '../../workspace/tools.js';
 import { leavesServer, withoutKeys } from './keys.js';
 import type { EngineFlags } from './record.js';
@@ -48,31 +50,39 @@ function checkBaseUrl(baseURL: string): void {
     refuse('--base-url holds a key, and flags are recorded with the run: put that URL in OPENAI_BASE_URL instead.');
 }
 
+export function offersShell({ shell = 'off' }: EngineFlags): boolean {
+  return shell !== 'off';
+}
+
+export function codeFor(flags: EngineFlags, { code }: EngineOptions): CodeOptions & { workspace: string } {
+  const { workspace = code?.workspace ?? process.cwd(), verify = code?.verify } = flags;
+  // A command must not be a way around `--edits off`.
+  const sandbox =
+    flags.sandbox ?? code?.sandbox ?? (flags.edits === 'off' && offersShell(flags) ? 'read-only' : undefined);
+  return { ...code, workspace, sandbox, verify };
+}
+
 /** All but the tools of MCP servers, which need a runtime. */
 export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOptions {
   const { budget: usd = config.budget?.usd, budgetTokens: tokens = config.budget?.tokens } = flags;
   const model = modelFor(flags, config);
   const mode = flags.mode ?? config.mode;
-  const workspace = flags.workspace ?? config.code?.workspace ?? process.cwd();
-  const { sandbox = config.code?.sandbox, verify = config.code?.verify } = flags;
+  const code = codeFor(flags, config);
   const options: EngineOptions = {
     ...config,
     model,
     adapter: model && !config.model ? undefined : config.adapter,
     mode,
-    // Given in either mode, since a sub-agent may work in code mode.
-    code: { ...config.code, workspace, sandbox, verify },
+    code,
     maxRounds: flags.maxRounds ?? config.maxRounds,
     budget: (usd ?? tokens) === undefined ? config.budget : { usd: usd === 'none' ? undefined : usd, tokens },
   };
-  const misplaced = (mode === 'code' ? (['edits', 'mcp'] as const) : (['sandbox', 'verify'] as const)).find(
-    (name) => flags[name] !== undefined,
-  );
-  if (misplaced) refuse(`--${misplaced} has no effect ${mode === 'code' ? 'with' : 'without'} --mode code.`);
+  const misplaced = mode === 'code' && (['edits', 'mcp', 'shell'] as const).find((name) => flags[name] !== undefined);
+  if (misplaced) refuse(`--${misplaced} has no effect with --mode code.`);
   if (mode === 'code') return options;
 
   const own = [...(config.tools ?? [])];
-  const builtIn = builtInTools(workspace, flags).filter(({ name }) => !own.some((tool) => tool.name === name));
+  const builtIn = builtInTools(code.workspace, flags).filter(({ name }) => !own.some((tool) => tool.name === name));
   const agents = leavesServer(flags, config) ? withoutKeys(config.subAgents, model?.api) : config.subAgents;
   const subAgents = flags.delegate === false ? undefined : (agents ?? { worker: workerFor(config) });
   const delegates = Object.keys(subAgents ?? {}).length > 0;
@@ -80,9 +90,11 @@ export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOpt
   return { ...options, tools: [...builtIn, ...own], subAgents, systemPrompt };
 }
 
-function builtInTools(workspace: string, { edits }: EngineFlags): Tool[] {
-  const tools = workspaceTools(workspace, { write: edits !== 'off' });
-  return edits === 'allow' ? tools.map((tool) => ({ ...tool, needsApproval: false })) : tools;
+function builtInTools(workspace: string, flags: EngineFlags): Tool[] {
+  return workspaceTools(workspace, { write: flags.edits !== 'off', shell: offersShell(flags) }).map((tool) => {
+    const policy = tool.name === RUN_COMMAND ? flags.shell : flags.edits;
+    return policy === 'allow' ? { ...tool, needsApproval: false } : tool;
+  });
 }
 
 function workerFor({ systemPrompt }: EngineOptions): SubAgent {

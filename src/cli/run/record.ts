@@ -23,6 +23,7 @@ export interface EngineFlags {
   mcp?: string;
   workspace?: string;
   edits?: 'ask' | 'allow' | 'off';
+  shell?: 'ask' | 'allow' | 'off';
   delegate?: boolean;
   snapshots?: boolean;
   mode?: 'tools' | 'code';

@@ -21,6 +21,7 @@ import { continued, refuseMove, serversOf } from './continued.js';
 import { answerOf, type Ended, endingLines } from './ending.js';
 import { DEFAULT_BUDGET_USD, mcpTools, modelFor, optionsFor } from './options.js';
 import { type RunRecord, recall, TASK_ID } from './record.js';
+import { settleShell } from './shell.js';
 import { onStopSignals } from './signals.js';
 import { type Recorder, recordChanges } from './snapshots.js';
 import { loggerOn, Watcher } from './watcher.js';
@@ -50,7 +51,7 @@ export async function runSession(session: Session): Promise<void> {
   const id = session.id ?? config.engine.id ?? randomId('run');
   const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
   const { runtime, services } = await openRuntime({ ...config.runtime, ledger, logger });
-  const watcher = new Watcher(runtime, screen, hint, json);
+  const watcher = new Watcher(services, screen, hint, json);
   const unwatch = onStopSignals(runtime, screen, () => watcher.approvals.dismiss());
 
   let ended: Ended;
@@ -58,12 +59,13 @@ export async function runSession(session: Session): Promise<void> {
   try {
     const known = await recall(services.ledger, id);
     const record = known ? continued(id, known, task, session.record, config.engine) : session.record;
-    const { flags } = record;
     enter(record.cwd);
+    const warn = (line: string) => screen.print(line);
+    const flags = await settleShell(record.flags, config.engine, known, warn);
     const options = optionsFor(flags, config.engine);
     const servers = serversOf(options);
     if (known && !known.completed) refuseMove(id, known.record, servers, session.baseUrl);
-    const warn = (line: string) => screen.print(line);
+    if (known) await watcher.approvals.recall(id);
     recorder = await recordChanges({ id, target: ledger, ledger: services.ledger, flags, options, warn });
     const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags))];
     // The model's name may have come from the environment, which the next terminal need not share.

@@ -1,4 +1,4 @@
-// Has a run's writes and blocks recorded, for `rookery diff` and `rookery undo`.
+// Has a run's writes, commands and blocks recorded, for `rookery diff` and `rookery undo`.
 import { existsSync, realpathSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join, relative, sep } from 'node:path';
@@ -12,10 +12,11 @@ import { History } from '../../workspace/snapshots/history.js';
 import { checkFolder } from '../../workspace/snapshots/size.js';
 import { dropSnapshots, snapshotsOf } from '../snapshots.js';
 import { oneLine } from '../terminal/text.js';
+import { offersShell } from './options.js';
 import type { EngineFlags } from './record.js';
 
 /** `execute` runs a block of code. */
-const CHANGING_TOOLS = ['write_file', 'edit_file', 'execute'];
+const CHANGING_TOOLS = ['write_file', 'edit_file', 'run_command', 'execute'];
 
 interface Run {
   id: string;
@@ -38,7 +39,7 @@ export async function recordChanges({ id, target, ledger, flags, options, warn }
   // An earlier run of this name may have been deleted by a program, or with its ledger.
   if (!(await ledger.call('node', { id }))) await dropSnapshots(target, id);
   const { workspace = '.' } = options.code ?? {};
-  const onlyReads = flags.edits === 'off' && !flags.config;
+  const onlyReads = flags.edits === 'off' && !flags.config && !offersShell(flags);
   if (flags.snapshots === false || onlyReads || !existsSync(workspace)) return undefined;
   const folder = realpathSync.native(workspace);
   const file = fileOf(target);
@@ -48,8 +49,8 @@ export async function recordChanges({ id, target, ledger, flags, options, warn }
     await checkFolder(folder, without);
   } catch (error) {
     const why = `No snapshot can be taken, so this run could not be undone: ${messageOf(error)}`;
-    // The file tools replace only what the model has read. A block can delete anything.
-    if (options.mode === 'code') refuse(`${why} Put that right, or give --no-snapshots.`);
+    // The file tools replace only what the model has read. A block, or a command that nobody sees, can delete anything.
+    if (options.mode === 'code' || flags.shell === 'allow') refuse(`${why} Put that right, or give --no-snapshots.`);
     warn(`rookery: ${oneLine(why)}`);
     return undefined;
   }

@@ -1,7 +1,7 @@
 import { describeError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Logger } from '../../core/logger.js';
-import type { Runtime } from '../../open.js';
+import type { Forest } from '../../runtime/tree/node.js';
 import type { Hint } from '../ledger.js';
 import type { Progress } from '../progress/progress.js';
 import type { Screen } from '../terminal/screen.js';
@@ -16,12 +16,12 @@ export class Watcher {
   #over = false;
 
   constructor(
-    runtime: Runtime,
+    services: Forest,
     screen: Screen,
     hint: Hint | undefined,
     private readonly json = false,
   ) {
-    this.approvals = new Approvals(runtime, screen, hint);
+    this.approvals = new Approvals(services, screen, hint);
   }
 
   hear(event: EngineEvent): void {

@@ -30,3 +30,8 @@ export async function finishOutput(): Promise<void> {
   }
   await stderr.flushed();
 }
+
+/** Whether a person can be asked a question. */
+export function atTerminal(): boolean {
+  return Boolean(process.stdin.isTTY && process.stderr.isTTY);
+}

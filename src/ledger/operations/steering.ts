@@ -100,7 +100,7 @@ export const steering: Handlers<
     return own.map(({ node_id, request }) => ({ ...JSON.parse(request), nodeId: node_id }));
   },
 
-  async decide(tx, { id, approved, reason }) {
+  async decide(tx, { id, approved, reason, always }) {
     boolean(approved, 'approved');
     if (reason !== undefined) string(reason, 'reason');
     const known = await findApproval(tx, id);
@@ -112,7 +112,7 @@ export const steering: Handlers<
       );
     }
     if (known.decision) return { ...JSON.parse(known.decision), fresh: false };
-    const decision: Decision = reason === undefined ? { approved } : { approved, reason };
+    const decision: Decision = { approved, ...(reason !== undefined && { reason }), ...(always && { always }) };
     await tx.query(
       'UPDATE rookery_approvals SET status = ?, decided_at = ?, decision = ? WHERE id = ?',
       approved ? 'approved' : 'denied',
