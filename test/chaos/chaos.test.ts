@@ -1,6 +1,7 @@
 // Random trees under random faults. A seed fixes the tree and the odds; the threads' timing still differs from run to run.
-import { mkdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { openLedger } from '../../src/ledger/open.js';
 import { serve, tempDir } from '../support/harness.js';
@@ -10,16 +11,28 @@ import { randomFrom } from './random.js';
 const FIRST = Number(process.env.CHAOS_FIRST ?? 0);
 const seeds = Array.from({ length: Number(process.env.CHAOS_SEEDS ?? 6) }, (_, n) => FIRST + n);
 
+const BAD_ARGUMENTS = [
+  `{"token":${'['.repeat(5000)}${']'.repeat(5000)}}`,
+  '{"token":12345678901234567890}',
+  '{"token":',
+];
+
 /** A model with no memory, so that any request has an answer. Each action that it asks for has a token of its own. */
 function randomModel({ chance, pick, below }) {
   let tokens = 0;
+  /** The requests that are still to meet an outage. */
+  let outage = 0;
   const action = (tools) => {
     const name = pick(...tools.filter((offered) => !/_agent$|report/.test(offered)));
+    if (chance(0.04)) return { name, args: pick(...BAD_ARGUMENTS) };
     if (name === 'delegate')
       return { name, args: { agent: pick('a', 'b'), task: `task ${++tokens}`, background: chance(0.3) } };
     return { name, id: pick(undefined, 'call_0'), args: name === 'wait_for_agents' ? {} : { token: `t${++tokens}` } };
   };
-  return ({ tools, system }) => {
+  return ({ tools, system, prompt }) => {
+    if (outage === 0 && chance(0.01)) outage = 2 + below(6);
+    if (outage > 0 && outage--) return { error: { status: 503 } };
+    if (prompt.startsWith('echo ')) return prompt;
     const text = [
       '# Note\n\nthe ',
       'SEC',
@@ -60,7 +73,45 @@ function checkSteps(id, steps) {
   }
 }
 
-async function checkLedger(path, guarded) {
+/** As `rookery cancel` does while no process is running the tree. Returns the delegated children that this ended. */
+async function cancelOffline(path, { pick }) {
+  const ledger = await openLedger(path, { thread: false });
+  try {
+    // The process may have been killed during a fault, or before its first write.
+    new Database(path).exec('DROP TRIGGER IF EXISTS fault').close();
+    if (!(await ledger.call('node', { id: 'lead' }))) return [];
+    const { nodes } = await ledger.call('inspect', { runId: 'lead' });
+    const { id } = pick(...nodes);
+    await ledger.call('cancel', { id });
+    return nodes
+      .filter((node) => `${node.id}/`.startsWith(`${id}/`) && node.status === 'interrupted')
+      .map((node) => node.id);
+  } finally {
+    await ledger.close();
+  }
+}
+
+/** The program asks again for its own engines' tasks, but no one asks again for a delegated child's. */
+function checkCancels(notes) {
+  const cancelled = new Set();
+  for (const [what, id] of notes.map((line) => line.split(' '))) {
+    if (what === 'cancelled' && /-s\d+$/.test(id)) cancelled.add(id);
+    if (what === 'acts') expect(cancelled.has(id), `${id} acted after it was cancelled`).toBe(false);
+  }
+}
+
+function checkResults(node, steps, results) {
+  const replies = steps.filter(({ kind, status }) => kind === 'model' && status === 'done');
+  const tools = steps.filter(({ kind }) => kind === 'tool').length;
+  const stored = { engineId: node.id, text: replies.at(-1)?.message.content, rounds: replies.length, tools };
+  for (const result of results.filter(({ engineId }) => engineId === node.id))
+    expect({ ...result, status: 'completed' }).toEqual({ ...stored, status: node.status });
+}
+
+async function checkLedger(path, guarded, results) {
+  const database = new Database(path);
+  expect(database.prepare('SELECT * FROM rookery_holds').all(), 'a reservation is left').toEqual([]);
+  database.close();
   const ledger = await openLedger(path, { thread: false, create: false });
   try {
     const run = await ledger.call('inspect', { runId: 'lead' });
@@ -70,9 +121,11 @@ async function checkLedger(path, guarded) {
     expect(run.nodes.filter(({ status }) => status === 'interrupted').map(({ id }) => id)).toEqual([]);
     expect(run.pendingApprovals).toBe(0);
     const steers = [];
-    for (const { id } of run.nodes) {
+    for (const node of run.nodes) {
+      const { id } = node;
       const { steps } = await ledger.call('transcript', { nodeId: id, limit: 1_000 });
       checkSteps(id, steps);
+      checkResults(node, steps, results);
       steers.push(...steps.filter(({ label }) => label === 'steer').map(({ message }) => message.content));
       if (guarded) expect(JSON.stringify(steps)).not.toMatch(/SECRET|BANNED/);
     }
@@ -94,6 +147,8 @@ test.each(seeds)('the invariants hold for the tree and the faults of seed %i', a
     const { stderr, code, signal } = await runProgram(new URL('program.js', import.meta.url), input);
     expect({ stderr, exit: signal ?? code }).toEqual({ stderr: '', exit: input.dies && signal ? 'SIGKILL' : 0 });
     ended = !signal;
+    const cancelled = !ended && random.chance(0.4) ? await cancelOffline(join(dir, 'ledger.db'), random) : [];
+    for (const id of cancelled) appendFileSync(join(dir, 'notes'), `cancelled ${id}\n`);
   }
 
   const notes = readFileSync(join(dir, 'notes'), 'utf8').split('\n');
@@ -106,5 +161,9 @@ test.each(seeds)('the invariants hold for the tree and the faults of seed %i', a
   expect(new Set(notes.filter((line) => line.startsWith('read '))).size, 'a rerun had a new key').toBe(
     new Set(tokensOf(/^read /)).size,
   );
-  await checkLedger(join(dir, 'ledger.db'), notes.includes('guarded true'));
+  checkCancels(notes);
+  const results = notes
+    .filter((line) => line.startsWith('result '))
+    .map((line) => JSON.parse(line.slice('result '.length)));
+  await checkLedger(join(dir, 'ledger.db'), notes.includes('guarded true'), results);
 });
