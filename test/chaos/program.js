@@ -168,7 +168,7 @@ async function finish(child) {
       const engine = child ? await lead.spawnChild(child) : lead;
       const { status, reason, error } = await engine.runTask(`the job of ${engine.id}`, { taskId: 'job' });
       if (status === 'budget_exceeded') {
-        const [{ usage, budget }] = await runtime.runs();
+        const { usage, budget } = await runtime.inspect('lead', { limit: 1 });
         if (usage.inputTokens + usage.outputTokens > budget.tokens) note('FAULT the budget was overspent');
         if (lead.state !== 'stopped') await lead.setBudget({ tokens: budget.tokens + 15_000 });
       } else if (
@@ -187,10 +187,12 @@ async function finish(child) {
 
 /** A run of its own beside the tree. Only a fault of the storage or of its server may keep it from the right answer. */
 async function bystander() {
-  for (let n = 0; n < 3; n++) {
+  for (let n = 0, answered = 0; answered < 3; n++) {
     const prompt = `echo ${life}.${n}`;
-    const run = async () => (await runtime.spawn({ model, retry: { backoffMs: 1 } })).runTask(prompt);
+    await storage.passed();
+    const run = async () => (await runtime.spawn({ id: 'bystander', model, retry: { backoffMs: 1 } })).runTask(prompt);
     const { status, text, error } = await run().catch((thrown) => ({ error: thrown }));
+    if (!isStorageError(error) || n > 30) answered++;
     const excused = isStorageError(error) || /^(server_error|host_lost)$/.test(error?.code);
     if (!excused && (status !== 'completed' || text !== prompt))
       note(`FAULT a bystander ended ${status}: ${error?.stack ?? text}`);

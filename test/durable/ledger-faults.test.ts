@@ -43,6 +43,7 @@ test.each([
 
   const results = await Promise.all(children.map((child) => child.runTask('go')));
   await died;
+  expect(results.map(({ error }) => error)).toEqual([undefined, undefined]);
   expect(results.map(({ status, messages }) => [status, messages.length])).toEqual(Array(2).fill(['completed', 4]));
   expect([pushes, server.requests.length]).toEqual([2, 4]);
   const { nodes } = await runtime.inspect('run');

@@ -176,7 +176,7 @@ describe('model options', () => {
     [{ api: 'anthropic', params: { cache_control: {} } }, /model\.params\.cache_control cannot be set/],
     [{ params: { n: 5 } }, /model\.params\.n cannot be set/],
     [{ params: { max_tokens: -1 } }, /model\.params\.max_tokens must be a whole number/],
-    [{ params: { seed: 1n } }, /model\.params\.seed must be JSON data/],
+    [{ params: { seed: 1n } }, /model\.params\.seed cannot be written as JSON/],
   ])('%o are refused by name', async (options, message) => {
     await expect(spawn({ name: 'gpt-4o', apiKey: 'key', ...options })).rejects.toThrow(message);
   });

@@ -81,7 +81,9 @@ export class Call implements CallContext {
     this.#origin = node.origin?.task.ending ? undefined : node.origin;
     this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
     for (let above: Spawned | undefined = spawned; above; above = above.parent) {
-      if (above.settings.gate) this.gates.unshift(above.settings.gate);
+      // A gate that an ancestor has been given since covers the children that it already had.
+      const gates = new Set([above.settings.gate, above === spawned ? undefined : above.node.settings.gate]);
+      for (const gate of gates) if (gate) this.gates.unshift(gate);
     }
     this.stops = combineStops(this.settings.stopConditions ?? []);
     this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog(node.id));
