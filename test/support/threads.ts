@@ -4,6 +4,9 @@ import { Session } from 'node:inspector';
 import { createRequire } from 'node:module';
 import { onTestFinished } from 'vitest';
 
+/** Code that the inspector runs in a thread while it boots can crash it, and the test needs its replacement to live. */
+const sparesNewThreads = (session) => session.removeAllListeners('NodeWorker.attachedToWorker');
+
 /** Lets a test end this process's own worker threads as a crash would. Call it before the runtime is made. */
 export function watchThreads() {
   const workers = new Map();
@@ -33,7 +36,10 @@ export function hangThread(threadId) {
     session.post('NodeWorker.sendMessageToWorker', { sessionId, message });
   });
   session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
-  return once(channel, 'message').finally(() => channel.close());
+  return once(channel, 'message').finally(() => {
+    channel.close();
+    sparesNewThreads(session);
+  });
 }
 
 /** Keeps every port from the garbage collector, which would otherwise close a forgotten one and so hide the wait for it. */
@@ -70,6 +76,7 @@ export async function patchStatements(code) {
   });
   session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
   const sessionId = await patched;
+  sparesNewThreads(session);
   const died = new Promise((resolve) => {
     session.on('NodeWorker.detachedFromWorker', ({ params }) => params.sessionId === sessionId && resolve(undefined));
   });
