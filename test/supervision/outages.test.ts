@@ -63,11 +63,15 @@ test.each([
   server.assertDone();
 });
 
-test("a child's own patienceMs applies from the first request, and runs out", async () => {
-  const { engine, server } = await setUp(() => down, { retry: { attempts: 1, backoffMs: 1 } });
-  const child = await engine.spawnChild({ retry: { patienceMs: 1_000 }, restart: 'never' });
-  expect((await child.runTask('a')).error.code).toBe('server_error');
-  expect(server.requests.length).toBeGreaterThan(4);
+test("a child's own patienceMs applies from the first request", async () => {
+  const { engine } = await setUp([...Array(6).fill(down), 'up'], { retry: { attempts: 1, backoffMs: 1 } });
+  const child = await engine.spawnChild({ retry: { patienceMs: 600_000 }, restart: 'never' });
+  expect((await child.runTask('a')).text).toBe('up');
+});
+
+test('patienceMs runs out', async () => {
+  const { engine } = await setUp(() => down, { retry: { patienceMs: 50, backoffMs: 1 } });
+  expect((await engine.runTask('a')).error.code).toBe('server_error');
 });
 
 test('a request that always fails while the server answers another is no outage', async () => {
