@@ -2,15 +2,18 @@
 
 import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
+import { rowsFor } from './batch/rows.js';
 import { settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
-import type { Engine, EngineOptions, Tool } from './core/engine.js';
+import type { Engine, EngineAgent, EngineOptions, Tool } from './core/engine.js';
 import { loadPeer, RookeryError } from './core/errors.js';
 import type { Logger } from './core/logger.js';
 import { SUSPENDED } from './core/result.js';
+import type { Work } from './items/batches.js';
+import { drive } from './items/handle.js';
 import { createItems, type ItemService } from './items/index.js';
 import { scopes } from './items/running.js';
-import type { Items } from './items/types.js';
+import type { Inputs, ItemFunction, Items, IterOptions } from './items/types.js';
 import { checkLedger, defaultLedger, openLedger } from './ledger/open.js';
 import type { Store } from './ledger/store.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
@@ -112,11 +115,20 @@ export async function openRuntime(
     await ledger.close();
   }
 
+  type Doer<Input> = ItemFunction<Input, unknown> | EngineAgent<Input>;
+  function workOf<Input>(doer: Doer<Input>): Work<Input> {
+    if (typeof doer === 'function') return { run: (item, input) => drive(item, (handle) => doer(input, handle)) };
+    check.is('a function or engine options', check.isRecord)(doer, 'fn');
+    return rowsFor(services, doer);
+  }
+
   const runtime: Runtime = {
     spawn: async (engineOptions) => (await spawnRoot(services, engineOptions, { payer: items.current() })).handle,
     item: items.item,
-    map: items.map,
-    iter: items.iter,
+    map: async <Input>(inputs: Inputs<Input>, doer: Doer<Input>, settings?: IterOptions<Input>) =>
+      items.map<Input, never>(inputs, workOf(doer), settings),
+    iter: <Input>(inputs: Inputs<Input>, doer: Doer<Input>, settings?: IterOptions<Input>) =>
+      items.iter<Input, never>(inputs, workOf(doer), settings),
     agent: items.agent,
     async mcp(server) {
       if (services.closing) throw new RookeryError('closed', 'The runtime is closed.');

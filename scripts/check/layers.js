@@ -5,6 +5,7 @@ const LAYERS = [
   ['workers/', 'src/cli/', 'src/index.ts'],
   ['src/agents/', 'src/bench/'],
   ['src/open.ts'],
+  ['src/batch/'],
   ['src/runtime/', 'src/engine/', 'src/items/'],
   // What the main thread and hosts say to each other, which takes in types from the features.
   ['src/threads/protocol.ts'],

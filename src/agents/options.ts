@@ -1,12 +1,12 @@
+import { checkEngineAgent } from '../batch/agent.js';
 import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
+import type { EngineAgent } from '../core/engine.js';
 import { checkRunId } from '../core/ids.js';
 import { checkItemOptions } from '../items/options.js';
 import { isPostgres } from '../ledger/target.js';
 import { checkLogger } from '../runtime/logger.js';
-import { checkEngineOptions, checkRunOptions } from '../runtime/options/checks.js';
-import { settingsFor, toolsOf } from '../runtime/options/settings.js';
-import type { EngineAgent, ItemAgent, QueueOptions, WorkerConfig } from './types.js';
+import type { ItemAgent, QueueOptions, WorkerConfig } from './types.js';
 
 const { shape, refuse } = check;
 
@@ -53,13 +53,7 @@ const checkAgent: check.Check = (value, path) => {
     checkItemOptions(settings, path);
     return;
   }
-  const { prompt, output, completionPhrases, ...options } = agent;
-  if (prompt !== undefined) check.callback(prompt, `${path}.prompt`);
-  checkRunOptions.runTask({ output, completionPhrases }, path);
-  checkEngineOptions(options, path);
-  if (!options.model && !options.adapter) refuse(`${path} needs a model, an adapter or a run function.`);
-  // A missing key should stop the worker, not fail every job that it takes.
-  toolsOf(settingsFor(options));
+  checkEngineAgent(agent, path);
 };
 
 export const checkWorkerConfig = shape(

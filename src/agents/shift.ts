@@ -1,5 +1,8 @@
 // One worker's turn at one job: it takes the job, runs it until it ends or has to wait, and lets go of it.
-import { describeError, messageOf, RookeryError, reviveError } from '../core/errors.js';
+
+import { engineOf, runAgent } from '../batch/agent.js';
+import type { EngineAgent } from '../core/engine.js';
+import { describeError, RookeryError, reviveError } from '../core/errors.js';
 import type { EngineEvent } from '../core/events.js';
 import { nameOf, runIdOf } from '../core/ids.js';
 import { failure, SUSPENDED } from '../core/result.js';
@@ -7,12 +10,11 @@ import type { ItemService } from '../items/index.js';
 import { storable } from '../items/values.js';
 import type { JobEnding, JobRow, Parting } from '../ledger/jobs.js';
 import type { Fence } from '../ledger/protocol.js';
-import { requestFor } from '../runtime/call/requests.js';
 import type { Forest } from '../runtime/tree/node.js';
 import { spawnRoot } from '../runtime/tree/spawn.js';
 import { isItemAgent } from './options.js';
 import type { Recorder } from './recorder.js';
-import type { EngineAgent, ItemAgent, JobResult } from './types.js';
+import type { ItemAgent, JobResult } from './types.js';
 
 /** A job has one task, so running it again continues it. */
 const TASK_ID = 'job';
@@ -112,9 +114,9 @@ export class Shift {
     }
   }
 
-  async #runTree({ prompt, output, completionPhrases, ...options }: EngineAgent): Promise<Parting> {
+  async #runTree(agent: EngineAgent): Promise<Parting> {
     const { place, job } = this;
-    const root = await spawnRoot(place.services, options, {
+    const root = await spawnRoot(place.services, engineOf(agent), {
       id: job.id,
       parksOnApproval: true,
       listener: (event) => this.#hear(event),
@@ -124,31 +126,13 @@ export class Shift {
       await this.#take(root.node.tree.lease.fence);
       if (place.draining) return 'drained';
       // After the take, so that a prompt function which brings the worker down counts against its job.
-      const text = promptFor(job.input, prompt);
-      const call = place.services.startCall(
-        root,
-        requestFor(text, { taskId: TASK_ID, taskName: job.agent, output, completionPhrases }),
-      );
-      const result = await call.result;
-      isOpen = call.task.ending?.waitsFor !== undefined;
+      const assignment = { attempt: TASK_ID, taskName: job.agent, mayRestart: job.again };
+      const { result, ending } = await runAgent(root, agent, job.input, assignment);
+      isOpen = ending?.waitsFor !== undefined;
       const parked = isOpen && result.status === 'cancelled';
       return this.#closingTape(() => (parked ? (place.draining ? 'drained' : 'parked') : endingOf(result)));
     } finally {
       await root.node.stop('its job has ended', isOpen ? SUSPENDED : undefined);
     }
-  }
-}
-
-function asText(input: unknown): string | undefined {
-  return typeof input === 'string' ? input : JSON.stringify(input, null, 2);
-}
-
-function promptFor(input: unknown, prompt = asText): string {
-  try {
-    const text = prompt(input);
-    if (typeof text === 'string') return text;
-    throw new Error(input === undefined ? 'there is none.' : 'the prompt function gave no string.');
-  } catch (cause) {
-    throw new RookeryError('invalid_input', `The job's input makes no prompt: ${messageOf(cause)}`, { cause });
   }
 }

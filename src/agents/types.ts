@@ -1,4 +1,4 @@
-import type { EngineOptions, TaskOptions } from '../core/engine.js';
+import type { EngineAgent } from '../core/engine.js';
 import type { EngineEvent } from '../core/events.js';
 import type { Logger } from '../core/logger.js';
 import type { Result, Status } from '../core/result.js';
@@ -70,12 +70,6 @@ export interface Queue extends AsyncDisposable {
   deny(approvalId: string, reason?: string): Promise<void>;
   /** The jobs go on. Results that are still awaited here reject with `closed`. */
   close(): Promise<void>;
-}
-
-/** Each job is a tree of engines with this root. Its `budget` is each job's own. */
-export interface EngineAgent extends Omit<EngineOptions, 'id'>, Pick<TaskOptions, 'output' | 'completionPhrases'> {
-  /** Without it a string is the prompt, and any other input is shown as JSON. It must give the same prompt each time. */
-  prompt?(input: unknown): string;
 }
 
 /** Each job is an item. */

@@ -190,3 +190,11 @@ export interface Engine {
   /** All that this engine and its descendants have spent. */
   usage(): Promise<Usage>;
 }
+
+/** An engine for each input: a row of a batch, or a worker's job. Its `budget` is each input's own. */
+export interface EngineAgent<Input = unknown>
+  extends Omit<EngineOptions, 'id'>,
+    Pick<TaskOptions, 'output' | 'completionPhrases'> {
+  /** Without it a string is the prompt, and any other input is shown as JSON. It must give the same prompt each time. */
+  prompt?(input: Input): string;
+}

@@ -54,6 +54,14 @@ function completed(item: RunningItem, output: unknown): ItemEnding {
   }
 }
 
+/** An engine that refuses a new prompt has found out nothing about the item, so what a rerun reopened stands. */
+function thrown({ record: { earlier }, services, nodeId }: RunningItem, error: unknown): ItemEnding {
+  const ending = failed(error);
+  if (!earlier || ending.error?.code !== 'task_changed') return ending;
+  services.logger.warn({ err: error }, `The item ${nodeId} could not be done again, and keeps its result`);
+  return earlier;
+}
+
 /** Runs `fn` as the item's code, unless it has ended. The result does not wait for code that outlives the ending. */
 export function drive(item: RunningItem, fn: (item: Item) => unknown): void {
   if (item.closing.aborted) return;
@@ -64,6 +72,6 @@ export function drive(item: RunningItem, fn: (item: Item) => unknown): void {
         item.task.checkClock();
         item.end(completed(item, output));
       },
-      (error) => item.end(failed(error)),
+      (error) => item.end(thrown(item, error)),
     );
 }

@@ -5,22 +5,20 @@ import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
 import type { ItemResult } from '../core/result.js';
 import { runConflict } from '../ledger/conflict.js';
+import { ROWS } from '../ledger/members.js';
 import type { Fence } from '../ledger/protocol.js';
 import type { Payer, TaskServices } from '../task/services.js';
-import { iterBounded, mapBounded } from './batch.js';
-import { CLOSED, cancelled, hindered, type ItemName, resultOf } from './ending.js';
+import { type BatchSettings, createBatches } from './batches.js';
+import { CLOSED, type ItemName } from './ending.js';
 import { fingerprint } from './fingerprint.js';
 import { drive, handleOf } from './handle.js';
-import { openItem } from './open.js';
+import { type Opening, openItem } from './open.js';
 import * as options from './options.js';
 import { RunningItem, scopes } from './running.js';
 import { type ItemShare, joinLease } from './share.js';
-import type { Inputs, Item, ItemFunction, ItemOptions, ItemSettings, Items, IterOptions } from './types.js';
+import type { Item, ItemOptions, Items } from './types.js';
 
-/** Enough to hide a provider's latency, and few enough for a small rate limit. */
-const DEFAULT_CONCURRENCY = 8;
-
-export interface ItemService extends Items {
+export interface ItemService extends Pick<Items, 'item' | 'agent'>, ReturnType<typeof createBatches> {
   /**
    * Runs one item of an existing run under a lease on that item alone, so that other processes can work on the run and
    * share its budget. `admit` is awaited once the lease is held, and may throw to leave the item unopened.
@@ -52,7 +50,8 @@ export function createItems(services: TaskServices): ItemService {
   }
 
   /** Takes a share in the lease on the run, and opens the run's group. */
-  async function enter(runId: string, nodeId: string, { budget, signal }: ItemSettings): Promise<ItemShare> {
+  async function enter(runId: string, nodeId: string, settings: Omit<BatchSettings<never>, 'key'>): Promise<ItemShare> {
+    const { budget, signal, meta, isRows } = settings;
     const share = await joinLease(leases, runId, nodeId, { signal, above }).catch(async (error) => {
       // Waiting for the owner, as `run_owned` advises, would not help then.
       const known = await ledger.call('node', { id: runId });
@@ -60,14 +59,14 @@ export function createItems(services: TaskServices): ItemService {
     });
     await leavingOnError(
       share,
-      ledger.call('attach', { id: runId, kind: 'group', purpose: 'items', budget }, share.fence),
+      ledger.call('attach', { id: runId, kind: 'group', purpose: isRows ? ROWS : 'items', budget, meta }, share.fence),
     );
     return share;
   }
 
   async function start(
     name: ItemName,
-    { isNamed, ...settings }: ItemOptions & { isNamed?: boolean },
+    { isNamed, ...settings }: ItemOptions & Opening & { isNamed?: boolean },
     join = (nodeId: string) => enter(name.runId, nodeId, settings),
   ): Promise<RunningItem> {
     checkOpen();
@@ -95,63 +94,13 @@ export function createItems(services: TaskServices): ItemService {
     return item.result as Promise<ItemResult<Output>>;
   }
 
-  async function openBatch<Input, Output>(fn: ItemFunction<Input, Output>, settings: IterOptions<Input>) {
-    checkOpen();
-    const { runId = randomId('run') } = settings;
-    const share = await enter(runId, runId, settings);
-    const join = (nodeId: string) => joinLease(leases, runId, nodeId, { above: share.signal });
-    const runInput = async (input: Input, id: string): Promise<ItemResult<Output>> => {
-      const name = { runId, id };
-      if (share.signal.aborted) return resultOf(name, share.signal.reason);
-      if (closed) return resultOf(name, CLOSED);
-      const result = run<Output>(start(name, { ...settings, input }, join), (item) => fn(input, item));
-      return result.catch((error) => resultOf(name, hindered(error)));
-    };
-    return { share, runInput };
-  }
-
-  async function* iterate<Input, Output>(
-    inputs: Inputs<Input>,
-    fn: ItemFunction<Input, Output>,
-    settings: IterOptions<Input>,
-  ) {
-    const { concurrency = DEFAULT_CONCURRENCY, ordered = true } = settings;
-    const { share, runInput } = await openBatch(fn, settings);
-    const cancel = () => share.cancel(cancelled('The reader left.'));
-    try {
-      yield* iterBounded(inputs, { concurrency, ordered, signal: share.signal, cancel }, (input, index) =>
-        runInput(input, idOf(input, index, settings)),
-      );
-    } finally {
-      await share.leave();
-    }
-  }
-
   return {
+    ...createBatches(services, { checkOpen, isClosed: () => closed, enter, start }),
+
     async item(settings = {}) {
       options.checkItemOptions(settings, 'options');
       const { runId = randomId('run'), id = randomId('item') } = settings;
       return handleOf(await start({ runId, id }, settings));
-    },
-
-    async map(inputs, fn, settings = {}) {
-      options.checkInputs(inputs, 'inputs');
-      callback(fn, 'fn');
-      options.checkMapOptions(settings, 'options');
-      const named = await nameAll(inputs, settings);
-      const { share, runInput } = await openBatch(fn, settings);
-      const results = await mapBounded(named, settings.concurrency ?? DEFAULT_CONCURRENCY, ([id, input]) =>
-        runInput(input, id),
-      );
-      await share.leave();
-      return results;
-    },
-
-    iter(inputs, fn, settings = {}) {
-      options.checkInputs(inputs, 'inputs');
-      callback(fn, 'fn');
-      options.checkIterOptions(settings, 'options');
-      return iterate(inputs, fn, settings);
     },
 
     agent(name, fn, shared = {}) {
@@ -213,22 +162,4 @@ async function leavingOnError<T>(share: ItemShare, work: Promise<T>): Promise<T>
     await share.leave();
     throw error;
   }
-}
-
-function idOf<Input>(input: Input, index: number, { key }: IterOptions<Input>): string {
-  return options.idFromKey(key ? key(input, index) : index, `The key of input ${index}`);
-}
-
-/** Every input with its item's id, so that a bad or repeated key is refused before anything runs. */
-async function nameAll<Input>(inputs: Inputs<Input>, settings: IterOptions<Input>): Promise<[string, Input][]> {
-  const named = new Map<string, Input>();
-  for await (const input of inputs) {
-    const id = idOf(input, named.size, settings);
-    if (named.has(id)) {
-      const first = [...named.keys()].indexOf(id);
-      throw new RookeryError('duplicate_key', `Inputs ${first} and ${named.size} have the same key, ${id}.`);
-    }
-    named.set(id, input);
-  }
-  return [...named];
 }

@@ -1,9 +1,11 @@
 import { RookeryError } from '../core/errors.js';
 import { childId } from '../core/ids.js';
+import type { Json } from '../core/messages.js';
+import type { Member } from '../ledger/members.js';
 import type { Fence, Ledger, TaskKey, TaskRow } from '../ledger/protocol.js';
 import type { ItemEnding, ItemName } from './ending.js';
 import { type Entry, readJournal, toTryAgain, trailingFailures, withoutDegraded, withoutFailures } from './journal.js';
-import type { ItemSettings, Rerun } from './types.js';
+import type { ItemOptions, ItemSettings, Rerun } from './types.js';
 
 /** An item as the ledger has it. */
 export interface Opened {
@@ -16,6 +18,22 @@ export interface Opened {
   activeMs: number;
   /** How it ended, if it has ended for good. */
   ending?: ItemEnding;
+  /** How it had ended, if a rerun has reopened it. */
+  earlier?: ItemEnding;
+}
+
+export interface Opening {
+  /** The item's work is one engine's, so that doing it again is a new task, and no step is kept. */
+  isRows?: boolean;
+  /** The input, which must be JSON, is stored with the item. */
+  storesInput?: boolean;
+}
+
+/** Whether an item that stands like this gives its stored result, and is not run. */
+export function isKept({ status, degraded }: Pick<Member, 'status' | 'degraded'>, rerun: ItemSettings['rerun']) {
+  const asked = [rerun].flat();
+  if (status === 'failed') return !asked.includes('failed');
+  return status === 'completed' && !(degraded && asked.includes('degraded'));
 }
 
 export async function openItem(
@@ -23,19 +41,29 @@ export async function openItem(
   fence: Fence,
   { runId, id }: ItemName,
   fingerprint: string,
-  { rerun = [] }: ItemSettings,
+  { rerun = [], isRows, storesInput, input }: ItemOptions & Opening,
 ): Promise<Opened> {
-  const task = { nodeId: childId(runId, id), taskId: 'item' };
+  const nodeId = childId(runId, id);
+  const known = await ledger.call('lastTask', { nodeId });
+  const task = { nodeId, taskId: known?.taskId ?? 'item' };
+  const meta = storesInput ? (input as Json) : undefined;
   const open = () => [
-    ledger.call('attach', { id: task.nodeId, kind: 'item', purpose: 'item' }, fence),
-    ledger.call('openTask', { ...task, name: id, fingerprint }, fence),
+    ledger.call('attach', { id: nodeId, kind: 'item', purpose: 'item' }, fence),
+    ledger.call('openTask', { ...task, name: id, fingerprint, meta }, fence),
   ];
-  const known = await ledger.call('lastTask', { nodeId: task.nodeId });
   if (!known) {
     await Promise.all(open());
     return { task, journal: new Map(), last: 0, activeMs: 0 };
   }
-  if (known.fingerprint !== fingerprint) {
+  const isChanged = known.fingerprint !== fingerprint;
+  const isRedone = finalEnding(known) && !isKept(known, rerun);
+  // A row with no answer has nothing that a corrected input would make wrong.
+  if (isRows && (isRedone || (isChanged && known.status !== 'completed'))) {
+    task.taskId = `item-${Number(known.taskId.split('-')[1] ?? 1) + 1}`;
+    await Promise.all([ledger.call('giveUp', { id: nodeId, reason: 'It was started afresh.' }, fence), ...open()]);
+    return { task, known: true, journal: new Map(), last: 0, activeMs: 0 };
+  }
+  if (isChanged) {
     const message = `The item ${id} of run ${runId} was started with another input. Give this input a key of its own.`;
     throw new RookeryError('task_changed', message);
   }
@@ -68,7 +96,7 @@ export async function openItem(
     ledger.call('updateTask', { ...task, status: 'suspended', activeMs: 0 }, fence),
     ...open(),
   ]);
-  return { task, known: true, journal: readJournal(copies), last: last + copies.length, activeMs: 0 };
+  return { task, known: true, journal: readJournal(copies), last: last + copies.length, activeMs: 0, earlier: ending };
 }
 
 /** Nothing if no rerun was asked for an item that ended like this. */

@@ -20,7 +20,13 @@ const settings: check.Checks<ItemSettings> = {
   broadcast: check.callback,
 };
 
-const batch = { ...settings, key: check.callback, concurrency: check.integer(1) };
+const batch = {
+  ...settings,
+  key: check.callback,
+  concurrency: check.integer(1),
+  only: check.listOf(idFromKey),
+  onProgress: check.callback,
+};
 const limits = { maxInputTokens: check.integer(1), maxOutputTokens: check.integer(0) };
 const step: check.Checks<StepOptions> = {
   timeoutMs: check.milliseconds(1),

@@ -250,7 +250,7 @@ export class RunningItem implements Payer {
   /** A result is no better than the steps that it was made from. */
   async #withOutcome(ending: ItemEnding): Promise<ItemEnding> {
     const step = [...this.record.journal.values()].find((entry) => entry.degraded);
-    return { ...ending, degraded: step?.degraded ?? (await this.judge('result', ending.value)) };
+    return { ...ending, degraded: ending.degraded ?? step?.degraded ?? (await this.judge('result', ending.value)) };
   }
 }
 

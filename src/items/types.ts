@@ -1,7 +1,9 @@
 import type { Awaitable } from '../core/async.js';
+import type { EngineAgent } from '../core/engine.js';
 import type { EngineEvent } from '../core/events.js';
 import type { ItemResult, OutcomeCheck } from '../core/result.js';
-import type { Budget, PricingMap } from '../core/usage.js';
+import type { Infer, Schema } from '../core/schema.js';
+import type { Budget, PricingMap, Usage } from '../core/usage.js';
 
 export interface StepContext {
   /** Aborts when the item ends before the step does. */
@@ -73,10 +75,33 @@ export interface ItemOptions extends ItemSettings {
   input?: unknown;
 }
 
+export interface BatchProgress {
+  /** `iter` knows neither this nor the time left. */
+  total: number | undefined;
+  /** With the replayed, failed and degraded ones, but not the paused or cancelled. */
+  done: number;
+  /** Results that came from the ledger. */
+  replayed: number;
+  failed: number;
+  degraded: number;
+  /** Of the results so far, their earlier runs included. */
+  usage: Usage;
+  /** Unknown until one input has really run. */
+  etaMs: number | undefined;
+}
+
+/** Its answer is the value that fits `output`, or with no schema the last reply. */
+type RowAgent<Input, S> = Omit<EngineAgent<Input>, 'output'> & { output?: S };
+type Answer<S> = S extends Schema ? Infer<S> : string;
+
 interface MapOptions<Input> extends ItemSettings {
   /** Names an input's item. By default its index does. */
   key?: (input: Input, index: number) => string | number;
   concurrency?: number;
+  /** The keys of the inputs to run. The others get no result. */
+  only?: readonly (string | number)[];
+  /** Called after each result. */
+  onProgress?: (progress: BatchProgress) => unknown;
 }
 
 export interface IterOptions<Input> extends MapOptions<Input> {
@@ -104,12 +129,23 @@ export interface Items {
     fn: ItemFunction<Input, Output>,
     options?: MapOptions<Input>,
   ): Promise<ItemResult<Output>[]>;
+  /** Gives each input to an engine of its own. */
+  map<Input, S extends Schema | undefined = undefined>(
+    inputs: Inputs<Input>,
+    agent: RowAgent<Input, S>,
+    options?: MapOptions<Input>,
+  ): Promise<ItemResult<Answer<S>>[]>;
   /** Takes an input only when there is room for it. Leaving early cancels the items that are running. */
   iter<Input, Output>(
     inputs: Inputs<Input>,
     fn: ItemFunction<Input, Output>,
     options?: IterOptions<Input>,
   ): AsyncIterableIterator<ItemResult<Output>>;
+  iter<Input, S extends Schema | undefined = undefined>(
+    inputs: Inputs<Input>,
+    agent: RowAgent<Input, S>,
+    options?: IterOptions<Input>,
+  ): AsyncIterableIterator<ItemResult<Answer<S>>>;
   /** Makes each call of `fn` an item, by default in the run that has the agent's name. */
   agent<Input = void, Output = unknown>(
     name: string,

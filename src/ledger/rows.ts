@@ -59,6 +59,8 @@ export interface StepColumns {
 export const UNFINISHED: TaskStatus[] = ['running', 'suspended', 'budget_exceeded', 'credit_exhausted'];
 export const UNFINISHED_SQL = `(${UNFINISHED.map((status) => `'${status}'`).join(', ')})`;
 
+export const NOT_FAILURES: TaskStatus[] = [...UNFINISHED, 'cancelled', 'completed'];
+
 /** Whether opening a known task leaves it as it is. Only someone who asks for it by name reopens one that fell short. */
 export function staysEnded(status: TaskStatus, automatic = false): boolean {
   return automatic ? !UNFINISHED.includes(status) : status === 'completed';

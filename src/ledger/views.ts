@@ -3,6 +3,7 @@ import type { Json } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
 import type { StoredBudget, Usage } from '../core/usage.js';
 import type { JobOperations } from './jobs.js';
+import type { BatchSummary, Member, MemberQuery } from './members.js';
 import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatus, Wait } from './protocol.js';
 
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
@@ -29,6 +30,8 @@ export interface RunSummary {
   /** The tasks that are degraded or have a degraded step. */
   degradedCount: number;
   pendingApprovals: number;
+  /** For a run of items or jobs. */
+  batch?: BatchSummary;
   meta?: Json;
 }
 
@@ -128,8 +131,11 @@ export interface Pruned {
 export interface Reads {
   /** Newest first. */
   runs(filter: RunFilter): RunSummary[];
+  run(args: { runId: string }): RunSummary;
   inspect(query: TimelineQuery): RunView;
   approvals(args: { runId: string }): ApprovalView[];
+  /** Nothing for an unknown run. */
+  members(query: MemberQuery): Member[];
   /** Further pages of `inspect`'s steps. */
   timeline(query: TimelineQuery): Page<TimelineStep>;
   /** One node's steps with their messages, and the values of its completed tasks, by task id. */

@@ -1,10 +1,12 @@
 import { type Checks, integer, oneOf, shape, string } from '../../core/check.js';
 import type { JobState } from '../jobs.js';
+import { ROWS } from '../members.js';
 import type { TaskStatus } from '../protocol.js';
-import { type NodeColumns, subtree, toNode, UNFINISHED, within } from '../rows.js';
+import { NOT_FAILURES, type NodeColumns, subtree, toNode, within } from '../rows.js';
 import { notFound, type Transaction } from '../transaction.js';
 import type { RunFilter, RunStatus, RunSummary } from '../views.js';
 import { leasesUnder } from './leases.js';
+import { summariseBatch } from './members.js';
 import { JOB_FELL_SHORT, jobStates } from './wake.js';
 
 /** A group has the first of these that any member has: what needs someone's attention comes first. */
@@ -25,8 +27,6 @@ const BY_URGENCY: TaskStatus[] = [
   'cancelled',
   'completed',
 ];
-
-const NOT_FAILURES: TaskStatus[] = [...UNFINISHED, 'cancelled', 'completed'];
 
 const checkFilter = shape({
   status: oneOf(...BY_URGENCY, 'interrupted', 'queued', 'idle'),
@@ -102,7 +102,11 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
     ...subtree(root.id),
   );
   const total = (column: 'degraded' | 'approvals') => tallies.reduce((sum, tally) => sum + tally[column], 0);
-  const failed = tallies.some((tally) => !NOT_FAILURES.includes(tally.status));
+  const batch = root.kind === 'group' ? await summariseBatch(tx, spec) : undefined;
+  // A row is judged by its latest try alone, and its engine's task is not counted beside it.
+  const rows = spec.purpose === ROWS ? batch : undefined;
+  const failed = rows ? rows.failed > 0 : tallies.some((tally) => !NOT_FAILURES.includes(tally.status));
+  const degraded = rows?.degraded ?? total('degraded');
   return {
     ...spec,
     status: statusOf(tallies, live, jobs),
@@ -112,8 +116,9 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
     usage: spent,
     engineCount: engines,
     itemCount: items,
-    worstOutcomeStatus: failed ? 'failed' : total('degraded') > 0 ? 'degraded' : 'ok',
-    degradedCount: total('degraded'),
+    worstOutcomeStatus: failed ? 'failed' : degraded > 0 ? 'degraded' : 'ok',
+    degradedCount: degraded,
+    ...(batch && { batch }),
     pendingApprovals: total('approvals'),
   };
 }

@@ -7,9 +7,10 @@ import { events } from './events.js';
 import { approvalsOf, inspect, version } from './inspect.js';
 import { jobs } from './jobs.js';
 import { type Ownership, ownership } from './leases.js';
+import { members } from './members.js';
 import { nodes } from './nodes.js';
 import { prune } from './prune.js';
-import { runs } from './runs.js';
+import { rootOf, runs, summarise } from './runs.js';
 import { findApproval, steering } from './steering.js';
 import { steps } from './steps.js';
 import { tasks } from './tasks.js';
@@ -27,7 +28,12 @@ export const HANDLERS: Handlers<Served> = {
   ...jobs,
   ...events,
   runs,
+  run: async (tx, { runId }) => {
+    await tx.flush();
+    return summarise(tx, await rootOf(tx, runId));
+  },
   inspect,
+  members,
   approvals: approvalsOf,
   timeline,
   transcript,
@@ -78,7 +84,9 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   giveUp: byId,
   prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,
   runs: false,
+  run: false,
   inspect: false,
+  members: false,
   approvals: false,
   timeline: false,
   transcript: false,
