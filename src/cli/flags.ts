@@ -10,6 +10,15 @@ export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: 
   };
 }
 
+/** One or more of `choices`, between commas. */
+export function someOf<Choice extends string>(...choices: Choice[]): (text: string) => Choice[] {
+  return (text) => {
+    const given = text.split(',').map((word) => word.trim() as Choice);
+    if (given.every((word) => choices.includes(word))) return given;
+    throw new InvalidArgumentError(`Give one or more of ${choices.join(', ')}, between commas.`);
+  };
+}
+
 export function dollars(text: string): number {
   const digits = /^\$?(\d{1,12}(\.\d*)?|\.\d+)$/.exec(text.trim())?.[1];
   if (digits) return Number(digits);

@@ -7,7 +7,9 @@ import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
 import { diff } from './commands/diff.js';
 import { doctor } from './commands/doctor.js';
+import { map } from './commands/map.js';
 import { prune } from './commands/prune.js';
+import { results } from './commands/results.js';
 import { resume } from './commands/resume.js';
 import { run } from './commands/run.js';
 import { runs } from './commands/runs.js';
@@ -23,9 +25,11 @@ import { oneLine } from './terminal/text.js';
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
 const COMMANDS = [
   run,
+  map,
   resume,
   runs,
   show,
+  results,
   approve,
   deny,
   send,

@@ -1,4 +1,4 @@
-import { cpSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
@@ -108,14 +108,34 @@ describe.skipIf(noPostgres)('with Postgres', () => {
     ]);
   });
 
+  test('submit reads and writes tables, and a failed job is resumed under a new prompt', async () => {
+    const script = ({ prompt }) => (prompt === 'old b' ? { error: { status: 400, message: 'Too odd.' } } : prompt);
+    const { cli, env } = await fleet(script);
+    const model = "{ name: 'm', baseURL: process.env.MODEL_URL, apiKey: 'test' }";
+    const source = `export default { agents: { say: { model: ${model}, prompt: (row) => process.env.WORD + row.text } } }`;
+    const serve = (WORD) => startCli(['worker', '--config', write('w.mjs', source)], { env: { ...env, WORD } });
+    const [input, out] = [write('in.csv', 'id;text\n1234567890123456789;a\n007;b\n'), join(tempDir(), 'out.csv')];
+    const first = serve('old ');
+    expect((await cli(['submit', 'say', '--map', input, '--key', 'id', '--id', 'm', '--out', out])).code).toBe(1);
+    expect(readFileSync(out, 'utf8')).toMatch(
+      /^id,text,output,status,outcome,reason,usd\n1234567890123456789,a,old a,completed,ok,,\n007,b,,failed,failed,.*Too odd/,
+    );
+    expect((await cli(['runs'])).stdout).toMatch(/1 failed.*2 jobs/);
+    first.child.kill('SIGTERM');
+    await first.exited;
+    serve('new ');
+    expect((await cli(['resume', 'm'])).code).toBe(0);
+    expect(jsonLines((await cli(['results', 'm'])).stdout)).toMatchObject([{ output: 'old a' }, { output: 'new b' }]);
+  });
+
   test('submit refuses a bad line before it submits any', async () => {
     const { cli, runtime } = await fleet();
     const cases = [
       [['--map', write('bad.jsonl', '"a"\nb\n')], /Line 2 of .* is not JSON/],
       [['--map', write('wide.jsonl', Buffer.from('\ufeff"a"\r\nb', 'utf16le'))], /Line 2 of .* is not JSON/],
-      [['--map', 'missing.jsonl'], /--map cannot be read/],
+      [['--map', 'missing.jsonl'], /missing.jsonl cannot be read/],
       [['--map', write('twice.jsonl', '{"k":1}\n{"k":1}'), '--key', 'k'], /same key/],
-      [['--map', write('bare.jsonl', '{"k":1}\n2'), '--key', 'k'], /Input 1 has no text or number named k/],
+      [['--map', write('bare.jsonl', '{"k":1}\n2'), '--key', 'k'], /Row 2 has no text or number named k/],
     ];
     const results = await Promise.all(cases.map(([args]) => cli(['submit', 'payer', ...args])));
     expect(results).toMatchObject(cases.map(([, said]) => ({ code: 2, stderr: expect.stringMatching(said) })));

@@ -5,6 +5,7 @@ import { runIdOf } from '../../core/ids.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { batchIn } from '../rows/record.js';
 import { type EngineFlags, recall } from '../run/record.js';
 
 interface Flags
@@ -36,6 +37,11 @@ export function resume(program: Command): void {
       if (isSubmitted(root)) {
         const { resumeSubmitted } = await import('../fleet/resume.js');
         return resumeSubmitted(id, { ledger, json }, topUp, changes);
+      }
+      if (batchIn(root)) {
+        if (json) refuse(`${id} is a batch, which has no --json: its results are written as they were at its start.`);
+        const { runBatch } = await import('../rows/session.js');
+        return runBatch({ id, ledger, flags: { ...changes, budget: usd, budgetTokens: tokens } });
       }
       const known = await withLedger({ ledger }, (handle) => recall(handle, id));
       if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);

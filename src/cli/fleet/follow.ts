@@ -19,6 +19,8 @@ interface Flags extends LedgerFlags {
   json?: boolean;
   /** Print each result as a line of JSON, even if there is only one. */
   table?: boolean;
+  /** Takes the results in place of stdout, once all are in the ledger, and gives the exit code. */
+  write?: (runId: string) => Promise<number>;
 }
 
 const say = (...lines: string[]) => err(lines.map((line) => `${line}\n`).join(''));
@@ -44,10 +46,12 @@ export async function follow(flags: Flags, start: (queue: Queue) => Promise<Batc
       const result = await pending;
       results.push(result);
       if (flags.json) outJson({ type: 'job_ended', ...result });
+      else if (flags.write) continue;
       else if (flags.table || jobs.length > 1) outJson(result);
       else out(answerOf(result));
     }
     await flushed();
+    process.exitCode ||= await flags.write?.(runId);
     say(...summaryOf(runId, results, hint));
     process.exitCode ||= exitCodeOf(results);
   } finally {

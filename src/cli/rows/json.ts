@@ -35,7 +35,8 @@ export function parseJson(text: string, what: string): unknown {
     exactParser('$', found).tokens.write(`${text} `);
     return found[0];
   } catch (error) {
-    return refuse(`${what} is not JSON (${messageOf(error)}). Text needs double quotes around it.`);
+    const advice = /^[[{]/.test(text) ? '' : ' Text needs double quotes around it.';
+    return refuse(`${what} is not JSON (${messageOf(error)}).${advice}`);
   }
 }
 

@@ -11,9 +11,10 @@ const HEAD_CHARS = 64 * 1024;
 
 /**
  * The rows of a CSV, TSV, JSON Lines or JSON file, or of stdin for `-`, one at a time. A table's row is an object of
- * strings. A JSON row is any value, in which a number too long to be held exactly is a string.
+ * strings. A JSON row is any value, in which a number too long to be held exactly is a string. `onHeader`
+ * gets a table's columns in their order, which an object does not keep for names such as `2024`.
  */
-export async function* readRows(path: string): AsyncGenerator<unknown> {
+export async function* readRows(path: string, onHeader?: (columns: string[]) => void): AsyncGenerator<unknown> {
   const name = path === '-' ? 'stdin' : path;
   const pieces = decode(path === '-' ? process.stdin : createReadStream(path), { fatal: true });
   try {
@@ -29,8 +30,8 @@ export async function* readRows(path: string): AsyncGenerator<unknown> {
     })();
     const kind = extname(path).toLowerCase();
     if (['.csv', '.tsv', '.tab'].includes(kind) || (kind === '.txt' && !/^\s*[[{]/.test(head) && head.includes('\t')))
-      yield* tableRows(text, head, name);
-    else if (kind === '.json' && /^\s*\[/.test(head)) yield* jsonArray(text, name);
+      yield* tableRows(text, head, name, onHeader);
+    else if ((kind === '.json' ? /^\s*\[/ : /^\s*\[ *[\r\n]/).test(head)) yield* jsonArray(text, name);
     else yield* jsonLines(text, name);
   } catch (error) {
     if (error instanceof RookeryError) throw error;

@@ -25,8 +25,8 @@ function commonest(numbers: number[]): { value: number; count: number } {
   return counted.sort((a, b) => b.count - a.count)[0] ?? { value: 1, count: 0 };
 }
 
-/** `above` counts the rows, such as a title, that are narrower than the table and come before its header. */
-function layoutOf(head: string): { delimiter: string; above: number } {
+/** `above` counts the rows, such as a title, that come before the header and fill at most half of the table's width. */
+function layoutOf(head: string): { delimiter: string; above: number; ltrim: boolean } {
   const [, stated] = /^"?sep=(.)"?[\r\n]/i.exec(head) ?? [];
   const readings = (stated ? [stated] : DELIMITERS).map((delimiter) => {
     const rows = parseAll(head, { ...FORGIVING, delimiter, to: SAMPLE_ROWS, skip_records_with_error: true });
@@ -34,14 +34,16 @@ function layoutOf(head: string): { delimiter: string; above: number } {
     const used = commonest(rows.map(extent)).value;
     const above = Math.max(
       0,
-      rows.findIndex((cells) => extent(cells) >= used),
+      rows.findIndex((cells) => extent(cells) > Math.max(1, used / 2)),
     );
     // A delimiter that is in the first row alone, or in only some of the rows below the header, is part of the text.
     const below = rows.slice(above);
     const isTable =
       width.count > 0 && (above === 0 || below.filter((cells) => cells.length > 1).length === below.length);
     const score = isTable && (above === 0 || below.length > above) ? width.count + width.value / 1000 : 0;
-    return { delimiter, above: score ? above : Number(!!stated), score };
+    // Spaces after the header's delimiters show that those in the rows are no part of the cells.
+    const ltrim = score > 0 && delimiter !== '\t' && !!rows[above]?.slice(1).every((cell) => cell.startsWith(' '));
+    return { delimiter, ltrim, above: score ? above : Number(!!stated), score };
   });
   return readings.reduce((best, reading) => (reading.score > best.score ? reading : best));
 }
@@ -63,15 +65,18 @@ export async function* tableRows(
   text: AsyncIterable<string>,
   head: string,
   name: string,
+  onHeader?: (columns: string[]) => void,
 ): AsyncGenerator<Record<string, string>> {
-  let { delimiter, above } = layoutOf(head);
+  let { delimiter, ltrim, above } = layoutOf(head);
   // The parser is destroyed with any error, which the loop then throws.
-  const records = pipeline(text, parse({ ...FORGIVING, delimiter, info: true }), () => {});
+  const records = pipeline(text, parse({ ...FORGIVING, delimiter, ltrim, info: true }), () => {});
   let columns: string[] | undefined;
   for await (const { record, info } of records as AsyncIterable<{ record: string[]; info: Info }>) {
     if (above-- > 0) continue;
-    if (!columns) columns = columnsOf(record);
-    else if (extent(record) > columns.length) {
+    if (!columns) {
+      columns = columnsOf(record);
+      onHeader?.(columns);
+    } else if (extent(record) > columns.length) {
       const counts = `${extent(record)} cells, and its header has ${columns.length}`;
       refuse(
         `Line ${info.lines} of ${name} has ${counts}. Put double quotes around a cell that holds ${JSON.stringify(delimiter)}.`,

@@ -62,7 +62,12 @@ export function serversOf(options: EngineOptions): Record<string, Server> {
 }
 
 /** A conversation moves to another server only if this command's own `--base-url` names that server. */
-export function refuseMove(id: string, { servers = {} }: RunRecord, now: Record<string, Server>, baseUrl?: string) {
+export function refuseMove(
+  id: string,
+  { servers = {} }: Pick<RunRecord, 'servers'>,
+  now: Record<string, Server>,
+  baseUrl?: string,
+) {
   const same = (one: Server, other: Server) => one.origin === other.origin && one.path === other.path;
   for (const [name, to] of Object.entries(now)) {
     const from = servers[name];

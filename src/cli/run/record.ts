@@ -72,6 +72,8 @@ export function recordIn({ meta }: Pick<NodeSpec, 'meta'>): RunRecord | undefine
 export async function recall(ledger: Ledger, id: string): Promise<KnownRun | undefined> {
   const node = await ledger.call('node', { id });
   if (!node) return undefined;
+  if (node.kind === 'group' && isRecord(node.meta) && node.meta.startedBy === 'rookery map')
+    refuse(`${id} is a batch: resume it, or choose another --id.`);
   const record = recordIn(node);
   const last = await ledger.call('lastTask', { nodeId: id });
   if (!record || (last && last.taskId !== TASK_ID)) {

@@ -100,7 +100,7 @@ export async function runSession(session: Session): Promise<void> {
 }
 
 /** Relative paths in a config or MCP file mean what they meant when the run began. */
-function enter(folder: string): void {
+export function enter(folder: string): void {
   try {
     process.chdir(folder);
   } catch {

@@ -7,12 +7,13 @@ import { sumUsage, type Usage } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
+import { batchIn } from '../rows/record.js';
 import { recordIn } from '../run/record.js';
 import { argumentLines, cost, fullName, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
 import { paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
-import { caveatsOf, dateOf, statusOf } from './runs.js';
+import { caveatsOf, dateOf, reasonLines, sizeOf, statusOf } from './runs.js';
 
 /** Without `--all`: about a screenful of each. */
 const MAX_NODES = 50;
@@ -25,6 +26,7 @@ export function runLines(run: RunView, hint: Hint, { all = false }): string[] {
   const section = (title: string, lines: string[]) => (lines.length > 0 ? ['', paint('bold', title), ...lines] : []);
   return [
     ...heading(run),
+    ...section('Failed and degraded', reasonLines(run, width)),
     ...section('Tree', tree(run, all)),
     ...section('Timeline', timeline(run, all)),
     ...section('Cost', costs(run)),
@@ -35,8 +37,13 @@ export function runLines(run: RunView, hint: Hint, { all = false }): string[] {
 }
 
 function heading(run: RunView): string[] {
-  const facts = [`started ${dateOf(run.createdAt)}`, run.model && oneLine(run.model), paint('yellow', caveatsOf(run))];
-  const task = recordIn(run)?.task;
+  const facts = [
+    `started ${dateOf(run.createdAt)}`,
+    run.model && oneLine(run.model),
+    run.batch && sizeOf(run),
+    paint('yellow', caveatsOf(run)),
+  ];
+  const task = recordIn(run)?.task ?? batchIn(run)?.flags.prompt;
   return [
     `${paint('bold', oneLine(run.id))}  ${[statusOf(run.status, paint), ...facts].filter(Boolean).join(' · ')}`,
     ...(task ? [fit(oneLine(task), width * 3)] : []),
@@ -154,9 +161,13 @@ function approvals(run: RunView, hint: Hint): string[] {
 
 function nextCommands(run: RunView, hint: Hint): string[] {
   const resumable =
-    (recordIn(run) || isSubmitted(run)) && !run.live && (run.status === 'interrupted' || isPause(run.status));
-  const child = run.nodes.find(({ parentId, tasks }) => parentId !== null && tasks.length > 0)?.id;
+    (recordIn(run) || batchIn(run) || isSubmitted(run)) &&
+    !run.live &&
+    (run.status === 'interrupted' || isPause(run.status));
+  const worked = run.nodes.filter(({ parentId, tasks }) => parentId !== null && tasks.length > 0);
+  const child = (worked.find(({ kind }) => kind === 'engine') ?? worked[0])?.id;
   return [
+    ...(run.batch ? [paint('dim', `To read the results: ${hint('results', run.id)}`)] : []),
     paint('dim', `To read a conversation: ${child ? hint('show', child) : hint('show', run.id, '--conversation')}`),
     ...(resumable ? [`To go on: ${hint('resume', run.id)}`] : []),
   ];
