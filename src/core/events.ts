@@ -1,5 +1,6 @@
 import type { ErrorInfo } from './errors.js';
 import type { ItemResult, Result } from './result.js';
+import type { Timing } from './steps.js';
 import type { Usage } from './usage.js';
 
 export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
@@ -17,7 +18,7 @@ export type EventBody =
   | { type: 'engine_stopped'; reason: string }
   | { type: 'task_started'; taskId: string; taskName?: string }
   | { type: 'task_progressed'; round: number; maxRounds: number }
-  | { type: 'usage'; usage: Usage; model: string; durationMs: number; stopReason?: string; error?: string }
+  | ({ type: 'usage'; usage: Usage; model: string; durationMs: number; stopReason?: string; error?: string } & Timing)
   | { type: 'turn_complete'; taskId: string; result: Result }
   | { type: 'text_delta'; text: string }
   | { type: 'reasoning_delta'; text: string }

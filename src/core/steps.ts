@@ -23,8 +23,33 @@ export interface ShownArguments {
   exact: boolean;
 }
 
+/** Where the time of an engine's model request went. */
+export interface Timing {
+  /** The wait in Rookery's limiter, before the request was sent. */
+  queuedMs?: number;
+  /** The wait for other calls to free room in a budget, if there was one. */
+  budgetWaitMs?: number;
+  /** From sending the request to the first text, reasoning or tool call. Left out if none came. */
+  firstTokenMs?: number;
+  /** From sending the request to the end of its reply. Left out if it never ended. */
+  replyMs?: number;
+}
+
+const TIMING_FIELDS = ['queuedMs', 'budgetWaitMs', 'firstTokenMs', 'replyMs'] as const;
+
+export function timingOf(data: StepData | undefined): Timing {
+  const timing: Timing = {};
+  for (const field of TIMING_FIELDS) if (data?.[field] !== undefined) timing[field] = data[field];
+  return timing;
+}
+
+/** Since a reading of `performance.now()`, to a tenth of a millisecond, which keeps the stored figure short. */
+export function msSince(start: number): number {
+  return Math.round((performance.now() - start) * 10) / 10;
+}
+
 /** The small facts about a step that are not in its message. */
-export interface StepData {
+export interface StepData extends Timing {
   callId?: string;
   /** While a tool call is begun, the arguments that its gate or approver allowed. */
   allowed?: ShownArguments;

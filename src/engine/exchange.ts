@@ -1,5 +1,6 @@
 import { abortable } from '../core/async.js';
 import type { AdapterPart, Metered, ModelRequest, Reply, ReplyListener } from '../core/model.js';
+import { msSince, type Timing } from '../core/steps.js';
 import { collectReply } from '../models/adapter.js';
 import { errorOf, ModelError } from '../models/errors.js';
 import type { WireRequest } from '../models/protocol.js';
@@ -25,11 +26,14 @@ export class Exchange implements ReplyListener {
   #blocked = false;
   #restarts = 0;
   #answered = false;
+  readonly #sentAt = performance.now();
 
   constructor(
     private readonly attempt: Attempt,
     private readonly request: WireRequest,
     private readonly presentation: Presentation,
+    /** The step's, to which the times of the reply are added. */
+    private readonly timing: Timing,
   ) {
     this.stream = this.#newStream(presentation.blockPrefix);
     this.#watch = new StallWatch(attempt.plan, attempt.host.activity, request.streaming, (reason) =>
@@ -80,6 +84,7 @@ export class Exchange implements ReplyListener {
     try {
       const received = await this.#send(signal);
       this.#countAnswer();
+      this.timing.replyMs = msSince(this.#sentAt);
       this.#watch.streaming = false;
       this.receipt.partial = false;
       onReceived(received);
@@ -98,8 +103,10 @@ export class Exchange implements ReplyListener {
 
   /** At the first piece, so that a long reply does not keep others waiting for a server that is back. */
   #countAnswer(): void {
-    if (!this.#answered) Atomics.add(this.attempt.plan.limiter, ANSWERS, 1);
+    if (this.#answered) return;
     this.#answered = true;
+    this.timing.firstTokenMs = msSince(this.#sentAt);
+    Atomics.add(this.attempt.plan.limiter, ANSWERS, 1);
   }
 
   #newStream(blockPrefix: string): ReplyStream {

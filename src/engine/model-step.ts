@@ -3,7 +3,7 @@ import { abortable } from '../core/async.js';
 import { describeError } from '../core/errors.js';
 import type { EventBody } from '../core/events.js';
 import type { Reply } from '../core/model.js';
-import type { Step } from '../core/steps.js';
+import { msSince, type Step, type Timing } from '../core/steps.js';
 import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
 import { discover, wasTruncated } from '../models/discovery.js';
 import { isRetryable, LAST_DOUBLING, ModelError, retryDelay, setbackOf } from '../models/errors.js';
@@ -66,17 +66,23 @@ export async function modelStep(
     holdsSlot = false;
   };
   let usage = sumUsage([]);
+  const timing: Timing = { queuedMs: 0 };
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
-    if (holdsSlot) await waitForSlot(attempt, tokens, tally.retries > 0);
+    if (holdsSlot) timing.queuedMs = await waitForSlot(attempt, tokens, tally.retries > 0);
     attempt.signal.throwIfAborted();
     const step = journal.newStep(kind, model.name);
     const finish = ({ data, ...fields }: Partial<Step>, also?: Also) =>
-      journal.finish(step, { ...fields, usage, data: bill.overrun ? { ...data, overrun: bill.overrun } : data }, also);
+      journal.finish(
+        step,
+        { ...fields, usage, data: { ...data, ...timing, ...(bill.overrun && { overrun: bill.overrun }) } },
+        also,
+      );
     if (attempt.budgeted) bill.bound();
-    const pause = await whileWaiting(attempt, 'budget', (onWait) =>
+    const { value: pause, waitedMs } = await whileWaiting(attempt, 'budget', (onWait) =>
       journal.reserve(step, bill, { signal: attempt.signal, onWait }),
     );
+    if (waitedMs !== undefined) timing.budgetWaitMs = waitedMs;
     attempt.budgeted = bill.hold.bounded;
     if (pause) return { type: 'over_budget', ending: pause };
     if (attempt.ending) finish({ status: 'failed', data: { failure: 'aborted' } });
@@ -90,7 +96,7 @@ export async function modelStep(
         bill.limit ?? ownLimit ?? (!model.api && attempt.budgeted ? maxOutputTokensOf(model.name) : undefined),
       limitIsBudgets: bill.limit !== undefined && ownLimit === undefined,
     };
-    const exchange = new Exchange(attempt, request, presentation(attempt, step));
+    const exchange = new Exchange(attempt, request, presentation(attempt, step), timing);
     try {
       // A guardrail may ask a model itself, so the slot is not kept while it thinks.
       const reply = await exchange.run((received) => release(received.usage));
@@ -170,21 +176,25 @@ async function whileWaiting<T>(
   attempt: Attempt,
   what: 'limiter' | 'budget',
   work: (onWait: () => void) => Promise<T>,
-): Promise<T> {
-  let waited = false;
+): Promise<{ value: T; waitedMs: number | undefined }> {
+  let since: number | undefined;
   try {
-    return await work(() => {
-      waited = true;
+    const value = await work(() => {
+      since = performance.now();
       attempt.waitFor(what);
     });
+    return { value, waitedMs: since === undefined ? undefined : msSince(since) };
   } finally {
-    if (waited) attempt.waitFor('model');
+    if (since !== undefined) attempt.waitFor('model');
   }
 }
 
-function waitForSlot(attempt: Attempt, tokens: number, isRetry: boolean): Promise<void> {
-  return whileWaiting(attempt, 'limiter', (onWait) => {
+/** Gives how long that took. */
+async function waitForSlot(attempt: Attempt, tokens: number, isRetry: boolean): Promise<number> {
+  const start = performance.now();
+  await whileWaiting(attempt, 'limiter', (onWait) => {
     const timer = setTimeout(onWait, NOTABLE_WAIT_MS);
     return abortable(attempt.request('acquire', tokens, isRetry), attempt.signal).finally(() => clearTimeout(timer));
   });
+  return msSince(start);
 }

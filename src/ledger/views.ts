@@ -1,6 +1,6 @@
 // What the ledger shows of a run, to the library, the command line and the dashboard.
 import type { Json } from '../core/messages.js';
-import type { Step } from '../core/steps.js';
+import type { Step, Timing } from '../core/steps.js';
 import type { StoredBudget, Usage } from '../core/usage.js';
 import type { JobOperations } from './jobs.js';
 import type { BatchSummary, Member, MemberQuery } from './members.js';
@@ -75,7 +75,7 @@ export interface ApprovalView extends ApprovalSpec {
 }
 
 /** A step without its message and data. `nodeId` and `n` identify it. */
-export interface TimelineStep extends Omit<Step, 'message' | 'data'> {
+export interface TimelineStep extends Omit<Step, 'message' | 'data'>, Timing {
   nodeId: string;
   taskId: string;
   failure?: string;

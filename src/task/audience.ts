@@ -3,7 +3,7 @@ import { settlesWithin } from '../core/async.js';
 import type { EngineEvent, EventBody } from '../core/events.js';
 import { parentIdOf, runIdOf } from '../core/ids.js';
 import { harmless, type Logger } from '../core/logger.js';
-import type { Step } from '../core/steps.js';
+import { type Step, timingOf } from '../core/steps.js';
 import { Backlog, Sink } from './backlog.js';
 
 type Listener = (event: EngineEvent) => unknown;
@@ -97,6 +97,7 @@ export function eventsOf({ label, status, usage, data, degraded, beganAt, endedA
       usage,
       model: label,
       durationMs,
+      ...timingOf(data),
       ...(stopReason && { stopReason }),
       ...(error && { error }),
     });

@@ -11,11 +11,14 @@ const MAX_RESULT_LENGTH = 600;
 
 const paint = paintFor(process.stdout);
 
-function headingOf({ kind, label, status, beganAt, endedAt, usage, failure, degraded, rewound }: StepView): string {
+function headingOf(step: StepView): string {
+  const { kind, label, status, beganAt, endedAt, usage, failure, degraded, rewound, queuedMs = 0, firstTokenMs } = step;
   const who = { input: 'user', model: 'assistant', summary: 'summary', tool: 'tool', code: 'step' }[kind];
   const facts = [
     label !== 'prompt' && label,
     kind !== 'input' && endedAt !== undefined && time(endedAt - beganAt),
+    queuedMs >= 1 && `queued ${time(queuedMs)}`,
+    firstTokenMs !== undefined && `first token ${time(firstTokenMs)}`,
     usage && `${tokens(usage)} tokens · ${cost(usage)}`,
     rewound && 'rewound',
   ];

@@ -1,4 +1,5 @@
 import { type Checks, integer, shape, string } from '../../core/check.js';
+import { timingOf } from '../../core/steps.js';
 import { type NodeColumns, type StepColumns, subtree, toStep, within } from '../rows.js';
 import type { Transaction } from '../transaction.js';
 import type { Page, Reads, StepView, TimelineQuery, TimelineStep, TranscriptQuery } from '../views.js';
@@ -28,6 +29,7 @@ export function revisionOf(root: NodeColumns, version = ''): number {
 
 function toView(row: Row): StepView {
   const step: StepView = Object.assign(toStep(row), { nodeId: row.node_id, taskId: row.task_id });
+  Object.assign(step, timingOf(step.data));
   if (row.failure !== null) step.failure = JSON.parse(row.failure);
   if (row.rewound) step.rewound = true;
   return step;
@@ -46,7 +48,7 @@ export async function timeline(tx: Transaction, query: TimelineQuery): Promise<P
   const revision = revisionOf(await rootOf(tx, runId), since);
   // The inner query picks the page, from the index alone unless revisions matter, so that few whole rows are read.
   const rows = await tx.query<Row>(
-    `SELECT ${FACTS} FROM ${STEPS} WHERE s.ref IN (
+    `SELECT ${FACTS}, CASE WHEN s.kind IN ('model', 'summary') THEN s.data END AS data FROM ${STEPS} WHERE s.ref IN (
       SELECT p.ref FROM rookery_nodes m CROSS JOIN rookery_steps p
       WHERE p.node = m.ref AND ${within('m.id')} AND p.ref > ? ${revision < 0 ? '' : 'AND m.revision > ? AND p.revision > ?'}
       ORDER BY p.ref LIMIT ?) ORDER BY s.ref`,
@@ -55,7 +57,9 @@ export async function timeline(tx: Transaction, query: TimelineQuery): Promise<P
     ...(revision < 0 ? [] : [revision, revision]),
     limit + 1,
   );
-  return toPage(rows, limit, 'ref', after);
+  const page = toPage(rows, limit, 'ref', after);
+  // The data was read only for its timing.
+  return { ...page, steps: page.steps.map(({ data: _, ...step }) => step) };
 }
 
 export async function transcript(tx: Transaction, query: TranscriptQuery): Promise<ReturnType<Reads['transcript']>> {
