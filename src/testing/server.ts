@@ -8,6 +8,7 @@ import { rawBody, streamedBody, wholeBody } from './completion.js';
 import { findFault } from './faults.js';
 import { countInputTokens, describeRequest } from './request.js';
 import { pause, sendBody, sendError } from './respond.js';
+import { slotsOf } from './slots.js';
 import type { Script, ScriptedReply, ScriptedRequest, ScriptedServer, ScriptedServerOptions } from './types.js';
 
 /** Ten thousand engines may connect at once. The system caps this at its own limit. */
@@ -16,6 +17,7 @@ const BACKLOG = 16_384;
 const checkOptions = check.shape({
   contextWindow: check.integer(1),
   record: check.boolean,
+  slots: check.integer(1),
   port: check.integer(0, 65_535),
 } satisfies check.Checks<ScriptedServerOptions>);
 
@@ -53,13 +55,20 @@ const checkFields = check.shape({
 const checkReply: check.Check = (value, path) => typeof value === 'string' || checkFields(value, path);
 
 /** Starts an OpenAI-compatible server on loopback that answers from a script. It keeps the process alive until `close()`. */
-export async function startScriptedServer(
+export function startScriptedServer(script: Script, options: ScriptedServerOptions = {}): Promise<ScriptedServer> {
+  return serveScript(script, options, () => true);
+}
+
+/** The benchmark also steers its server by requests, which must not wait behind the work. */
+export async function serveScript(
   script: Script,
-  options: ScriptedServerOptions = {},
+  options: ScriptedServerOptions,
+  needsSlot: (request: ScriptedRequest) => boolean,
 ): Promise<ScriptedServer> {
   if (typeof script !== 'function') check.listOf(checkReply)(script, 'script');
   checkOptions(options, 'options');
-  const { contextWindow, record = true, port = 0 } = options;
+  const { contextWindow, record = true, port = 0, slots } = options;
+  const takeSlot = slots && slotsOf(slots);
   const requests: ScriptedRequest[] = [];
   const rejected: ScriptedServer['rejected'] = [];
   let served = 0;
@@ -86,6 +95,10 @@ export async function startScriptedServer(
       return sendError(response, { status: 400, code: 'context_length_exceeded', message });
     }
 
+    if (takeSlot && needsSlot(request)) {
+      await takeSlot(response);
+      if (response.destroyed) return;
+    }
     const serial = ++served;
     const reply = await replyTo(request, serial);
     if (reply.latencyMs) await pause(reply.latencyMs);

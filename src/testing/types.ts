@@ -62,6 +62,8 @@ export interface ScriptedServerOptions {
   contextWindow?: number;
   /** `false` leaves `requests` empty, so that a long run's memory stays flat. */
   record?: boolean;
+  /** How many requests are answered at once. The rest wait their turn, as at a real server that is full. */
+  slots?: number;
   port?: number;
 }
 
