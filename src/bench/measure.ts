@@ -2,13 +2,12 @@
 import Database from 'better-sqlite3';
 import type { Engine } from '../core/engine.js';
 import { createRuntime } from '../open.js';
-import { toolsFrom } from '../tools/module.js';
+import { scriptedAgent } from './agent.js';
 import { liveHeap } from './heap.js';
 import { findMistake, HELD } from './job.js';
 import type { Figures, Point } from './point.js';
 import { type ServedModel, tell } from './processes.js';
 import { percentile, watchLoop } from './timing.js';
-import { workTool } from './tool.js';
 
 export interface Trial {
   point: Point;
@@ -24,15 +23,11 @@ interface Observed {
   mistakes: string[];
 }
 
-/** Short, so that a fault costs Rookery's work and not its patience. */
-const BACKOFF_MS = 10;
-
 const nothingObserved = (): Observed => ({ roundsMs: [], firstTokensMs: [], retries: 0, mistakes: [] });
 
 export async function measure({ point, rounds, model, ledger }: Trial): Promise<Figures> {
   const runtime = await createRuntime({ threads: point.threads, ledger });
-  const tools = point.toolMs > 0 ? await toolsFrom(new URL('./bench-tool.js', import.meta.url)) : [workTool];
-  const options = { model, tools, maxRounds: rounds + 1, retry: { backoffMs: BACKOFF_MS } };
+  const options = await scriptedAgent(model, rounds, point.toolMs);
   const spawn = (count: number) => Promise.all(Array.from({ length: count }, () => runtime.spawn(options)));
 
   // Starts every host and loads all that is lazy, which a long-lived program pays for only once.
@@ -82,9 +77,9 @@ async function runJob(engine: Engine, job: string, rounds: number, seen: Observe
   let reply = '';
   let waiting = true;
   let roundStart = performance.now();
-  const endRound = () => {
+  const endRound = (isTimed: boolean) => {
     const now = performance.now();
-    seen.roundsMs.push(now - roundStart);
+    if (isTimed) seen.roundsMs.push(now - roundStart);
     roundStart = now;
     streamed += reply;
     reply = '';
@@ -99,10 +94,11 @@ async function runJob(engine: Engine, job: string, rounds: number, seen: Observe
     reply = '';
   });
   engine.on('model_retry', () => seen.retries++);
-  engine.on('tool_end', endRound);
+  engine.on('tool_end', () => endRound(true));
 
   const { status, reason, text } = await engine.runResponse(job);
-  endRound();
+  // The answer is five times as long as the other replies. Timed with them, its length alone would be the p99.
+  endRound(rounds === 0);
   const mistake =
     status === 'completed' ? findMistake(job, rounds, { text, streamed }) : `${job} ended ${status}: ${reason}`;
   if (mistake) seen.mistakes.push(mistake);
@@ -118,11 +114,10 @@ async function weigh(engines: Engine[], model: ServedModel, seen: Observed): Pro
   return Math.max(0, waiting - (await liveHeap()));
 }
 
-/** The file's own size would leave out what is still in the write-ahead log. */
+/** The bytes in use within its pages. The file grows by whole pages, so a short run would seem to add nothing. */
 function sizeOf(ledger: string): number {
   const database = new Database(ledger, { readonly: true });
-  const pragma = (name: string) => Number(database.pragma(name, { simple: true }));
-  const bytes = pragma('page_count') * pragma('page_size');
+  const bytes = Number(database.prepare('SELECT sum(pgsize - unused) FROM dbstat').pluck().get());
   database.close();
   return bytes;
 }

@@ -10,6 +10,8 @@ export interface Point {
   tokensPerSecond: number;
   toolMs: number;
   faultRate: number;
+  /** How many requests the model answers at once. 0 sets no limit. */
+  slots: number;
 }
 
 export type Axes = Record<keyof Point, number[]>;
@@ -20,7 +22,7 @@ export interface Figures {
   retries: number;
   callsPerSecond: number;
   msPerCall: number;
-  /** Of a round: a model call, its retries and its tool. */
+  /** Of a tool round: a model call, its retries and its tool. With no tool rounds, of the answer. */
   p50Ms: number;
   p99Ms: number;
   /** The median wait for a round's first token, less the model's latency. */

@@ -17,7 +17,7 @@ export interface ProcessOptions {
 const STDERR_KEPT = 4000;
 
 /** A proxy would be sent the loopback traffic, and a tracing service the prompts. */
-const UNWANTED_ENV = /^(OPENAI_|LANGSMITH_|LANGCHAIN_|OTEL_)|_proxy$/i;
+export const UNWANTED_ENV = /^(OPENAI_|LANGSMITH_|LANGCHAIN_|OTEL_)|_proxy$/i;
 
 /** Starts a module that calls `answerParent`, and waits for its answer. */
 async function ask<Answer>(entry: URL, question: unknown, { execArgv = [], signal }: ProcessOptions = {}) {

@@ -12,6 +12,8 @@ export interface Scenario {
   tokensPerSecond?: number;
   /** The share of requests that meet a cut stream, a 429 or a 500. */
   faultRate?: number;
+  /** How many requests are answered at once. Left out or 0, all are. */
+  slots?: number;
 }
 
 /** One fewer than an engine's default attempts, so that every job can complete and any that fails is a bug. */
@@ -24,6 +26,11 @@ const FAULTS: ScriptedReply[] = [
   { error: { status: 429, headers: { 'retry-after-ms': '10' } } },
   { error: { status: 500 } },
 ];
+
+/** As against a request that is held, or that steers the server. */
+export function isJob({ prompt }: ScriptedRequest): boolean {
+  return !prompt.startsWith('await ') && prompt !== 'release' && !prompt.startsWith(HELD);
+}
 
 /** Besides jobs it takes two prompts: `await N` is answered once N jobs are held, and `release` lets them go. */
 export function scriptFor(scenario: Scenario): Script {

@@ -1,5 +1,5 @@
 import { mkdtemp, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { refuse } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import { openFileLimit } from './machine.js';
@@ -18,33 +18,41 @@ export function pointsOf(axes: Axes): Point[] {
   const count = Object.values(axes).reduce((product, values) => product * values.length, 1);
   if (count > MAX_POINTS) refuse(`These lists make ${count} points, and a sweep may have ${MAX_POINTS}. Shorten one.`);
 
-  const engines = Math.max(...axes.engines);
-  const needed = engines + SPARE_FILES + FILES_PER_THREAD * Math.max(...axes.threads);
-  const limit = openFileLimit();
-  if (needed > limit) {
-    refuse(
-      `${engines} engines need ${needed} open files, since each has a connection, and the limit is ${limit}. Raise it with \`ulimit -n ${needed}\`, or give --engines less.`,
-    );
-  }
+  assertOpenFiles(Math.max(...axes.engines), Math.max(...axes.threads), '--engines');
 
-  const order = ['latencyMs', 'tokensPerSecond', 'toolMs', 'faultRate', 'engines', 'threads'] as const;
+  const order = ['latencyMs', 'tokensPerSecond', 'toolMs', 'faultRate', 'slots', 'engines', 'threads'] as const;
   return order.reduce(
     (points, axis) => points.flatMap((point) => axes[axis].map((value) => ({ ...point, [axis]: value }))),
     [{} as Point],
   );
 }
 
+export function assertOpenFiles(engines: number, threads: number, flag: string): void {
+  const needed = engines + SPARE_FILES + FILES_PER_THREAD * threads;
+  const limit = openFileLimit();
+  if (needed <= limit) return;
+  refuse(
+    `${engines} engines need ${needed} open files, since each has a connection, and the limit is ${limit}. Raise it with \`ulimit -n ${needed}\`, or give ${flag} less.`,
+  );
+}
+
 /** With a fresh server, process and ledger, none of which is left behind. The ledger is made under `dir`. */
-export async function runPoint(point: Point, rounds: number, dir: string, signal: AbortSignal): Promise<Measured> {
-  const folder = await mkdtemp(join(dir, '.rookery-bench-')).catch((error) =>
+export function runPoint(point: Point, rounds: number, dir: string, signal: AbortSignal): Promise<Measured> {
+  return withScratchLedger(dir, async (ledger) => {
+    const { model, close } = await startModel({ ...point, rounds, spinMs: point.toolMs }, signal);
+    const trial: Trial = { point, rounds, model, ledger };
+    const entry = new URL('./bench-point.js', import.meta.url);
+    return { ...point, ...(await askOnce<Figures>(entry, trial, { signal }).finally(close)) };
+  });
+}
+
+/** Gives `use` the path for a ledger under `dir`, which is removed afterwards. */
+export async function withScratchLedger<T>(dir: string, use: (ledger: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(resolve(dir, '.rookery-bench-')).catch((error) =>
     refuse(`No ledger can be made in ${dir} (${messageOf(error)}). Name another folder with --dir.`),
   );
   try {
-    const { latencyMs, tokensPerSecond, toolMs: spinMs, faultRate } = point;
-    const { model, close } = await startModel({ rounds, latencyMs, tokensPerSecond, spinMs, faultRate }, signal);
-    const trial: Trial = { point, rounds, model, ledger: join(folder, 'ledger.db') };
-    const entry = new URL('./bench-point.js', import.meta.url);
-    return { ...point, ...(await askOnce<Figures>(entry, trial, { signal }).finally(close)) };
+    return await use(join(folder, 'ledger.db'));
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

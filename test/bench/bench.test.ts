@@ -13,7 +13,7 @@ const preload = (name) => `--import=${new URL(`./fixtures/${name}.js`, import.me
 describe('rookery bench', () => {
   test('measures each point through faults, draws a chart, and leaves nothing else behind', async () => {
     const cwd = tempDir();
-    const axes = ['--threads', '0,1', '--tool-ms', '1', '--token-rate', '1000', '--fault-rate', '0.3'];
+    const axes = ['--threads', '0,1', '--tool-ms', '1', '--token-rate', '1000', '--fault-rate', '0.3', '--slots', '2'];
     const { code, stdout, stderr } = await runCli([...TINY, ...axes, '--json', '--svg', 'chart.svg'], { cwd });
 
     expect(code, stderr).toBe(0);
@@ -24,10 +24,11 @@ describe('rookery bench', () => {
     for (const point of points) {
       expect(Object.entries(point).filter(([, value]) => !Number.isFinite(value))).toEqual([]);
       expect(point.retries).toBeGreaterThan(0);
+      expect(point.ledgerBytesPerStep).toBeGreaterThan(100);
     }
     expect(readdirSync(cwd)).toEqual(['chart.svg']);
     const chart = readFileSync(join(cwd, 'chart.svg'), 'utf8');
-    expect(chart).toContain('1000 tokens a second, a module tool of 1 ms, 30% faults');
+    expect(chart).toContain('1000 tokens a second, a module tool of 1 ms, 30% faults, 2 slots');
     expect(chart.match(/<rect x=/g)).toHaveLength(6);
     expect(chart).not.toMatch(/NaN|undefined/);
   });

@@ -1,7 +1,8 @@
-import { startScriptedServer } from '../../testing/server.js';
+import { serveScript } from '../../testing/server.js';
 import { answerParent } from '../processes.js';
-import { type Scenario, scriptFor } from '../script.js';
+import { isJob, type Scenario, scriptFor } from '../script.js';
 
-await answerParent(
-  async (scenario: Scenario) => (await startScriptedServer(scriptFor(scenario), { record: false })).model,
-);
+await answerParent(async (scenario: Scenario) => {
+  const options = { record: false, slots: scenario.slots || undefined };
+  return (await serveScript(scriptFor(scenario), options, isJob)).model;
+});

@@ -4,15 +4,13 @@ import { describeMachine } from '../../bench/machine.js';
 import type { Measured, Report } from '../../bench/point.js';
 import { plural } from '../../core/text.js';
 import { byConditions, figure } from './labels.js';
+import { COLOURS, svgOf, text } from './svg.js';
 
 const PANELS = [
   { title: 'Calls per second', better: 'longer', of: 'callsPerSecond' },
   { title: 'p99 of a round, ms', better: 'shorter', of: 'p99Ms' },
   { title: 'Longest main-loop delay, ms', better: 'shorter', of: 'loopDelayMaxMs' },
 ] as const;
-
-/** Okabe and Ito's, which colour-blind readers can tell apart. Each bar has its label too. */
-const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00'];
 
 const MARGIN = 24;
 const ENGINES_WIDTH = 110;
@@ -24,14 +22,6 @@ const LINE = 20;
 const GROUP_GAP = 12;
 const PANELS_LEFT = MARGIN + ENGINES_WIDTH + THREADS_WIDTH;
 const WIDTH = PANELS_LEFT + PANELS.length * PANEL_WIDTH + MARGIN;
-
-const STYLE = `text { font: 13px system-ui, sans-serif; fill: #1f2328 } .title { font-size: 18px }
-.title, .strong { font-weight: 600 } .quiet { fill: #59636e; font-size: 12px } .wrong { fill: #cf222e }`;
-
-function text(x: number, y: number, words: string, kind = ''): string {
-  const escaped = words.replace(/[<>&]/g, (character) => `&#${character.charCodeAt(0)};`).replace(/\p{Cc}/gu, ' ');
-  return `<text x="${x}" y="${y}" class="${kind}">${escaped}</text>`;
-}
 
 function rule(y: number): string {
   return `<path d="M${MARGIN} ${y}H${WIDTH - MARGIN}" stroke="#d1d9e0"/>`;
@@ -80,13 +70,5 @@ export function chartOf({ machine, rounds, points }: Report): string {
       }
     }
   }
-  const height = y + MARGIN;
-  return [
-    `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${height}" viewBox="0 0 ${WIDTH} ${height}">`,
-    '<title>Rookery by thread count</title>',
-    `<style>${STYLE}</style>`,
-    '<rect width="100%" height="100%" fill="#fff"/>',
-    ...parts,
-    '</svg>\n',
-  ].join('\n');
+  return svgOf('Rookery by thread count', WIDTH, y + MARGIN, parts);
 }

@@ -1,5 +1,6 @@
 // Points and figures in words, the same in the table and in the chart.
 import type { Measured, Point } from '../../bench/point.js';
+import { plural } from '../../core/text.js';
 
 /** Two or three digits, which is all that a second run would repeat. */
 export function figure(value: number): string {
@@ -8,12 +9,19 @@ export function figure(value: number): string {
   return value.toLocaleString('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
-function conditionsOf({ latencyMs, tokensPerSecond, toolMs, faultRate }: Point): string {
+export function conditionsOf({
+  latencyMs,
+  tokensPerSecond,
+  toolMs,
+  faultRate,
+  slots,
+}: Omit<Point, 'engines' | 'threads'>): string {
   return [
     `Model latency ${latencyMs} ms`,
     tokensPerSecond ? `${tokensPerSecond} tokens a second` : 'replies all at once',
     toolMs ? `a module tool of ${toolMs} ms` : 'an instant inline tool',
     faultRate ? `${Number((faultRate * 100).toPrecision(6))}% faults` : 'no faults',
+    ...(slots ? [plural(slots, 'slot')] : []),
   ].join(', ');
 }
 

@@ -1,14 +1,15 @@
-import { closeSync, openSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { readMachine } from '../../bench/machine.js';
 import type { Axes, Report } from '../../bench/point.js';
 import { pointsOf, runPoint } from '../../bench/sweep.js';
-import { refuse } from '../../core/check.js';
-import { messageOf, RookeryError } from '../../core/errors.js';
+import { RookeryError } from '../../core/errors.js';
 import { plural } from '../../core/text.js';
 import { time } from '../terminal/format.js';
 import { Screen } from '../terminal/screen.js';
 import { outJson, outLines } from '../terminal/streams.js';
 import { chartOf } from './chart.js';
+import { stopOnSignals } from './stop.js';
+import { assertWritable } from './svg.js';
 import { progressLine, reportLines } from './table.js';
 
 export interface SweepOptions {
@@ -24,22 +25,16 @@ export async function sweep(axes: Axes, { rounds, dir, json, svg }: SweepOptions
   if (svg !== undefined) assertWritable(svg);
   const report: Report = { machine: readMachine(), rounds, points: [] };
   const screen = new Screen();
-  const stopping = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    process.on(signal, () => {
-      stopping.abort(
-        new RookeryError('cancelled', `Stopped after ${report.points.length} of ${points.length} points.`),
-      );
-    });
-  }
+  const signal = stopOnSignals(() => `Stopped after ${report.points.length} of ${points.length} points.`);
 
   const start = performance.now();
   try {
     for (const [done, point] of points.entries()) {
-      const progress = (width: number) => progressLine(done, points.length, point, width);
+      const what = `${plural(point.engines, 'engine')}, ${plural(point.threads, 'thread')}`;
+      const progress = (width: number) => progressLine(done, points.length, what, width);
       if (screen.live) screen.show(() => [`${progress(screen.width - 8)}  ${time(performance.now() - start)}`]);
       else screen.print(progress(screen.width));
-      report.points.push(await runPoint(point, rounds, dir, stopping.signal));
+      report.points.push(await runPoint(point, rounds, dir, signal));
     }
   } finally {
     screen.show(undefined);
@@ -53,13 +48,4 @@ export async function sweep(axes: Axes, { rounds, dir, json, svg }: SweepOptions
   const wrong = report.points.reduce((sum, point) => sum + point.wrong, 0);
   const first = report.points.find((point) => point.mistake)?.mistake;
   if (first) throw new RookeryError('wrong_result', `${plural(wrong, 'wrong result')}. The first: ${first}`);
-}
-
-/** Before the sweep, and without emptying a chart that is there. */
-function assertWritable(path: string): void {
-  try {
-    closeSync(openSync(path, 'a'));
-  } catch (error) {
-    refuse(`The chart cannot be written to ${path}: ${messageOf(error)}`);
-  }
 }

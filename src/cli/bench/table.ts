@@ -1,5 +1,5 @@
 import { describeMachine } from '../../bench/machine.js';
-import type { Measured, Point, Report } from '../../bench/point.js';
+import type { Measured, Report } from '../../bench/point.js';
 import { plural } from '../../core/text.js';
 import { fit, table } from '../terminal/layout.js';
 import { byConditions, figure } from './labels.js';
@@ -31,7 +31,7 @@ export function reportLines({ machine, rounds, points }: Report): string[] {
   return [describeMachine(machine), `Each engine does ${plural(rounds, 'tool round')} and then answers.`, ...tables];
 }
 
-export function progressLine(done: number, total: number, { engines, threads }: Point, width: number): string {
+export function progressLine(done: number, total: number, what: string, width: number): string {
   const bar = '█'.repeat(Math.floor((done / total) * BAR_WIDTH)).padEnd(BAR_WIDTH, '░');
-  return fit(`${bar} ${done + 1}/${total}  ${plural(engines, 'engine')}, ${plural(threads, 'thread')}`, width);
+  return fit(`${bar} ${done + 1}/${total}  ${what}`, width);
 }

@@ -95,7 +95,7 @@ async function run(program: string, cwd: string, args: string[], settings: objec
 /** `window` is for each slot, or with `sharedPool` for all of them together. */
 export function startLlama({ window = 32_768, slots = 2, sharedPool = false } = {}) {
   const args = [
-    ...['--model', 'tiny.gguf', '--alias', 'tiny', '--host', '127.0.0.1', '--offline', '--no-webui'],
+    ...['--model', 'tiny.gguf', '--alias', 'tiny', '--host', '127.0.0.1', '--offline', '--no-webui', '--metrics'],
     ...['--threads', '1', '--cache-ram', '0', '--parallel', `${slots}`],
     ...(sharedPool ? ['--kv-unified', '--ctx-size', `${window}`] : ['--ctx-size', `${window * slots}`]),
   ];
