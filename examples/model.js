@@ -4,12 +4,12 @@ const { OPENAI_BASE_URL, OPENAI_API_KEY, ROOKERY_MODEL, OPENAI_MODEL, MODEL_PRIC
 let scripted;
 
 /** Engine options for the server that the environment names, or else for a scripted one. Says which on stderr. */
-export async function chooseModel(script) {
+export async function chooseModel(script, { slots } = {}) {
   if (!OPENAI_BASE_URL && !OPENAI_API_KEY) {
     console.error('No model server is set, so a scripted one stands in, and costs nothing.');
     console.error('The engines, threads, tools and ledger are real. To use a real model too,');
     console.error('set OPENAI_API_KEY or OPENAI_BASE_URL, and ROOKERY_MODEL.');
-    scripted = await startScriptedServer(script, { record: false });
+    scripted = await startScriptedServer(script, { record: false, slots });
     return { model: scripted.model };
   }
   const name = ROOKERY_MODEL || OPENAI_MODEL || 'gpt-4o';
