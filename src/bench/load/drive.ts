@@ -13,7 +13,7 @@ export interface Schedule {
   graceMs: number;
 }
 
-export const MAX_TASKS = 10_000;
+const MAX_TASKS = 10_000;
 
 export async function runLoad(
   subject: Subject,
