@@ -158,22 +158,22 @@ describe('a load test', () => {
 });
 
 describe('prompts', () => {
-  const read = (name, text, column?) => readPrompts(join(folder({ [name]: text }), name), column);
+  const read = (name, text, template?) => readPrompts(join(folder({ [name]: text }), name), template);
 
   test.each([
     ['a.txt', '\ufeffa, b\r\n\r\n{"c"}', undefined, ['a, b', '{"c"}']],
     ['a.csv', 'id;Prompt\r\n1;"a\nb"\r\n2;\r\n', undefined, ['a\nb']],
-    ['a.csv', 'id,text\n007,a\n', 'text', ['a']],
+    ['a.csv', 'id,text\n007,a\n', 'Say {{text}}', ['Say a']],
     ['a.csv', 'id,text\n007,a\n', undefined, ['{"id":"007","text":"a"}']],
     ['a.jsonl', '"a"\n{"text":"b"}\n', undefined, ['a', 'b']],
-  ])('are read from %s (%#)', async (name, text, column, prompts) => {
-    expect(await read(name, text, column)).toEqual(prompts);
+  ])('are read from %s (%#)', async (name, text, template, prompts) => {
+    expect(await read(name, text, template)).toEqual(prompts);
   });
 
   test('that cannot be used are refused', async () => {
     await expect(read('a.txt', ' \n')).rejects.toThrow('has no prompts');
     await expect(read('a.txt', Buffer.from([0x61, 0xe9, 0x0a]))).rejects.toThrow('UTF-8');
-    await expect(read('a.csv', 'id,text\n1,a\n', 'body')).rejects.toThrow('has no column body. It has: id, text.');
+    await expect(read('a.csv', 'id,text\n1,a\n', '{{body}}')).rejects.toThrow('{{body}}, which is no column');
     await expect(readPrompts(join(tempDir(), 'gone.txt'), undefined)).rejects.toThrow('no such file');
   });
 });

@@ -44,7 +44,7 @@ export function bench(program: Command): void {
     .option('--base-url <url>', 'the model server (default: $OPENAI_BASE_URL, or OpenAI)')
     .addOption(new Option('--api <api>', 'the API that the server speaks').choices(['chat', 'responses', 'anthropic']))
     .option('--prompts <file>', 'a prompt on each line, or rows of CSV, TSV, JSON Lines or JSON')
-    .option('--column <name>', 'the column that holds the prompt (default: prompt, or else the whole row)')
+    .option('--prompt <template>', 'makes a prompt of each row, as in "Classify: {{text}}"')
     .addOption(axis('--concurrency', 'tasks to keep going at once', wholeNumber(1, 10_000), [1, 4, 8, 16, 64]))
     .addOption(axis('--rate', 'tasks a second, arriving at random, in place of that', rate).conflicts('concurrency'))
     .addOption(
@@ -95,7 +95,8 @@ function loadFlagsOf(flags: Flags, given: Option[]): LoadFlags {
     return flags[name].length > 1 ? refuse(`A load test takes one value for ${flag}.`) : (flags[name][0] as number);
   };
   if (find('--engines')) refuse('--engines is for a sweep. A load test takes --concurrency or --rate.');
-  if (flags.column !== undefined && flags.prompts === undefined) refuse('--column has no effect without --prompts.');
+  if (flags.prompt !== undefined && flags.prompts === undefined)
+    refuse('--prompt needs rows to fill it: give --prompts.');
   const threads = find('--threads') ? single('threads') : undefined;
   const own = find('--config', '--model', '--base-url', '--api');
   const scripting = given.find((option) => option.helpGroupHeading === SCRIPTED_GROUP)?.long;

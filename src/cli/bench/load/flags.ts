@@ -9,7 +9,7 @@ import type { EngineFlags } from '../../run/record.js';
 export interface LoadFlags
   extends Pick<EngineFlags, 'config' | 'model' | 'baseUrl' | 'api' | 'budget' | 'budgetTokens'> {
   prompts?: string;
-  column?: string;
+  prompt?: string;
   concurrency: number[];
   rate?: number[];
   duration: number;

@@ -24,7 +24,7 @@ export interface Target {
 }
 
 export async function openTarget(flags: LoadFlags, signal: AbortSignal): Promise<Target> {
-  const prompts = flags.prompts === undefined ? [''] : await readPrompts(flags.prompts, flags.column);
+  const prompts = flags.prompts === undefined ? [''] : await readPrompts(flags.prompts, flags.prompt);
   const target = await (flags.scripted ? scriptedTarget(flags.scripted, prompts, signal) : ownTarget(flags, prompts));
   const { budget } = target.agent;
   const { budget: usd = budget?.usd, budgetTokens: tokens = budget?.tokens } = flags;
