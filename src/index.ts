@@ -19,7 +19,7 @@ export { type ErrorInfo, RookeryError } from './core/errors.js';
 export type { EngineEvent, EngineState } from './core/events.js';
 export type { Message } from './core/messages.js';
 export type { Adapter, AdapterPart, ModelOptions } from './core/model.js';
-export type { ItemResult, Outcome, OutcomeCheck, Result, Status } from './core/result.js';
+export type { FileChange, ItemResult, Outcome, OutcomeCheck, Result, Status } from './core/result.js';
 export type { Budget, PricingMap, Usage } from './core/usage.js';
 export { instrument } from './items/instrument.js';
 export { llm } from './items/llm.js';

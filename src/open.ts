@@ -30,6 +30,7 @@ import { Leases } from './task/leases.js';
 import { Limiters, type RateLimits } from './task/limiter.js';
 import { ToolPool } from './tools/pool.js';
 import type { TraceCall, TracingOptions } from './tracing/types.js';
+import { RunStores } from './workspace/snapshots/stores.js';
 
 interface Limits extends RateLimits {
   /** How many levels deep models may delegate. */
@@ -111,7 +112,7 @@ export async function openRuntime(
     if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
     await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
     const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
-    await Promise.allSettled([services.hosts.close(), services.toolPool.close(), ...servers]);
+    await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), ...servers]);
     await ledger.close();
   }
 
@@ -189,12 +190,14 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
   }
 
   const ledger = await opening;
+  const target = options.ledger ?? defaultLedger();
   return {
     ledger,
     leases: new Leases(ledger, logger),
     limiters,
     hosts,
     toolPool: new ToolPool({ size: Math.max(2, availableParallelism()), logger }),
+    stores: new RunStores(ledger, typeof target === 'string' || target instanceof URL ? String(target) : undefined),
     logger,
     limits: { maxDepth, maxDelegations },
     spawnChild,

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { apply } from './commands/apply.js';
 import { bench } from './commands/bench.js';
 import { cancel } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
@@ -35,6 +36,7 @@ const COMMANDS = [
   send,
   cancel,
   diff,
+  apply,
   undo,
   prune,
   dashboard,

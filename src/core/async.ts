@@ -60,3 +60,14 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   else listeners.add(listener);
   return () => listeners.delete(listener);
 }
+
+/** Makes the value of a key once. What fails is tried afresh by the next caller. */
+export function once<T>(known: Map<string, Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {
+  let made = known.get(key);
+  if (!made) {
+    made = make();
+    known.set(key, made);
+    made.catch(() => known.delete(key));
+  }
+  return made;
+}

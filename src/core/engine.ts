@@ -3,7 +3,7 @@ import type { CodeOptions } from './code.js';
 import type { EngineEvent, EngineState, EventType } from './events.js';
 import type { Message } from './messages.js';
 import type { Adapter, ModelOptions } from './model.js';
-import type { OutcomeCheck, Result } from './result.js';
+import type { FileChange, OutcomeCheck, Result } from './result.js';
 import type { Infer, Schema } from './schema.js';
 import type { Budget, PricingMap, Usage } from './usage.js';
 
@@ -95,6 +95,8 @@ export interface EngineOptions {
 export interface ChildOptions extends EngineOptions {
   purpose?: string;
   inheritTools?: boolean;
+  /** Gives the child, and all below it, a copy of the folder that its workspace tools or code mode use. */
+  isolate?: boolean;
   sharedConversation?: boolean;
   restart?: 'on_failure' | 'never';
   restartFrom?: 'checkpoint' | 'start';
@@ -184,6 +186,11 @@ export interface Engine {
   setBudget(budget: Budget): Promise<void>;
   /** Applies from the next call on. */
   addStopCondition(condition: StopCondition): this;
+
+  /** For an isolated child: a unified diff of its copy against what it was given. */
+  diff(): Promise<string>;
+  /** Merges those changes into its parent's folder, all or none, and resolves with what that changed there. */
+  apply(): Promise<FileChange[]>;
 
   /** The whole conversation, without the system prompt. */
   messages(): Promise<Message[]>;

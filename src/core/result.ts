@@ -44,6 +44,13 @@ export interface ToolResult {
   error?: ErrorInfo;
 }
 
+/** Counts lines, of which a binary file has none. A renamed file is one deleted and one new. */
+export interface FileChange {
+  path: string;
+  added: number;
+  removed: number;
+}
+
 export interface Result<Output = unknown> {
   status: Status;
   /** The last reply. */
@@ -56,6 +63,8 @@ export interface Result<Output = unknown> {
   /** Children started for the call included. */
   usage: Usage;
   outcome: Outcome;
+  /** For a child that was spawned with `isolate`: how its copy now differs from what it was given. */
+  changes?: FileChange[];
   /** For any status but `completed`, a sentence on why. */
   reason?: string;
   error?: ErrorInfo & { code: string };

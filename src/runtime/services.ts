@@ -1,12 +1,14 @@
 import type { Decision } from '../ledger/protocol.js';
 import type { TaskServices } from '../task/services.js';
 import type { ToolPool } from '../tools/pool.js';
+import type { RunStores } from '../workspace/snapshots/stores.js';
 import type { Hosts } from './hosts/hosts.js';
 
 /** What all the engines of one runtime share. */
 export interface Services extends TaskServices {
   hosts: Hosts;
   toolPool: ToolPool;
+  stores: RunStores;
   limits: { maxDepth: number; maxDelegations: number };
   /** Who is waiting for which approval. */
   approvals: Map<string, (decision: Decision) => void>;

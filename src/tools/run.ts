@@ -18,13 +18,13 @@ export function runTool(
   pool: ToolPool,
   onStart?: () => void,
 ): Promise<ToolOutcome> {
-  const { signal, idempotencyKey, engineId } = context;
+  const { signal, idempotencyKey, engineId, workspace } = context;
   if (signal.aborted) return Promise.resolve(cancelledOutcome(tool.name, false));
   const origin = originOf(tool);
   if (origin) {
     return pool
       .use(origin.module, signal, (isolate) => {
-        const request = { name: origin.name, idempotencyKey, engineId };
+        const request = { name: origin.name, idempotencyKey, engineId, ...(workspace && { workspace }) };
         let interrupted = false;
         const start = async () => {
           if (!(args instanceof Unchecked)) return isolate.call({ ...request, args });

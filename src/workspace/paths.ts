@@ -1,11 +1,14 @@
 import { realpathSync, statSync } from 'node:fs';
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { placeOf } from '../code/sandbox/copies.js';
+import { realPath } from '../code/sandbox/paths.js';
 import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { findSecretFiles, holdsSecrets } from '../core/secret-files.js';
 
 const SLOW_SEARCH_MS = 100;
+const MAX_OTHERS = 200;
 
 /** Writing to the first can run code at the next git command, and the second holds the ledger. */
 const PROTECTED_FOLDERS = ['.git', '.rookery'];
@@ -24,10 +27,30 @@ export class Workspace {
   /** Shared by the calls that come while it runs. */
   #search: Promise<Set<string>> | undefined;
 
+  #others: Map<string, Workspace> | undefined;
+
   constructor(dir: string) {
     if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) refuse(`The workspace ${dir} is not a folder.`);
     this.root = realpathSync.native(dir);
     this.#alias = resolve(dir);
+  }
+
+  /** The workspace at another real path, such as a copy of this one. The latest are kept, for their searches' sake. */
+  at(folder = this.root): Workspace {
+    if (folder === this.root) return this;
+    if (!this.#others || this.#others.size > MAX_OTHERS) this.#others = new Map();
+    const other = this.#others.get(folder) ?? new Workspace(folder);
+    this.#others.set(folder, other);
+    return other;
+  }
+
+  /** For a path of a copy that leads into one of its original's ignored folders: where to read it. */
+  sharedAt(path: string): { workspace: Workspace; path: string } | undefined {
+    const { originals, readable } = placeOf(this.root);
+    const real = realPath(resolve(this.root, path));
+    if (!real || contains(this.root, real) || !readable.some((folder) => contains(folder, real))) return undefined;
+    const workspace = this.at(originals.find((folder) => contains(folder, real)));
+    return { workspace, path: workspace.nameOf(real) };
   }
 
   /** The real path of something inside the workspace, which need not exist. */

@@ -3,6 +3,7 @@ import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
 import { SHELL, type Shell } from '../core/shell.js';
 import { environmentSecrets } from '../models/config.js';
+import { inCopy, withReach } from './isolated.js';
 
 export const RUN_COMMAND = 'run_command';
 
@@ -13,7 +14,7 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 export function commandTool(root: string): Tool {
   // For a program that calls the tool itself, with no engine.
   const ownShell = shellWith(undefined, { keys: environmentSecrets });
-  return Object.freeze({
+  const tool: Tool = {
     name: RUN_COMMAND,
     description:
       "Runs a bash command in the workspace's root, and gives its exit code and output. Long output is cut in the middle. " +
@@ -29,10 +30,12 @@ export function commandTool(root: string): Tool {
     async execute({ command }: { command: string }, context?: ToolContext & { [SHELL]?: Shell }) {
       const shell = context?.[SHELL] ?? ownShell;
       const signal = context?.signal ?? new AbortController().signal;
-      const { content, failure } = await shell(context?.workspace ?? root, command, signal);
+      const { content, failure } = await shell(inCopy(context?.workspace, root) ?? root, command, signal);
       // An exit code is an answer, whatever it is: failing tests are what the model wanted to know about.
       if (failure && failure !== 'exit') throw new RookeryError('command_unfinished', content);
       return content;
     },
-  });
+  };
+  withReach(tool.execute, { folder: root, edits: false });
+  return Object.freeze(tool);
 }

@@ -2,6 +2,7 @@ import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { NOTEBOOK, type Notebook } from '../core/notebook.js';
+import { inCopy, withReach } from './isolated.js';
 import { Workspace } from './paths.js';
 import { listFiles, PAGE_LINES, readFile } from './read.js';
 import { searchFiles } from './search.js';
@@ -135,11 +136,17 @@ export function workspaceTools(dir: string, options: WorkspaceOptions = {}): Too
   const workspace = new Workspace(dir);
 
   const files = [...READING, ...(options.write ? WRITING : [])].map(({ run, propose, ...definition }) => {
-    const execute = (args: { path?: string }, context?: ToolContext & { [NOTEBOOK]?: Notebook }) =>
-      run(workspace, args as never, context?.signal, context?.[NOTEBOOK]).catch((error) => {
+    const execute = (args: { path?: string }, context?: ToolContext & { [NOTEBOOK]?: Notebook }) => {
+      const { signal, workspace: copy, [NOTEBOOK]: notebook } = context ?? {};
+      const own = workspace.at(inCopy(copy, workspace.root));
+      const shared = propose || own === workspace ? undefined : own.sharedAt(args.path ?? '.');
+      const given = shared ? { ...args, path: shared.path } : args;
+      return run(shared?.workspace ?? own, given as never, signal, notebook).catch((error) => {
         const { code = '' } = describeError(error);
         throw code in FILE_FAULTS ? new RookeryError(code, `${args.path ?? '.'} ${FILE_FAULTS[code]}.`) : error;
       });
+    };
+    withReach(execute, { folder: workspace.root, edits: Boolean(propose) });
     const preview = propose && { [PREVIEW]: (args: never) => propose(workspace, args) };
     return Object.freeze({ ...definition, ...preview, execute });
   });

@@ -7,6 +7,7 @@ import type { Workspace } from './paths.js';
 import { replaceFile } from './replace.js';
 import { Seen } from './seen.js';
 import { bytesOf, MAX_CHANGE_BYTES } from './text.js';
+import { inTurn } from './turns.js';
 
 export interface WriteArgs {
   path: string;
@@ -25,18 +26,6 @@ export interface Proposal {
   path: string;
   before?: string;
   after: string;
-}
-
-let lastChange: Promise<unknown> = Promise.resolve();
-
-/** Changes go one at a time, in the order they were asked for, so that parallel edits of a file all land. */
-function inTurn(change: () => Promise<string>, signal?: AbortSignal): Promise<string> {
-  const done = lastChange.then(() => {
-    signal?.throwIfAborted();
-    return change();
-  });
-  lastChange = done.catch(() => {});
-  return done;
 }
 
 export function writeFile(

@@ -1,30 +1,14 @@
-import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { block, GIT } from '../code/support.js';
 import { tempDir } from '../support/harness.js';
 import { needsSandbox } from '../support/sandbox.js';
+import { contents, LINES, sh } from '../workspace/support.js';
 import { call, project, write } from './support.js';
 
 const CODE = ['run', 'Go', '--id', 'r', '--mode', 'code', '--sandbox', 'none'];
 const PATIENCE = { timeout: 60_000, interval: 20 };
-const LINES = 'one\ntwo\nthree\nfour\nfive\nsix\nseven\n';
-
-const sh = (cwd, line) => String(execFileSync('sh', ['-c', line], { cwd, stdio: 'pipe' }));
-
-/** Each file's bytes and permissions, and each link's target. */
-function contents(folder, prefix = '') {
-  const all = {};
-  for (const entry of fs.readdirSync(join(folder, prefix), { withFileTypes: true })) {
-    const [name, path] = [prefix + entry.name, join(folder, prefix, entry.name)];
-    if (entry.name === '.rookery') continue;
-    if (entry.isDirectory()) Object.assign(all, { [name]: 'folder' }, contents(folder, `${name}/`));
-    else if (entry.isSymbolicLink()) all[name] = `-> ${fs.readlinkSync(path)}`;
-    else all[name] = `${fs.statSync(path).mode.toString(8)} ${fs.readFileSync(path, 'latin1')}`;
-  }
-  return all;
-}
 
 /** A project whose model gives these replies in turn. One may be a function, which runs when it is asked for. */
 async function replying(replies, files = {}) {

@@ -26,6 +26,7 @@ export function run(program: Command): void {
     .option('--workspace <folder>', 'the folder to work in (default: the current one)')
     .addOption(choice('--edits <policy>', 'whether writing a file asks first, as by default', ['ask', 'allow', 'off']))
     .addOption(shellOption('whether commands may run (default: ask in a terminal, off elsewhere)'))
+    .option('--isolate', 'give each worker a copy of the workspace, whose changes the lead applies')
     .option('--no-snapshots', 'keep no copy of the workspace, so that the run cannot be undone')
     .option('--no-delegate', 'let the lead start no other engines')
     .addOption(choice('--mode <mode>', 'act by tool calls, as by default, or by sandboxed code', ['tools', 'code']))

@@ -1,10 +1,13 @@
 import type { Command } from 'commander';
-import { RookeryError } from '../../core/errors.js';
+import { messageOf, RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import type { RunView, StepView } from '../../ledger/views.js';
 import { hintFor, idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
-import { outJson, outLines } from '../terminal/streams.js';
+import { openStore } from '../snapshots.js';
+import { err, outJson, outLines } from '../terminal/streams.js';
+import { oneLine } from '../terminal/text.js';
+import { changesIn } from '../views/changes.js';
 
 interface Flags extends LedgerFlags {
   conversation?: boolean;
@@ -30,11 +33,23 @@ export function show(program: Command): void {
           else outLines((await import('../views/conversation.js')).conversationLines(steps, flags));
         } else {
           const run = await wholeRun(ledger, id);
-          if (flags.json) outJson(run);
-          else outLines((await import('../views/run.js')).runLines(run, hintFor(flags), flags));
+          const changed = await changesOf(flags, ledger, run);
+          if (flags.json) outJson({ ...run, ...changed });
+          else outLines((await import('../views/run.js')).runLines(run, hintFor(flags), flags, changed));
         }
       }),
     );
+}
+
+/** Changes no folder, and lets the rest be shown if a folder is gone. */
+async function changesOf(flags: Flags, ledger: LedgerHandle, run: RunView) {
+  try {
+    const store = await openStore(flags, ledger, run, false);
+    return store && (await changesIn(store, run));
+  } catch (error) {
+    err(`rookery: The run's changes cannot be shown: ${oneLine(messageOf(error))}\n`);
+    return undefined;
+  }
 }
 
 async function newestRun(ledger: LedgerHandle): Promise<string> {

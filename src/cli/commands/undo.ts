@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { RookeryError } from '../../core/errors.js';
 import { type LedgerFlags, ledgerOption } from '../ledger.js';
-import { withHistory } from '../snapshots.js';
+import { historiesIn, withStore } from '../snapshots.js';
 import { outLines } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
@@ -12,11 +11,12 @@ export function undo(program: Command): void {
     .argument('<run>')
     .addOption(ledgerOption())
     .action(async (runId: string, flags: LedgerFlags) => {
-      const undone = await withHistory(flags, runId, (history, isLive) => {
-        if (isLive) throw new RookeryError('run_live', `${runId} is still running: cancel it, or wait for it to end.`);
-        return history.undo();
+      const lines: string[] = [];
+      await withStore(flags, runId, { changes: true }, async (store) => {
+        for (const history of await historiesIn(store, runId))
+          for (const { path, to } of await history.undo())
+            lines.push(`${to ? 'Restored' : 'Deleted'} ${oneLine(path)}`);
       });
-      const lines = undone?.map(({ path, to }) => `${to ? 'Restored' : 'Deleted'} ${oneLine(path)}`) ?? [];
       outLines(lines.length > 0 ? lines : ['There is nothing to undo.']);
     });
 }

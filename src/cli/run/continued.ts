@@ -26,6 +26,7 @@ export function continued(
     'config file': was.flags.config !== asked.flags.config,
     workspace: workspaceOf(was) !== workspaceOf({ ...asked, flags }),
     mode: (was.flags.mode ?? config.mode ?? 'tools') !== (flags.mode ?? config.mode ?? 'tools'),
+    'choice of --isolate': was.flags.isolate !== flags.isolate,
     // The stored answer would seem to have passed this check, or to have come from these tools.
     '--verify': known.completed && was.flags.verify !== flags.verify,
     'MCP file': known.completed && was.flags.mcp !== flags.mcp,

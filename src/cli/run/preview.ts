@@ -3,6 +3,7 @@ import { messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import { headOf, plural, redact } from '../../core/text.js';
 import { toolsOf } from '../../runtime/options/settings.js';
+import { APPLY_CHANGES, childCopy } from '../../runtime/tools/change-tools.js';
 import type { Forest } from '../../runtime/tree/node.js';
 import { PREVIEW, type Previewed } from '../../workspace/tools.js';
 import type { Proposal } from '../../workspace/write.js';
@@ -10,6 +11,7 @@ import type { Hint } from '../ledger.js';
 import { argumentLines } from '../terminal/format.js';
 import type { Colour, Paint } from '../terminal/paint.js';
 import { exact, oneLine, safeJson } from '../terminal/text.js';
+import { fileLines } from '../views/changes.js';
 
 const MAX_LINES = 200;
 const MAX_LINE_LENGTH = 500;
@@ -27,15 +29,22 @@ export async function requestLines(
 ): Promise<string[]> {
   const node = nodes.get(engineId);
   const tool: Previewed | undefined = node && toolsOf(node.settings).get(name);
-  if (!node || !tool?.[PREVIEW]) return argumentLines(args);
+  if (!node || !(tool ? tool[PREVIEW] : name === APPLY_CHANGES)) return argumentLines(args);
   let heading: string[];
   let lines: string[];
   try {
-    const proposal = await tool[PREVIEW](args as never);
-    lines = await diffOf(proposal);
-    const count = (sign: string) => sign + lines.filter((line) => line[0] === sign).length;
-    const extent = lines.length === 0 ? 'no line changes' : `${count('+')} ${count('-')}`;
-    heading = [`  ${safeJson(proposal.path)}: ${proposal.before === undefined ? 'new file, ' : ''}${extent}`];
+    const preview = tool?.[PREVIEW];
+    if (preview) {
+      const proposal = await preview(args as never);
+      lines = await diffOf(proposal);
+      const count = (sign: string) => sign + lines.filter((line) => line[0] === sign).length;
+      const extent = lines.length === 0 ? 'no line changes' : `${count('+')} ${count('-')}`;
+      heading = [`  ${safeJson(proposal.path)}: ${proposal.before === undefined ? 'new file, ' : ''}${extent}`];
+    } else {
+      const copy = await childCopy({ node }, (args as { id: string }).id);
+      lines = (await copy.review()).split('\n').slice(0, -1);
+      heading = [...argumentLines(args), ...fileLines(await copy.unapplied(), false)];
+    }
   } catch (error) {
     heading = [`  As things are, this call would fail: ${headOf(oneLine(messageOf(error)), MAX_LINE_LENGTH)}`];
     lines = argumentLines(args).map((line) => line.slice(2));

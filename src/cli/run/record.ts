@@ -26,6 +26,7 @@ export interface EngineFlags {
   shell?: 'ask' | 'allow' | 'off';
   delegate?: boolean;
   snapshots?: boolean;
+  isolate?: boolean;
   mode?: 'tools' | 'code';
   sandbox?: SandboxLevel;
   verify?: string;

@@ -17,13 +17,15 @@ import { hintFor, type LedgerFlags, ledgerOf } from '../ledger.js';
 import { Progress } from '../progress/progress.js';
 import { Screen } from '../terminal/screen.js';
 import { out } from '../terminal/streams.js';
+import { changeLines, changesIn, type RunChanges } from '../views/changes.js';
 import { continued, refuseMove, serversOf } from './continued.js';
 import { answerOf, type Ended, endingLines } from './ending.js';
+import { isolatedOptions } from './isolate.js';
 import { DEFAULT_BUDGET_USD, mcpTools, modelFor, optionsFor } from './options.js';
 import { type RunRecord, recall, TASK_ID } from './record.js';
 import { settleShell } from './shell.js';
 import { onStopSignals } from './signals.js';
-import { type Recorder, recordChanges } from './snapshots.js';
+import { recordChanges } from './snapshots.js';
 import { loggerOn, Watcher } from './watcher.js';
 
 export interface Session extends LedgerFlags {
@@ -55,18 +57,18 @@ export async function runSession(session: Session): Promise<void> {
   const unwatch = onStopSignals(runtime, screen, () => watcher.approvals.dismiss());
 
   let ended: Ended;
-  let recorder: Recorder | undefined;
+  let changed: RunChanges | undefined;
   try {
     const known = await recall(services.ledger, id);
     const record = known ? continued(id, known, task, session.record, config.engine) : session.record;
     enter(record.cwd);
     const warn = (line: string) => screen.print(line);
     const flags = await settleShell(record.flags, config.engine, known, warn);
-    const options = optionsFor(flags, config.engine);
+    const options = (flags.isolate ? isolatedOptions : optionsFor)(flags, config.engine);
     const servers = serversOf(options);
     if (known && !known.completed) refuseMove(id, known.record, servers, session.baseUrl);
     if (known) await watcher.approvals.recall(id);
-    recorder = await recordChanges({ id, target: ledger, ledger: services.ledger, flags, options, warn });
+    const aroundTool = await recordChanges({ id, target: ledger, stores: services.stores, flags, options, warn });
     const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags))];
     // The model's name may have come from the environment, which the next terminal need not share.
     const model = config.engine.model ? flags.model : modelFor(flags, config.engine)?.name;
@@ -76,7 +78,8 @@ export async function runSession(session: Session): Promise<void> {
       { ...options, id, tools },
       {
         meta,
-        aroundTool: recorder?.aroundTool,
+        aroundTool,
+        appliesFreely: flags.edits === 'allow',
         defaultUsd: known ? undefined : DEFAULT_BUDGET_USD,
         listener: (event) => watcher.hear(event),
       },
@@ -85,16 +88,25 @@ export async function runSession(session: Session): Promise<void> {
     const inspect = () => services.ledger.call('inspect', { runId: id, limit: 1 });
     if (!json) watcher.progress = new Progress(screen, (await inspect()).nodes);
 
+    // Finishes what a crash interrupted, before any model looks at the folder.
+    if (known) await (await services.stores.of(id)).histories();
+
     const startedAt = performance.now();
     const result = await root.handle.runTask(task, { taskId: TASK_ID });
     ended = { result, elapsedMs: performance.now() - startedAt, run: await inspect().catch(() => undefined) };
+    const { run } = ended;
+    changed = await services.stores
+      .of(id)
+      .then((store) => changesIn(store, run))
+      // The summary is worth having without them, and `show` says what is wrong.
+      .catch(() => undefined);
   } finally {
     await watcher.finish();
     await runtime.close();
-    await recorder?.close();
     unwatch();
   }
   if (!json) out(answerOf(ended.result));
+  for (const line of changed ? changeLines(changed, id, hint) : []) screen.print(line);
   for (const line of endingLines(ended, id, hint, screen.paint)) screen.print(line);
   process.exitCode = exitCodeFor(ended.result);
 }

@@ -13,6 +13,7 @@ import { argumentLines, cost, fullName, lastName, markOf, pathInRun, time, token
 import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
 import { paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
+import { changeLines, type RunChanges } from './changes.js';
 import { caveatsOf, dateOf, reasonLines, sizeOf, statusOf } from './runs.js';
 
 /** Without `--all`: about a screenful of each. */
@@ -22,7 +23,7 @@ const MAX_STEPS = 40;
 const paint = paintFor(process.stdout);
 const width = roomIn(process.stdout);
 
-export function runLines(run: RunView, hint: Hint, { all = false }): string[] {
+export function runLines(run: RunView, hint: Hint, { all = false }, changed?: RunChanges): string[] {
   const section = (title: string, lines: string[]) => (lines.length > 0 ? ['', paint('bold', title), ...lines] : []);
   return [
     ...heading(run),
@@ -30,6 +31,7 @@ export function runLines(run: RunView, hint: Hint, { all = false }): string[] {
     ...section('Tree', tree(run, all)),
     ...section('Timeline', timeline(run, all)),
     ...section('Cost', costs(run)),
+    ...section('Files', changed ? changeLines(changed, run.id, hint, all) : []),
     ...section('Waiting for approval', approvals(run, hint)),
     '',
     ...nextCommands(run, hint),

@@ -4,6 +4,7 @@ import type { Sandbox, SandboxLevel } from '../../core/code.js';
 import { RookeryError } from '../../core/errors.js';
 import { redact } from '../../core/text.js';
 import { bubblewrap } from './bubblewrap.js';
+import { placeOf } from './copies.js';
 import { runInGroup } from './group.js';
 import { findProgram, searchPath } from './paths.js';
 import { BLOCK_ENV, type Runner, type Site } from './runner.js';
@@ -12,7 +13,8 @@ import { tsxScript } from './toolchain.js';
 /** Rejects if the sandbox cannot be had. It never falls back to a weaker one. */
 export async function openSandbox(sandbox: SandboxLevel | Sandbox, site: Site): Promise<Runner> {
   if (typeof sandbox === 'object') return usersOwn(sandbox, site);
-  return sandbox === 'none' ? unconfined(site) : bubblewrap(sandbox, site);
+  if (sandbox === 'none') return unconfined(site);
+  return bubblewrap(sandbox, { ...site, readable: [...site.readable, ...placeOf(site.workspace).readable] });
 }
 
 function usersOwn(sandbox: Sandbox, { workspace }: Site): Runner {

@@ -1,5 +1,6 @@
 import { accessSync, constants, realpathSync, statSync } from 'node:fs';
 import { delimiter, isAbsolute, join, sep } from 'node:path';
+import { placeOf } from './copies.js';
 
 /** Whether `path` is `folder` or lies under it. */
 export function isWithin(path: string, folder: string): boolean {
@@ -24,7 +25,9 @@ export function searchPath(): string[] {
 
 /** `PATH` for what runs outside the sandbox. `npm run` puts folders of the workspace on it, where a block can write. */
 export function trustedPath(workspace: string): string[] {
-  return searchPath().filter((folder) => !isWithin(folder, workspace) && !isWithin(realPath(folder) ?? '', workspace));
+  const writable = [workspace, ...placeOf(workspace).originals];
+  const isWritable = (path = '') => writable.some((folder) => isWithin(path, folder));
+  return searchPath().filter((folder) => !isWritable(folder) && !isWritable(realPath(folder)));
 }
 
 export function findProgram(name: string, folders: string[]): string | undefined {

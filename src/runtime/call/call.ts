@@ -14,9 +14,11 @@ import { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
 import { modelNameOf, type Settings, toolsOf } from '../options/settings.js';
 import { combineStops } from '../options/stop-conditions.js';
+import { changeTools } from '../tools/change-tools.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
+import { ownCopy, toolIn } from '../tree/isolation.js';
 import type { EngineNode, Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
 import type { CallContext } from './context.js';
@@ -176,8 +178,8 @@ export class Call implements CallContext {
 
   #gatherTools(): void {
     const { tools, settings, spawned } = this;
-    for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, tool);
-    const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents)];
+    for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, toolIn(spawned.copy, tool));
+    const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents), ...changeTools(spawned, settings)];
     const { code } = spawned;
     if (code) {
       tools.code = code;
@@ -206,6 +208,13 @@ export class Call implements CallContext {
       }
       this.trace?.begin();
       result = await this.#run();
+      // A delegated child's changes are read for its report.
+      const copy = node.delegated || node.stopping ? undefined : ownCopy(this.spawned);
+      if (copy) {
+        await harmless(node.services.logger, "Reading a copy's changes", async () => {
+          result.changes = await copy.changes();
+        });
+      }
       this.emit({ type: 'turn_complete', taskId: request.taskId, result });
     } finally {
       unwatch?.();

@@ -89,6 +89,7 @@ const child: check.Checks<Omit<ChildOptions, 'id'>> = {
   ...engine,
   purpose: check.name,
   inheritTools: boolean,
+  isolate: boolean,
   sharedConversation: boolean,
   restart: oneOf('on_failure', 'never'),
   restartFrom: oneOf('checkpoint', 'start'),

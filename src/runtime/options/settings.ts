@@ -60,6 +60,8 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
 function inheritance(parent: Settings, withTools: boolean | undefined): Settings {
   const { id, purpose, broadcast, budget, gate, inheritTools, sharedConversation, restart, restartFrom, ...rest } =
     parent;
+  // Those below an isolated engine share its copy, unless they ask for their own.
+  rest.isolate = undefined;
   return withTools ? rest : { ...rest, toolLists: [], subAgents: undefined };
 }
 

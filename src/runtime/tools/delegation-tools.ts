@@ -13,6 +13,7 @@ import type { CallContext } from '../call/context.js';
 import { parseOutput } from '../call/policies.js';
 import { workIn } from '../call/transcript.js';
 import type { Delegation } from '../tree/types.js';
+import { changesOf } from './change-tools.js';
 import { DELEGATED_TASK } from './delegations.js';
 import type { BuiltInTool } from './toolbox.js';
 
@@ -21,6 +22,8 @@ const PREVIEW_LENGTH = 4_000;
 const PAGE_LENGTH = 16_000;
 /** Enough for the parent to know its own messages by. */
 const UNREAD_LENGTH = 500;
+
+const ISOLATED = ' (It edits a copy of the workspace: call apply_changes to keep its work.)';
 
 const ID = { type: 'string', description: 'The id that delegate gave.' };
 
@@ -88,6 +91,7 @@ async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
   };
   return {
     head,
+    isolated: call.settings.subAgents?.[agent]?.isolate,
     rounds,
     steps,
     output,
@@ -97,7 +101,8 @@ async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
 }
 
 async function previewOf(call: CallContext, name: string, signal: AbortSignal) {
-  const { head, text, output } = await reportOf(call, name, signal);
+  const { head: state, isolated, text, output } = await reportOf(call, name, signal);
+  const head = { ...state, ...(isolated && (await changesOf(call, `${call.node.id}/${name}`))) };
   if (text.length <= PREVIEW_LENGTH) return output === undefined ? { ...head, report: text } : { ...head, output };
   const more = `${text.length - PREVIEW_LENGTH} more characters: call read_report with offset ${PREVIEW_LENGTH}.`;
   return { ...head, report: text.slice(0, PREVIEW_LENGTH), more };
@@ -106,7 +111,9 @@ async function previewOf(call: CallContext, name: string, signal: AbortSignal) {
 function delegate(
   agents: Record<string, SubAgent>,
 ): BuiltInTool<{ agent: string; task: string; background?: boolean }> {
-  const list = Object.entries(agents).map(([name, { description }]) => `- ${name}: ${description}`);
+  const list = Object.entries(agents).map(
+    ([name, { description, isolate }]) => `- ${name}: ${description}${isolate ? ISOLATED : ''}`,
+  );
   return {
     name: 'delegate',
     description: `Give a task to an agent and get its report. Several delegations in one reply run in parallel. The agents:\n${list.join('\n')}`,

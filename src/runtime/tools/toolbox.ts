@@ -190,7 +190,7 @@ export class Toolbox {
       'perform' in tool
         ? tool.perform(args as never, { call, step: step.n, signal })
         : runUserTool(call, tool, args, step, controller);
-    return call.node.tree.aroundTool?.(tool.name, run) ?? run();
+    return call.spawned.copy ? run() : (call.node.tree.aroundTool?.(tool.name, run) ?? run());
   }
 
   #track(controller: AbortController): AbortController {

@@ -61,6 +61,7 @@ export async function runUserTool(
     signal: controller.signal,
     idempotencyKey,
     engineId: node.id,
+    ...(call.spawned.copy && { workspace: call.spawned.copy.folder }),
     spawnChild,
     [NOTEBOOK]: notebook,
     [SHELL]: shellOf(call.spawned),

@@ -22,6 +22,7 @@ import { requestFor } from '../call/requests.js';
 import { checkRunOptions } from '../options/checks.js';
 import { checkHistory, checkMessage } from '../options/history.js';
 import { checkStopCondition } from '../options/stop-conditions.js';
+import { copyOf, refuseIfWorking } from './isolation.js';
 import type { EngineNode, Spawned } from './node.js';
 import type { LiveCall } from './types.js';
 import { storedRequest } from './unfinished.js';
@@ -165,6 +166,16 @@ class EngineHandle implements Engine {
     const { settings } = this.#spawned;
     this.#spawned.settings = { ...settings, stopConditions: [...(settings.stopConditions ?? []), condition] };
     return this;
+  }
+
+  async diff() {
+    return String(await copyOf(this.#spawned).diff());
+  }
+
+  async apply() {
+    const copy = copyOf(this.#spawned);
+    refuseIfWorking(this.#spawned, this.id);
+    return copy.apply();
   }
 
   async messages(): Promise<Message[]> {

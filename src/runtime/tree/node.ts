@@ -9,6 +9,7 @@ import { parentIdOf, runIdOf } from '../../core/ids.js';
 import { CANCELLED, type Ending, failure } from '../../core/result.js';
 import type { NodeRow, Operations } from '../../ledger/protocol.js';
 import { Audience } from '../../task/audience.js';
+import type { Copy } from '../../workspace/snapshots/copy.js';
 import type { CallRequest } from '../call/requests.js';
 import type { Host } from '../hosts/host.js';
 import type { Settings } from '../options/settings.js';
@@ -35,6 +36,8 @@ export interface Spawned {
   settings: Settings;
   /** The sandbox and workspace, in code mode. */
   code?: CodeSession;
+  /** The copy that it works in: its own, or that of an engine above. */
+  copy?: Copy;
   /** What must agree before a turn ends. */
   review?: Review;
 }
@@ -75,6 +78,8 @@ export class EngineNode {
   background = false;
   /** How many of the steps from the root to here a model took. */
   delegationDepth = 0;
+  /** A child of its has had a copy of its own. */
+  hasIsolated = false;
   readonly unfinished = new Unfinished();
   /** The latest steering message, until it is in the ledger. */
   sending: Promise<unknown> | undefined;
@@ -245,6 +250,7 @@ export class EngineNode {
     this.origin = undefined;
     if (this.tree) {
       if (!ending.waitsFor) this.note('updateNode', { id: this.id, stopped: true });
+      if (this.id === this.runId) await this.services.stores.release(this.id);
       if (!this.parent) await this.tree.lease.leave();
     }
     this.parent?.children.delete(this);

@@ -14,6 +14,7 @@ import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } fr
 import { delegationTools } from '../tools/delegation-tools.js';
 import { openCode, reviewFor } from '../tools/sandbox.js';
 import { spawnedAs } from './handle.js';
+import { isolate } from './isolation.js';
 import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
 import { TreeSecrets } from './secrets.js';
@@ -29,6 +30,7 @@ export interface RootExtras {
   parksOnApproval?: boolean;
   payer?: Payer;
   aroundTool?: AroundTool;
+  appliesFreely?: boolean;
   /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
   listener?: (event: EngineEvent) => void;
 }
@@ -134,7 +136,10 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
 
-async function claim(root: EngineNode, { parksOnApproval = false, payer, aroundTool }: Birth): Promise<void> {
+async function claim(
+  root: EngineNode,
+  { parksOnApproval = false, payer, aroundTool, appliesFreely }: Birth,
+): Promise<void> {
   const { id, services } = root;
   const hear = (signal: Signal) => {
     // A signal for the item above is the item's to act on.
@@ -146,14 +151,15 @@ async function claim(root: EngineNode, { parksOnApproval = false, payer, aroundT
   };
   const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
   const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
-  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer, aroundTool };
+  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer, aroundTool, appliesFreely };
 }
 
-async function configure(spawned: Spawned, { settings, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
+async function configure(spawned: Spawned, { settings: given, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
   const { node } = spawned;
   const { parent } = node;
-  node.tree.secrets.learn(settings);
-  await refuseUnpriced(node, settings);
+  node.tree.secrets.learn(given);
+  await refuseUnpriced(node, given);
+  const settings = await isolate(spawned, given);
   spawned.code = settings.mode === 'code' ? await openCode(node, settings) : undefined;
   spawned.review = await reviewFor(spawned, settings);
   spawned.settings = settings;

@@ -8,7 +8,7 @@ import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
 import type { TreeSecrets } from './secrets.js';
 
-/** Wraps a tool call that has been cleared to run. If it rejects without calling `run`, the model gets the error. */
+/** Wraps a tool call that has been cleared to run, outside any copy. If it rejects without calling `run`, the model gets the error. */
 export type AroundTool = <T>(name: string, run: () => Promise<T>) => Promise<T>;
 
 /** What the engines under one root share. */
@@ -20,6 +20,8 @@ export interface Tree {
   /** The item that the root was spawned in. */
   payer?: Payer;
   aroundTool?: AroundTool;
+  /** `apply_changes` needs no approval. */
+  appliesFreely?: boolean;
 }
 
 /** A call, as its engine, its supervisor and its children see it. */

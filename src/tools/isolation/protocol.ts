@@ -15,6 +15,7 @@ export interface CallRequest {
   args?: unknown;
   idempotencyKey: string;
   engineId: string;
+  workspace?: string;
 }
 
 export interface ToolApi {

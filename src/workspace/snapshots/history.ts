@@ -2,13 +2,14 @@
 // does between them, or between two processes of the run, is never put down to the run.
 import { closeSync, existsSync, openSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
-import { join, relative, resolve } from 'node:path';
-import { isWithin } from '../../code/sandbox/paths.js';
+import { dirname, join, resolve } from 'node:path';
 import { RookeryError } from '../../core/errors.js';
+import type { FileChange } from '../../core/result.js';
 import { replaceFile } from '../replace.js';
 import { NO_CONFIG, startGit } from './git.js';
 import { statsIn } from './listing.js';
-import { mergeInto } from './merge.js';
+import { portable } from './location.js';
+import { finishMerge, mergeInto } from './merge.js';
 import { type Change, isSame, Repository, reversed, type Snapshot } from './repository.js';
 
 interface State {
@@ -21,9 +22,12 @@ interface State {
   open?: Snapshot;
   /** Files that changed both after that snapshot and after the process died. They are taken to be the person's. */
   unsure?: string[];
+  /** By engine, the tree of its copy when that was last applied. */
+  applied?: Record<string, string>;
+  /** A copy that is being applied. */
+  merging?: { engineId: string; tree: string; planned: Change[] };
 }
 
-const STATE = 'rookery.json';
 const DIED = 'died';
 
 export class History {
@@ -33,24 +37,30 @@ export class History {
   #last: Promise<unknown> = Promise.resolve();
   #witness: ReturnType<typeof startGit> | undefined;
 
-  private constructor(dir: string, state: State) {
-    this.#repository = new Repository(dir, state.folder);
+  private constructor(
+    private readonly file: string,
+    state: State,
+  ) {
+    this.#repository = new Repository(dirname(file), state.folder);
     this.#state = state;
   }
 
-  /** Nothing if the run has taken no snapshot. */
-  static async find(dir: string): Promise<History | undefined> {
-    const file = join(dir, STATE);
+  /** Nothing if no change has been recorded. `file` is in the repository's folder. */
+  static async find(file: string): Promise<History | undefined> {
     if (!existsSync(file)) return undefined;
     const state: State = JSON.parse(await readFile(file, 'utf8'));
-    state.folder = resolve(dir, state.folder);
+    state.folder = resolve(dirname(file), state.folder);
     if (!existsSync(state.folder)) throw new RookeryError('not_found', `The run's folder, ${state.folder}, is gone.`);
-    return new History(dir, state);
+    return new History(file, state);
   }
 
   /** Writes nothing until the first work. */
-  static begin(dir: string, folder: string, without: string[]): History {
-    return new History(dir, { folder, without, changes: [] });
+  static begin(file: string, folder: string, without: string[]): History {
+    return new History(file, { folder, without, changes: [] });
+  }
+
+  get folder(): string {
+    return this.#state.folder;
   }
 
   get unsure(): string[] {
@@ -74,7 +84,42 @@ export class History {
 
   /** Notes the changes of work that a crash interrupted. Only for a run that no other process is running. */
   recover(): Promise<void> {
-    return this.#inTurn(() => this.#settle());
+    return this.#inTurn(async () => {
+      await this.#settle();
+      if (this.#state.merging) await this.#merged(await finishMerge(this.#repository, this.#state.merging.planned));
+    });
+  }
+
+  /** The folder as it is, and never in the middle of a merge. A copy brings its own way to take one. */
+  snapshot(take = () => this.#repository.take({ without: this.#state.without })): Promise<Snapshot> {
+    return this.#inTurn(take);
+  }
+
+  appliedOf(engineId: string): string | undefined {
+    return this.#state.applied?.[engineId];
+  }
+
+  /** Applies an engine's copy, and resolves with what that did to the folder. `since` is given the tree last applied. */
+  merge(engineId: string, since: (applied?: string) => Promise<{ tree: string; changes: Change[] }>) {
+    return this.#inTurn(async () => {
+      const { tree, changes } = await since(this.appliedOf(engineId));
+      if (changes.length === 0) return [];
+      // Work that is under way must not be credited with these changes as well.
+      await this.#settle();
+      let done: Change[] | undefined;
+      try {
+        const keep = (planned: Change[]) => this.#save({ merging: { engineId, tree, planned } });
+        done = await mergeInto(this.#repository, changes, keep);
+        return done;
+      } finally {
+        await this.#merged(done);
+        if (this.#working > 0) await this.#open();
+      }
+    });
+  }
+
+  changes(): Promise<FileChange[]> {
+    return this.#repository.count(this.#state.changes);
   }
 
   diff(): Promise<Buffer> {
@@ -85,7 +130,7 @@ export class History {
   async undo(): Promise<Change[]> {
     const keep = (planned: Change[]) => this.#save({ changes: reversed(planned) });
     const undone = await mergeInto(this.#repository, reversed(this.#state.changes), keep);
-    await this.#save({ changes: [], unsure: undefined });
+    await this.#save({ changes: [], unsure: undefined, applied: undefined });
     return undone;
   }
 
@@ -96,8 +141,18 @@ export class History {
     });
   }
 
+  /** One write, so that a merge is never both recorded and still to be finished. */
+  async #merged(done: Change[] | undefined): Promise<void> {
+    const { merging, changes, applied } = this.#state;
+    if (!merging) return;
+    const outcome = done && {
+      changes: joined(changes, done),
+      applied: { ...applied, [merging.engineId]: merging.tree },
+    };
+    await this.#save({ ...outcome, merging: undefined });
+  }
+
   async #open(): Promise<void> {
-    await this.#repository.create();
     await this.#settle();
     this.#witness ??= this.#startWitness();
     await this.#save({ open: await this.#repository.take({ without: this.#state.without }) });
@@ -133,14 +188,11 @@ export class History {
 
   async #save(changed: Partial<State>): Promise<void> {
     const state = { ...this.#state, ...changed };
-    const { dir } = this.#repository;
-    // A project that is moved or copied with its snapshots must not have them act on the old place.
-    const folder = isWithin(dir, state.folder) ? relative(dir, state.folder) : state.folder;
-    await replaceFile(join(dir, STATE), JSON.stringify({ ...state, folder }));
+    await replaceFile(this.file, JSON.stringify({ ...state, folder: portable(dirname(this.file), state.folder) }));
     this.#state = state;
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
     const done = this.#last.then(work);
     this.#last = done.catch(() => {});
     return done;

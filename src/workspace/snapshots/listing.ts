@@ -12,6 +12,13 @@ export interface Listing {
   ignored: string[];
 }
 
+interface ListingOptions {
+  statsOf(path: string): Stats | undefined;
+  /** Known to be files, so they need no look at the disk. */
+  unchanged?: Set<string>;
+  signal?: AbortSignal;
+}
+
 /** `a/b/c` gives `a` and `a/b`. */
 export function foldersAbove(path: string): string[] {
   return Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index));
@@ -20,15 +27,14 @@ export function foldersAbove(path: string): string[] {
 /** Gives `lstat` of paths in the folder as git sees them: nothing lies beyond a link. */
 export function statsIn(folder: string): (path: string) => Stats | undefined {
   const known = new Map<string, Stats | undefined>();
-  const stats = (path: string) => {
-    if (!known.has(path))
-      known.set(
-        path,
-        tolerate(() => lstatSync(join(folder, path))),
-      );
-    return known.get(path);
+  return function statsOf(path): Stats | undefined {
+    if (known.has(path)) return known.get(path);
+    const slash = path.lastIndexOf('/');
+    const isReached = slash < 0 || statsOf(path.slice(0, slash))?.isDirectory();
+    const stats = isReached ? tolerate(() => lstatSync(`${folder}/${path}`)) : undefined;
+    known.set(path, stats);
+    return stats;
   };
-  return (path) => (foldersAbove(path).every((above) => stats(above)?.isDirectory()) ? stats(path) : undefined);
 }
 
 export function isReadable(file: string): boolean {
@@ -39,9 +45,9 @@ export function isReadable(file: string): boolean {
  * What is tracked, or untracked and not ignored. A repository inside the folder is listed as plain files, by its own rules.
  * `spare` is any repository with no index, for a folder that is in none.
  */
-export async function listFolder(folder: string, spare: string, signal?: AbortSignal): Promise<Listing> {
+export async function listFolder(folder: string, spare: string, options: ListingOptions): Promise<Listing> {
+  const { statsOf, unchanged, signal } = options;
   const listing: Listing = { files: [], ignored: [] };
-  const statsOf = statsIn(folder);
 
   async function visit(prefix: string): Promise<void> {
     const cwd = join(folder, prefix);
@@ -55,8 +61,9 @@ export async function listFolder(folder: string, spare: string, signal?: AbortSi
     for (const name of ignored) if (!holders.has(name)) listing.ignored.push(prefix + name);
     for (const name of new Set(files)) {
       const path = prefix + name;
-      if (name.split('/').some((part) => isProtected(part) || part === '.' || part === '..')) continue;
-      if (statsOf(path)?.isDirectory()) await visit(`${path}/`);
+      if (unchanged?.has(path)) listing.files.push(path);
+      else if (name.split('/').some((part) => isProtected(part) || part === '.' || part === '..')) continue;
+      else if (statsOf(path)?.isDirectory()) await visit(`${path}/`);
       else listing.files.push(path);
     }
   }

@@ -3,6 +3,7 @@ import { readdirSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { RookeryError } from '../../core/errors.js';
+import { inTurn } from '../turns.js';
 import { foldersAbove, statsIn } from './listing.js';
 import { type Change, type Entry, isSame, type Repository, reversed } from './repository.js';
 
@@ -10,6 +11,8 @@ const LINK = '120000';
 const EXECUTABLE = '100755';
 /** Always the same name, so that writing again clears away what a crash left. */
 const DRAFT = '.rookery-draft.tmp';
+
+type Journal = (planned: Change[]) => Promise<void>;
 
 class MergeConflict extends RookeryError {
   constructor(readonly paths: string[]) {
@@ -21,11 +24,27 @@ class MergeConflict extends RookeryError {
  * Makes `changes` in order, each by a three-way merge with what is on the disk, and resolves with what that changed.
  * `beforeWriting` is given the same list. Store it: after a crash, merging that list finishes the work.
  */
-export async function mergeInto(
-  repository: Repository,
-  changes: Change[],
-  beforeWriting: (planned: Change[]) => Promise<void>,
-): Promise<Change[]> {
+export function mergeInto(repository: Repository, changes: Change[], beforeWriting: Journal): Promise<Change[]> {
+  return inTurn(() => merge(repository, changes, beforeWriting));
+}
+
+/** Finishes a merge that a crash interrupted. If its files have been edited since, takes it back, and resolves with nothing. */
+export async function finishMerge(repository: Repository, planned: Change[]): Promise<Change[] | undefined> {
+  const forget = async () => {};
+  for (const folder of new Set(planned.map(({ path }) => dirname(path))))
+    await fs.unlink(join(repository.folder, folder, DRAFT)).catch(() => {});
+  try {
+    await mergeInto(repository, planned, forget);
+    return planned;
+  } catch (error) {
+    if (!(error instanceof MergeConflict)) throw error;
+    const onDisk = await repository.store(planned.map(({ path }) => path));
+    await mergeInto(repository, reversed(planned.filter(({ path, to }) => isSame(onDisk.get(path), to))), forget);
+    return undefined;
+  }
+}
+
+async function merge(repository: Repository, changes: Change[], beforeWriting: Journal): Promise<Change[]> {
   const scratch = await fs.mkdtemp(join(repository.dir, 'merge-'));
   try {
     const planned = await plan(repository, changes, scratch);

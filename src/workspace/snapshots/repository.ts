@@ -2,9 +2,11 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { randomId } from '../../core/ids.js';
+import type { FileChange } from '../../core/result.js';
 import { asFields, fieldsOf, type GitOptions, git, NO_CONFIG } from './git.js';
-import { foldersAbove, isReadable, listFolder, statsIn } from './listing.js';
+import { isReadable, listFolder, statsIn } from './listing.js';
 
 /** A file or a symbolic link, as git stores it. */
 export interface Entry {
@@ -34,6 +36,15 @@ export const reversed = (changes: Change[]): Change[] =>
 /** This file outranks the folder's `.gitattributes`, so bytes are stored as they are. */
 const AS_IT_IS = '* -text -eol -filter -ident -working-tree-encoding !diff !merge\n';
 
+/** Otherwise glibc gives zlib's buffers back to the kernel after each file, and asks for them again. */
+const KEEP_HEAP = { MALLOC_TRIM_THRESHOLD_: String(2 ** 24) };
+
+const MANY_FILES = 500;
+const PACK_BYTES = 8 * 2 ** 20;
+const PACK = ['-c', 'pack.compression=1', 'fast-import', '--quiet', '--depth=0'];
+/** Marks a repository that has had a whole folder stored, after which few files are new to it. */
+const PACKED = 'packed';
+
 /** Its methods must be called one at a time. */
 export class Repository {
   /** Knows which files are unchanged since the last snapshot. One for each instance, so a killed process locks out no other. */
@@ -43,8 +54,9 @@ export class Repository {
   constructor(
     readonly dir: string,
     readonly folder: string,
+    index = join(dir, randomId('index')),
   ) {
-    this.#index = join(dir, randomId('index'));
+    this.#index = index;
   }
 
   /** Makes the repository, if it is not there. Only its owner may enter it. */
@@ -62,7 +74,7 @@ export class Repository {
   }
 
   git(args: string[], input?: GitOptions['input'], index = this.#index): Promise<Buffer> {
-    const env = { ...NO_CONFIG, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
+    const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
     return git(args, { folder: this.folder, env, input });
   }
 
@@ -71,20 +83,32 @@ export class Repository {
    * so that an edit of `.gitignore` between the two makes no file seem new or deleted.
    */
   async take({ like, without = [] }: { like?: Snapshot; without?: string[] } = {}): Promise<Snapshot> {
-    const { files, ignored } = await listFolder(this.folder, this.dir);
-    const held = like ? fieldsOf(await this.git(['ls-tree', '-r', '-z', '--name-only', like.tree])) : [];
-    const barred = new Set([...without, ...(like?.leftOut ?? [])]);
-    const allowed = files.filter((path) => ![...foldersAbove(path), path].some((each) => barred.has(each)));
+    const names = async (...args: string[]) => fieldsOf(await this.git(args));
+    // Git finds what has changed since the last snapshot several times faster than a look at each file from here.
+    const [indexed, changed, held] = await Promise.all([
+      names('ls-files', '-z'),
+      names('diff-files', '-z', '--name-only'),
+      like ? names('ls-tree', '-r', '-z', '--name-only', like.tree) : [],
+    ]);
+    const unchanged = new Set(indexed);
+    for (const path of changed) unchanged.delete(path);
     const statsOf = statsIn(this.folder);
+    const { files, ignored } = await listFolder(this.folder, this.dir, { statsOf, unchanged });
+    const barred = new Set([...without, ...(like?.leftOut ?? [])]);
+    const isBarred = (path: string): boolean =>
+      barred.has(path) || (path.includes('/') && isBarred(path.slice(0, path.lastIndexOf('/'))));
+    const canStore = (path: string) =>
+      statsOf(path)?.isSymbolicLink() || (statsOf(path)?.isFile() && isReadable(`${this.folder}/${path}`));
     const kept = new Set<string>();
-    for (const path of [...held, ...allowed]) {
-      const stats = statsOf(path);
-      if (stats?.isSymbolicLink() || (stats?.isFile() && isReadable(join(this.folder, path)))) kept.add(path);
-      else if (stats?.isFile()) ignored.push(path);
+    for (const path of [...held, ...files.filter((path) => !isBarred(path))]) {
+      if (unchanged.has(path) || canStore(path)) kept.add(path);
+      else if (statsOf(path)?.isFile()) ignored.push(path);
     }
-    const gone = fieldsOf(await this.git(['ls-files', '-z'])).filter((path) => !kept.has(path));
+    const gone = indexed.filter((path) => !kept.has(path));
     if (gone.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(gone));
-    await this.#add([...kept], this.#index);
+    const fresh = [...kept].filter((path) => !unchanged.has(path));
+    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#pack(fresh);
+    if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
     return { tree: String(await this.git(['write-tree'])).trim(), leftOut: ignored };
   }
 
@@ -117,9 +141,32 @@ export class Repository {
     });
   }
 
+  /** Fills the folder, which must be empty, on every core. */
+  async checkOut(tree: string): Promise<void> {
+    await this.git(['-c', 'checkout.workers=0', 'read-tree', '--reset', '-u', tree]);
+  }
+
   /** A unified diff that `git apply` takes. A file that is changed twice is in it twice. */
-  async diff(changes: Change[]): Promise<Buffer> {
-    if (changes.length === 0) return Buffer.of();
+  async diff(changes: Change[], { binary = true } = {}): Promise<Buffer> {
+    return Buffer.concat(await this.#compare(changes, ['-p', '-M', ...(binary ? ['--binary'] : [])]));
+  }
+
+  /** Each file once, with the lines added and removed. A binary file has none. */
+  async count(changes: Change[]): Promise<FileChange[]> {
+    const files = new Map<string, FileChange>();
+    for (const row of (await this.#compare(changes, ['-r', '-z', '--numstat', '--no-renames'])).flatMap(fieldsOf)) {
+      const [added, removed, ...name] = row.split('\t');
+      const file = files.get(name.join('\t')) ?? { path: name.join('\t'), added: 0, removed: 0 };
+      file.added += Number(added) || 0;
+      file.removed += Number(removed) || 0;
+      files.set(file.path, file);
+    }
+    return [...files.values()];
+  }
+
+  /** What `diff-tree` says of each file's first change, then of each one's second, and so on. */
+  async #compare(changes: Change[], options: string[]): Promise<Buffer[]> {
+    if (changes.length === 0) return [];
     const firsts = new Map([...changes].reverse().map((change) => [change.path, change]));
     const treeOf = (side: 'from' | 'to') =>
       this.withIndex(
@@ -127,8 +174,9 @@ export class Repository {
         async (index) => String(await this.git(['write-tree'], undefined, index)).trim(),
       );
     const trees = [await treeOf('from'), await treeOf('to')];
-    const patch = await this.git(['-c', 'core.quotePath=false', 'diff-tree', '-p', '--binary', '-M', ...trees]);
-    return Buffer.concat([patch, await this.diff(changes.filter((change) => firsts.get(change.path) !== change))]);
+    const output = await this.git(['-c', 'core.quotePath=false', 'diff-tree', ...options, ...trees]);
+    const later = changes.filter((change) => firsts.get(change.path) !== change);
+    return [output, ...(await this.#compare(later, options))];
   }
 
   /** Gives `use` the path of a temporary index that holds these entries. */
@@ -141,6 +189,26 @@ export class Repository {
     } finally {
       await rm(index, { force: true });
     }
+  }
+
+  /** Stores a folder's files in a few packs. `update-index` would make a file of each, which takes several times as long. */
+  async #pack(paths: string[]): Promise<void> {
+    const { readSmallFile } = await import('../../code/workspace.js');
+    let [parts, size]: [Buffer[], number] = [[], 0];
+    let previous: Promise<unknown> = Promise.resolve();
+    for (const [index, path] of paths.entries()) {
+      const bytes = readSmallFile(`${this.folder}/${path}`);
+      if (bytes) parts.push(Buffer.from(`blob\ndata ${bytes.length}\n`), bytes);
+      size += bytes?.length ?? 0;
+      if (index % 100 === 0) await nextTurn();
+      if (size < PACK_BYTES && index < paths.length - 1) continue;
+      await previous;
+      // What this fails to store, `update-index` stores or reports.
+      previous = this.git(PACK, Buffer.concat(parts)).catch(() => {});
+      [parts, size] = [[], 0];
+    }
+    await previous;
+    await writeFile(join(this.dir, PACKED), '');
   }
 
   #add(paths: string[], index: string): Promise<Buffer> {

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { RookeryError } from '../../core/errors.js';
 import { listFolder, statsIn } from './listing.js';
+import { ledgerFilesIn } from './location.js';
 import { Repository } from './repository.js';
 
 /** Above all but the largest source trees. A folder past these is more likely a home folder or a data set. */
@@ -12,12 +13,14 @@ const MAX_GIB = 2;
 const MAX_LISTING_SECONDS = 30;
 
 /** Rejects if there is no git, or the folder is too large for snapshots. Leaves nothing behind. */
-export async function checkFolder(folder: string, without: string[]): Promise<void> {
+export async function checkFolder(folder: string, ledgerFile: string | undefined): Promise<void> {
+  const without = ledgerFilesIn(folder, ledgerFile);
   const spare = await mkdtemp(join(tmpdir(), 'rookery-'));
   try {
     await new Repository(spare, folder).create();
     const signal = AbortSignal.timeout(MAX_LISTING_SECONDS * 1000);
-    const listing = await listFolder(folder, spare, signal).catch((error) => {
+    const statsOf = statsIn(folder);
+    const listing = await listFolder(folder, spare, { statsOf, signal }).catch((error) => {
       if (!signal.aborted) throw error;
       throw new RookeryError('too_large', `${folder} takes over ${MAX_LISTING_SECONDS} seconds to list.`);
     });
@@ -25,7 +28,6 @@ export async function checkFolder(folder: string, without: string[]): Promise<vo
     const tooLarge = (what: string) =>
       new RookeryError('too_large', `${folder} holds over ${what} that are not ignored.`);
     if (files.length > MAX_FILES) throw tooLarge(`${MAX_FILES.toLocaleString('en')} files`);
-    const statsOf = statsIn(folder);
     const bytes = files.reduce((sum, path) => sum + (statsOf(path)?.size ?? 0), 0);
     if (bytes > MAX_GIB * 2 ** 30) throw tooLarge(`${MAX_GIB} GiB of files`);
   } finally {
