@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { randomId } from '../../core/ids.js';
 import type { FileChange } from '../../core/result.js';
-import { asFields, fieldsOf, type GitOptions, git, NO_CONFIG } from './git.js';
+import { asFields, fieldsOf, git, NO_CONFIG } from './git.js';
 import { isReadable, listFolder, statsIn } from './listing.js';
 
 /** A file or a symbolic link, as git stores it. */
@@ -73,7 +73,7 @@ export class Repository {
     return rm(this.#index, { force: true });
   }
 
-  git(args: string[], input?: GitOptions['input'], index = this.#index): Promise<Buffer> {
+  git(args: string[], input?: string | Buffer, index = this.#index): Promise<Buffer> {
     const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
     return git(args, { folder: this.folder, env, input });
   }
