@@ -157,8 +157,8 @@ export interface Operations {
    * that as a round of its own.
    */
   finish(args: TaskKey & { step: Step; mail?: number; conversation?: string }): undefined;
-  /** Marks the node's begun steps that have a hold as `lost`, and charges each what its hold says, as an estimate. */
-  abandon(args: { nodeId: string }): undefined;
+  /** Marks the node's steps that have a hold, or only step `n`, as `lost`, and charges each its hold as an estimate. */
+  abandon(args: { nodeId: string; n?: number }): undefined;
   /** Sets a task's steps aside and takes its rounds out of the conversation, for a fresh start. What was spent stays spent. */
   rewind(task: TaskKey): undefined;
 

@@ -40,11 +40,21 @@ function releases(fences: Map<string, Fence>): Invocation[] {
   return [...fences.values()].map((fence) => ['release', fence]);
 }
 
-/** Whether the call gives back what was set aside against a budget. */
-function freesHold([operation, args]: Invocation): boolean {
-  const kind = operation === 'finish' && (args as { step?: Step }).step?.kind;
-  return operation === 'abandon' || kind === 'model' || kind === 'summary';
+/**
+ * The call that frees the hold which this failed one would have freed. If the store as a whole failed, that is the same
+ * call. If only this one did, it may never succeed, so its step is given up as lost.
+ */
+function makeGood([operation, args, fence]: Invocation, storeFailed = false): Invocation[] {
+  const { nodeId, step } = (args ?? {}) as { nodeId: string; step?: Step };
+  // Without its writer, whose later calls are refused once one has failed.
+  const lease = fence && { key: fence.key, token: fence.token };
+  if (operation === 'abandon') return [[operation, args, lease]];
+  if (operation !== 'finish' || (step?.kind !== 'model' && step?.kind !== 'summary')) return [];
+  return [storeFailed ? [operation, args, lease] : ['abandon', { nodeId, n: step.n }, lease]];
 }
+
+const failedInStore = (answer: Answer): boolean =>
+  'error' in answer && Boolean(answer.error.code?.startsWith('ledger_'));
 
 interface Waiting {
   calls: Invocation[];
@@ -78,7 +88,7 @@ async function start(
   const leases = new Map<string, Fence>();
   /** Leases that nobody wants but that may stand, since the store failed as they were claimed or released. */
   const strays = new Map<string, Fence>();
-  /** Calls that would have freed a hold, had the store not failed. They go again before any other write. */
+  /** Calls that free the holds which failed writes left behind. They go again before any other write. */
   const owed: Invocation[] = [];
   /** This owner may have a row to remove. */
   let hasRow = Boolean(earlier?.transaction);
@@ -95,7 +105,7 @@ async function start(
     hasRow = true;
     leases.delete(fence.token);
     strays.delete(fence.token);
-    if ('error' in answer && answer.error.code?.startsWith('ledger_')) strays.set(fence.token, fence);
+    if (failedInStore(answer)) strays.set(fence.token, fence);
     else if ('value' in answer && operation === 'claim') leases.set(fence.token, fence);
   }
 
@@ -115,11 +125,11 @@ async function start(
       receipts?.write(number, answersToWrites(group, result.answers, calls.length - asked.length), result.notices);
     };
     const { answers, notices, storeFailed } = await commit(calls, receipts && leaveReceipt);
-    // Without its writer, whose later calls are refused once one has failed.
-    if (storeFailed)
-      for (const [operation, args, fence] of calls.filter(freesHold))
-        owed.push([operation, args, fence && { key: fence.key, token: fence.token }]);
-    for (const [index, call] of calls.entries()) track(call, answers[index] as Answer);
+    for (const [index, call] of calls.entries()) {
+      const answer = answers[index] as Answer;
+      if (failedInStore(answer)) owed.push(...makeGood(call, storeFailed));
+      track(call, answer);
+    }
     answers.splice(0, calls.length - asked.length);
     for (const { token, signal } of notices) if (!signal) leases.delete(token);
     if (notices.length > 0) main.tell('notices', notices);

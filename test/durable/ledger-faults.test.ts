@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { setUp, start, tempDir } from '../support/harness.js';
 import { calls, quickTool, spawnMany } from '../support/scripts.js';
@@ -68,6 +69,22 @@ test('a reply that could not be recorded is charged once the store is back, and 
   store.broken = false;
   expect((await second.runTask('go')).status).toBe('completed');
   expect((await runtime.inspect('run')).nodes.find(({ id }) => id === 'run').spent.inputTokens).toBe(20);
+});
+
+test('a reply that the store refuses for good is charged as lost, and leaves no reservation', async () => {
+  const ledger = join(tempDir(), 'ledger.db');
+  const { runtime, server } = await setUp(({ prompt }) => ({ text: `${prompt} reply`, usage }), {}, { ledger });
+  const budget = { tokens: 18_000 };
+  const lead = await runtime.spawn({ id: 'run', model: server.model, budget });
+  const [first, second] = await spawnMany(lead, 2);
+  new Database(ledger)
+    .exec(`CREATE TRIGGER fault BEFORE UPDATE ON rookery_steps WHEN NEW.message LIKE '%unlucky reply%'
+      BEGIN SELECT RAISE(ABORT, 'refused'); END`)
+    .close();
+  expect((await first.runTask('unlucky')).error.code).toBe('ledger_failed');
+  expect((await second.runTask('go')).status).toBe('completed');
+  const { steps } = await runtime.inspect('run');
+  expect(steps.filter(({ kind }) => kind === 'model').map(({ status }) => status)).toEqual(['lost', 'done']);
 });
 
 test('a disk that is full for a few writes fails no call', async () => {

@@ -75,13 +75,13 @@ export async function charge(tx: Transaction, nodeId: string, usage: Usage): Pro
   }
 }
 
-/** Marks the held steps of a node, or of its whole subtree, as lost, and charges each its hold. */
-export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 'subtree'): Promise<void> {
+/** Marks the held steps of a node, of its whole subtree, or the one with this number as lost, and charges each its hold. */
+export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 'subtree' | number): Promise<void> {
   type Row = Amount & { node_id: string; n: number; usage: string };
-  const holds = await (reach === 'node'
-    ? tx.query<Row>('SELECT * FROM rookery_holds WHERE node_id = ?', id)
-    : tx.query<Row>(`SELECT * FROM rookery_holds WHERE ${within('node_id')}`, ...subtree(id)));
-  for (const hold of holds) {
+  const holds = await (reach === 'subtree'
+    ? tx.query<Row>(`SELECT * FROM rookery_holds WHERE ${within('node_id')}`, ...subtree(id))
+    : tx.query<Row>('SELECT * FROM rookery_holds WHERE node_id = ?', id));
+  for (const hold of holds.filter(({ n }) => typeof reach !== 'number' || n === reach)) {
     const usage: Usage = { ...JSON.parse(hold.usage), estimated: true };
     const node = await tx.change(hold.node_id);
     await tx.query(

@@ -102,8 +102,8 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
     }
   },
 
-  async abandon(tx, { nodeId }) {
-    await abandonHolds(tx, nodeId, 'node');
+  async abandon(tx, { nodeId, n }) {
+    await abandonHolds(tx, nodeId, n ?? 'node');
   },
 
   async rewind(tx, key) {
