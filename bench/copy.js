@@ -48,7 +48,7 @@ try {
   const NAMES = { worktree: 'git worktree add', first: "a run's first copy", later: 'a later copy' };
   for (const [kind, name] of Object.entries(NAMES))
     console.log(`${name.padEnd(20)}${median(times[kind])} ms, ${ratio(kind).toFixed(2)}x (${times[kind].join(', ')})`);
-  if (ratio('later') > 2) process.exitCode = 1;
+  if (ratio('first') > 2 || ratio('later') > 2) process.exitCode = 1;
 } finally {
   rmSync(top, { recursive: true, force: true });
 }

@@ -163,3 +163,19 @@ test('a folder that is too large, or none, is refused at once', async () => {
   await expect(spawn({ tools })).rejects.toMatchObject({ code: 'too_large' });
   await expect(spawn({})).rejects.toThrow('isolate needs a folder');
 });
+
+test('a copy of a folder of many files has them all, with its links and its large files', async () => {
+  const many = Array.from({ length: 600 }, (_, n) => [`src/${n % 7}/${n}.txt`, `file ${n}\n`]);
+  const files = { ...Object.fromEntries(many), 'large.bin': 'x'.repeat(5 * 2 ** 20), empty: '' };
+  const { folder, engine } = await leadIn(files, { go: [calls('where')] });
+  sh(folder, 'ln -s src/0/0.txt link; chmod +x src/1/1.txt');
+  const child = await engine.spawnChild({
+    isolate: true,
+    tools: [quickTool('where', (_, { workspace }) => workspace)],
+  });
+
+  const { toolResults, changes } = await child.runTask('go');
+
+  expect(contents(toolResults[0].result)).toEqual(contents(folder));
+  expect(changes).toEqual([]);
+});
