@@ -24,7 +24,7 @@ export function watchEvents(fault) {
       expect(!engine.tools.has(event.callId) && engine.tools.add(event.callId), 'a tool started twice');
     else if (type === 'tool_end') expect(engine.tools.delete(event.callId), 'a tool ended that had not started');
     else if (type === 'turn_complete') {
-      const { status, text, messages } = event.result;
+      const { status, reason, error, text, messages } = event.result;
       const ids = messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ id }) => id));
       expect(ids.join() === messages.flatMap(({ callId }) => callId ?? []).join(), 'calls and results do not match');
       if (status === 'completed') {
@@ -34,7 +34,9 @@ export function watchEvents(fault) {
           `the pieces "${engine.text}" are not the text "${text}"`,
         );
       }
-      expect(engine.started === 1 || status === 'cancelled', 'a call ended that had not started');
+      // A cancel, or a ledger that cannot open the task, may end a call before it starts.
+      const mayBeEarly = status === 'cancelled' || /^ledger_/.test(error?.code);
+      expect(engine.started === 1 || mayBeEarly, `a call ended ${status} that had not started: ${reason}`);
       Object.assign(engine, { ...fresh, seq: engine.seq, state: engine.state });
     }
   }
