@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
 import { expect, onTestFinished, test } from 'vitest';
+import { drive } from '../../src/items/handle.js';
 import { createItems } from '../../src/items/index.js';
 import { autoInstrument, instrument } from '../../src/items/instrument.js';
 import { openLedger } from '../../src/ledger/open.js';
@@ -16,7 +17,9 @@ async function worker(path) {
   const ledger = await openLedger(path, { thread: false });
   const items = createItems({ ledger, logger: console, leases: new Leases(ledger, console), limiters: new Limiters() });
   onTestFinished(() => items.close().then(() => ledger.close()));
-  return { ledger, items };
+  const map = (inputs, fn, options) =>
+    items.map(inputs, { run: (item, input) => drive(item, (handle) => fn(input, handle)) }, options);
+  return { ledger, items, map };
 }
 
 test('two owners run items of one run at once, under its one budget', async () => {
@@ -44,7 +47,7 @@ test('a cancel from elsewhere ends one item, or the whole batch', async () => {
   const [owner, other] = [await worker(path), await worker(path)];
   const started = [latch(), latch(), latch()];
   const fn = (n) => never(started[n].open());
-  const mapped = owner.items.map([0, 1, 2], fn, { runId: 'job', concurrency: 1 });
+  const mapped = owner.map([0, 1, 2], fn, { runId: 'job', concurrency: 1 });
   await started[0].opened;
   await other.ledger.call('cancel', { id: 'job/0' });
   await started[1].opened;
@@ -69,8 +72,8 @@ test('autoInstrument records each call once, from either copy of either SDK', as
   const require = createRequire(import.meta.url);
   const server = await serve(({ path }) => (path.endsWith('messages') ? { raw: ['{}'] } : 'Hello'));
   const options = { baseURL: server.url, apiKey: 'test' };
-  const { items, ledger } = await worker(':memory:');
-  const [result] = await items.map(
+  const { map, ledger } = await worker(':memory:');
+  const [result] = await map(
     [0],
     async () => {
       const clients = [new OpenAI(options), instrument(new OpenAI(options)), new (require('openai').OpenAI)(options)];

@@ -19,7 +19,7 @@ import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
 import { ownCopy, toolIn } from '../tree/isolation.js';
-import type { EngineNode, Spawned } from '../tree/node.js';
+import { type EngineNode, gatesOver, type Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
 import type { CallContext } from './context.js';
 import { Narrator } from './narrator.js';
@@ -39,7 +39,7 @@ export class Call implements CallContext {
   readonly result: Promise<Result>;
   readonly settings: Settings;
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
-  readonly gates: Gate[] = [];
+  readonly gates: Gate[];
   readonly stops: ReturnType<typeof combineStops>;
   readonly hookLimits: HookLimits;
   readonly task: Task;
@@ -82,11 +82,7 @@ export class Call implements CallContext {
     this.hookLimits = { stepMs: this.settings.timeouts.stepMs, logger: node.services.logger };
     this.#origin = node.origin?.task.ending ? undefined : node.origin;
     this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
-    for (let above: Spawned | undefined = spawned; above; above = above.parent) {
-      // A gate that an ancestor has been given since covers the children that it already had.
-      const gates = new Set([above.settings.gate, above === spawned ? undefined : above.node.settings.gate]);
-      for (const gate of gates) if (gate) this.gates.unshift(gate);
-    }
+    this.gates = gatesOver(spawned);
     this.stops = combineStops(this.settings.stopConditions ?? []);
     this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog(node.id));
     this.task = new Task({ nodeId: node.id, taskId: request.taskId }, node.services.ledger, node.tree.lease.fence);

@@ -31,7 +31,7 @@ type Listener = (event: EngineEvent) => unknown;
 
 export function spawnedAs(node: EngineNode, given: Pick<Spawned, 'parent' | 'options' | 'settings'>): Spawned {
   const { parent, options, settings } = given;
-  const spawned = { node, parent, options, settings } as Spawned;
+  const spawned = { node, parent, parentsLatest: parent?.node.latest, options, settings } as Spawned;
   return Object.assign(spawned, { handle: new EngineHandle(spawned) });
 }
 

@@ -2,7 +2,7 @@ import type { Order } from '../../../machines/supervisor.js';
 import type { Review } from '../../code/review.js';
 import type { CodeSession } from '../../code/session.js';
 import { settlesWithin } from '../../core/async.js';
-import type { ChildOptions, Engine } from '../../core/engine.js';
+import type { ChildOptions, Engine, Gate } from '../../core/engine.js';
 import { type ErrorInfo, RookeryError } from '../../core/errors.js';
 import type { EngineState, EventBody } from '../../core/events.js';
 import { parentIdOf, runIdOf } from '../../core/ids.js';
@@ -31,6 +31,8 @@ export interface Spawned {
   readonly node: EngineNode;
   readonly handle: Engine;
   readonly parent: Spawned | undefined;
+  /** The parent's latest `spawn` at the time of this one, which may have been another caller's. */
+  readonly parentsLatest: Spawned | undefined;
   /** As they were given, to recognise a repeat. */
   readonly options: ChildOptions;
   settings: Settings;
@@ -40,6 +42,14 @@ export interface Spawned {
   copy?: Copy;
   /** What must agree before a turn ends. */
   review?: Review;
+}
+
+/** Root first. A gate that an ancestor has been given since covers the children that it already had. */
+export function gatesOver({ parent, parentsLatest, settings }: Spawned): Gate[] {
+  const gates = parent ? gatesOver(parent) : [];
+  const later = parent?.node.latest === parentsLatest ? undefined : parent?.node.settings.gate;
+  if (later && !gates.includes(later)) gates.push(later);
+  return settings.gate ? [...gates, settings.gate] : gates;
 }
 
 /** How long engines that have been told to end are waited for. */
