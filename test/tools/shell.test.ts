@@ -33,10 +33,10 @@ test('a command that outlasts code.timeoutMs is an error', async () => {
   expect(await resultOf('sleep 600', { timeoutMs: 50 })).toMatch(/Timed out after 50 ms.*command_unfinished/s);
 });
 
-test("a command runs in the context's workspace if there is one, and otherwise in the tools' folder", async () => {
-  const [own, copy] = [tempDir(), tempDir()].map((folder) => realpathSync(folder));
+test("a command runs in the tools' folder, even if the engine's workspace is an unrelated one", async () => {
+  const [own, other] = [tempDir(), tempDir()].map((folder) => realpathSync(folder));
   const { execute } = commandIn(own);
   expect(await execute({ command: 'pwd' })).toBe(`Exit code 0\n${own}\n`);
-  expect(await execute({ command: 'pwd' }, { workspace: copy })).toBe(`Exit code 0\n${copy}\n`);
+  expect(await execute({ command: 'pwd' }, { workspace: other })).toBe(`Exit code 0\n${own}\n`);
   await expect(execute({ command: 'a\0b' })).rejects.toThrow('a command cannot hold a NUL');
 });
