@@ -57,10 +57,12 @@ describe.each(SERVERS)('$name', ({ name, launch }) => {
     test.each([
       ['a tool result over the window', PROMPTS.oneCall, 1.2],
       ['two tool results that are over it together', PROMPTS.twoCalls, 0.6],
-    ])('%s: no success', async (_, prompt, share) => {
-      const { engine } = await setUp(ringReturning(filling(share)));
-      const { status, reason } = await engine.runResponse(prompt, { streaming });
-      expect(status, reason).toBe('context_limit');
+    ])('%s: the model is shown less, and the result has it all', async (_, prompt, share) => {
+      const { engine, events } = await setUp(ringReturning(filling(share)));
+      const { status, reason, text, toolResults } = await engine.runResponse(prompt, { streaming });
+      expect({ status, text }, reason).toEqual({ status: 'completed', text: AFTER_TOOLS });
+      expect(ofType(events, 'context_compacted').at(-1).tokensAfter).toBeLessThan(WINDOW);
+      expect(toolResults[0].result).toBe(filling(share));
     });
 
     test.each([
