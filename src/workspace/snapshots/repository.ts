@@ -104,10 +104,11 @@ export class Repository {
       if (unchanged.has(path) || canStore(path)) kept.add(path);
       else if (statsOf(path)?.isFile()) ignored.push(path);
     }
-    await this.#drop(indexed.filter((path) => !kept.has(path)));
+    const gone = indexed.filter((path) => !kept.has(path));
+    if (gone.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(gone));
     const fresh = [...kept].filter((path) => !unchanged.has(path));
-    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#addMany(fresh);
-    else if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
+    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#pack(fresh);
+    if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
     return { tree: String(await this.git(['write-tree'])).trim(), leftOut: ignored };
   }
 
@@ -117,7 +118,13 @@ export class Repository {
     const present = paths.filter((path) => statsOf(path)?.isFile() || statsOf(path)?.isSymbolicLink());
     return this.withIndex([], async (index) => {
       await this.#add(present, index);
-      return this.#entries(index);
+      const rows = fieldsOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
+      return new Map(
+        rows.map((row) => {
+          const [mode = '', id = ''] = row.split(' ', 2);
+          return [row.slice(row.indexOf('\t') + 1), { mode, id }];
+        }),
+      );
     });
   }
 
@@ -184,34 +191,6 @@ export class Repository {
     }
   }
 
-  async #entries(index: string): Promise<Map<string, Entry>> {
-    const rows = fieldsOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
-    return new Map(
-      rows.map((row) => {
-        const [mode = '', id = ''] = row.split(' ', 2);
-        return [row.slice(row.indexOf('\t') + 1), { mode, id }];
-      }),
-    );
-  }
-
-  /** Indexes the files while they are packed. Then stores singly those that the packs left out, or that changed meanwhile. */
-  async #addMany(paths: string[]): Promise<void> {
-    try {
-      const hashing = this.#add(paths, this.#index, '--info-only').then(() => this.#entries(this.#index));
-      await Promise.allSettled([hashing, this.#pack(paths)]);
-      const entries = [...(await hashing)];
-      const ids = entries.map(([, { id }]) => `${id}\n`).join('');
-      const found = String(await this.git(['cat-file', '--buffer', '--batch-check=%(objectname)'], ids)).split('\n');
-      const missing = entries.filter(([, { id }], n) => found[n] !== id).map(([path]) => path);
-      await this.#drop(missing);
-      if (missing.length > 0) await this.#add(missing, this.#index);
-    } catch (error) {
-      // The index may name files that were never stored.
-      await this.close();
-      throw error;
-    }
-  }
-
   /** Stores a folder's files in a few packs. `update-index` would make a file of each, which takes several times as long. */
   async #pack(paths: string[]): Promise<void> {
     const { readSmallFile } = await import('../../code/workspace.js');
@@ -232,12 +211,7 @@ export class Repository {
     await writeFile(join(this.dir, PACKED), '');
   }
 
-  #add(paths: string[], index: string, ...options: string[]): Promise<Buffer> {
-    const args = ['update-index', ...options, '--add', '--remove', '--replace', '-z', '--stdin'];
-    return this.git(args, asFields(paths), index);
-  }
-
-  async #drop(paths: string[]): Promise<void> {
-    if (paths.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(paths));
+  #add(paths: string[], index: string): Promise<Buffer> {
+    return this.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], asFields(paths), index);
   }
 }
