@@ -87,6 +87,22 @@ test('a reply that the store refuses for good is charged as lost, and leaves no 
   expect(steps.filter(({ kind }) => kind === 'model').map(({ status }) => status)).toEqual(['lost', 'done']);
 });
 
+test("a delegated child whose ending could not be written is ended with its parent's task", async () => {
+  const ledger = join(tempDir(), 'ledger.db');
+  const run = (sql) => new Database(ledger).exec(sql).close();
+  function script({ prompt, round }) {
+    if (prompt === 'lead' && round === 0) return calls(['delegate', { agent: 'worker', task: 'part' }]);
+    if (prompt === 'lead') run('DROP TRIGGER fault');
+    return 'done';
+  }
+  const subAgents = { worker: { description: 'Works', restart: 'never' } };
+  const { runtime, engine } = await setUp(script, { id: 'run', subAgents }, { ledger });
+  run(`CREATE TRIGGER fault BEFORE UPDATE ON rookery_tasks WHEN NEW.id = 'delegated' AND NEW.status <> 'running'
+    BEGIN SELECT RAISE(ABORT, 'refused'); END`);
+  expect((await engine.runTask('lead')).status).toBe('completed');
+  expect((await runtime.inspect('run')).nodes.map(({ status }) => status)).toEqual(['completed', 'cancelled']);
+});
+
 test('a disk that is full for a few writes fails no call', async () => {
   const { engine } = await setUp(['done'], {}, { ledger: join(tempDir(), 'ledger.db') });
   await patchStatements(`

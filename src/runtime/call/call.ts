@@ -247,7 +247,8 @@ export class Call implements CallContext {
     ending = this.task.ending ?? ending;
     await this.#delegations?.stop(ending);
     // Should the ledger be failing, closing the task will say so.
-    if (record.known && task.started && !ending.waitsFor) await this.delegations.giveUp().catch(() => {});
+    const mayHaveChildren = record.known || this.#delegations;
+    if (mayHaveChildren && task.started && !ending.waitsFor) await this.delegations.giveUp().catch(() => {});
 
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();

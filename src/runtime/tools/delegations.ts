@@ -84,7 +84,10 @@ export class Delegations {
     if (blocked() !== was) this.call.awaitApproval(was ? -1 : 1);
   }
 
-  /** A continued task that ends for good may not have come back to every child. None of them is to be continued now. */
+  /**
+   * Ends the children that the ledger still has as unfinished, when the task ends for good. A continued task may not have
+   * come back to every child, and the write of a child's own ending may have failed.
+   */
   async giveUp(): Promise<void> {
     const { node, task } = this.call;
     const started = await node.services.ledger.call('started', { id: node.id, originTask: task.key.taskId });
