@@ -1,10 +1,11 @@
 // An engine's loop. Phases do the work and report what happened; the guards here choose what comes next.
 // Of several transitions for one event, the first whose guard holds is taken.
-import { assign, enqueueActions, setup } from 'xstate';
+import { setup } from 'xstate';
 import type { ErrorInfo } from '../src/core/errors.js';
 import { type Ending, failure, SUSPENDED } from '../src/core/result.js';
+import type { When } from './run.js';
 
-export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'cut' | 'act';
+export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'cut' | 'backOff' | 'act';
 
 export interface RequestFailed {
   type: 'request_failed';
@@ -45,6 +46,7 @@ export type Finding =
   | { type: 'summary_incomplete' }
   | { type: 'nothing_to_summarise' }
   | { type: 'cut' }
+  | { type: 'waited' }
   | { type: 'acted'; ending?: Ending }
   | { type: 'threw'; error: ErrorInfo };
 
@@ -62,6 +64,8 @@ export interface Tally {
   incomplete: number;
   /** This summary would not be asked for again. */
   lastSummary: boolean;
+  /** How long to wait before the next try. */
+  backoffMs: number;
 }
 
 /** One attempt at a call, as the machine sees it. Tokens and transcripts stay behind this, out of events and context. */
@@ -85,20 +89,13 @@ export interface Work {
 export type Waiting = 'model' | 'limiter' | 'budget' | 'tool' | 'approval';
 
 export type EngineMachineEvent =
-  | Finding
-  | { type: 'run'; work: Work }
-  | { type: `wait.${Waiting}` }
-  /** A running phase hears of an interrupt through its signal. This is for the one state that runs none. */
-  | { type: 'interrupt' }
-  | { type: 'drain' }
-  | { type: 'stop' };
+  Finding | { type: 'run'; work: Work } | { type: `wait.${Waiting}` } | { type: 'drain' } | { type: 'stop' };
 
-interface Context extends Omit<Tally, 'lastTry' | 'lastSummary'> {
+export interface Context extends Omit<Tally, 'lastTry' | 'lastSummary'> {
   /** Set from `run` until the machine is idle again. */
   work: Work;
   /** The server's words on the latest overflow, until a summary or a cut has answered it. */
   overflow?: string;
-  backoffMs: number;
 }
 
 /** Each overflow halves what a summary keeps. After this many, it is not the conversation that is too large. */
@@ -106,7 +103,7 @@ const MAX_OVERFLOWS = 5;
 
 const SUMMARY_TRIES = 3;
 
-const FRESH = {
+export const FRESH: Context = {
   work: undefined as never,
   failures: 0,
   retries: 0,
@@ -119,8 +116,16 @@ const FRESH = {
 type Args<Type> = { context: Context; event: Extract<EngineMachineEvent, { type: Type }> };
 type Guard<Type> = (args: Args<Type>) => unknown;
 
-function goes<Type>(description: string, guard: Guard<Type>, target: string) {
-  return { description, guard: (args: unknown) => Boolean(guard(args as Args<Type>)), target };
+function goes<Type>(description: string, test: Guard<Type>, target: string) {
+  return { description, guard: { type: 'when', params: { test } } as const, target };
+}
+
+/** An action that changes the context. */
+function set<Type>(changes: Partial<Context> | ((args: Args<Type>) => Partial<Context>)) {
+  return (given: unknown) => {
+    const args = given as Args<Type>;
+    Object.assign(args.context, typeof changes === 'function' ? changes(args) : changes);
+  };
 }
 
 /** A transition that ends the call, if `endingOf` gives an ending. */
@@ -150,25 +155,23 @@ function tooLarge({ overflow }: Context): Ending {
 
 const machine = setup({
   types: { context: {} as Context, events: {} as EngineMachineEvent },
+  guards: { when: (args, { test }: When) => Boolean(test(args as never)) },
   actions: {
-    // An action, because an invoked promise makes an actor each time, and that cost as much as the rest of the machine.
-    run({ context: { work, failures, retries, overflows, incomplete }, self }, phase: Phase) {
+    run({ context: { work, failures, retries, overflows, incomplete, backoffMs }, self }, phase: Phase) {
       const lastTry = failures + 1 >= work.plan.retry.attempts;
       const lastSummary = incomplete + 1 >= SUMMARY_TRIES;
       work
-        .run(phase, { failures, retries, overflows, lastTry, incomplete, lastSummary })
+        .run(phase, { failures, retries, overflows, lastTry, incomplete, lastSummary, backoffMs })
         .then((finding) => self.send(finding));
     },
-    retry: enqueueActions(({ context, event, enqueue }) => {
-      const [failed, retries] = [event as RequestFailed, context.retries + 1];
-      enqueue.assign({ retries, backoffMs: failed.delayMs });
-      enqueue(() => context.work.announceRedo(failed, retries));
-    }),
+    retry({ context, event }) {
+      context.backoffMs = (event as RequestFailed).delayMs;
+      context.work.announceRedo(event as RequestFailed, ++context.retries);
+    },
     suspendIfDraining({ context: { work } }) {
       if (work.draining) work.interrupt(SUSPENDED);
     },
   },
-  delays: { backoff: ({ context }) => context.backoffMs },
 });
 
 const runs = (phase: Phase) => ({ type: 'run', params: phase }) as const;
@@ -189,9 +192,9 @@ export const engineMachine = machine.createMachine({
   initial: 'idle',
   states: {
     idle: {
-      entry: assign(FRESH),
+      entry: set(FRESH),
       on: {
-        run: { target: 'reasoning.opening', actions: assign({ work: ({ event }) => event.work }) },
+        run: { target: 'reasoning.opening', actions: set<'run'>(({ event }) => ({ work: event.work })) },
         stop: 'stopped',
       },
     },
@@ -272,9 +275,9 @@ export const engineMachine = machine.createMachine({
             replied: [
               {
                 ...goes<'replied'>('it has tool calls', ({ event }) => event.hasCalls, '#engine.acting'),
-                actions: assign({ failures: 0, retries: 0, overflows: 0 }),
+                actions: set({ failures: 0, retries: 0, overflows: 0 }),
               },
-              { target: 'judging', actions: assign({ failures: 0, retries: 0, overflows: 0 }) },
+              { target: 'judging', actions: set({ failures: 0, retries: 0, overflows: 0 }) },
             ],
           },
         },
@@ -285,12 +288,12 @@ export const engineMachine = machine.createMachine({
             ...waits,
             summarised: {
               target: 'checking',
-              actions: assign({ failures: 0, retries: 0, incomplete: 0, overflow: undefined }),
+              actions: set({ failures: 0, retries: 0, incomplete: 0, overflow: undefined }),
             },
             summary_incomplete: {
               description: 'it is asked for again, with more room',
               target: 'checking',
-              actions: assign({ failures: 0, retries: 0, incomplete: ({ context }) => context.incomplete + 1 }),
+              actions: set(({ context }) => ({ failures: 0, retries: 0, incomplete: context.incomplete + 1 })),
             },
             nothing_to_summarise: refused('context_limit', ({ context }) => tooLarge(context)),
           },
@@ -301,14 +304,14 @@ export const engineMachine = machine.createMachine({
           on: {
             cut: {
               target: 'checking',
-              actions: assign(({ context: { overflow, overflows } }) => ({
+              actions: set(({ context: { overflow, overflows } }) => ({
                 overflow: undefined,
                 overflows: overflow === undefined ? overflows : overflows - 1,
               })),
             },
           },
         },
-        backoff: { ...unsent, after: { backoff: 'checking' }, on: { ...unsent.on, interrupt: 'checking' } },
+        backoff: { entry: [unsent.entry, runs('backOff')], on: { ...unsent.on, waited: 'checking' } },
       },
       on: {
         request_failed: [
@@ -334,7 +337,10 @@ export const engineMachine = machine.createMachine({
               '.checking',
             ),
             actions: [
-              assign(({ context, event }) => ({ overflows: context.overflows + 1, overflow: event.error.message })),
+              set<'request_failed'>(({ context, event }) => ({
+                overflows: context.overflows + 1,
+                overflow: event.error.message,
+              })),
               ({ context, event }) => context.work.announceRedo(event),
             ],
           },
@@ -348,7 +354,7 @@ export const engineMachine = machine.createMachine({
               ({ context, event }) => event.retryable && context.failures + 1 < context.work.plan.retry.attempts,
               '.backoff',
             ),
-            actions: [assign({ failures: ({ context }) => context.failures + 1 }), 'retry'],
+            actions: [set(({ context }) => ({ failures: context.failures + 1 })), 'retry'],
           },
           refused<'request_failed'>(
             'the server refuses the content',

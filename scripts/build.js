@@ -28,7 +28,6 @@ const INLINED = [
   'comlink',
   'eventemitter3',
   'eventsource-parser',
-  'openai/client',
   '@cfworker/json-schema',
   '@exodus/bytes/encoding-lite.js',
   'leven',

@@ -2,7 +2,7 @@
 
 import { engineOf, runAgent } from '../batch/agent.js';
 import type { EngineAgent } from '../core/engine.js';
-import { describeError, RookeryError, reviveError } from '../core/errors.js';
+import { describeError, isStoreFailure, RookeryError, reviveError } from '../core/errors.js';
 import type { EngineEvent } from '../core/events.js';
 import { nameOf, runIdOf } from '../core/ids.js';
 import { failure, SUSPENDED } from '../core/result.js';
@@ -29,7 +29,7 @@ export interface Workplace {
 
 /** Trouble that says nothing about the job, which another try may not meet. */
 function isHindrance(code = ''): boolean {
-  return code.startsWith('ledger_') || ['run_owned', 'ownership_lost', 'closed'].includes(code);
+  return isStoreFailure(code) || ['run_owned', 'ownership_lost', 'closed'].includes(code);
 }
 
 function endingOf({ status, reason, error, text, output, outcome }: Omit<JobResult, 'id'>): JobEnding {

@@ -66,3 +66,8 @@ export async function loadPeer<T>(name: string, feature: string, load: () => Pro
     });
   }
 }
+
+/** Whether an error's code says that the ledger's store failed, and so says nothing of the work itself. */
+export function isStoreFailure(code = ''): boolean {
+  return code.startsWith('ledger_');
+}

@@ -9,13 +9,24 @@ export interface Logger {
 }
 
 /** Calls one of the user's callbacks, whose failure, at once or later, is logged and harms nothing. */
-export function harmless(logger: Logger, what: string, callback: () => unknown): Promise<void> | undefined {
-  const report = (err: unknown) => logger.error({ err }, `${what} threw`);
+export function harmless<Argument = void>(
+  logger: Logger,
+  what: string,
+  callback: (argument: Argument) => unknown,
+  argument?: Argument,
+): Promise<void> | undefined {
   try {
-    const returned = callback() as PromiseLike<unknown> | undefined;
-    if (typeof returned?.then === 'function') return Promise.resolve(returned).then(() => {}, report);
-  } catch (error) {
-    report(error);
+    const returned = callback(argument as Argument) as PromiseLike<unknown> | undefined;
+    if (typeof returned?.then === 'function') return logged(returned, logger, what);
+  } catch (err) {
+    logger.error({ err }, `${what} threw`);
   }
   return undefined;
+}
+
+function logged(work: PromiseLike<unknown>, logger: Logger, what: string): Promise<void> {
+  return Promise.resolve(work).then(
+    () => {},
+    (err) => logger.error({ err }, `${what} threw`),
+  );
 }

@@ -194,7 +194,6 @@ export class Attempt implements Work {
     if (this.ending) return;
     this.ending = ending;
     this.#abort.abort();
-    this.machine.send({ type: 'interrupt' });
   }
 
   /** Ends the call because the ledger or the main thread has let it down, so that its round cannot be closed. */

@@ -102,7 +102,9 @@ export class Conversation {
 
   /** `prompt` is the current task's, which stays in view when the summary has covered its round. `reminder` follows the summary. */
   messages(taskId: string, prompt: Message, reminder?: Message): Message[] {
-    const messages = this.rounds.flatMap((round) => round.messages);
+    // Not `flatMap`, which is several times slower, and this runs over the whole view for each request.
+    const messages: Message[] = [];
+    for (const round of this.rounds) messages.push(...round.messages);
     if (!this.summary) return messages;
     const earlier = reminder ? [this.summary, reminder] : [this.summary];
     // A sibling's summary may have covered all of the task, and the model answers what comes last.

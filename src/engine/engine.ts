@@ -1,12 +1,22 @@
-import { createActor, createEmptyActor, type StateValue } from 'xstate';
-import { engineMachine, type Phase, type Tally } from '../../machines/engine.js';
+import type { StateValue } from 'xstate';
+import {
+  type Context,
+  type EngineMachineEvent,
+  engineMachine,
+  FRESH,
+  type Phase,
+  type Tally,
+} from '../../machines/engine.js';
+import { Instance, SharedMachine } from '../../machines/run.js';
 import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
 import type { Wait } from '../ledger/protocol.js';
+import { memoize } from '../models/memo.js';
 import type { CallPlan } from '../threads/protocol.js';
 import { act } from './act.js';
 import { ask } from './ask.js';
 import { Attempt, type HostServices } from './attempt.js';
+import { backOff } from './back-off.js';
 import { compact } from './compact.js';
 import { Conversation } from './conversation.js';
 import { cut } from './cut.js';
@@ -14,14 +24,11 @@ import { judge } from './judge.js';
 import { open } from './open.js';
 import { prepare } from './prepare.js';
 
-const phases = { open, judge, prepare, ask, compact, cut, act };
+const phases = { open, judge, prepare, ask, compact, cut, backOff, act };
 
 const WAITS = new Set<string>(['model', 'limiter', 'budget', 'backoff', 'tool', 'approval'] satisfies Wait[]);
 
-/** An actor with no parent gets a system of its own, which weighs more than the rest of an idle engine. */
-const host = createEmptyActor();
-// Until it is started it keeps every message, and each engine sends it one on stopping.
-host.start();
+const machine = new SharedMachine(engineMachine);
 
 function runPhase(attempt: Attempt, phase: Phase, tally: Tally) {
   return phases[phase](attempt, tally).catch((error) => ({ type: 'threw', error: describeError(error) }) as const);
@@ -31,24 +38,24 @@ function innermost(value: StateValue): string {
   return typeof value === 'string' ? value : innermost(Object.values(value)[0] as StateValue);
 }
 
+const shownAs = memoize(({ value }: { value: StateValue }) => {
+  const state = (typeof value === 'string' ? value : Object.keys(value)[0]) as EngineState;
+  const inner = innermost(value);
+  return { state, wait: WAITS.has(inner) ? (inner as Wait) : undefined };
+});
+
 /** An engine's machine, and the one thing worth keeping between its calls: the conversation, so as not to reread it. */
 export class HostedEngine {
-  readonly #actor = createActor(engineMachine, { parent: host });
+  readonly #machine = new Instance<EngineMachineEvent, Context>(machine, { ...FRESH }, (now) => this.#show(now));
   #conversation: Conversation | undefined;
   #attempt: Attempt | undefined;
 
-  constructor() {
-    this.#actor.subscribe({
-      next: ({ value }) => {
-        const state = (typeof value === 'string' ? value : Object.keys(value)[0]) as EngineState;
-        const inner = innermost(value);
-        this.#attempt?.show(state, WAITS.has(inner) ? (inner as Wait) : undefined);
-        if (state !== 'idle') return;
-        if (this.#attempt?.failed || this.#conversation?.outdated) this.#conversation = undefined;
-        this.#attempt = undefined;
-      },
-    });
-    this.#actor.start();
+  #show(snapshot: { value: StateValue }): void {
+    const { state, wait } = shownAs(snapshot);
+    this.#attempt?.show(state, wait);
+    if (state !== 'idle') return;
+    if (this.#attempt?.failed || this.#conversation?.outdated) this.#conversation = undefined;
+    this.#attempt = undefined;
   }
 
   start(ticket: number, plan: CallPlan, services: HostServices): Attempt {
@@ -59,14 +66,14 @@ export class HostedEngine {
     if (plan.shared) conversation.share();
     if (!plan.history) this.#conversation = conversation;
 
-    const work = new Attempt(ticket, plan, services, conversation, this.#actor, runPhase);
+    const work = new Attempt(ticket, plan, services, conversation, this.#machine, runPhase);
     if (plan.ending) work.interrupt(plan.ending);
     this.#attempt = work;
-    this.#actor.send({ type: 'run', work });
+    this.#machine.send({ type: 'run', work });
     return work;
   }
 
   stop(): void {
-    this.#actor.send({ type: 'stop' });
+    this.#machine.send({ type: 'stop' });
   }
 }

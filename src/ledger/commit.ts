@@ -1,5 +1,5 @@
 // Runs a batch of calls as one transaction.
-import { describeError, messageOf, RookeryError } from '../core/errors.js';
+import { describeError, isStoreFailure, messageOf, RookeryError } from '../core/errors.js';
 import { lineage, runIdOf } from '../core/ids.js';
 import { checkFence, heartbeat, leaveNumber } from './operations/leases.js';
 import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
@@ -36,7 +36,7 @@ export function isWrite([operation]: Invocation): boolean {
 }
 
 function isStorageError(error: unknown): boolean {
-  return error instanceof RookeryError && error.code.startsWith('ledger_');
+  return error instanceof RookeryError && isStoreFailure(error.code);
 }
 
 function lockOf(id: string): number {

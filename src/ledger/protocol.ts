@@ -53,6 +53,11 @@ export interface TaskState {
   value?: Json;
 }
 
+export interface TaskUpdate extends Partial<TaskState> {
+  /** Cancels the unfinished children that the task delegated to: some may never have been taken up, or failed to record their end. */
+  withChildren?: boolean;
+}
+
 export interface TaskSpec extends TaskKey {
   name?: string;
   /** A digest of what was asked, to notice a changed prompt under a known id. */
@@ -140,7 +145,7 @@ export interface Operations {
   /** The node's most recently opened task. */
   lastTask(args: { nodeId: string }): TaskRow | undefined;
   /** Only `openTask` undoes a cancellation. An update that would change the status of a cancelled task gets it back. */
-  updateTask(args: TaskKey & Partial<TaskState>): Ending<'cancelled'> | undefined;
+  updateTask(args: TaskKey & TaskUpdate): Ending<'cancelled'> | undefined;
 
   /** Marks the unfinished tasks of a node and all below it as cancelled, for an owner that will not be continuing them. */
   giveUp(args: { id: string; reason: string }): undefined;

@@ -71,6 +71,7 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
   ],
   ({ id, json }) => [
+    'DROP INDEX rookery_open_steps',
     'CREATE INDEX rookery_task_steps ON rookery_steps (task, n)',
     `ALTER TABLE rookery_steps ADD COLUMN summary_of ${id}`,
     `UPDATE rookery_steps SET summary_of = CAST(data AS ${json}) -> 'summary' ->> 'conversation'

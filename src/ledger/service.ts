@@ -1,6 +1,7 @@
 // The one writer of this process: on the ledger thread, or on the main thread when there is none.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
+import { isStoreFailure } from '../core/errors.js';
 import type { Step } from '../core/steps.js';
 import { Link } from '../threads/link.js';
 import { type Committed, committer, isWrite, storageError } from './commit.js';
@@ -53,8 +54,7 @@ function makeGood([operation, args, fence]: Invocation, storeFailed = false): In
   return [storeFailed ? [operation, args, lease] : ['abandon', { nodeId, n: step.n }, lease]];
 }
 
-const failedInStore = (answer: Answer): boolean =>
-  'error' in answer && Boolean(answer.error.code?.startsWith('ledger_'));
+const failedInStore = (answer: Answer): boolean => 'error' in answer && isStoreFailure(answer.error.code);
 
 interface Waiting {
   calls: Invocation[];

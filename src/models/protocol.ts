@@ -21,15 +21,15 @@ export interface Decoder<Event = never, Whole = never> {
 }
 
 export interface Address {
-  url: string;
-  req: { headers: Headers };
+  url: URL;
+  /** By their names in lower case. */
+  headers: Record<string, string>;
 }
 
 /** One model API. */
 export interface Protocol {
   /** What follows an SDK's base URL. */
   path: string;
-  /** The URL and the headers, as the provider's SDK makes them. */
   address(model: Model, path: string): Promise<Address>;
   encode(model: Model, request: WireRequest, dialect: Dialect): string;
   decoder(draft: Draft): Decoder;

@@ -91,7 +91,7 @@ export function replyReader(
     const swallowed = lines.search(SWALLOWED_DATA);
     parser.feed(swallowed < 0 ? text : lines.slice(lineHead.length, swallowed + 1));
     if (swallowed >= 0 && !draft.closed) throw garbled();
-    const start = Math.max(lines.lastIndexOf('\n'), lines.lastIndexOf('\r')) + 1;
+    const start = lines.endsWith('\n') ? lines.length : Math.max(lines.lastIndexOf('\n'), lines.lastIndexOf('\r')) + 1;
     lineHead = lines.slice(start, start + LINE_HEAD_CHARACTERS);
   }
 

@@ -44,7 +44,7 @@ const endpointOf = memoize((model: Model) => {
 
 async function findRoute(model: Model, endpoint: Endpoint): Promise<Route> {
   const { address, path } = PROTOCOLS[model.api];
-  endpoint.routing ??= address(model, path).then(({ url, req }) => routeTo(new URL(url), req.headers));
+  endpoint.routing ??= address(model, path).then(({ url, headers }) => routeTo(url, headers));
   try {
     endpoint.route = await endpoint.routing;
     return endpoint.route;

@@ -45,11 +45,11 @@ async function agentsFor(secure: boolean, proxy: string): Promise<Omit<Route, 'o
 
 const agents = new Map<string, ReturnType<typeof agentsFor>>();
 
-export async function routeTo(url: URL, headers: Headers): Promise<Route> {
+export async function routeTo(url: URL, headers: Record<string, string>): Promise<Route> {
   const secure = url.protocol === 'https:';
   const proxy = secure && !bypassesProxy(url) ? variable('HTTPS_PROXY') : '';
   const { protocol, hostname, port, path } = urlToHttpOptions(url);
-  const allHeaders = { host: url.host, 'accept-encoding': 'gzip, deflate, br', ...Object.fromEntries(headers) };
+  const allHeaders = { host: url.host, 'accept-encoding': 'gzip, deflate, br', ...headers };
   return {
     ...(await cached(agents, url.protocol + proxy, () => agentsFor(secure, proxy))),
     options: { method: 'POST', protocol, hostname, port, path },

@@ -1,13 +1,9 @@
-// The providers' SDKs build each model's request: its URL, authentication, version and account headers.
-// They build it once, and the transport sends it with each body. Their retries, timeouts and stream readers are
-// unused, because those retry exhausted credit, miss a stall and take a cut stream for a whole one.
+// Each model's URL and headers. They are worked out once, and the transport sends them with each body.
 import { loadPeer } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import { environmentHeaders } from './config.js';
 import type { Address } from './protocol.js';
 import { ANTHROPIC_SAMPLING } from './providers/dialects.js';
-
-const loadOpenAI = () => import('openai/client');
 
 const loadAnthropic = () =>
   loadPeer('@anthropic-ai/sdk', "A model with api: 'anthropic'", () => import('@anthropic-ai/sdk/client'));
@@ -26,9 +22,17 @@ function clientOptions({ api, baseURL, apiKey, headers }: Model) {
   };
 }
 
-export async function openAIRequest(model: Model, path: string): Promise<Address> {
-  const { OpenAI } = await loadOpenAI();
-  return new OpenAI(clientOptions(model)).buildRequest({ method: 'post', path, body: {} });
+/** Not through the SDK: these are all that the API needs, and loading the SDK would delay each thread's first request. */
+export async function openAIRequest({ baseURL, apiKey, headers = {} }: Model, path: string): Promise<Address> {
+  const url = new URL(baseURL);
+  url.pathname = url.pathname.replace(/\/*$/, path);
+  const json = 'application/json';
+  const usual = { accept: json, 'content-type': json, 'user-agent': 'rookery' };
+  const own = Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value.trim()]);
+  return {
+    url,
+    headers: { ...usual, ...(apiKey && { authorization: `Bearer ${apiKey}` }), ...Object.fromEntries(own) },
+  };
 }
 
 /** The headers that a model's `params` call for. */
@@ -43,5 +47,6 @@ export async function anthropicRequest(model: Model, path: string): Promise<Addr
   const options = { ...clientOptions({ ...model, headers }), authToken: null };
   // Anthropic's base URL has no version, but people used to OpenAI's add one.
   const client = new BaseAnthropic({ ...options, baseURL: options.baseURL.replace(/\/v1$/, '') });
-  return client.buildRequest({ method: 'post', path, body: {} });
+  const { url, req } = await client.buildRequest({ method: 'post', path, body: {} });
+  return { url: new URL(url), headers: Object.fromEntries(req.headers) };
 }

@@ -25,7 +25,9 @@ const IMAGE_ESTIMATE = 1_000;
 function textsOf(message: Message): string[] {
   if (message.role === 'tool') return [message.content, message.name, message.callId];
   if (message.role !== 'assistant') return [message.content];
-  return [message.content, ...(message.toolCalls ?? []).flatMap((call) => [call.id, call.name, call.arguments])];
+  const texts = [message.content];
+  for (const call of message.toolCalls ?? []) texts.push(call.id, call.name, call.arguments);
+  return texts;
 }
 
 function imagesIn(message: Message): number {

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'eventemitter3';
 import { settlesWithin } from '../core/async.js';
-import type { EngineEvent, EventBody } from '../core/events.js';
+import { type EngineEvent, EVENT_TYPES, type EventBody } from '../core/events.js';
 import { parentIdOf, runIdOf } from '../core/ids.js';
 import { harmless, type Logger } from '../core/logger.js';
 import { type Step, timingOf } from '../core/steps.js';
@@ -12,9 +12,13 @@ type Listener = (event: EngineEvent) => unknown;
 export const SINK_GRACE_MS = 1_000;
 
 /** Each listener is registered as the context of this function, so that its error cannot rob those after it. */
-function callListener(this: Listener, event: EngineEvent, logger: Logger, type: string): void {
-  harmless(logger, `A listener for ${type}`, () => this(event));
+function callListener(this: Listener, event: EngineEvent, logger: Logger, what: string): void {
+  harmless(logger, what, this, event);
 }
+
+const LISTENERS = Object.fromEntries(
+  ['event', ...Object.keys(EVENT_TYPES)].map((type) => [type, `A listener for ${type}`]),
+);
 
 /** Everyone who hears one engine or item: its listeners, its `events()` iterators, its `broadcast`, and those above it. */
 export class Audience {
@@ -70,8 +74,8 @@ export class Audience {
   }
 
   deliver(event: EngineEvent): void {
-    this.#emitter.emit(event.type, event, this.logger, event.type);
-    this.#emitter.emit('event', event, this.logger, 'event');
+    this.#emitter.emit(event.type, event, this.logger, LISTENERS[event.type]);
+    this.#emitter.emit('event', event, this.logger, LISTENERS.event);
     for (const backlog of this.#iterators) backlog.push(event);
     this.#broadcast?.push(event);
     this.above?.deliver(event);

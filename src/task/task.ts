@@ -1,30 +1,14 @@
-import { initialTransition, type SnapshotFrom, transition } from 'xstate';
+import { Instance, SharedMachine } from '../../machines/run.js';
 import { type TaskEvent, taskMachine } from '../../machines/task.js';
 import type { Ending, Status } from '../core/result.js';
-import type { Fence, Ledger, TaskKey, TaskState } from '../ledger/protocol.js';
+import type { Fence, Ledger, TaskKey, TaskStatus, TaskUpdate } from '../ledger/protocol.js';
 import { Clock } from './clock.js';
 
-type Life = SnapshotFrom<typeof taskMachine>;
-
-const [QUEUED] = initialTransition(taskMachine);
-const successors = new Map<Life, Partial<Record<TaskEvent, Life>>>();
-const byValue = new Map([[JSON.stringify(QUEUED.value), QUEUED]]);
-
-/** The machine has no context, so all tasks share its snapshots, and each transition is worked out once. */
-function next(life: Life, type: TaskEvent): Life {
-  const known = successors.get(life) ?? {};
-  if (!known[type]) {
-    const [found] = transition(taskMachine, life, { type });
-    const value = JSON.stringify(found.value);
-    if (!byValue.has(value)) byValue.set(value, found);
-    successors.set(life, Object.assign(known, { [type]: byValue.get(value) }));
-  }
-  return known[type] as Life;
-}
+const machine = new SharedMachine(taskMachine);
 
 /** One task of an engine or an item while this process has it: its state, its clock, and its one ending. */
 export class Task<S extends Status | 'max_steps' = Status> {
-  #life: Life = QUEUED;
+  readonly #life = new Instance<{ type: TaskEvent }>(machine, undefined);
   #ending: Ending<S> | undefined;
   #clock: Clock | undefined;
   #approvals = 0;
@@ -41,7 +25,7 @@ export class Task<S extends Status | 'max_steps' = Status> {
   }
 
   get draining(): boolean {
-    return this.#life.matches({ running: 'draining' });
+    return this.#life.snapshot.matches({ running: 'draining' });
   }
 
   /** The task is open in the ledger. One that had already completed never is. */
@@ -86,24 +70,28 @@ export class Task<S extends Status | 'max_steps' = Status> {
   }
 
   /** Saves the active time. */
-  save(state: Partial<TaskState> = {}): Promise<Ending<'cancelled'> | undefined> {
+  save(state: TaskUpdate = {}): Promise<Ending<'cancelled'> | undefined> {
     return this.ledger.call('updateTask', { ...this.key, activeMs: this.elapsedMs, ...state }, this.fence);
   }
 
   /** Stops the clock and records the ending, with what a completed task produced. Gives a cancel that came first. */
-  async close({ value, degraded }: Pick<TaskState, 'value' | 'degraded'>): Promise<Ending<'cancelled'> | undefined> {
+  async close({
+    value,
+    degraded,
+    withChildren,
+  }: Pick<TaskUpdate, 'value' | 'degraded' | 'withChildren'>): Promise<Ending<'cancelled'> | undefined> {
     if (!this.#clock || !this.#ending) return undefined;
     this.#clock.stop();
     const { status, reason, error } = this.#ending;
-    const [meta] = Object.values(this.#life.getMeta());
-    return this.save({ status: meta?.status ?? status, reason, error, value, degraded });
+    const [meta] = Object.values<{ status: TaskStatus }>(this.#life.snapshot.getMeta());
+    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren });
   }
 
   /** Whether the state changed. */
   #send(event: TaskEvent): boolean {
-    const before = this.#life;
-    if (before.status === 'active') this.#life = next(before, event);
-    return this.#life !== before;
+    const before = this.#life.snapshot;
+    this.#life.send({ type: event });
+    return this.#life.snapshot !== before;
   }
 
   /** Nothing waits for this write. Should it fail, so will the next one that matters. */

@@ -6,7 +6,7 @@ import { excessOf } from '../core/json.js';
 import type { ShownArguments, ToolOutcome } from '../core/steps.js';
 import { mend, roundedNumberIn } from './mend.js';
 import { wholeJson } from './outcome.js';
-import { jsonSchemaOf, validate } from './schema.js';
+import { isStandard, jsonSchemaOf, validate } from './schema.js';
 
 /** Arguments that have passed the tool's schema. */
 export interface Checked {
@@ -45,6 +45,8 @@ export async function checkArguments(tool: ToolDescription, given: unknown): Pro
   const checked = tool.parameters ? await validate(tool.parameters, given) : { value: given };
   if ('issues' in checked) return badArguments(tool, `are invalid: ${checked.issues}`);
   const args = checked.value;
+  // Only a schema library can make anything but JSON of them.
+  if (!isStandard(tool.parameters)) return { args, shown: { json: JSON.stringify(args), exact: true } };
   try {
     const json = wholeJson(args);
     return { args, shown: { json, exact: isDeepStrictEqual(JSON.parse(json), args) } };

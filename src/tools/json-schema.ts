@@ -18,6 +18,7 @@ export function expand(schemas: unknown[], root: JsonSchema): JsonSchema[] {
 }
 
 function partsOf({ $ref, anyOf, oneOf, allOf }: JsonSchema, root: JsonSchema): unknown[] {
+  if (!($ref ?? anyOf ?? oneOf ?? allOf)) return [];
   return [followRef(root, $ref), anyOf, oneOf, allOf].flat().filter((part) => part !== undefined);
 }
 

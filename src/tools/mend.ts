@@ -19,6 +19,11 @@ export function roundedNumberIn(json: string): string | undefined {
   return undefined;
 }
 
+/** Most arguments are flat and right, and these need no closer look. */
+function isAsDeclared(value: unknown, schema: JsonSchema | undefined): boolean {
+  return typeof value === 'string' ? schema?.type === 'string' : value !== null && typeof value !== 'object';
+}
+
 /** Drops `null` for an optional property, and parses a string that stands for an array, an object, a number or a boolean. */
 export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [root]): unknown {
   const isPlain =
@@ -41,6 +46,8 @@ export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [roo
   }
   if (!isRecord(value)) return value;
 
+  const { properties: only = {} } = expanded.length === 1 ? (expanded[0] as JsonSchema) : {};
+  if (Object.entries(value).every(([name, entry]) => isAsDeclared(entry, Object(only)[name]))) return value;
   const entries = Object.entries(value).flatMap(([name, entry]) => {
     const declaring = expanded.filter(({ properties }) => isRecord(properties) && Object.hasOwn(properties, name));
     const own = declaring.map(({ properties }) => (properties as JsonSchema)[name]);

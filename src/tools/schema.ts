@@ -33,7 +33,7 @@ const lenientSchemas = new WeakSet<Schema>();
 const validators = new WeakMap<Schema, Promise<Validators>>();
 
 /** Some libraries' schemas are functions. */
-function isStandard(value: unknown): value is StandardSchema {
+export function isStandard(value: unknown): value is StandardSchema {
   return (typeof value === 'function' || isRecord(value)) && '~standard' in value;
 }
 

@@ -14,12 +14,12 @@ const SUGGESTIONS = 3;
 async function listModels(model: Model, signal: AbortSignal): Promise<string[]> {
   // Nothing is sent past a client of the user's own.
   if (model.hasClient) return [];
-  const { url, req } = await PROTOCOLS[model.api].address(model, PROTOCOLS[model.api].path);
+  const { url, headers } = await PROTOCOLS[model.api].address(model, PROTOCOLS[model.api].path);
   const address = new URL(url);
   address.pathname = address.pathname.replace(/(chat\/completions|responses|messages)$/, 'models');
   // Anthropic's list comes in pages of 20 by default.
   if (model.api === 'anthropic') address.searchParams.set('limit', '1000');
-  const route = await routeTo(address, req.headers);
+  const route = await routeTo(address, headers);
   let text = '';
   const reader = {
     read(piece: string) {

@@ -14,6 +14,7 @@ import {
 import type { Handlers, Transaction } from '../transaction.js';
 import { isBarred, setBar } from './bars.js';
 import { ownership } from './leases.js';
+import { nodes } from './nodes.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
   const row = await tx.one<TaskColumns>('SELECT * FROM rookery_tasks WHERE ref = ?', ref);
@@ -120,6 +121,11 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
   },
 
   async updateTask(tx, update) {
+    const started = update.withChildren
+      ? await nodes.started(tx, { id: update.nodeId, originTask: update.taskId })
+      : [];
+    for (const { id, meta } of started)
+      if (meta) await cancelTasks(tx, id, { status: 'cancelled', reason: "Its parent's call ended." });
     if (!update.status || !(await meetsCancel(tx, update))) return write(tx, update);
     const { nodeId, taskId, activeMs } = update;
     await write(tx, { nodeId, taskId, activeMs });

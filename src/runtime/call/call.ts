@@ -246,9 +246,6 @@ export class Call implements CallContext {
     this.interrupt(ending);
     ending = this.task.ending ?? ending;
     await this.#delegations?.stop(ending);
-    // Should the ledger be failing, closing the task will say so.
-    const mayHaveChildren = record.known || this.#delegations;
-    if (mayHaveChildren && task.started && !ending.waitsFor) await this.delegations.giveUp().catch(() => {});
 
     node.enter('idle');
     if (node.host && node.services.hosts.isWard(node.host)) node.unplace();

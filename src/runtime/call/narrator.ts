@@ -58,7 +58,8 @@ export class Narrator {
   }
 
   #text(text: string): void {
-    this.call.emit({ type: 'text_delta', text });
+    // Reports already arrive in the caller's async context.
+    this.call.node.emit({ type: 'text_delta', text }, this.call);
     this.read(text);
   }
 

@@ -140,7 +140,7 @@ export class CallRecord {
     // Children may go on to other work, so the steps alone could not give this figure again.
     const kept = { degraded: this.#verdict.degraded, value: this.#hasChildren ? { ...usage } : undefined };
     try {
-      const cancel = await task.close(completed ? kept : {});
+      const cancel = await task.close({ ...(completed && kept), withChildren: this.#hasChildren && !ending.waitsFor });
       return this.#result(cancel ?? ending, steps, usage);
     } catch (thrown) {
       // These two claim nothing that the ledger would have to remember.

@@ -84,17 +84,6 @@ export class Delegations {
     if (blocked() !== was) this.call.awaitApproval(was ? -1 : 1);
   }
 
-  /**
-   * Ends the children that the ledger still has as unfinished, when the task ends for good. A continued task may not have
-   * come back to every child, and the write of a child's own ending may have failed.
-   */
-  async giveUp(): Promise<void> {
-    const { node, task } = this.call;
-    const started = await node.services.ledger.call('started', { id: node.id, originTask: task.key.taskId });
-    const reason = "Its parent's call ended.";
-    await Promise.all(started.filter(({ meta }) => meta).map(({ id }) => node.write('giveUp', { id, reason })));
-  }
-
   stop(ending: Ending): Promise<unknown> {
     if (this.running.size + this.#live.size === 0) return Promise.resolve();
     this.#stopped.ending = ending;

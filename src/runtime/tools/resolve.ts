@@ -5,6 +5,7 @@ import { runHook } from '../../task/hooks.js';
 import { type Checked, checkArguments, readArguments, refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { originOf } from '../../tools/origin.js';
 import { checkInModule } from '../../tools/run.js';
+import { isStandard } from '../../tools/schema.js';
 import type { CallContext } from '../call/context.js';
 
 /** For a module tool, `args` may be `Unchecked`, and `shown` is then missing until its schema has run. */
@@ -21,7 +22,9 @@ export async function resolveArguments(
   const read = readArguments(tool, text);
   if ('content' in read) return read;
   if (originOf(tool) && tool.parameters) return { args: new Unchecked(read.args), shown: before };
-  const checked = await runHook('toolSchema', call.hookLimits, () => checkArguments(tool, read.args));
+  // Only a schema library can run the user's code, so JSON Schema needs no timer.
+  const limits = isStandard(tool.parameters) ? call.hookLimits : { logger: call.hookLimits.logger };
+  const checked = await runHook('toolSchema', limits, () => checkArguments(tool, read.args));
   return 'content' in checked ? checked : (refuseChanged(tool, before, checked.shown) ?? checked);
 }
 

@@ -33,6 +33,10 @@ const GIVEN_UP: ToolOutcome = {
   content: `The process died during this call ${MAX_CRASHES} times, so it was given up and its outcome is unknown. Do not repeat it.`,
 };
 
+/** Stands for the waits of every call that has dropped them, so that ending a call which had none makes no signal. */
+const DROPPED = new AbortController();
+DROPPED.abort();
+
 /** A call's tools, and the tool calls in flight. They run here, so they outlive a host, which finds them again by step. */
 export class Toolbox {
   readonly byName = new Map<string, Tool | BuiltInTool>();
@@ -95,8 +99,8 @@ export class Toolbox {
 
   /** Gives up waiting for gates and approvals. They stay pending in the ledger. */
   dropWaits(): void {
-    this.#waits ??= new AbortController();
-    this.#waits.abort();
+    this.#waits?.abort();
+    this.#waits = DROPPED;
   }
 
   /** The step is in the ledger, so no host will ask for it again. */
