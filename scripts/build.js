@@ -11,7 +11,6 @@ const entries = {
   'ledger-thread': 'workers/ledger.ts',
   'tool-thread': 'workers/tool.ts',
   'tool-process': 'workers/tool-process.ts',
-  'module-hooks': 'workers/module-hooks.ts',
   bench: 'src/bench/index.ts',
   'bench-server': 'src/bench/entries/server.ts',
   'bench-point': 'src/bench/entries/point.ts',

@@ -12,8 +12,8 @@ export function toolProcessEntry(): URL {
   return new URL('./tool-process.js', import.meta.url);
 }
 
-export function moduleHooksEntry(): URL {
-  return new URL('./module-hooks.js', import.meta.url);
+export function packageEntry(): URL {
+  return new URL('./index.js', import.meta.url);
 }
 
 export function threadStartError(thread: string, cause: unknown): RookeryError {

@@ -1,5 +1,5 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { toolsFrom } from 'rookery';
 import { expect, test } from 'vitest';
 import { tempDir } from '../support/harness.js';
@@ -11,21 +11,24 @@ function project(files) {
   mkdirSync(join(dir, 'node_modules'), { recursive: true });
   symlinkSync(resolve('.'), join(dir, 'node_modules/rookery'));
   symlinkSync(resolve('node_modules/zod'), join(dir, 'node_modules/zod'));
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, name)), { recursive: true });
+    writeFileSync(join(dir, name), text);
+  }
   return join(dir, Object.keys(files)[0]);
 }
 
 const made = (name) => `tool({ name: '${name}', description: '', execute: () => '${name}' })`;
 const namesIn = async (files) => (await toolsFrom(project(files))).map(({ name }) => name).sort();
 
-test('TypeScript with top-level await loads in a CommonJS package, and its transforms run', async () => {
+test('TypeScript with import and export loads in a CommonJS package, and its transforms run', async () => {
   const tools = await toolsFrom(
     project({
       'tools.ts': `
         import { tool } from 'rookery';
         import { z } from 'zod';
         import { Step } from './step.js';
-        const step: number = await Step.Decade;
+        const step: number = Step.Decade;
         export const later = tool({
           name: 'later', description: 'Adds a decade', replay: 'safe', timeoutMs: 9000,
           parameters: z.object({ day: z.iso.date().transform((text) => new Date(text)) }),
@@ -51,6 +54,30 @@ test('tools are found by name, as the default, and in arrays and registries, eac
     export const other = { size: 1 }, nothing = null;
     export default ${made('d')};`;
   expect(await namesIn({ 'tools.js': source })).toEqual(['a', 'b', 'c', 'd']);
+});
+
+test.each(['tools.ts', 'tools.js'])('%s in a CommonJS package has import.meta, and the same Rookery', async (name) => {
+  const source = `
+    import { tool } from 'rookery';
+    const execute = async () => [import.meta.url, (await import('rookery')).tool === tool];
+    export default tool({ name: 'look', description: '', execute });`;
+  const tools = await toolsFrom(project({ [name]: source, 'package.json': '{ "type": "commonjs" }' }));
+  const { call } = await caller();
+  expect((await call(tools, 'look', {})).result).toEqual([expect.stringContaining(`%231/${name}`), true]);
+});
+
+test.each([
+  ['await 1;', /await at the top level: rename your file to \.mts or \.mjs, or set "type": "module"/],
+  ['import "modern";', /modern.*rename your file to \.mts or \.mjs, or set "type": "module"/s],
+])('what needs an ES module is refused with advice that works: %s', async (line, advice) => {
+  const source = `import { tool } from 'rookery'; ${line} export default ${made('a')};`;
+  const modern = {
+    'node_modules/modern/package.json': '{ "exports": { "import": "./index.mjs" } }',
+    'node_modules/modern/index.mjs': '',
+  };
+  await expect(namesIn({ 'tools.ts': source, 'package.json': '{}', ...modern })).rejects.toThrow(advice);
+  expect(await namesIn({ 'tools.mts': source, 'package.json': '{}', ...modern })).toEqual(['a']);
+  expect(await namesIn({ 'tools.ts': source, 'package.json': '{ "type": "module" }', ...modern })).toEqual(['a']);
 });
 
 test('CommonJS loads too', async () => {
