@@ -2,13 +2,16 @@
 import { setup } from 'xstate';
 import type { Need } from '../src/core/result.js';
 
-export type TaskEvent = 'start' | 'wait.approval' | 'decided' | 'drain' | 'end' | `suspend.${Need}`;
+export type TaskEvent = 'start' | 'wait' | 'answered' | 'drain' | 'end' | `suspend.${Need}`;
 
 /** The first ending stands, since neither `suspended` nor `ended` takes another. */
 const endings = {
   end: { target: 'ended', description: 'it completes, fails, reaches a limit or is cancelled' },
   'suspend.process': { target: 'suspended.process', description: 'the runtime closes, or the ledger fails' },
-  'suspend.approval': { target: 'suspended.approval', description: 'a job gives up its worker until someone decides' },
+  'suspend.outside': {
+    target: 'suspended.outside',
+    description: "all of a named agent's tree is waiting, so it parks",
+  },
   'suspend.budget': { target: 'suspended.budget', description: 'a budget cannot pay for the next model call' },
   'suspend.credit': { target: 'suspended.credit', description: "the provider's account is empty" },
 };
@@ -28,8 +31,10 @@ export const taskMachine = setup({
       meta: { status: 'running' },
       initial: 'working',
       states: {
-        working: { on: { 'wait.approval': { target: 'approval', description: 'the clock stops' } } },
-        approval: { on: { decided: 'working' } },
+        working: {
+          on: { wait: { target: 'waiting', description: 'for a decision, an answer or a time: the clock stops' } },
+        },
+        waiting: { on: { answered: 'working' } },
         draining: {},
       },
       on: { drain: { target: '.draining', description: 'steps in flight finish, and no other begins' }, ...endings },
@@ -38,7 +43,7 @@ export const taskMachine = setup({
       initial: 'process',
       states: {
         process: { meta: { status: 'suspended' } },
-        approval: { meta: { status: 'suspended' } },
+        outside: { meta: { status: 'suspended' } },
         budget: { meta: { status: 'budget_exceeded' } },
         credit: { meta: { status: 'credit_exhausted' } },
       },

@@ -1,7 +1,16 @@
 // The public API. Each export is a promise to keep, and is named in the docs.
 
 export { connectQueue } from './agents/index.js';
-export type { Batch, Job, JobResult, Queue, WorkerConfig } from './agents/types.js';
+export type {
+  Batch,
+  Conversation,
+  ConversationEvent,
+  ConversationResult,
+  Job,
+  JobResult,
+  Queue,
+  WorkerConfig,
+} from './agents/types.js';
 export type { BlockRun, CodeOptions, CodeTurn, Guard, PaceSignal, Sandbox } from './core/code.js';
 export type {
   ChildOptions,
@@ -21,6 +30,7 @@ export type { Message } from './core/messages.js';
 export type { Adapter, AdapterPart, ModelOptions } from './core/model.js';
 export type { FileChange, ItemResult, Outcome, OutcomeCheck, Result, Status } from './core/result.js';
 export type { Budget, PricingMap, Usage } from './core/usage.js';
+export type { Wait } from './core/waits.js';
 export { instrument } from './items/instrument.js';
 export { llm } from './items/llm.js';
 export type { Item } from './items/types.js';
@@ -33,4 +43,5 @@ export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/
 export { toolsFrom } from './tools/module.js';
 export { ToolRegistry } from './tools/registry.js';
 export { tool } from './tools/tool.js';
+export { sleep, waitFor } from './tools/wait.js';
 export { workspaceTools } from './workspace/tools.js';

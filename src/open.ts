@@ -2,6 +2,13 @@
 
 import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
+import { conversationAt } from './agents/conversation.js';
+import { inEmptyContext } from './agents/desk.js';
+import { checkAgents, checkConcurrency } from './agents/options.js';
+import { Serving, type ServingOptions } from './agents/serving.js';
+import type { Conversation, WorkerConfig } from './agents/types.js';
+import { unservedWarner } from './agents/unserved.js';
+import { Watch } from './agents/watch.js';
 import { rowsFor } from './batch/rows.js';
 import { settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
@@ -14,13 +21,17 @@ import { drive } from './items/handle.js';
 import { createItems, type ItemService } from './items/index.js';
 import { scopes } from './items/running.js';
 import type { Inputs, ItemFunction, Items, IterOptions } from './items/types.js';
-import { checkLedger, defaultLedger, openLedger } from './ledger/open.js';
+import type { ConversationFilter, ConversationSummary } from './ledger/inbox.js';
+import { checkLedger, defaultLedger, LEASE_MS, openLedger } from './ledger/open.js';
 import type { Store } from './ledger/store.js';
+import { isPostgres } from './ledger/target.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
 import { connectMcp, type McpServer } from './mcp/connect.js';
+import { type Accounts, accountsOn } from './runtime/accounts.js';
 import { Call } from './runtime/call/call.js';
 import { mainApi } from './runtime/call/remote-attempt.js';
-import { decisionsOn } from './runtime/decisions.js';
+import { type Decisions, decisionsOn } from './runtime/decisions.js';
+import { deleteRun } from './runtime/delete.js';
 import { sharedFlag } from './runtime/hosts/host.js';
 import { Hosts } from './runtime/hosts/hosts.js';
 import { checkLogger, defaultLogger } from './runtime/logger.js';
@@ -52,17 +63,24 @@ export interface RuntimeOptions {
   leaseMs?: number;
   /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
   tracing?: boolean | TracingOptions;
+  /** The named agents whose conversations and jobs this runtime runs. */
+  agents?: WorkerConfig['agents'];
+  /** How many tasks of each named agent run here at once. */
+  concurrency?: number;
 }
 
-export interface Runtime extends Items, AsyncDisposable {
+export interface Runtime extends Items, Decisions, Accounts, AsyncDisposable {
   spawn(options: EngineOptions): Promise<Engine>;
+  /** An address, which any runtime on the ledger may use. Making it reads and writes nothing. */
+  conversation(agent: string, id: string): Conversation;
+  /** Newest first. */
+  conversations(filter?: ConversationFilter): Promise<ConversationSummary[]>;
+  /** Cancels a run and erases it. Accounts keep what it spent. */
+  delete(runId: string): Promise<void>;
   /** Connects to an MCP server and returns its tools. The connection ends with the runtime. */
   mcp(server: McpServer): Promise<Tool[]>;
   runs(filter?: RunFilter): Promise<RunSummary[]>;
   inspect(runId: string, page?: Pick<TimelineQuery, 'after' | 'limit'>): Promise<RunView>;
-  /** The first decision stands. Repeating it does nothing, and contradicting it rejects. */
-  approve(approvalId: string): Promise<void>;
-  deny(approvalId: string, reason?: string): Promise<void>;
   /** Stops every engine and item, leaving unfinished tasks to be continued. Steps in flight get `drainMs` to finish first. */
   close(options?: { drainMs?: number }): Promise<void>;
 }
@@ -83,7 +101,12 @@ const checkOptions = shape({
   watchdogMs: milliseconds(100),
   leaseMs: milliseconds(100),
   tracing: (value, path) => (check.isRecord(value) ? shape({ content: check.boolean }) : check.boolean)(value, path),
+  agents: checkAgents,
+  concurrency: checkConcurrency,
 } satisfies check.Checks<RuntimeOptions>);
+
+/** Tasks mostly wait for a model, and a person may be waiting for each. */
+const DEFAULT_CONCURRENCY = 256;
 
 /** Hosts mostly wait on the network, so a few serve thousands of engines. One core is left for the other threads. */
 const DEFAULT_THREADS = Math.max(1, Math.min(4, availableParallelism() - 1));
@@ -92,9 +115,10 @@ export async function createRuntime(options?: RuntimeOptions): Promise<Runtime> 
   return (await openRuntime(options)).runtime;
 }
 
-/** A runtime with its insides, for the command line and the queue. */
+/** A runtime with its insides, for the command line. */
 export async function openRuntime(
   options: RuntimeOptions = {},
+  onParting?: ServingOptions['onParting'],
 ): Promise<{ runtime: Runtime; services: Forest; items: ItemService }> {
   checkOptions(options, 'options');
   // Its threads outlive an item that happens to make it.
@@ -105,15 +129,29 @@ export async function openRuntime(
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
 
+  const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;
+  const target = nameOfLedger(options);
+  const url = target && isPostgres(target) ? target : undefined;
+  const watch = new Watch(ledger);
+  const serving = agents && new Serving({ services, items, watch }, { agents, concurrency, url, leaseMs, onParting });
+  const office = {
+    services,
+    watch,
+    deskOf: (name: string) => serving?.desks.get(name),
+    warnIfUnserved: unservedWarner(ledger, logger),
+  };
+
   async function shutDown(drainMs: number): Promise<void> {
     services.closing = true;
     closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    const handedBack = serving?.stop();
     const roots = [...services.nodes.values()].filter((node) => !node.parent);
     if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
     await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
+    await handedBack;
     const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
     await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), ...servers]);
-    await ledger.close();
+    await ledger.close().finally(() => watch.close());
   }
 
   type Doer<Input> = ItemFunction<Input, unknown> | EngineAgent<Input>;
@@ -125,6 +163,9 @@ export async function openRuntime(
 
   const runtime: Runtime = {
     spawn: async (engineOptions) => (await spawnRoot(services, engineOptions, { payer: items.current() })).handle,
+    conversation: (agent, id) => conversationAt(office, agent, id),
+    conversations: (filter = {}) => ledger.call('conversations', filter),
+    delete: (runId) => deleteRun(services, runId),
     item: items.item,
     map: async <Input>(inputs: Inputs<Input>, doer: Doer<Input>, settings?: IterOptions<Input>) =>
       items.map<Input, never>(inputs, workOf(doer), settings),
@@ -144,6 +185,7 @@ export async function openRuntime(
       return ledger.call('inspect', { ...page, runId });
     },
     ...decisionsOn(ledger),
+    ...accountsOn(ledger),
     async close(closeOptions = {}) {
       shape({ drainMs: milliseconds(0) })(closeOptions, 'options');
       // A second close cuts a drain short.
@@ -156,7 +198,18 @@ export async function openRuntime(
     },
     [Symbol.asyncDispose]: () => runtime.close(),
   };
+  try {
+    if (serving) await inEmptyContext(() => serving.start());
+  } catch (error) {
+    await runtime.close();
+    throw error;
+  }
   return { runtime, services, items };
+}
+
+/** Nothing for a `Store` of the user's own. */
+function nameOfLedger({ ledger = defaultLedger() }: RuntimeOptions): string | undefined {
+  return typeof ledger === 'string' || ledger instanceof URL ? String(ledger) : undefined;
 }
 
 async function loadTracing(options: true | TracingOptions): Promise<TraceCall> {
@@ -190,14 +243,13 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
   }
 
   const ledger = await opening;
-  const target = options.ledger ?? defaultLedger();
   return {
     ledger,
     leases: new Leases(ledger, logger),
     limiters,
     hosts,
     toolPool: new ToolPool({ size: Math.max(2, availableParallelism()), logger }),
-    stores: new RunStores(ledger, typeof target === 'string' || target instanceof URL ? String(target) : undefined),
+    stores: new RunStores(ledger, nameOfLedger(options)),
     logger,
     limits: { maxDepth, maxDelegations },
     spawnChild,
@@ -210,7 +262,6 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
       ),
     traceCall,
     nodes: new Map(),
-    approvals: new Map(),
     retiredSeq: 0,
     closing: false,
   };

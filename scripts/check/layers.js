@@ -3,8 +3,9 @@ import { filesIn, imported, importsOf, parse } from './source.js';
 /** From the top. A file may import from its own place and from lower rows, but not from a neighbour in its row. */
 const LAYERS = [
   ['workers/', 'src/cli/', 'src/index.ts'],
-  ['src/agents/', 'src/bench/'],
+  ['src/bench/'],
   ['src/open.ts'],
+  ['src/agents/'],
   ['src/batch/'],
   ['src/runtime/', 'src/engine/', 'src/items/'],
   // What the main thread and hosts say to each other, which takes in types from the features.

@@ -3,10 +3,10 @@ import type * as BullMq from 'bullmq';
 import type Pg from 'pg';
 import { loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import type { DueJob, Ticket } from '../ledger/jobs.js';
+import { DUE_CHANNEL, type DueJob, type Ticket } from '../ledger/jobs.js';
 import { describeTarget } from '../ledger/target.js';
 
-/** For short statements. Each agent that is served keeps one more, to listen on. */
+/** For short statements. One more listens for due work, and BullMQ keeps one for each agent. */
 const CONNECTIONS = 3;
 const CONNECT_MS = 10_000;
 const SILENCE_MS = 60_000;
@@ -42,7 +42,8 @@ export interface Broker {
     handle: (ticket: Ticket) => Promise<void>,
     options: { concurrency: number; lockMs: number },
   ): Promise<Consumer>;
-  isServed(agent: string): Promise<boolean>;
+  /** Calls `onDue` when another process has made work due. Word that comes while the server is away is lost. */
+  listen(onDue: (agent: string) => void): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -52,7 +53,7 @@ interface Peers {
 }
 
 export async function loadPeers(): Promise<Peers> {
-  const feature = 'A queue of workers';
+  const feature = 'Serving agents on Postgres';
   const { default: pg } = await loadPeer('pg', feature, () => import('pg'));
   return { pg, bullmq: await loadPeer('bullmq', feature, () => import('bullmq')) };
 }
@@ -62,7 +63,7 @@ async function prepare({ pg, bullmq }: Peers, url: string): Promise<string> {
   const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: CONNECT_MS }).on('error', () => {});
   try {
     await client.connect();
-    // Asked first, since a migration needs rights that a submitter may not have.
+    // Asked first, since a migration needs rights that a worker may not have.
     await bullmq.assertSchemaCompatibility(client).catch(() => bullmq.runMigrations(client));
     return (await client.query(LEDGER_SCHEMA)).rows[0].name;
   } catch (error) {
@@ -81,7 +82,7 @@ function inSchema(url: string, schema: string): string {
   return `${place}?${params.toString().replaceAll('+', '%20')}`;
 }
 
-export async function openBroker(peers: Peers, url: string, logger: Logger, served = 0): Promise<Broker> {
+export async function openBroker(peers: Peers, url: string, logger: Logger, served: number): Promise<Broker> {
   const { pg, bullmq } = peers;
   const schema = await prepare(peers, url);
   // Two ledgers in one database must not get each other's tickets.
@@ -97,7 +98,7 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
   const connection: Pg.Pool = new pg.Pool({
     connectionString: inSchema(url, bullmq.DEFAULT_SCHEMA),
     fallback_application_name: 'rookery-queue',
-    max: CONNECTIONS + served,
+    max: CONNECTIONS + 1 + served,
     connectionTimeoutMillis: CONNECT_MS,
     query_timeout: SILENCE_MS,
     keepAlive: true,
@@ -118,6 +119,24 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
       throw error;
     });
     return queue;
+  }
+
+  let listener: Pg.PoolClient | undefined;
+  let isClosed = false;
+
+  async function listen(onDue: (agent: string) => void): Promise<void> {
+    const again = () => void setTimeout(() => isClosed || listen(onDue), RETRY_MS).unref();
+    const client = await connection.connect().catch(again);
+    if (!client || isClosed) return client?.release(true);
+    listener = client;
+    const drop = () => {
+      if (listener !== client) return;
+      listener = undefined;
+      client.release(true);
+      again();
+    };
+    client.on('notification', ({ payload = '' }) => onDue(payload)).on('error', drop);
+    await client.query(`LISTEN ${DUE_CHANNEL}`).catch(drop);
   }
 
   return {
@@ -144,10 +163,12 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
       return worker;
     },
 
-    // Workers are found by the names of their connections, which Postgres cuts at 63 bytes.
-    isServed: async (agent) => nameOf(agent).length > 63 || (await (await queueOf(agent)).getWorkersCount()) > 0,
+    listen,
 
     async close() {
+      isClosed = true;
+      listener?.release(true);
+      listener = undefined;
       await Promise.allSettled([...queues.values()].map((queue) => queue.close()));
       await connection.end();
     },

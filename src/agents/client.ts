@@ -2,20 +2,26 @@
 
 import { checkBudget } from '../core/budget.js';
 import { refuse } from '../core/check.js';
+import { customerOf } from '../core/customer.js';
 import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
+import { storable } from '../core/storable.js';
 import { checkInputs, idFromKey } from '../items/options.js';
 import type { Inputs } from '../items/types.js';
-import { storable } from '../items/values.js';
 import { defaultLedger, openLedger } from '../ledger/open.js';
 import { decisionsOn } from '../runtime/decisions.js';
 import { defaultLogger } from '../runtime/logger.js';
-import { loadPeers, openBroker } from './broker.js';
-import { announcer } from './dispatch.js';
 import { eventsOf, watchResults } from './follow.js';
-import { checkAgentName, checkMapOptions, checkQueueOptions, checkSubmitOptions, postgresUrl } from './options.js';
+import {
+  checkAgentName,
+  checkMapOptions,
+  checkQueueOptions,
+  checkSharedLedger,
+  checkSubmitOptions,
+} from './options.js';
 import type { Batch, Job, Queue, QueueOptions, SubmitOptions } from './types.js';
+import { unservedWarner } from './unserved.js';
 
 /** A map is read whole before any of it is submitted, and an endless source has to be refused. */
 const MAX_INPUTS = 100_000;
@@ -59,16 +65,11 @@ function* slices(entries: Entry[]): Generator<Entry[]> {
 export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
   checkQueueOptions(options, 'options');
   const { logger = defaultLogger() } = options;
-  const url = postgresUrl(options.ledger ?? defaultLedger());
-  const peers = await loadPeers();
-  const ledger = await openLedger(url, { thread: false });
-  const broker = await openBroker(peers, url, logger).catch(async (error) => {
-    await ledger.close();
-    throw error;
-  });
+  const target = options.ledger ?? defaultLedger();
+  checkSharedLedger(target, 'The ledger');
+  const ledger = await openLedger(target, { thread: false });
   const resultOf = watchResults(ledger);
-  const announce = announcer(ledger, broker, logger);
-  let closing: Promise<unknown> | undefined;
+  const warnIfUnserved = unservedWarner(ledger, logger);
 
   const controlsOf = (id: string) => ({
     events: () => eventsOf(ledger, id),
@@ -98,12 +99,13 @@ export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
     agent: string,
     inputs: Inputs<Input>,
     keyOf: (input: Input, index: number) => unknown,
-    { runId = randomId('run'), budget }: SubmitOptions,
+    { runId = randomId('run'), budget, ...given }: SubmitOptions,
   ): Promise<Batch> {
     checkAgentName(agent, 'agent');
+    const customer = customerOf(given);
     const entries = await entriesOf(runId, inputs, keyOf);
-    for (const jobs of slices(entries)) await ledger.call('submit', { runId, agent, budget, jobs });
-    await announce([agent]);
+    for (const jobs of slices(entries)) await ledger.call('submit', { runId, agent, budget, jobs, ...customer });
+    await warnIfUnserved(agent);
     return batchOf(runId, entries);
   }
 
@@ -131,14 +133,11 @@ export async function connectQueue(options: QueueOptions = {}): Promise<Queue> {
     async resume(runId) {
       const jobs = await jobsOf(runId);
       await ledger.call('resumeJobs', { runId });
-      await announce(jobs.map(({ agent }) => agent));
+      for (const agent of new Set(jobs.map((job) => job.agent))) await warnIfUnserved(agent);
       return batchOf(runId, jobs);
     },
     ...decisionsOn(ledger),
-    async close() {
-      closing ??= Promise.all([ledger.close(), broker.close()]);
-      await closing;
-    },
+    close: () => ledger.close(),
     [Symbol.asyncDispose]: () => queue.close(),
   };
   return queue;

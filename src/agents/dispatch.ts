@@ -1,47 +1,72 @@
+// On Postgres: tells BullMQ of an agent's due work. Any number of processes may do so at once, or die half-way.
 import { messageOf } from '../core/errors.js';
 import { groupBy } from '../core/group.js';
 import { runIdOf } from '../core/ids.js';
-import type { Logger } from '../core/logger.js';
-import type { LedgerHandle } from '../ledger/open.js';
+import type { TaskServices } from '../task/services.js';
 import type { Broker } from './broker.js';
 
-/** Tells the queue of these agents' due jobs. Any number of processes may do so at once, or die half-way. */
-export async function dispatch(ledger: LedgerHandle, broker: Broker, agents: string[]): Promise<void> {
-  for (;;) {
-    const due = await ledger.call('dueJobs', { agents });
-    if (due.length === 0) return;
-    for (const [agent, jobs] of groupBy(due, (job) => job.agent)) await broker.add(agent, jobs);
-    const runs = [...groupBy(due, (job) => runIdOf(job.id))];
-    await Promise.all(runs.map(([runId, tickets]) => ledger.call('markQueued', { runId, tickets })));
+const DUE_AT_ONCE = 1000;
+/** For a notification that was lost, and for a timer that another process has set. */
+const SLOW_POLL_MS = 1000;
+const SHORTEST_PAUSE_MS = 20;
+
+export class Dispatcher {
+  #running: Promise<void> | undefined;
+  #runsAgain = false;
+  #timer: NodeJS.Timeout | undefined;
+  #isClosed = false;
+
+  /** `isHere` says whether this process is already about to take a job. */
+  constructor(
+    private readonly services: TaskServices,
+    private readonly broker: Broker,
+    private readonly agent: string,
+    private readonly isHere: (id: string) => boolean,
+  ) {}
+
+  /** Never rejects. It runs again by itself when the next timer is due. */
+  run(): Promise<void> {
+    this.#runsAgain = true;
+    this.#running ??= this.#repeat();
+    return this.#running;
   }
-}
 
-/**
- * A submitter's `dispatch`. Calls that overlap share one, since each would send the jobs of all. It never rejects: the
- * jobs are safe in the ledger by then, and workers look there too.
- */
-export function announcer(ledger: LedgerHandle, broker: Broker, logger: Logger): (agents: string[]) => Promise<void> {
-  const pending = new Set<string>();
-  const lookedFor = new Set<string>();
-  let latest = Promise.resolve();
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#running;
+    clearTimeout(this.#timer);
+  }
 
-  async function announce(): Promise<void> {
-    const agents = [...pending];
-    pending.clear();
-    try {
-      await dispatch(ledger, broker, agents);
-      for (const agent of agents.filter((each) => !lookedFor.has(each))) {
-        lookedFor.add(agent);
-        if (!(await broker.isServed(agent))) logger.warn({ agent }, `No worker serves ${agent} yet, so its jobs wait`);
-      }
-    } catch (error) {
-      logger.warn({ reason: messageOf(error) }, 'The queue could not be told of new jobs, so a worker will tell it');
+  async #repeat(): Promise<void> {
+    let dueAt: number | undefined;
+    do {
+      this.#runsAgain = false;
+      dueAt = await this.#dispatch().catch((error) => {
+        this.services.logger.debug({ reason: messageOf(error) }, 'The queue could not be told of due work');
+        return undefined;
+      });
+    } while (this.#runsAgain);
+    this.#running = undefined;
+    clearTimeout(this.#timer);
+    const pauseMs = Math.min(SLOW_POLL_MS, Math.max(SHORTEST_PAUSE_MS, (dueAt ?? Infinity) - Date.now()));
+    if (!this.#isClosed) this.#timer = setTimeout(() => this.run(), pauseMs).unref();
+  }
+
+  /** Resolves with the time at which more will be due. */
+  async #dispatch(): Promise<number | undefined> {
+    const { agent, broker } = this;
+    const { ledger } = this.services;
+    while (!this.#isClosed) {
+      const [all, nextAt] = await Promise.all([
+        ledger.call('dueJobs', { agent, limit: DUE_AT_ONCE }),
+        ledger.call('nextDueAt', { agent }),
+      ]);
+      const due = all.filter(({ id }) => !this.isHere(id));
+      if (due.length === 0) return nextAt;
+      await broker.add(agent, due);
+      const runs = [...groupBy(due, (job) => runIdOf(job.id))];
+      await Promise.all(runs.map(([runId, tickets]) => ledger.call('markQueued', { runId, tickets })));
     }
+    return undefined;
   }
-
-  return (agents) => {
-    if (pending.size === 0) latest = latest.then(announce);
-    for (const agent of agents) pending.add(agent);
-    return latest;
-  };
 }

@@ -18,10 +18,29 @@ function resultOf(id: string, { degraded, ...ending }: JobEnding, usage: Usage =
   return { id, ...ending, usage, outcome: reason ? { status: 'degraded', reason } : { status: 'ok' } };
 }
 
+/** Returns a way to start looking again and again, for as long as there is something to look for. `look` must not reject. */
+export function pollWhile(isWanted: () => boolean, look: () => Promise<void>): () => void {
+  let polling = false;
+
+  async function poll(): Promise<void> {
+    polling = true;
+    // Lets a caller ask for many before the first look.
+    await Promise.resolve();
+    while (isWanted()) {
+      const began = performance.now();
+      await look();
+      const rest = Math.min(MAX_POLL_MS, REST_FACTOR * (performance.now() - began));
+      if (isWanted()) await sleep(Math.max(POLL_MS, rest));
+    }
+    polling = false;
+  }
+
+  return () => void (polling || poll());
+}
+
 /** Returns a way to await a job's result. One query asks for all that are awaited, and none runs while none is. */
 export function watchResults(ledger: LedgerHandle): (id: string) => Promise<JobResult> {
   const awaited = new Map<string, Deferred<JobResult>>();
-  let polling = false;
 
   async function look(): Promise<void> {
     const asked = new Map(awaited);
@@ -32,27 +51,20 @@ export function watchResults(ledger: LedgerHandle): (id: string) => Promise<JobR
     }
   }
 
-  async function poll(): Promise<void> {
-    polling = true;
-    // Lets a caller ask for many before the first look.
-    await Promise.resolve();
-    while (awaited.size > 0) {
-      const began = performance.now();
-      await look().catch((error) => {
+  const poll = pollWhile(
+    () => awaited.size > 0,
+    () =>
+      look().catch((error) => {
         for (const { reject } of awaited.values()) reject(error);
         awaited.clear();
-      });
-      const rest = Math.min(MAX_POLL_MS, REST_FACTOR * (performance.now() - began));
-      if (awaited.size > 0) await sleep(Math.max(POLL_MS, rest));
-    }
-    polling = false;
-  }
+      }),
+  );
 
   return (id) => {
     const result = awaited.get(id) ?? deferred<JobResult>();
     awaited.set(id, result);
     result.promise.catch(() => {});
-    if (!polling) void poll();
+    poll();
     return result.promise;
   };
 }

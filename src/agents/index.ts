@@ -1,7 +1,7 @@
-// Jobs for workers on other machines. Like the command line, this folder stands above the runtime.
+// Named agents: conversations, submitted jobs, and handing due work to a process.
 import type { Queue, QueueOptions } from './types.js';
 
-/** Connects to the queue on a Postgres ledger. Needs the packages pg and bullmq. */
+/** Connects to a ledger, to submit jobs to the workers that serve it. */
 export async function connectQueue(options?: QueueOptions): Promise<Queue> {
   return (await import('./client.js')).connectQueue(options);
 }

@@ -15,15 +15,26 @@ const MAX_JOINED_LENGTH = 4_096;
 /** Each worker counts `seq` from 1, so each take of a job gets a range of its own, above the last. */
 const SEQ_RANGE = 2 ** 32;
 
-/** One take of one job. */
-interface Tape {
+/** A conversation records only its live text, each piece with its model step and its place in that step's text. */
+export type Recorded = EngineEvent & { draft?: { step: number; offset: number } };
+
+/** Records one take of a job. */
+export interface Tape {
+  hear(event: Recorded): void;
+  /** Asks for the last write at once. Without `hasResult`, the event with the result is left out: for followers, the task goes on. */
+  close(hasResult: boolean): void;
+  /** Drops what has not been written. */
+  discard(): void;
+}
+
+interface Reel {
   id: string;
   takes: number;
   backlog: Backlog;
 }
 
 export class Recorder {
-  readonly #unwritten = new Set<Tape>();
+  readonly #unwritten = new Set<Reel>();
   #due = false;
 
   constructor(
@@ -31,37 +42,38 @@ export class Recorder {
     private readonly logger: Logger,
   ) {}
 
-  /**
-   * Records one take of a job. `close` asks for the last write at once. Unless it is told that the job has its result, the
-   * event with the result is left out: for followers, the task goes on.
-   */
-  open(id: string, takes: number): { hear(event: EngineEvent): void; close(hasResult: boolean): void } {
-    const tape = { id, takes, backlog: new Backlog(id) };
+  open(id: string, takes: number): Tape {
+    const reel = { id, takes, backlog: new Backlog(id) };
     let last: EngineEvent | undefined;
     return {
       hear: (event) => {
         if ((event.type === 'turn_complete' || event.type === 'item_complete') && event.engineId === id) last = event;
-        else this.#record(tape, event);
+        else this.#record(reel, event);
       },
       close: (hasResult) => {
-        if (hasResult && last) this.#record(tape, last);
-        void this.#flush([tape]);
+        if (hasResult && last) this.#record(reel, last);
+        void this.#flush([reel]);
       },
+      discard: () => void this.#unwritten.delete(reel),
     };
   }
 
-  #record(tape: Tape, event: EngineEvent): void {
-    const { newest } = tape.backlog;
+  #record(reel: Reel, event: Recorded): void {
+    const newest: Recorded | undefined = reel.backlog.newest;
     const isText = event.type === 'text_delta' || event.type === 'reasoning_delta';
-    const follows = isText && newest?.type === event.type && newest.engineId === event.engineId;
+    const follows =
+      isText &&
+      newest?.type === event.type &&
+      newest.engineId === event.engineId &&
+      newest.draft?.step === event.draft?.step;
     if (follows && newest.text.length + event.text.length <= MAX_JOINED_LENGTH) newest.text += event.text;
-    else tape.backlog.push({ ...event, seq: event.seq + (tape.takes - 1) * SEQ_RANGE });
-    this.#unwritten.add(tape);
+    else reel.backlog.push({ ...event, seq: event.seq + (reel.takes - 1) * SEQ_RANGE });
+    this.#unwritten.add(reel);
     this.#schedule();
   }
 
-  #flush(tapes: Tape[]): Promise<unknown> {
-    const unwritten = tapes.filter((tape) => this.#unwritten.delete(tape));
+  #flush(reels: Reel[]): Promise<unknown> {
+    const unwritten = reels.filter((reel) => this.#unwritten.delete(reel));
     const writes = [...groupBy(unwritten, ({ id }) => runIdOf(id))].map(([runId, ofRun]) =>
       harmless(this.logger, 'Recording events', () => this.ledger.call('addEvents', { runId, chunks: ofRun.map(cut) })),
     );
@@ -80,7 +92,7 @@ export class Recorder {
   }
 }
 
-function cut({ id, takes, backlog }: Tape): EventChunk {
+function cut({ id, takes, backlog }: Reel): EventChunk {
   const events = Array.from({ length: backlog.size }, () => backlog.shift());
   // A sub-agent's schema may turn its output into anything.
   return { id, takes, body: JSON.stringify(events, (_, value) => (typeof value === 'bigint' ? String(value) : value)) };

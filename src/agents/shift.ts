@@ -1,138 +1,192 @@
-// One worker's turn at one job: it takes the job, runs it until it ends or has to wait, and lets go of it.
-
+// One process's turn at a job or a conversation: it takes it, runs one task until that ends or has to wait, and lets go.
 import { engineOf, runAgent } from '../batch/agent.js';
 import type { EngineAgent } from '../core/engine.js';
-import { describeError, isStoreFailure, RookeryError, reviveError } from '../core/errors.js';
+import { describeError, isStoreFailure, reviveError } from '../core/errors.js';
 import type { EngineEvent } from '../core/events.js';
 import { nameOf, runIdOf } from '../core/ids.js';
-import { failure, SUSPENDED } from '../core/result.js';
+import { CANCELLED, type Ending, failure, SUSPENDED } from '../core/result.js';
+import { storable } from '../core/storable.js';
 import type { ItemService } from '../items/index.js';
-import { storable } from '../items/values.js';
-import type { JobEnding, JobRow, Parting } from '../ledger/jobs.js';
-import type { Fence } from '../ledger/protocol.js';
-import type { Forest } from '../runtime/tree/node.js';
+import type { Parting, PartingNote, Taken } from '../ledger/jobs.js';
+import type { Signal } from '../ledger/protocol.js';
+import { requestFor } from '../runtime/call/requests.js';
+import type { Forest, Spawned } from '../runtime/tree/node.js';
 import { spawnRoot } from '../runtime/tree/spawn.js';
 import { isItemAgent } from './options.js';
-import type { Recorder } from './recorder.js';
+import type { Recorder, Tape } from './recorder.js';
 import type { ItemAgent, JobResult } from './types.js';
+import type { Watch } from './watch.js';
 
 /** A job has one task, so running it again continues it. */
 const TASK_ID = 'job';
 
-/** What all of a worker's shifts share. */
+/** What all of a runtime's shifts share. */
 export interface Workplace {
   services: Forest;
   items: ItemService;
   recorder: Recorder;
-  draining: boolean;
+  watch: Watch;
 }
 
-/** Trouble that says nothing about the job, which another try may not meet. */
+/** Whoever has just posted a task in this process. */
+export interface Poster {
+  taskId: string;
+  /** Runs a function in the poster's async context. */
+  within<T>(fn: () => T): T;
+}
+
+type Outcome = { result: Omit<JobResult, 'id'>; ending: Ending<string> | undefined };
+
+type Farewell = Pick<PartingNote, 'parting' | 'budgetOf' | 'renewsAt'>;
+
+/** Trouble that says nothing about the work, which another try may not meet. */
 function isHindrance(code = ''): boolean {
-  return isStoreFailure(code) || ['run_owned', 'ownership_lost', 'closed'].includes(code);
+  return isStoreFailure(code) || code === 'run_owned' || code === 'ownership_lost';
 }
 
-function endingOf({ status, reason, error, text, output, outcome }: Omit<JobResult, 'id'>): JobEnding {
-  if (error && isHindrance(error.code)) throw reviveError(error);
+function farewellOf({ result, ending }: Outcome): Farewell {
+  const { status, reason, error, text, output, outcome } = result;
+  if (error && (isHindrance(error.code) || error.code === 'closed')) throw reviveError(error);
+  // A cancel that was in the ledger outranks a suspension, and has another reason.
+  if (status === 'cancelled' && ending?.waitsFor && reason === ending.reason)
+    return { parting: ending.waitsFor === 'outside' ? 'parked' : 'drained' };
   const degraded = status === 'completed' ? outcome.reason : undefined;
-  return { status, reason, error, text, output: storable(output, 'The output'), degraded };
+  const parting = { status, reason, error, text, output: storable(output, 'The output'), degraded };
+  return { parting, budgetOf: ending?.budgetOf, renewsAt: ending?.renewsAt };
 }
 
 export class Shift {
-  /** The job's count of takes, which is this shift's right to report on it. */
-  #takes: number;
-  /** Open from the take until the task ends. A root is spawned before that, so its first event waits in `#early`. */
-  #tape: ReturnType<Recorder['open']> | undefined;
-  readonly #early: EngineEvent[] = [];
+  readonly #cancel = new AbortController();
+  /** The job's count of wakes at each wait whose end this shift has acted on. */
+  readonly #heard: number[] = [];
+  #isParked = false;
+  readonly #onPark = () => {
+    this.#isParked = true;
+  };
 
   constructor(
     private readonly place: Workplace,
-    private readonly job: JobRow,
-  ) {
-    this.#takes = job.takes;
+    private readonly name: string,
+    private readonly agent: EngineAgent | ItemAgent,
+    private readonly id: string,
+  ) {}
+
+  /** Nothing if there was no work after all. If it rejects, the work is still due or is left as an orphan. */
+  async work(poster?: Poster): Promise<Parting | undefined> {
+    const { id } = this;
+    const { services, recorder, watch } = this.place;
+    const share = await services.leases.join(id, { nodeId: id, hear: (signal) => this.#hear(signal), lost() {} });
+    try {
+      const taken = await services.ledger.call('takeJob', { id }, share.fence);
+      if (!taken) return undefined;
+      const taskId = taken.post?.taskId;
+      const tape = recorder.open(id, taken.takes);
+      const run = () => this.#run(taken, tape);
+      const farewell = await (poster && poster.taskId === taskId ? poster.within(run) : run());
+      const wakes = taken.wakes + this.#heard.filter((count) => count > taken.wakes).length;
+      // Asked for together, they commit together, so whoever finds the job due finds it free.
+      await Promise.all([
+        services.ledger.call('partWithJob', { id, taskId, wakes, ...farewell }, share.fence),
+        share.leave(),
+      ]);
+      return farewell.parting;
+    } finally {
+      watch.drafts.delete(id);
+      watch.ring(id);
+      await share.leave();
+    }
   }
 
-  /** Rejects if the job has to be handed out again. */
-  async work(agent: EngineAgent | ItemAgent): Promise<Parting | undefined> {
-    let parting: Parting;
+  #hear(signal: Signal): void {
+    if (signal.kind === 'wait_ended' && !this.#isParked) this.#heard.push(signal.wakes ?? 0);
+    if (signal.kind === 'cancel' && signal.nodeId === this.id) this.#cancel.abort();
+  }
+
+  async #run(taken: Taken, tape: Tape): Promise<Farewell> {
+    const { agent } = this;
+    let farewell: Farewell | undefined;
     try {
-      parting = await (isItemAgent(agent) ? this.#runItem(agent) : this.#runTree(agent));
+      if (this.#cancel.signal.aborted) farewell = { parting: CANCELLED };
+      else if (!isItemAgent(agent)) farewell = farewellOf(await this.#runTree(agent, taken, tape));
+      else if (!taken.post) farewell = farewellOf(await this.#runItem(agent, taken, tape));
+      else throw new TypeError(`The agent ${this.name} has become a function, which holds no conversations.`);
     } catch (thrown) {
       const error = describeError(thrown);
-      if (error.code === 'ticket_void') return undefined;
       if (isHindrance(error.code)) throw thrown;
-      parting = failure(error);
+      farewell = { parting: error.code === 'closed' ? 'drained' : failure(error) };
+    } finally {
+      if (taken.post) tape.discard();
+      else tape.close(typeof farewell?.parting === 'object');
     }
-    const { ref, turn, id } = this.job;
-    await this.place.services.ledger.call('partWithJob', { ref, turn, id, takes: this.#takes, parting });
-    return parting;
+    return farewell;
   }
 
-  /** Only under the job's lease, so that a cancel is either found here or heard afterwards. */
-  async #take(fence: Fence): Promise<void> {
-    const { ref, turn, id } = this.job;
-    const takes = await this.place.services.ledger.call('takeJob', { ref, turn, id }, fence);
-    if (takes === undefined) throw new RookeryError('ticket_void', `The job ${id} is not to be run.`);
-    this.#takes = takes;
-    this.#tape = this.place.recorder.open(id, takes);
-    for (const event of this.#early.splice(0)) this.#tape.hear(event);
-  }
-
-  async #runItem({ run, ...settings }: ItemAgent): Promise<Parting> {
-    const { id, input, again } = this.job;
-    const runId = runIdOf(id);
-    const result = await this.place.items.runAlone(
+  #runItem({ run, ...settings }: ItemAgent, { input, again, context, accounts }: Taken, tape: Tape): Promise<Outcome> {
+    const { id } = this;
+    const name = { runId: runIdOf(id), id: nameOf(id) };
+    const customer = { context: context ?? settings.context, accounts: accounts ?? settings.accounts };
+    return this.place.items.runAlone(
       {
         ...settings,
-        runId,
-        id: nameOf(id),
+        ...name,
+        ...customer,
         input,
         rerun: again ? 'failed' : [],
-        listener: (event) => this.#hear(event),
+        listener: tape.hear,
+        onPark: this.#onPark,
       },
       (item) => run(input, item),
-      (fence) => this.#take(fence),
     );
-    // If it was a cancel that came during the drain, the ledger knows.
-    const drained = result.status === 'cancelled' && this.place.draining;
-    return this.#closingTape(() => (drained ? 'drained' : endingOf(result)));
   }
 
-  #hear(event: EngineEvent): void {
-    if (this.#tape) this.#tape.hear(event);
-    else this.#early.push(event);
-  }
-
-  #closingTape(partingOf: () => Parting): Parting {
-    let parting: Parting | undefined;
-    try {
-      parting = partingOf();
-      return parting;
-    } finally {
-      this.#tape?.close(typeof parting === 'object');
-      this.#tape = undefined;
-    }
-  }
-
-  async #runTree(agent: EngineAgent): Promise<Parting> {
-    const { place, job } = this;
-    const root = await spawnRoot(place.services, engineOf(agent), {
-      id: job.id,
-      parksOnApproval: true,
-      listener: (event) => this.#hear(event),
+  async #runTree(agent: EngineAgent, { post, input, again, context, accounts }: Taken, tape: Tape): Promise<Outcome> {
+    const { id, name, place } = this;
+    let root: Spawned | undefined;
+    let isOver = false;
+    const listener = (event: EngineEvent) => {
+      if (post) this.#passOn(event, root?.node.current?.replying, tape);
+      else if (!isOver) tape.hear(event);
+    };
+    root = await spawnRoot(place.services, engineOf(agent), {
+      id,
+      agent: post && name,
+      onPark: this.#onPark,
+      listener,
     });
-    let isOpen = true;
+    let outcome: Outcome | undefined;
     try {
-      await this.#take(root.node.tree.lease.fence);
-      if (place.draining) return 'drained';
-      // After the take, so that a prompt function which brings the worker down counts against its job.
-      const assignment = { attempt: TASK_ID, taskName: job.agent, mayRestart: job.again };
-      const { result, ending } = await runAgent(root, agent, job.input, assignment);
-      isOpen = ending?.waitsFor !== undefined;
-      const parked = isOpen && result.status === 'cancelled';
-      return this.#closingTape(() => (parked ? (place.draining ? 'drained' : 'parked') : endingOf(result)));
+      const options = { context, accounts, signal: this.#cancel.signal };
+      if (post) {
+        const { output, completionPhrases } = agent;
+        const request = requestFor(post.prompt, {
+          ...options,
+          taskId: post.taskId,
+          output,
+          completionPhrases,
+          automatic: true,
+        });
+        const call = place.services.startCall(root, request);
+        // The ledger has its text among its steps.
+        outcome = { result: { ...(await call.result), text: undefined }, ending: call.task.ending };
+      } else
+        outcome = await runAgent(root, agent, input, {
+          ...options,
+          attempt: TASK_ID,
+          taskName: name,
+          mayRestart: again,
+        });
+      return outcome;
     } finally {
-      await root.node.stop('its job has ended', isOpen ? SUSPENDED : undefined);
+      isOver = true;
+      await root.node.stop('its job has ended', outcome && !outcome.ending?.waitsFor ? undefined : SUSPENDED);
     }
+  }
+
+  /** A conversation's followers read the ledger, so all that they need from here is the live text, and when to look. */
+  #passOn(event: EngineEvent, step: number | undefined, tape: Tape): void {
+    const { watch } = this.place;
+    if (event.type !== 'text_delta' && event.type !== 'reasoning_delta') watch.ring(this.id);
+    else if (step !== undefined && event.engineId === this.id)
+      tape.hear({ ...event, draft: { step, offset: watch.addToDraft(this.id, step, event) } });
   }
 }

@@ -1,9 +1,14 @@
-import type { EngineAgent } from '../core/engine.js';
+import type { Customer } from '../core/customer.js';
+import type { EngineAgent, ImageSource } from '../core/engine.js';
 import type { EngineEvent } from '../core/events.js';
 import type { Logger } from '../core/logger.js';
+import type { Message } from '../core/messages.js';
 import type { Result, Status } from '../core/result.js';
-import type { Budget } from '../core/usage.js';
+import type { Budget, Usage } from '../core/usage.js';
+import type { Wait } from '../core/waits.js';
 import type { Inputs, Item, ItemSettings } from '../items/types.js';
+import type { WhenBusy } from '../ledger/inbox.js';
+import type { Decisions } from '../runtime/decisions.js';
 
 export interface JobResult extends Pick<Result, 'usage' | 'outcome' | 'reason' | 'error'> {
   id: string;
@@ -19,9 +24,9 @@ export interface Job {
   /** `run/key`, which is also the id of its root engine or its item. */
   readonly id: string;
   readonly runId: string;
-  /** Resolves when the job ends or pauses. It stays pending through approvals, drains and lost workers. */
+  /** Resolves when the job ends or pauses. It stays pending through waits, drains and lost workers. */
   readonly result: Promise<JobResult>;
-  /** The job's events, from the oldest that is kept until it ends or pauses. An item has none. */
+  /** The job's events, from the oldest that is kept until it ends or pauses. */
   events(): AsyncIterableIterator<EngineEvent>;
   cancel(): Promise<void>;
 }
@@ -37,7 +42,7 @@ export interface Batch {
   cancel(): Promise<void>;
 }
 
-export interface SubmitOptions {
+export interface SubmitOptions extends Customer {
   /** Generated when left out. A job that the run already has is not submitted again. */
   runId?: string;
   /** For all the jobs of the run together. */
@@ -45,13 +50,13 @@ export interface SubmitOptions {
 }
 
 export interface QueueOptions {
-  /** A `postgres://` URL. Defaults to `ROOKERY_LEDGER`. */
+  /** A path or a `postgres://` URL. Defaults to `ROOKERY_LEDGER`, or `.rookery/ledger.db`. */
   ledger?: string | URL;
   logger?: Logger;
 }
 
 /** Inputs must be plain JSON. */
-export interface Queue extends AsyncDisposable {
+export interface Queue extends Decisions, AsyncDisposable {
   /** Resolves once the job is in the ledger. `key` names it within its run, and is 0 by default. */
   submit(agent: string, input?: unknown, options?: SubmitOptions & { key?: string | number }): Promise<Job>;
   /** Submits a job for each input. `key` names each, as its index does by default. */
@@ -66,8 +71,6 @@ export interface Queue extends AsyncDisposable {
   setBudget(runId: string, budget: Budget): Promise<void>;
   /** Continues every job of the run that has paused, failed or been cancelled. */
   resume(runId: string): Promise<Batch>;
-  approve(approvalId: string): Promise<void>;
-  deny(approvalId: string, reason?: string): Promise<void>;
   /** The jobs go on. Results that are still awaited here reject with `closed`. */
   close(): Promise<void>;
 }
@@ -85,4 +88,59 @@ export interface WorkerConfig {
   concurrency?: number;
   /** How long the steps in flight have to finish, once the worker is told to stop. */
   drainMs?: number;
+}
+
+export interface PostOptions extends Customer {
+  /** Generated when left out. The same id again is the same task. */
+  taskId?: string;
+  images?: ImageSource[];
+  /** The post takes its turn no sooner than this. */
+  at?: Date;
+  /** What to do if the conversation has not finished an earlier post. The default is `'queue'`. */
+  whenBusy?: WhenBusy;
+}
+
+export interface Schedule extends Customer {
+  /** Five fields, or six with seconds first. */
+  cron: string;
+  /** UTC by default. */
+  timeZone?: string;
+  prompt: string;
+}
+
+export interface ConversationResult extends Omit<Result, 'status'> {
+  taskId: string;
+  status: Status | 'waiting';
+  /** Empty unless the status is `waiting`. */
+  waits: Wait[];
+}
+
+export type ConversationEvent = EngineEvent & {
+  /** Pass it as `after` to go on from this event. */
+  cursor: string;
+};
+
+/** The address of a named agent's conversation. It owns nothing, and there is nothing to close. */
+export interface Conversation {
+  /** The run id, which is `agent:id`. */
+  readonly id: string;
+  /** Resolves once the post is in the ledger. */
+  post(prompt: string, options?: PostOptions): Promise<{ taskId: string }>;
+  /** Resolves when the task, by default the latest, has ended, paused or begun to wait. */
+  result(taskId?: string): Promise<ConversationResult>;
+  /** From the start of the task in progress, or from `after` with no gap or repeat, until the signal aborts or the runtime closes. */
+  events(options?: { after?: string; signal?: AbortSignal }): AsyncIterableIterator<ConversationEvent>;
+  messages(): Promise<Message[]>;
+  waits(): Promise<Wait[]>;
+  usage(): Promise<Usage>;
+  /** Ends the task in progress and those that are queued. New posts are taken as before. */
+  cancel(): Promise<void>;
+  /** Posts the prompt at each of its times, in place of any schedule of that name. Times that were missed post once. */
+  schedule(name: string, schedule: Schedule): Promise<{ nextAt: Date }>;
+  /** Resolves with whether there was such a schedule. */
+  unschedule(name: string): Promise<boolean>;
+  /** A new conversation of the same agent, with the history before a task, or with all of it. */
+  fork(id: string, options?: { before?: string }): Promise<Conversation>;
+  /** Takes a task and all that came after it out of the history. What they spent stays spent. */
+  rewind(options: { before: string }): Promise<void>;
 }

@@ -1,6 +1,6 @@
 // An engine that is given one input: a row of a batch, or a worker's job.
 import * as check from '../core/check.js';
-import type { EngineAgent } from '../core/engine.js';
+import type { CallOptions, EngineAgent } from '../core/engine.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import { randomId } from '../core/ids.js';
 import type { Ending, Result } from '../core/result.js';
@@ -31,7 +31,7 @@ export const checkEngineAgent: check.Check = (value, path) => {
   toolsOf(settingsFor(options));
 };
 
-interface Assignment {
+interface Assignment extends CallOptions {
   /** Names this try at the input. The same name continues it, and another starts afresh. */
   attempt: string;
   taskName?: string;
@@ -43,7 +43,7 @@ export async function runAgent<Input>(
   root: Spawned,
   { prompt, output, completionPhrases }: EngineAgent<Input>,
   input: Input,
-  { attempt, taskName, mayRestart }: Assignment,
+  { attempt, mayRestart, ...options }: Assignment,
 ): Promise<{ result: Result; ending: Ending | undefined }> {
   const { node } = root;
   const text = promptFor(input, prompt);
@@ -56,7 +56,7 @@ export async function runAgent<Input>(
         node.write('rewind', { nodeId: node.id, taskId: replaced }),
       ]);
     }
-    const call = node.services.startCall(root, requestFor(text, { taskId, taskName, output, completionPhrases }));
+    const call = node.services.startCall(root, requestFor(text, { ...options, taskId, output, completionPhrases }));
     return { result: await call.result, ending: call.task.ending };
   }
 

@@ -2,10 +2,10 @@
 import type { EngineAgent } from '../core/engine.js';
 import { describeError } from '../core/errors.js';
 import { type Ending, failure, isPause, type Result } from '../core/result.js';
+import { storable } from '../core/storable.js';
 import type { Work } from '../items/batches.js';
 import { CLOSED, failed, hindered, type ItemEnding } from '../items/ending.js';
 import type { RunningItem } from '../items/running.js';
-import { storable } from '../items/values.js';
 import type { Forest } from '../runtime/tree/node.js';
 import { spawnRoot } from '../runtime/tree/spawn.js';
 import { checkEngineAgent, engineOf, runAgent } from './agent.js';

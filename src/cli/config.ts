@@ -4,7 +4,9 @@ import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type Check, isRecord } from '../core/check.js';
-import type { EngineOptions } from '../core/engine.js';
+import type { CodeOptions } from '../core/code.js';
+import type { PerTask } from '../core/customer.js';
+import type { EngineOptions, Tool } from '../core/engine.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import type { RuntimeOptions } from '../open.js';
 import { checkEngineOptions } from '../runtime/options/checks.js';
@@ -12,9 +14,30 @@ import { importModule } from '../tools/import.js';
 import { beforeExit } from './exit.js';
 import { sendSpans } from './tracing.js';
 
+/** Engine options, none of which is a function of a task's context. */
+export interface FixedOptions extends EngineOptions {
+  systemPrompt?: string;
+  tools?: Iterable<Tool>;
+  code?: CodeOptions;
+}
+
+/** A command gives its tasks no context, so each function need be called only once. */
+export async function fixed({ systemPrompt, tools, code, ...rest }: EngineOptions): Promise<FixedOptions> {
+  const called = async <T>(option: PerTask<T>) =>
+    option instanceof Function ? option({ context: undefined }) : option;
+  const options = {
+    ...rest,
+    systemPrompt: await called(systemPrompt),
+    tools: await called(tools),
+    code: code && { ...code, workspace: await called(code.workspace) },
+  };
+  checkEngineOptions(options, 'config');
+  return options;
+}
+
 export interface Config {
   /** The default export. */
-  engine: EngineOptions;
+  engine: FixedOptions;
   /** The export named `runtime`. `createRuntime` checks it. */
   runtime: RuntimeOptions;
 }
@@ -23,7 +46,7 @@ export async function loadConfig(path: string | undefined): Promise<Config> {
   if (path === undefined) return { engine: {}, runtime: {} };
   const form = "be engine options, as in `export default { model: 'gpt-4o' }`";
   const { main, runtime } = await readConfig<EngineOptions>(path, checkEngineOptions, form);
-  return { engine: main, runtime };
+  return { engine: await fixed(main), runtime };
 }
 
 /** `main` is the default export, and `form` says what that must do. */

@@ -11,6 +11,7 @@ import {
   milliseconds,
   name,
   oneOf,
+  orFunction,
   refuse,
   shape,
   suggest,
@@ -63,7 +64,7 @@ const paceSignal: Checks<PaceSignal> = {
 };
 
 const checkFields = shape({
-  workspace: argument,
+  workspace: orFunction(argument),
   sandbox: (value, path) =>
     isRecord(value)
       ? callback(value.run, `${path}.run`)

@@ -41,6 +41,7 @@ export const boolean = is('true or false', (value) => typeof value === 'boolean'
 export const callback = is('a function', (value) => typeof value === 'function');
 export const record = is('an object', isRecord);
 export const signal = is('an AbortSignal', (value) => value instanceof AbortSignal);
+export const date = is('a valid Date', (value) => value instanceof Date && !Number.isNaN(value.getTime()));
 export const amount = is('a number, 0 or more', (value) => Number.isFinite(value) && Number(value) >= 0);
 
 export const json: Check = (value, path) => {
@@ -72,6 +73,11 @@ export function oneOf(...choices: string[]): Check {
     const given = typeof value === 'string' ? `'${value.slice(0, 24)}'` : show(value);
     refuse(`${path} must be one of ${choices.map((choice) => `'${choice}'`).join(', ')}, not ${given}.`);
   };
+}
+
+/** Takes a function as well, which is to give such a value later. */
+export function orFunction(check: Check): Check {
+  return (value, path) => void (typeof value === 'function' || check(value, path));
 }
 
 export function listOf(check: Check): Check {

@@ -58,9 +58,9 @@ export interface PaceSignal {
 /** Changes to a table, by row name: `false` removes a row, a known name is retuned, and a new name is added at the end. */
 export type TableChanges<Row> = false | Record<string, false | Partial<Row> | undefined>;
 
-export interface CodeOptions {
+export interface CodeOptions<Folder = string> {
   /** The folder that blocks run in. Defaults to the current one. */
-  workspace?: string;
+  workspace?: Folder;
   sandbox?: SandboxLevel | Sandbox;
   /** Further files and folders that a block may read. A file that holds secrets is shown only if it is named itself. */
   readable?: string[];

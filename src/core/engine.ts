@@ -1,5 +1,6 @@
 import type { Awaitable } from './async.js';
 import type { CodeOptions } from './code.js';
+import type { Customer, PerTask } from './customer.js';
 import type { EngineEvent, EngineState, EventType } from './events.js';
 import type { Message } from './messages.js';
 import type { Adapter, ModelOptions } from './model.js';
@@ -12,11 +13,18 @@ export interface ToolContext {
   /** The same each time this call is run, across restarts, and different for every other call. */
   idempotencyKey: string;
   engineId: string;
+  /** The task's `context`. */
+  context: unknown;
+  /** The id that this call's wait will have, should it return `waitFor()`. It can be answered from now on. */
+  waitId: string;
   /** The folder of the engine's copy of the workspace, if it is isolated. */
   workspace?: string;
   /** Starts a child of the calling engine. Only an inline tool can: elsewhere it rejects. */
   spawnChild(options?: ChildOptions): Promise<Engine>;
 }
+
+/** Taken from a method, so that a tool with typed arguments is still a `Tool`. */
+type ApprovalRule<Args> = { rule(args: Args, task: { context: unknown }): Awaitable<boolean> }['rule'];
 
 export interface Tool<Args = unknown> {
   readonly name: string;
@@ -25,7 +33,8 @@ export interface Tool<Args = unknown> {
   readonly timeoutMs?: number;
   /** `'safe'` lets a call that a crash interrupted run again. */
   readonly replay?: 'safe' | 'unsafe';
-  readonly needsApproval?: boolean;
+  /** A function lets a call run unasked only by returning `false`. */
+  readonly needsApproval?: boolean | ApprovalRule<Args>;
   execute(args: Args, context: ToolContext): unknown;
 }
 
@@ -58,16 +67,21 @@ export interface Supervision {
 export type GateDecision = 'allow' | 'ask' | { deny: string };
 
 /** A gate that throws denies the call. */
-export type Gate = (call: { engineId: string; name: string; args: unknown }) => Awaitable<GateDecision>;
+export type Gate = (call: {
+  engineId: string;
+  name: string;
+  args: unknown;
+  context: unknown;
+}) => Awaitable<GateDecision>;
 
 /** Every callback here runs on the main thread. */
 export interface EngineOptions {
   id?: string;
   model?: string | ModelOptions;
   adapter?: Adapter;
-  systemPrompt?: string;
+  systemPrompt?: PerTask<string>;
   /** An array or a `ToolRegistry`, read afresh at the start of each call. */
-  tools?: Iterable<Tool>;
+  tools?: PerTask<Iterable<Tool>>;
   /** Model calls per prompt. 0 sets no cap. */
   maxRounds?: number;
   toolExecution?: 'sequential' | 'parallel';
@@ -88,7 +102,7 @@ export interface EngineOptions {
   supervision?: Supervision;
   subAgents?: Record<string, SubAgent>;
   mode?: 'tools' | 'code';
-  code?: CodeOptions;
+  code?: CodeOptions<PerTask<string>>;
   gate?: Gate;
 }
 
@@ -111,7 +125,7 @@ export interface SubAgent extends Omit<ChildOptions, 'id'> {
 /** A file path, an `http(s):`, `data:` or `file:` URL, or the image's bytes. */
 export type ImageSource = string | URL | Uint8Array;
 
-export interface CallOptions {
+export interface CallOptions extends Customer {
   signal?: AbortSignal;
   /** A known id returns the stored result if the task completed, and otherwise continues it. */
   taskId?: string;

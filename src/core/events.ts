@@ -2,6 +2,7 @@ import type { ErrorInfo } from './errors.js';
 import type { ItemResult, Result } from './result.js';
 import type { Timing } from './steps.js';
 import type { Usage } from './usage.js';
+import type { Wait } from './waits.js';
 
 export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
 
@@ -41,8 +42,18 @@ export type EventBody =
   | { type: 'block_end'; id: string; kind?: BlockKind }
   | { type: 'guardrail_triggered'; label: string }
   | { type: 'nudge'; name: string }
-  | { type: 'approval_requested'; approvalId: string; name: string; args: unknown }
-  | { type: 'approval_decided'; approvalId: string; approved: boolean; reason?: string; always?: true }
+  | { type: 'approval_requested'; approvalId: string; callId: string; name: string; args: unknown }
+  | {
+      type: 'approval_decided';
+      approvalId: string;
+      callId: string;
+      approved: boolean;
+      reason?: string;
+      args?: unknown;
+      always?: true;
+    }
+  | { type: 'wait_started'; wait: Wait }
+  | { type: 'wait_ended'; id: string }
   | { type: 'outcome_degraded'; reason: string }
   | { type: 'context_compacted'; messages: number; tokensBefore: number; tokensAfter: number }
   | { type: 'step_start'; step: number; label: string }
@@ -92,6 +103,8 @@ export const EVENT_TYPES: Record<EventType, true> = {
   nudge: true,
   approval_requested: true,
   approval_decided: true,
+  wait_started: true,
+  wait_ended: true,
   outcome_degraded: true,
   context_compacted: true,
   step_start: true,

@@ -82,16 +82,17 @@ export interface ItemResult<Output = unknown> extends Pick<Result, 'usage' | 'ou
   output?: Output;
 }
 
-/** What a suspended task needs before it can go on. `process` is any process that runs it again. */
-export type Need = 'process' | 'approval' | 'budget' | 'credit';
+/** What a suspended task needs before it can go on. `process` is any process that runs it again, and `outside` the end of a wait. */
+export type Need = 'process' | 'outside' | 'budget' | 'credit';
 
 /** How a task ends or is suspended, before the work so far is added to make a result. */
 export interface Ending<S extends string = Status> extends Pick<Result, 'reason' | 'error'> {
   status: S;
   /** Suspends the task: its unfinished steps stay open in the ledger, to be taken up when it continues. */
   waitsFor?: Need;
-  /** For `budget_exceeded`, the engine or run whose budget it was. */
+  /** For `budget_exceeded`, the engine, run or account whose budget it was, and when an account's next period begins. */
   budgetOf?: string;
+  renewsAt?: number;
 }
 
 /** The part of a result that follows from its ending. `degraded` is why a completed task's outcome is, if it is. */
@@ -127,3 +128,6 @@ export const SUSPENDED: Ending<'cancelled'> = {
   reason: 'The runtime closed. Running the same task again continues it.',
   waitsFor: 'process',
 };
+
+/** How a named agent's task leaves its process when all that it has in hand is waiting. */
+export const PARKED: Ending<'cancelled'> = { status: 'cancelled', reason: 'It is waiting.', waitsFor: 'outside' };

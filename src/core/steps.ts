@@ -4,6 +4,7 @@ import type { Json, Message, ToolCall } from './messages.js';
 import type { Ending } from './result.js';
 import { parseJson } from './text.js';
 import type { Overrun, Usage } from './usage.js';
+import type { WaitTerms } from './waits.js';
 
 /**
  * - `input`: a user message. The label is `prompt`, `steer`, `notice` or a nudge's name.
@@ -21,6 +22,10 @@ export interface ShownArguments {
   json: string;
   /** Parsing `json` gives the very arguments back. Not so if a transform has made a Date, say. */
   exact: boolean;
+  /** What an approver gave in place of the model's arguments, as JSON. */
+  edited?: string;
+  /** What the `needsApproval` function of a module's tool said of them. */
+  needsApproval?: boolean;
 }
 
 /** Where the time of an engine's model request went. */
@@ -53,6 +58,10 @@ export interface StepData extends Timing {
   callId?: string;
   /** While a tool call is begun, the arguments that its gate or approver allowed. */
   allowed?: ShownArguments;
+  /** While a tool call is begun, the random part of its `waitId`. */
+  secret?: string;
+  /** The arguments that ran, if an approver changed them. The first line of the tool's message tells the model so. */
+  edited?: Json;
   stopReason?: string;
   /** Why a tool call or a model call failed, in a word: `timeout`, `denied`, `rate_limited`. */
   failure?: string;
@@ -86,8 +95,10 @@ export interface Step {
 }
 
 /** How a tool call went. `failure` is set exactly when the model is to see an error. */
-export interface ToolOutcome extends Pick<StepData, 'failure' | 'error' | 'json' | 'notes'> {
+export interface ToolOutcome extends Pick<StepData, 'failure' | 'error' | 'json' | 'notes' | 'edited'> {
   content: string;
+  /** The tool has returned `waitFor()` or `sleep()`, so its outcome is still to come. */
+  wait?: WaitTerms;
 }
 
 /** A policy's answer to the work so far: tell the model something and go on, or end the call. */

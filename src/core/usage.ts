@@ -26,6 +26,23 @@ export interface StoredBudget extends Budget {
   isDefault?: true;
 }
 
+/** An account's limit. It starts afresh each UTC day or month, and without `per` it never does. */
+export interface AccountBudget extends Budget {
+  per?: 'day' | 'month';
+}
+
+export interface Account {
+  /** Absent for an account that was never set, which only counts. */
+  budget?: AccountBudget;
+  /** In the budget's present period. */
+  spent: Usage;
+}
+
+/** What stands for an account where a budget is otherwise named by its engine's id. */
+export function budgetOfAccount(name: string): string {
+  return `Account ${name}`;
+}
+
 /** Dollars per million tokens, by model name. */
 export type PricingMap = Record<
   string,

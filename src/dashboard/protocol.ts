@@ -1,8 +1,8 @@
 // What the page may ask of its server. Each is a POST of JSON to `api/<name>`.
 import type { Json } from '../core/messages.js';
 import type { Budget } from '../core/usage.js';
-import type { Decision } from '../ledger/protocol.js';
 import type { Controls, Reads, RunView, StepView, TimelineQuery, TranscriptQuery } from '../ledger/views.js';
+import type { Decision } from '../ledger/waits.js';
 
 export interface Transcript {
   /** Without their images, which `images` counts. */

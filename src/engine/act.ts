@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Finding } from '../../machines/engine.js';
 import { skipBlock } from '../code/sequence.js';
 import { deferred } from '../core/async.js';
@@ -33,6 +34,8 @@ class OpenRound {
   ending: Ending | undefined;
   /** After an open ending the running tools are not waited for: a later attempt finds them again by step. */
   readonly #abandoned = deferred<ToolAnswer>();
+  /** The calls that are being answered, and whether each is with the main thread. Kept only if the tree may park. */
+  readonly #inHand: Map<string, boolean> | undefined;
   readonly #abandon = () => {
     if (this.attempt.ending?.waitsFor) this.#abandoned.resolve({ ending: this.attempt.ending });
   };
@@ -42,6 +45,7 @@ class OpenRound {
     readonly reply: Step,
   ) {
     this.calls = (reply.message as AssistantMessage).toolCalls ?? [];
+    this.#inHand = attempt.plan.parks ? new Map() : undefined;
     attempt.signal.addEventListener('abort', this.#abandon);
   }
 
@@ -58,11 +62,36 @@ class OpenRound {
     for (const toolCall of this.calls) {
       const alone = !among(attempt.plan.concurrent, toolCall);
       if (alone && answers.length > 0) await Promise.all(answers);
+      this.#inHand?.set(toolCall.id, false);
       const answer = this.#answer(toolCall, earlier.get(toolCall.id)).catch((error) => attempt.fail(error));
+      if (this.#inHand)
+        void answer.then(() => {
+          this.#inHand?.delete(toolCall.id);
+          return this.#tellIfAwaiting();
+        });
       answers.push(answer);
       if (alone) await answer;
     }
     return Promise.all(answers);
+  }
+
+  #fromMain<T>({ id }: ToolCall, request: Promise<T>): Promise<T | ToolAnswer> {
+    const answer = Promise.race([request, this.#abandoned.promise]);
+    if (!this.#inHand) return answer;
+    this.#inHand.set(id, true);
+    void this.#tellIfAwaiting();
+    return answer.finally(() => this.#inHand?.set(id, false));
+  }
+
+  /** Looks a moment later, by when the calls that run beside this one have been started. */
+  async #tellIfAwaiting(): Promise<void> {
+    await this.attempt.host.reported();
+    const inHand = [...(this.#inHand ?? [])];
+    if (inHand.length > 0 && inHand.every(([, isWithMain]) => isWithMain))
+      this.attempt.notify(
+        'awaiting',
+        inHand.map(([id]) => id),
+      );
   }
 
   /** `earlier` is the step that has already been made for this call, if there is one. */
@@ -71,13 +100,13 @@ class OpenRound {
     const { id: callId, name } = toolCall;
     if (earlier && earlier.status !== 'begun') return earlier;
 
-    const data: StepData = { callId };
+    const data: StepData = { callId, secret: randomUUID() };
     let answer = this.#stopped(earlier);
     if (!answer && this.#isCut(toolCall)) answer = { outcome: CUT };
     if (!answer && !earlier) answer = this.#skipped(toolCall);
     if (!answer && !earlier && among(attempt.plan.gated, toolCall)) {
       attempt.waitFor('approval');
-      const cleared = await Promise.race([attempt.request('clear', this.reply.n, toolCall), this.#abandoned.promise]);
+      const cleared = await this.#fromMain(toolCall, attempt.request('clear', this.reply.n, toolCall));
       if ('allowed' in cleared) data.allowed = cleared.allowed;
       answer = 'allowed' in cleared ? this.#stopped() : cleared;
       attempt.waitFor('tool');
@@ -90,10 +119,10 @@ class OpenRound {
       answer = notRun(CANCELLED);
     }
     if (!answer && attempt.ending && !earlier) answer = notRun(attempt.ending);
-    answer ??= await Promise.race([
+    answer ??= await this.#fromMain(
+      toolCall,
       attempt.request('runTool', { n: step.n, beganAt: step.beganAt, data: step.data }, toolCall),
-      this.#abandoned.promise,
-    ]);
+    );
     if (!answer.outcome && attempt.ending && !attempt.ending.waitsFor) answer = { outcome: UNKNOWN_OUTCOME };
     if (!answer.outcome) return this.#leaveOpen(answer.ending);
 

@@ -5,7 +5,7 @@ import type { EngineState } from '../core/events.js';
 import type { Message, UserMessage } from '../core/messages.js';
 import { type Ending, hindrance } from '../core/result.js';
 import type { Step } from '../core/steps.js';
-import type { Ledger, Wait } from '../ledger/protocol.js';
+import type { Ledger, WaitingFor } from '../ledger/protocol.js';
 import type { Link } from '../threads/link.js';
 import type { CallPlan, MainApi, Policies, Report } from '../threads/protocol.js';
 import type { Conversation } from './conversation.js';
@@ -92,7 +92,7 @@ export class Attempt implements Work {
   }
 
   /** Passes the machine's state on, to listeners and to the ledger. */
-  show(state: EngineState, waitingFor: Wait | undefined): void {
+  show(state: EngineState, waitingFor: WaitingFor | undefined): void {
     if (state !== this.#state) this.emit({ type: 'state', state });
     this.#state = state;
     if (state === 'reasoning' || state === 'acting') this.journal.show({ state, waitingFor });

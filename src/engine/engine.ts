@@ -10,7 +10,7 @@ import {
 import { Instance, SharedMachine } from '../../machines/run.js';
 import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
-import type { Wait } from '../ledger/protocol.js';
+import type { WaitingFor } from '../ledger/protocol.js';
 import { memoize } from '../models/memo.js';
 import type { CallPlan } from '../threads/protocol.js';
 import { act } from './act.js';
@@ -26,7 +26,7 @@ import { prepare } from './prepare.js';
 
 const phases = { open, judge, prepare, ask, compact, cut, backOff, act };
 
-const WAITS = new Set<string>(['model', 'limiter', 'budget', 'backoff', 'tool', 'approval'] satisfies Wait[]);
+const WAITS = new Set<string>(['model', 'limiter', 'budget', 'backoff', 'tool', 'approval'] satisfies WaitingFor[]);
 
 const machine = new SharedMachine(engineMachine);
 
@@ -41,7 +41,7 @@ function innermost(value: StateValue): string {
 const shownAs = memoize(({ value }: { value: StateValue }) => {
   const state = (typeof value === 'string' ? value : Object.keys(value)[0]) as EngineState;
   const inner = innermost(value);
-  return { state, wait: WAITS.has(inner) ? (inner as Wait) : undefined };
+  return { state, wait: WAITS.has(inner) ? (inner as WaitingFor) : undefined };
 });
 
 /** An engine's machine, and the one thing worth keeping between its calls: the conversation, so as not to reread it. */

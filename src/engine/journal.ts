@@ -75,9 +75,15 @@ export class Journal {
 
   /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
   async reserve(step: Step, bill: Bill, waiting: { signal: AbortSignal; onWait(): void }): Promise<Ending | undefined> {
-    const pause = await reserve(this.host.ledger, { ...this.#key, step }, bill, { ...waiting, fence: this.#fence });
-    if (!pause) this.steps.push(step);
-    return pause;
+    const { accounts, parks } = this.plan;
+    const pause = await reserve(this.host.ledger, { ...this.#key, step, accounts }, bill, {
+      ...waiting,
+      fence: this.#fence,
+    });
+    if (pause) return pause;
+    this.steps.push(step);
+    if (parks) this.emit({ type: 'replying', n: step.n });
+    return undefined;
   }
 
   /** Ends a step, begun or not, as `done` unless `fields` say otherwise. */

@@ -5,6 +5,7 @@ import { deadline } from '../core/awake.js';
 import { describeError, type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import { CANCELLED } from '../core/result.js';
+import { storable } from '../core/storable.js';
 import { tokensOf } from '../core/usage.js';
 import { classify, retryDelay, setbackOf } from '../models/errors.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
@@ -16,7 +17,6 @@ import type { Entry } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
 import { inspectReading, type Reading } from './reading.js';
 import type { RunningItem, Scope } from './running.js';
-import { storable } from './values.js';
 
 /** How long a provider is left alone after a 429 that names no time. */
 const PAUSE_MS = 500;
@@ -50,6 +50,7 @@ export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<E
     slot?.release(usage && tokensOf(usage));
     if (!attempt) item.show(begun.n);
   }
+  if (plan.waits && 'failure' in attempt && item.task.ending?.waitsFor) return undefined;
   return finish(item, plan, begun, attempt, bill);
 }
 
@@ -70,7 +71,7 @@ async function begin(
   slot: Slot | undefined,
 ): Promise<boolean> {
   const { services, record, share, closing: signal } = item;
-  const args = { ...record.task, step };
+  const args = { ...record.task, step, accounts: item.customer.accounts };
   try {
     if (slot && !slot.isGranted()) {
       item.show(step.n, 'limiter');
@@ -142,12 +143,12 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
       outer.interrupt?.();
     },
   };
-  const { timeoutMs = item.settings.timeouts?.stepMs } = plan;
+  const { timeoutMs = plan.waits ? undefined : item.settings.timeouts?.stepMs } = plan;
   const reason = `The step "${plan.label}" passed its limit of ${timeoutMs} ms.`;
   const timer = timeoutMs && deadline(timeoutMs, () => item.abort({ status: 'step_timeout', reason }));
   item.signal.addEventListener('abort', stop);
   try {
-    const work = item.within(scope, () => plan.perform({ signal, idempotencyKey }, limit));
+    const work = item.within(scope, () => plan.perform({ signal, idempotencyKey }, limit, begun.n));
     const { value, reading, partial } = await abortable(work, signal);
     if (reading && readings.length === 0) readings.push(reading);
     return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
@@ -175,7 +176,7 @@ async function conclude(item: RunningItem, plan: Plan, begun: Entry, attempt: Tr
     ...ended,
     status: 'done',
     usage: await bill?.charge(receiptsOf(attempt)),
-    degraded: partial ? undefined : await judge(item, plan, value, reading),
+    degraded: partial || plan.waits ? undefined : await judge(item, plan, value, reading),
     data: { notes: { ...notes, value, partial }, stopReason },
   };
 }

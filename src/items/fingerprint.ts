@@ -4,7 +4,7 @@ import { types } from 'node:util';
 import { isRecord } from '../core/check.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { isInstance } from '../core/json.js';
-import { digest } from './values.js';
+import { digest } from './digest.js';
 
 /** Part of an input keeps its content where nothing can read it. */
 class Hidden extends Error {}

@@ -1,13 +1,16 @@
 import { type Check, callback } from '../core/check.js';
 import { checkName } from '../core/ids.js';
 import type { ItemResult } from '../core/result.js';
+import { storable } from '../core/storable.js';
+import type { WaitTerms } from '../core/waits.js';
+import { answerTerms, sleepTerms } from '../tools/wait.js';
 import { failed, type ItemEnding } from './ending.js';
 import { opaqueCall } from './llm.js';
 import { checkLlmStepOptions, checkStepOptions } from './options.js';
 import { type RunningItem, scopes } from './running.js';
 import { offerStep } from './step.js';
 import type { Item } from './types.js';
-import { storable } from './values.js';
+import { waitingStep } from './wait.js';
 
 /** What the user's code sees of an item. Its methods need no `this`. */
 export function handleOf(item: RunningItem): Item {
@@ -21,8 +24,14 @@ export function handleOf(item: RunningItem): Item {
     else item.abort(ending);
     return item.result;
   };
+  const wait = <T>(label: string, terms: () => WaitTerms) =>
+    offerStep<T>(here(), () => {
+      checkName(label, 'label');
+      return waitingStep(item, label, terms());
+    });
   return {
     ...item.name,
+    context: item.customer.context,
     signal: item.signal,
     result: item.result,
     step: (label, fn, options = {}) =>
@@ -35,6 +44,8 @@ export function handleOf(item: RunningItem): Item {
         checkStep(label, fn, options, checkLlmStepOptions);
         return opaqueCall(label, fn, options);
       }),
+    wait: (label, options = {}) => wait(label, () => answerTerms(options)),
+    sleep: (label, ms) => wait(label, () => sleepTerms({ ms })),
     complete: <Output>(output?: Output) => end(completed(item, output)) as Promise<ItemResult<Output>>,
     fail: (error) => end(failed(error)),
   };

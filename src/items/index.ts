@@ -3,10 +3,9 @@
 import { callback } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
-import type { ItemResult } from '../core/result.js';
+import type { Ending, ItemResult } from '../core/result.js';
 import { runConflict } from '../ledger/conflict.js';
 import { ROWS } from '../ledger/members.js';
-import type { Fence } from '../ledger/protocol.js';
 import type { Payer, TaskServices } from '../task/services.js';
 import { type BatchSettings, createBatches } from './batches.js';
 import { CLOSED, type ItemName } from './ending.js';
@@ -21,13 +20,12 @@ import type { Item, ItemOptions, Items } from './types.js';
 export interface ItemService extends Pick<Items, 'item' | 'agent'>, ReturnType<typeof createBatches> {
   /**
    * Runs one item of an existing run under a lease on that item alone, so that other processes can work on the run and
-   * share its budget. `admit` is awaited once the lease is held, and may throw to leave the item unopened.
+   * share its budget.
    */
   runAlone(
-    options: ItemOptions & ItemName & Pick<RunningItem['settings'], 'listener'>,
+    options: ItemOptions & ItemName & Pick<RunningItem['settings'], 'listener' | 'onPark'>,
     fn: (item: Item) => unknown,
-    admit: (fence: Fence) => Promise<unknown>,
-  ): Promise<ItemResult>;
+  ): Promise<{ result: ItemResult; ending: Ending<string> | undefined }>;
   /** The item of this runtime whose code is the caller, if there is one. */
   current(): Payer | undefined;
   /** Lets the steps in flight finish and begins no others. Resolves when no item is running. */
@@ -55,7 +53,7 @@ export function createItems(services: TaskServices): ItemService {
     const share = await joinLease(leases, runId, nodeId, { signal, above }).catch(async (error) => {
       // Waiting for the owner, as `run_owned` advises, would not help then.
       const known = await ledger.call('node', { id: runId });
-      throw known?.kind === 'engine' ? runConflict(known) : error;
+      throw known?.kind === 'engine' ? runConflict(known, { kind: 'group' }) : error;
     });
     await leavingOnError(
       share,
@@ -122,14 +120,13 @@ export function createItems(services: TaskServices): ItemService {
       };
     },
 
-    async runAlone(settings, fn, admit) {
+    async runAlone(settings, fn) {
       const { runId, id, signal } = settings;
-      const join = async (nodeId: string) => {
-        const share = await joinLease(leases, nodeId, nodeId, { signal, above });
-        await leavingOnError(share, admit(share.fence));
-        return share;
-      };
-      return run(start({ runId, id }, settings, join), fn);
+      const item = await start({ runId, id }, settings, (nodeId) =>
+        joinLease(leases, nodeId, nodeId, { signal, above }),
+      );
+      drive(item, fn);
+      return { result: await item.result, ending: item.task.ending };
     },
 
     current() {

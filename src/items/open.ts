@@ -1,3 +1,4 @@
+import { type Customer, customerOf } from '../core/customer.js';
 import { RookeryError } from '../core/errors.js';
 import { childId } from '../core/ids.js';
 import type { Json } from '../core/messages.js';
@@ -10,6 +11,7 @@ import type { ItemOptions, ItemSettings, Rerun } from './types.js';
 /** An item as the ledger has it. */
 export interface Opened {
   task: TaskKey;
+  customer: Customer;
   /** An earlier run began it. */
   known?: true;
   journal: Map<string, Entry>;
@@ -36,21 +38,38 @@ export function isKept({ status, degraded }: Pick<Member, 'status' | 'degraded'>
   return status === 'completed' && !(degraded && asked.includes('degraded'));
 }
 
+/** An item that is run again with no context or accounts has those that it was given before. */
 export async function openItem(
+  ledger: Ledger,
+  fence: Fence,
+  name: ItemName,
+  fingerprint: string,
+  settings: ItemOptions & Opening,
+): Promise<Opened> {
+  let customer = customerOf(settings);
+  const meta = (customer.context ?? customer.accounts) === undefined ? undefined : (customer as Json);
+  const attach = async (id: string) => {
+    customer = {
+      ...((await ledger.call('attach', { id, kind: 'item', purpose: 'item', meta }, fence)).meta as Customer),
+    };
+  };
+  const opened = await openTask(ledger, fence, name, fingerprint, settings, attach);
+  return { ...opened, customer };
+}
+
+async function openTask(
   ledger: Ledger,
   fence: Fence,
   { runId, id }: ItemName,
   fingerprint: string,
   { rerun = [], isRows, storesInput, input }: ItemOptions & Opening,
-): Promise<Opened> {
+  attach: (nodeId: string) => Promise<void>,
+): Promise<Omit<Opened, 'customer'>> {
   const nodeId = childId(runId, id);
   const known = await ledger.call('lastTask', { nodeId });
   const task = { nodeId, taskId: known?.taskId ?? 'item' };
   const meta = storesInput ? (input as Json) : undefined;
-  const open = () => [
-    ledger.call('attach', { id: nodeId, kind: 'item', purpose: 'item' }, fence),
-    ledger.call('openTask', { ...task, name: id, fingerprint, meta }, fence),
-  ];
+  const open = () => [attach(nodeId), ledger.call('openTask', { ...task, name: id, fingerprint, meta }, fence)];
   if (!known) {
     await Promise.all(open());
     return { task, journal: new Map(), last: 0, activeMs: 0 };

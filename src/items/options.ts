@@ -1,5 +1,6 @@
 import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
+import { CUSTOMER_CHECKS } from '../core/customer.js';
 import { checkName, checkRunId } from '../core/ids.js';
 import { checkPricingMap } from '../models/pricing.js';
 import type { ItemSettings, LlmOptions, StepOptions } from './types.js';
@@ -7,6 +8,7 @@ import type { ItemSettings, LlmOptions, StepOptions } from './types.js';
 const rerunKind = check.oneOf('failed', 'degraded');
 
 const settings: check.Checks<ItemSettings> = {
+  ...CUSTOMER_CHECKS,
   runId: checkRunId,
   budget: checkBudget,
   pricingMap: checkPricingMap,

@@ -25,6 +25,11 @@ export class ReplayOrder {
     this.#expected = new Map(toCome.sort((a, b) => a.after - b.after).map(({ key, after }) => [key, after]));
   }
 
+  /** No result is waiting to be handed over. */
+  get isIdle(): boolean {
+    return this.#waiting.length === 0;
+  }
+
   /** The place of a step that finishes now. */
   next(): number {
     return ++this.#last;

@@ -23,8 +23,10 @@ export interface Plan extends StepOptions {
   };
   /** An earlier try may have taken effect, so no record of this one may say that the step never started. */
   mayHaveActed?: true;
-  /** `limit` is an output limit that a budget needs the request to carry. */
-  perform(context: StepContext, limit?: number): Promise<Performed>;
+  /** The step only waits, so it has no time limit, and is left open if the item is suspended. */
+  waits?: true;
+  /** `limit` is an output limit that a budget needs the request to carry, and `n` the step's number. */
+  perform(context: StepContext, limit?: number, n?: number): Promise<Performed>;
 }
 
 export interface Performed {

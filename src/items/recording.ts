@@ -9,13 +9,13 @@ import { clip, parseJson, redact } from '../core/text.js';
 import { secretsOf } from '../models/config.js';
 import { readComplaint } from '../models/errors.js';
 import { refusesLimit } from '../models/providers/errors.js';
+import { digest } from './digest.js';
 import { NOT_STARTED, type Performed } from './plan.js';
 import { readResponse, readStream } from './reading.js';
 import { Relay } from './relay.js';
 import { type InstrumentOptions, type ModelCall, readRequest } from './request.js';
 import { runPatiently } from './resend.js';
 import type { Scope } from './running.js';
-import { digest } from './values.js';
 
 export type SdkRequest = RequestInit & { url: string };
 /** Makes one try. With the response come the request's headers, whose credentials an error may quote. */

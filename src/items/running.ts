@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTick } from 'node:timers/promises';
 import { abortable, deferred, onAbort } from '../core/async.js';
+import type { Customer } from '../core/customer.js';
 import { type ErrorInfo, RookeryError } from '../core/errors.js';
 import type { EngineEvent, EventBody } from '../core/events.js';
 import {
@@ -9,9 +10,10 @@ import {
   type ItemStatus,
   isPause,
   type OutcomeSubject,
+  PARKED,
   SUSPENDED,
 } from '../core/result.js';
-import type { Wait } from '../ledger/protocol.js';
+import type { WaitingFor } from '../ledger/protocol.js';
 import { classify } from '../models/errors.js';
 import { inspectValue, runOutcomeChecks } from '../output/outcome.js';
 import { Audience } from '../task/audience.js';
@@ -33,10 +35,14 @@ export const scopes = new Scopes<RunningItem>();
 /** Code that ignores this many refusals, one after another, is retrying for ever. Its next step never settles, which stops it. */
 const MAX_REFUSALS = 1000;
 
+/** How long a job must have had nothing but waits before it parks, since a branch may be between two steps. */
+const LULL_MS = 250;
+
 /** An open item: its steps in flight, and the engines inside it. */
 export class RunningItem implements Payer {
   readonly task: Task<ItemStatus>;
   readonly audience: Audience;
+  readonly customer: Customer;
   readonly trace: CallTrace | undefined;
   readonly order: ReplayOrder;
   readonly scope: Scope = { item: this, uses: new Map() };
@@ -46,22 +52,27 @@ export class RunningItem implements Payer {
   /** Each step in flight, and whether it is too dear to interrupt for an ending that can wait. */
   readonly #steps = new Map<Promise<unknown>, boolean>();
   /** What each of them is waiting for, by its number. */
-  readonly #waits = new Map<number, Wait>();
+  readonly #waits = new Map<number, WaitingFor>();
   readonly #engines: Parameters<Payer['adopt']>[0][] = [];
+  /** How many of the steps in flight can only be ended from outside. */
+  #blocked = 0;
+  #lull: NodeJS.Timeout | undefined;
+  #isClockStopped = false;
   #refusals = 0;
   /** Shared by the steps that are refused in one pass of the event loop, so that a wide fan-out counts as one refusal. */
   #refusal: Promise<unknown> | undefined;
 
   constructor(
     readonly name: ItemName,
-    /** `listener` is for a worker, which records the events beside the user's `broadcast`. */
-    readonly settings: ItemSettings & { listener?: (event: EngineEvent) => void },
+    /** A job has `listener`, which records the events beside the user's `broadcast`, and `onPark`, with which it may park. */
+    readonly settings: ItemSettings & { listener?: (event: EngineEvent) => void; onPark?: () => void },
     readonly services: TaskServices,
     readonly share: ItemShare,
     readonly record: Opened,
   ) {
     const { nodeId, taskId } = record.task;
     this.task = new Task(record.task, services.ledger, share.fence);
+    this.customer = record.customer;
     this.order = new ReplayOrder(record.journal);
     this.audience = new Audience(nodeId, services.logger);
     this.audience.broadcastTo(settings.broadcast);
@@ -121,7 +132,7 @@ export class RunningItem implements Payer {
   /** Lets the steps in flight run to their end, with any steps inside them, and then ends the item. */
   drain(): void {
     this.task.drain();
-    this.#endIfDrained();
+    this.#review();
   }
 
   /** During a drain, a new step of the item's own function waits for the ending, which refuses it. */
@@ -144,16 +155,23 @@ export class RunningItem implements Payer {
 
   track<T>(step: Promise<T>, isDear: boolean): Promise<T> {
     this.#steps.set(step, isDear);
+    this.#review();
     return step.finally(() => {
       this.#steps.delete(step);
-      this.#endIfDrained();
+      this.#review();
     });
+  }
+
+  countWait(change: 1 | -1): void {
+    this.#blocked += change;
+    this.#review();
   }
 
   /** The answer to a step that the ending stopped. The steps around it are interrupted, so none records a fallback. */
   async refuse(scope: Scope): Promise<never> {
     scope.interrupt?.();
-    if (!this.#refusal && ++this.#refusals > MAX_REFUSALS) await new Promise(() => {});
+    // The code of a job that has parked goes no further here, and not into its `catch` or `finally` either.
+    if (this.task.ending === PARKED || (!this.#refusal && ++this.#refusals > MAX_REFUSALS)) await new Promise(() => {});
     this.#refusal ??= nextTick().then(() => {
       this.#refusal = undefined;
     });
@@ -174,7 +192,7 @@ export class RunningItem implements Payer {
   }
 
   /** Records what a step is waiting for, or with nothing that it has finished. The item shows its oldest model step's wait. */
-  show(step: number, wait?: Wait): void {
+  show(step: number, wait?: WaitingFor): void {
     if (wait) this.#waits.set(step, wait);
     else this.#waits.delete(step);
     const waitingFor = this.#waits.size > 0 ? firstOf(this.#waits.values()) : undefined;
@@ -185,9 +203,9 @@ export class RunningItem implements Payer {
       .catch(() => {});
   }
 
-  adopt(stop: Parameters<Payer['adopt']>[0]): void {
+  adopt(engine: Parameters<Payer['adopt']>[0]): void {
     this.closing.throwIfAborted();
-    this.#engines.push(stop);
+    this.#engines.push(engine);
   }
 
   /** An engine that has only spent a budget of its own is the item's code's concern. */
@@ -218,14 +236,28 @@ export class RunningItem implements Payer {
     return abortable(verdict, this.signal).catch(() => 'unchecked');
   }
 
-  #endIfDrained(): void {
-    if (this.task.draining && this.#steps.size === 0) this.end(CLOSED);
+  /** Ends a drain, stops the clock or parks a job, according to what the steps in flight are doing. */
+  #review(): void {
+    const isAtRest = this.#steps.size === this.#blocked;
+    if (isAtRest && this.task.draining) this.end(CLOSED);
+    const onlyWaits = isAtRest && this.#blocked > 0;
+    if (onlyWaits === this.#isClockStopped) return;
+    this.#isClockStopped = onlyWaits;
+    this.task.countWait(onlyWaits ? 1 : -1);
+    clearInterval(this.#lull);
+    if (onlyWaits && this.settings.onPark) this.#lull = setInterval(() => this.#parkIfIdle(), LULL_MS);
+  }
+
+  #parkIfIdle(): void {
+    if (this.task.ending || !this.order.isIdle || this.#engines.some((engine) => engine.isBusy())) return;
+    this.settings.onPark?.();
+    this.end(PARKED);
   }
 
   async #settle(decided: ItemEnding): Promise<ItemResult> {
     const { services, record, share, task, nodeId } = this;
     const { ledger } = services;
-    const stopping = this.#engines.map((stop) => stop(decided.waitsFor && SUSPENDED));
+    const stopping = this.#engines.map((engine) => engine.stop(decided.waitsFor && SUSPENDED));
     await Promise.allSettled([...stopping, ...[...this.#steps].flatMap(([step, isDear]) => (isDear ? [step] : []))]);
     const ending = task.started && decided.status === 'completed' ? await this.#withOutcome(decided) : decided;
     this.#aborting.abort(this.closing.reason);
@@ -241,7 +273,7 @@ export class RunningItem implements Payer {
       ([cancel, , , node]) => resultOf(this.name, cancel ?? ending, node?.spent),
       (error) => resultOf(this.name, hindered(error)),
     );
-    this.emit({ type: 'item_complete', result });
+    if (decided !== PARKED) this.emit({ type: 'item_complete', result });
     this.trace?.end();
     await Promise.all([share.leave(), this.audience.close()]);
     return result;
@@ -254,7 +286,7 @@ export class RunningItem implements Payer {
   }
 }
 
-function firstOf(waits: Iterable<Wait>): Wait {
+function firstOf(waits: Iterable<WaitingFor>): WaitingFor {
   for (const wait of waits) if (wait !== 'tool') return wait;
   return 'tool';
 }

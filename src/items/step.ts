@@ -2,12 +2,12 @@
 
 import { randomUUID } from 'node:crypto';
 import { describeError, RookeryError, reviveError } from '../core/errors.js';
+import { digest } from './digest.js';
 import { hindered } from './ending.js';
 import { type Executed, execute } from './execute.js';
 import { type Entry, isSettled } from './journal.js';
 import { NOT_STARTED, type Plan } from './plan.js';
 import { type Scope, scopes } from './running.js';
-import { digest } from './values.js';
 
 /** Far more than an item that means to end will take. */
 const DEFAULT_MAX_STEPS = 10_000;
@@ -44,7 +44,7 @@ async function report(scope: Scope, plan: Plan): Promise<unknown> {
   }
 }
 
-const nameOf = (plan: Plan) => plan.request ?? `${plan.terms ? 'model' : 'code'} ${plan.label}`;
+const nameOf = (plan: Plan) => plan.request ?? `${plan.terms ? 'model' : plan.waits ? 'wait' : 'code'} ${plan.label}`;
 const keyOf = (scope: Scope, name: string, ordinal: number) => digest(`${scope.key} ${ordinal} ${name}`);
 
 function nextKey(scope: Scope, plan: Plan): string {
@@ -104,7 +104,7 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   if (item.closing.aborted) return undefined;
 
   const isUnsafe = plan.replay === 'unsafe';
-  const crashes = known?.status === 'begun' ? (known.data.notes.crashes ?? 0) + 1 : 0;
+  const crashes = known?.status === 'begun' && !plan.waits ? (known.data.notes.crashes ?? 0) + 1 : 0;
   const begun: Entry = {
     n: known?.status === 'begun' ? known.n : ++record.last,
     kind: plan.terms ? 'model' : 'code',

@@ -1,9 +1,11 @@
 import type { Awaitable } from '../core/async.js';
+import type { Customer } from '../core/customer.js';
 import type { EngineAgent } from '../core/engine.js';
 import type { EngineEvent } from '../core/events.js';
 import type { ItemResult, OutcomeCheck } from '../core/result.js';
 import type { Infer, Schema } from '../core/schema.js';
 import type { Budget, PricingMap, Usage } from '../core/usage.js';
+import type { WaitOptions } from '../tools/wait.js';
 
 export interface StepContext {
   /** Aborts when the item ends before the step does. */
@@ -34,6 +36,8 @@ export interface LlmOptions extends Pick<StepOptions, 'timeoutMs'> {
 export interface Item {
   readonly runId: string;
   readonly id: string;
+  /** The item's `context`. */
+  readonly context: unknown;
   /** Aborts when the item ends. */
   readonly signal: AbortSignal;
   /** Resolves, however the item ends, once that is in the ledger. */
@@ -42,6 +46,10 @@ export interface Item {
   step<T>(label: string, fn: StepFunction<T>, options?: StepOptions): Promise<T>;
   /** A step that makes one provider call and returns its response, from which usage and outcome are read. */
   llmStep<T>(label: string, fn: StepFunction<T>, options?: LlmOptions): Promise<T>;
+  /** A step whose value is the answer to a wait. At its timeout it throws `wait_timeout`. */
+  wait<S extends Schema = Schema>(label: string, options?: WaitOptions & { schema?: S }): Promise<Infer<S>>;
+  /** A step that ends `ms` after it was first reached. */
+  sleep(label: string, ms: number): Promise<void>;
   /** The first ending stands: on an item that has ended, this and `fail` return its result. */
   complete<Output = undefined>(output?: Output): Promise<ItemResult<Output>>;
   fail(error: unknown): Promise<ItemResult>;
@@ -49,7 +57,7 @@ export interface Item {
 
 export type Rerun = 'failed' | 'degraded';
 
-export interface ItemSettings {
+export interface ItemSettings extends Customer {
   /** Generated when left out, which makes the run a new one. */
   runId?: string;
   /** For the whole run. */

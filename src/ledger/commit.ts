@@ -1,16 +1,13 @@
 // Runs a batch of calls as one transaction.
 import { describeError, isStoreFailure, messageOf, RookeryError } from '../core/errors.js';
-import { lineage, runIdOf } from '../core/ids.js';
+import { lineage } from '../core/ids.js';
+import { LOCKS, lockOf, takeLocks } from './locks.js';
 import { checkFence, heartbeat, leaveNumber } from './operations/leases.js';
 import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
-import { LOCK_SPACE } from './schema.js';
 import type { Query, Store } from './store.js';
 import { type Known, type Notice, type Owner, Transaction } from './transaction.js';
 import type { Answer, Invocation } from './wire.js';
 import { FailedWriters } from './write-order.js';
-
-/** Runs share this many Postgres locks, since a server has room for only a few thousand in all. */
-const LOCKS = 64;
 
 /** More engines than one process runs at once. Stopped ones are not kept at all. */
 const MAX_KEPT_NODES = 20_000;
@@ -39,12 +36,6 @@ function isStorageError(error: unknown): boolean {
   return error instanceof RookeryError && isStoreFailure(error.code);
 }
 
-function lockOf(id: string): number {
-  let hash = 0;
-  for (const byte of Buffer.from(runIdOf(id))) hash = (hash * 31 + byte) % 65_521;
-  return hash % LOCKS;
-}
-
 /**
  * Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock.
  * Then reads the nodes that it writes to.
@@ -62,10 +53,7 @@ async function lockRuns(tx: Transaction, calls: Invocation[]): Promise<void> {
     }
   }
   if (locks.size === 0) return;
-  await tx.query(
-    `SELECT count(pg_advisory_xact_lock(${LOCK_SPACE}, k)) FROM unnest(CAST(? AS INTEGER[])) AS k`,
-    `{${[...locks].sort((a, b) => a - b).join(',')}}`,
-  );
+  await takeLocks(tx, locks);
   await tx.preload([...nodes]);
 }
 

@@ -1,11 +1,19 @@
 import { RookeryError } from '../core/errors.js';
 import type { NodeSpec } from './protocol.js';
 
-/** The error for giving engines the id of a run of items, or items that of a tree of engines. */
-export function runConflict({ id, kind }: Pick<NodeSpec, 'id' | 'kind'>): RookeryError {
-  const advice =
-    kind === 'engine'
-      ? 'a tree of engines. Give these items another runId'
-      : 'a run of items. Give this engine another id';
-  return new RookeryError('run_conflict', `The run ${id} is ${advice}.`);
+type Kind = Pick<NodeSpec, 'kind' | 'agent'>;
+
+/** The error for using the id of a run that is of another kind than the one `wanted`. */
+export function runConflict(known: Kind & { id: string }, wanted: Kind): RookeryError {
+  const is = known.agent
+    ? `a conversation of the agent ${known.agent}`
+    : known.kind === 'engine'
+      ? 'a tree of engines'
+      : 'a run of items';
+  const advice = wanted.agent
+    ? 'this conversation another id'
+    : wanted.kind === 'engine'
+      ? 'this engine another id'
+      : 'these items another runId';
+  return new RookeryError('run_conflict', `The run ${known.id} is ${is}. Give ${advice}.`);
 }

@@ -1,7 +1,9 @@
-// What the ledger knows of submitted jobs. The queue only carries word of them, so a lost or repeated word harms nothing.
+// What the ledger knows of the work of named agents. A job has one input. A conversation is a job with an inbox.
+// A queue only carries word of them, so a lost or repeated word harms nothing.
 import { isRecord } from '../core/check.js';
-import type { Json } from '../core/messages.js';
-import type { Result } from '../core/result.js';
+import type { Customer } from '../core/customer.js';
+import type { Json, UserMessage } from '../core/messages.js';
+import type { Ending, Result } from '../core/result.js';
 import type { Budget, Usage } from '../core/usage.js';
 import type { NodeSpec, TaskStatus } from './protocol.js';
 
@@ -13,12 +15,27 @@ export function isSubmitted(run: Pick<NodeSpec, 'meta'> | undefined): boolean {
 }
 
 /**
- * - `due`: someone must tell the queue.
+ * - `due`: a process should take it, or tell the queue.
  * - `queued`: the queue has been told.
- * - `running`: a worker has taken it, and may have died since.
- * - `held`: waiting for an approval, or paused. The write that may free it makes it `due`.
+ * - `running`: a process has taken it, and may have died since.
+ * - `held`: waiting or paused. The write that may free it makes it `due`.
+ * - `ended`: it has its result, or its inbox is empty.
+ *
+ * A job that is held or has ended also counts as due once its `due_at` has come.
  */
 export type JobState = 'due' | 'queued' | 'running' | 'held' | 'ended';
+
+export function isConversation(jobId: string): boolean {
+  return !jobId.includes('/');
+}
+
+/** The key of the lease that a process holds while it serves an agent. No node's id begins with a slash. */
+export function servingKey(agent: string, owner?: string): string {
+  return owner ? `/${agent}/${owner}` : `/${agent}`;
+}
+
+/** The Postgres channel that tells of due work. */
+export const DUE_CHANNEL = 'rookery_due';
 
 /** Word that a job is due. `turn` rises each time it becomes so, which makes older word void. */
 export interface Ticket {
@@ -27,17 +44,21 @@ export interface Ticket {
 }
 
 export interface DueJob extends Ticket {
-  /** The id of the job's node, which is a child of its run. */
+  /** The id of the job's node: a child of its run, or the root of a conversation. */
   id: string;
-  agent: string;
 }
 
-export interface JobRow extends DueJob {
-  input?: Json;
-  /** How often a worker has taken it. Only the latest to do so may report on it. */
+/** What a process gets when it takes a job. */
+export interface Taken extends Customer {
+  /** How often the job has been taken. */
   takes: number;
+  /** How often something has happened that could let it go on. */
+  wakes: number;
+  input?: Json;
   /** It had ended, and someone has asked for another try. */
   again: boolean;
+  /** For a conversation, the post to answer. */
+  post?: { taskId: string; prompt: UserMessage };
 }
 
 export interface JobEnding extends Pick<Result, 'reason' | 'error'> {
@@ -47,8 +68,17 @@ export interface JobEnding extends Pick<Result, 'reason' | 'error'> {
   degraded?: string;
 }
 
-/** Why a worker lets go of a job: it has ended or paused, it waits for an approval, or the worker is leaving. */
+/** Why a process lets go of a job: it has ended or paused, it is waiting, or the process is leaving. */
 export type Parting = JobEnding | 'parked' | 'drained';
+
+export interface PartingNote extends Pick<Ending, 'budgetOf' | 'renewsAt'> {
+  id: string;
+  parting: Parting;
+  /** The post that was being answered. */
+  taskId?: string;
+  /** The count of wakes that the process has acted on. If there have been more, the job stays due. */
+  wakes: number;
+}
 
 /** Some of a job's events, as a JSON array. */
 export interface EventChunk {
@@ -57,23 +87,32 @@ export interface EventChunk {
   body: string;
 }
 
-/** These need Postgres. */
 export interface JobOperations {
   /** Makes the run if it is new, and the jobs that are. Throws `run_conflict` or `task_changed`. */
-  submit(args: { runId: string; agent: string; budget?: Budget; jobs: { id: string; input?: Json }[] }): undefined;
+  submit(
+    args: Customer & { runId: string; agent: string; budget?: Budget; jobs: { id: string; input?: Json }[] },
+  ): undefined;
   /** Makes every job due that is held, or has ended without completing. */
   resumeJobs(args: { runId: string }): undefined;
   /** In the order they were submitted. Throws `not_found` unless the run was submitted. */
   jobsOf(args: { runId: string }): { id: string; agent: string }[];
-  /** The oldest that are due, up to a limit. */
-  dueJobs(args: { agents: string[] }): DueJob[];
-  markQueued(args: { runId: string; tickets: Ticket[] }): undefined;
 
-  /** The job, unless the ticket is void. */
-  jobFor(ticket: Ticket): JobRow | undefined;
-  /** For the holder of the job's lease. Returns its new `takes`, or nothing if it is not to run after all. */
-  takeJob(args: Ticket & { id: string }): number | undefined;
-  partWithJob(args: Ticket & { id: string; takes: number; parting: Parting }): undefined;
+  /** Records that the agent exists, and clears away the leases of dead processes that served it. */
+  enrol(args: { agent: string; kind: 'engine' | 'item' }): undefined;
+  isServed(args: { agent: string }): boolean;
+  /** Those that have been due for longest. */
+  dueJobs(args: { agent: string; limit: number }): DueJob[];
+  nextDueAt(args: { agent: string }): number | undefined;
+  /** The running jobs that no live process has. */
+  orphans(args: { agent: string }): string[];
+  markQueued(args: { runId: string; tickets: Ticket[] }): undefined;
+  /** The job's id, unless the ticket is void. */
+  jobFor(ticket: Ticket): string | undefined;
+
+  /** For the holder of the job's lease. Fires its timers, and returns nothing if there is no work after all. */
+  takeJob(args: { id: string }): Taken | undefined;
+  /** For the holder of the job's lease. */
+  partWithJob(note: PartingNote): undefined;
   /** Those of the jobs that have a result, and with no `ending`, those that no longer exist. */
   jobResults(args: { ids: string[] }): { id: string; ending?: JobEnding; usage?: Usage }[];
 

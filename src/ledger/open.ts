@@ -29,7 +29,9 @@ export interface LedgerOptions {
   create?: boolean;
 }
 
-export interface LedgerHandle extends Ledger<AllOperations> {
+export interface LedgerHandle extends Ledger<AllOperations>, Pick<Service, 'untilDue' | 'scrub'> {
+  /** Names this handle among the holders of leases. */
+  ownerId: string;
   /** The absolute path, if the ledger is a file. */
   path?: string;
   /** Takes ownership of a node and all below it, or throws `run_owned`. The node need not exist yet. */
@@ -165,6 +167,9 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
 
   return {
     path,
+    ownerId: fixed.ownerId,
+    untilDue: async (agents) => (await living()).call('untilDue', agents),
+    scrub: async () => (await living()).call('scrub'),
     call: (operation, args, fence) =>
       closing ? Promise.reject(closedError()) : (client as Ledger<AllOperations>).call(operation, args, fence),
 

@@ -4,6 +4,7 @@ import type { Json, Message } from '../core/messages.js';
 import type { Ending, Status } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Budget, Overrun, StoredBudget, Usage } from '../core/usage.js';
+import type { WaitOperations } from './waits.js';
 
 /** An engine, an item, or the group that holds a run's items. A run is the node whose id has no slash, and all below it. */
 export interface NodeSpec {
@@ -18,14 +19,16 @@ export interface NodeSpec {
   /** Kept for whoever made the node: a delegation's agent and task, or the command line's flags. */
   meta?: Json;
   budget?: StoredBudget;
+  /** The named agent, if this is the root of a conversation. */
+  agent?: string;
 }
 
-export type Wait = 'model' | 'limiter' | 'budget' | 'backoff' | 'tool' | 'approval';
+export type WaitingFor = 'model' | 'limiter' | 'budget' | 'backoff' | 'tool' | 'approval';
 
 /** What a node with a running task is doing, as its machine reports it. */
 export interface Activity {
   state: 'reasoning' | 'acting';
-  waitingFor?: Wait;
+  waitingFor?: WaitingFor;
 }
 
 export interface NodeRow extends NodeSpec {
@@ -56,6 +59,8 @@ export interface TaskState {
 export interface TaskUpdate extends Partial<TaskState> {
   /** Cancels the unfinished children that the task delegated to: some may never have been taken up, or failed to record their end. */
   withChildren?: boolean;
+  /** The task need not be taken up again until a wait at or below its node has ended. */
+  parked?: boolean;
 }
 
 export interface TaskSpec extends TaskKey {
@@ -78,7 +83,7 @@ export interface Hold {
   allowance?: Overrun;
 }
 
-/** Why a step was not begun. `nodeId` owns the budget in question. */
+/** Why a step was not begun. `nodeId` owns the budget in question, or is `budgetOfAccount`. */
 export interface Refusal {
   /**
    * - `unbounded`: a budget applies, so ask again with a bounded hold.
@@ -91,6 +96,8 @@ export interface Refusal {
   nodeId: string;
   budget: Budget;
   spent: Usage;
+  /** When an account's next period begins. */
+  renewsAt?: number;
   overrun?: Overrun;
 }
 
@@ -102,34 +109,23 @@ export interface Round extends TaskKey {
   refused?: true;
 }
 
-export interface ApprovalSpec extends TaskKey {
-  id: string;
-  name: string;
-  args: Json;
-  /** Whether `args` are the very ones that will run, or only show them. */
-  exact?: boolean;
-}
-
-export interface Decision {
-  approved: boolean;
-  reason?: string;
-  /** The person at `rookery run`'s prompt allowed this tool for the rest of the run. */
-  always?: true;
-}
-
 /** Word for a lease's owner about a node under the lease, perhaps from another process. */
 export type Signal =
   | { kind: 'mail'; nodeId: string }
   | { kind: 'cancel'; nodeId: string }
-  | { kind: 'decision'; nodeId: string; approvalId: string; decision: Decision };
+  /** The wait in `slot` has ended. `wakes` is the count of the job around it, if one is running. */
+  | { kind: 'wait_ended'; nodeId: string; slot: string; wakes?: number }
+  /** For the lease by which a process serves an agent: this process has made work due for that agent. */
+  | { kind: 'due'; nodeId: string };
 
 /** The operations that engines and items run on. Each is atomic. */
-export interface Operations {
+export interface Operations extends WaitOperations {
   /**
    * Makes the node, or takes up the known one: no longer stopped or waiting, with the model, meta and origin given.
    * Throws `run_conflict` if that is of another kind. Its budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
    */
-  attach(node: NodeSpec): NodeRow;
+  attach(node: NodeSpec): NodeRow & { ref: number };
+  isParked(args: { id: string }): boolean;
   node(args: { id: string }): NodeRow | undefined;
   /** The nodes under `id` that have an `originTask`: its children for the given task, or with no task its whole subtree. */
   started(args: { id: string; originTask?: string }): NodeRow[];
@@ -152,8 +148,8 @@ export interface Operations {
 
   /** A task's steps in order, and apart from them the usage of those that were rewound. `last` is the node's highest `n`, or 0. */
   steps(task: TaskKey): { steps: Step[]; rewound: Usage; last: number };
-  /** Records a step as begun, or as begun again, unless the task is cancelled or a budget refuses its hold. */
-  begin(args: TaskKey & { step: Step; hold?: Hold }): Refusal | 'cancelled' | undefined;
+  /** Records a step as begun, or as begun again, unless the task is cancelled or a budget or an account refuses its hold. */
+  begin(args: TaskKey & { step: Step; hold?: Hold; accounts?: string[] }): Refusal | 'cancelled' | undefined;
   /** What a node's tool calls noted about `subject`, in any task, up to the reply that step `before` answers. */
   notes(args: { nodeId: string; subject: string; before: number }): { note: Json; result: string }[];
   /**
@@ -183,17 +179,6 @@ export interface Operations {
   send(args: { nodeId: string; text: string }): undefined;
   /** A message is `overdue` if it was sent during another task than the node's latest. */
   mail(args: { nodeId: string }): { id: number; text: string; overdue?: true }[];
-
-  /** Records a request for approval unless it is known, and returns its decision if it has one. */
-  ask(approval: ApprovalSpec): Decision | undefined;
-  asked(args: { id: string }): Pick<ApprovalSpec, 'args' | 'exact'> | undefined;
-  /** Withdraws what a task and the children started for it are waiting to have approved, and denies those calls for good. */
-  withdraw(args: TaskKey & { reason: string }): Omit<ApprovalSpec, 'id' | 'taskId'>[];
-  /**
-   * The first decision stands, and is returned with `fresh` telling whether it was this one.
-   * Throws `not_found` for an unknown id.
-   */
-  decide(args: { id: string } & Decision): Decision & { fresh: boolean };
 }
 
 /** Proof of owning a node and all below it. */

@@ -1,6 +1,7 @@
 // The rows of the main tables, and their translation to the types that the rest of Rookery knows.
 import type { Step, StepKind, StepStatus } from '../core/steps.js';
-import type { Activity, NodeRow, NodeSpec, TaskState, TaskStatus, Wait } from './protocol.js';
+import type { Activity, NodeRow, NodeSpec, TaskState, TaskStatus, WaitingFor } from './protocol.js';
+import type { Store } from './store.js';
 
 export interface NodeColumns {
   ref: number;
@@ -12,14 +13,19 @@ export interface NodeColumns {
   revision: number;
   last_task: number | null;
   stopped: number;
-  /** An `Activity`, as in `model reasoning`. */
-  wait: string | null;
+  /** An `Activity`, as in `model reasoning`, or `PARKED_NODE`. */
+  activity: string | null;
+  /** Set on the root of a conversation. */
+  agent: string | null;
   spent: string;
   budget: string | null;
   given_budget: string | null;
   restarts: string;
   spec: string;
 }
+
+/** The node's task left its process to wait, and nothing at or below it has been answered since. */
+export const PARKED_NODE = 'parked';
 
 export interface TaskColumns {
   ref: number;
@@ -85,15 +91,16 @@ export function parsed<T>(columns: { [K in keyof T]?: string | null }): T {
   return values as T;
 }
 
-export function toNode({ id, kind, origin_task, spec, spent, budget, restarts }: NodeColumns): NodeRow {
+export function toNode({ id, kind, agent, origin_task, spec, spent, budget, restarts }: NodeColumns): NodeRow {
   const { overruns: _, barred: __, ...given } = JSON.parse(spec);
   const node: NodeRow = { id, kind, ...given, ...parsed<Partial<NodeRow>>({ spent, budget, restarts }) };
   if (origin_task !== null) node.originTask = origin_task;
+  if (agent !== null) node.agent = agent;
   return node;
 }
 
-export function toActivity({ wait }: NodeColumns): Activity {
-  const [waitingFor, state = 'reasoning'] = (wait ?? '').split(' ') as [Wait | '', Activity['state']?];
+export function toActivity({ activity }: NodeColumns): Activity {
+  const [waitingFor, state = 'reasoning'] = (activity ?? '').split(' ') as [WaitingFor | '', Activity['state']?];
   return waitingFor ? { state, waitingFor } : { state };
 }
 
@@ -120,4 +127,14 @@ export function subtree(id: string): string[] {
 
 export function isWithin(id: string, ancestor: string): boolean {
   return id === ancestor || id.startsWith(`${ancestor}/`);
+}
+
+/** A table named `given`, made from a JSON array of objects, so that one statement serves any number of rows. */
+export function given(dialect: Store['dialect'], columns: Record<string, 'TEXT' | 'BIGINT'>): string {
+  const picks = Object.entries(columns).map(([name, type]) => {
+    const order = dialect === 'postgres' && type === 'TEXT' ? ' COLLATE "C"' : '';
+    return `CAST(value ->> '${name}' AS ${type})${order} AS ${name}`;
+  });
+  const rows = dialect === 'postgres' ? 'json_array_elements(CAST(? AS JSON))' : 'json_each(?)';
+  return `(SELECT ${picks.join(', ')} FROM ${rows}) AS given`;
 }

@@ -70,7 +70,12 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
       ref ${ref}, run ${id} NOT NULL, job ${id} NOT NULL, added_at DOUBLE PRECISION NOT NULL, body TEXT NOT NULL)`,
     'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
   ],
-  ({ id, json }) => [
+  ({ ref, serial, id, keyed, json }) => [
+    // A process of format 1 may still have the ledger open. Its writes name one of these, and so fail whole.
+    'ALTER TABLE rookery_nodes RENAME COLUMN wait TO activity',
+    'ALTER TABLE rookery_jobs RENAME COLUMN woken TO wakes',
+    'ALTER TABLE rookery_approvals RENAME TO rookery_waits',
+
     'DROP INDEX rookery_open_steps',
     'CREATE INDEX rookery_task_steps ON rookery_steps (task, n)',
     `ALTER TABLE rookery_steps ADD COLUMN summary_of ${id}`,
@@ -81,6 +86,57 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     "CREATE INDEX rookery_uncompleted_tasks ON rookery_tasks (status, node) WHERE status <> 'completed'",
     `CREATE INDEX rookery_uncompleted_jobs ON rookery_jobs (id)
       WHERE state <> 'ended' OR ending NOT LIKE '{"status":"completed"%'`,
+    'CREATE INDEX rookery_started_nodes ON rookery_nodes (origin_task, id) WHERE origin_task IS NOT NULL',
+
+    "ALTER TABLE rookery_waits ADD COLUMN kind TEXT NOT NULL DEFAULT 'approval'",
+    `ALTER TABLE rookery_waits ADD COLUMN slot ${id}`,
+    `ALTER TABLE rookery_waits ADD COLUMN node_id ${id}`,
+    'ALTER TABLE rookery_waits ADD COLUMN due_at BIGINT',
+    `UPDATE rookery_waits SET slot = id, node_id = (
+      SELECT n.id FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node WHERE t.ref = rookery_waits.task)`,
+    'CREATE UNIQUE INDEX rookery_wait_slots ON rookery_waits (slot)',
+    "CREATE INDEX rookery_pending_waits ON rookery_waits (node_id) WHERE status = 'pending'",
+
+    `CREATE TABLE rookery_accounts (name ${id} PRIMARY KEY, budget TEXT, spent TEXT NOT NULL) ${keyed}`,
+    'ALTER TABLE rookery_holds ADD COLUMN accounts TEXT',
+    `CREATE TABLE rookery_account_holds (
+      account ${id} NOT NULL, node_id ${id} NOT NULL, n INTEGER NOT NULL, tokens DOUBLE PRECISION NOT NULL,
+      nanos DOUBLE PRECISION NOT NULL, PRIMARY KEY (account, node_id, n)) ${keyed}`,
+
+    `CREATE TABLE rookery_agents (name ${id} PRIMARY KEY, kind TEXT NOT NULL) ${keyed}`,
+    'ALTER TABLE rookery_jobs ADD COLUMN due_at BIGINT',
+    `ALTER TABLE rookery_jobs ADD COLUMN paused_by ${id}`,
+    'ALTER TABLE rookery_jobs ADD COLUMN customer TEXT',
+    "UPDATE rookery_jobs SET due_at = 0 WHERE state = 'due'",
+    'DROP INDEX rookery_due_jobs',
+    'CREATE INDEX rookery_due_jobs ON rookery_jobs (agent, due_at, ref) WHERE due_at IS NOT NULL',
+    "CREATE INDEX rookery_running_jobs ON rookery_jobs (agent) WHERE state = 'running'",
+    'CREATE INDEX rookery_paused_jobs ON rookery_jobs (paused_by) WHERE paused_by IS NOT NULL',
+
+    // SQLite would use the `ref` of an expired row again, and followers would pass over the new one.
+    'ALTER TABLE rookery_events RENAME TO rookery_old_events',
+    'DROP INDEX rookery_run_events',
+    `CREATE TABLE rookery_events (
+      ref ${serial}, run ${id} NOT NULL, job ${id} NOT NULL, added_at DOUBLE PRECISION NOT NULL, body TEXT NOT NULL)`,
+    `INSERT INTO rookery_events (run, job, added_at, body)
+      SELECT run, job, added_at, body FROM rookery_old_events ORDER BY ref`,
+    'DROP TABLE rookery_old_events',
+    'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
+
+    `ALTER TABLE rookery_nodes ADD COLUMN agent ${id}`,
+    'CREATE INDEX rookery_conversations ON rookery_nodes (agent, ref) WHERE agent IS NOT NULL',
+    `CREATE TABLE rookery_posts (
+      ref ${ref}, run ${id} NOT NULL, task_id ${id} NOT NULL, state TEXT NOT NULL, due_at BIGINT NOT NULL,
+      fingerprint TEXT NOT NULL, steers ${id}, mail BIGINT, request TEXT, ending TEXT, UNIQUE (run, task_id))`,
+    'CREATE INDEX rookery_run_posts ON rookery_posts (run, ref)',
+    "CREATE INDEX rookery_open_posts ON rookery_posts (run, state, ref) WHERE state <> 'ended'",
+    `CREATE TABLE rookery_schedules (
+      run ${id} NOT NULL, name ${id} NOT NULL, due_at BIGINT NOT NULL, last_post ${id}, spec TEXT NOT NULL,
+      PRIMARY KEY (run, name)) ${keyed}`,
+    `CREATE TABLE rookery_marks (
+      ref ${serial}, run ${id} NOT NULL, kind TEXT NOT NULL, subject ${id} NOT NULL, added_at BIGINT NOT NULL,
+      UNIQUE (run, kind, subject))`,
+    'CREATE INDEX rookery_run_marks ON rookery_marks (run, ref)',
   ],
 ];
 

@@ -1,5 +1,5 @@
 // The one writer of this process: on the ledger thread, or on the main thread when there is none.
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
 import { isStoreFailure } from '../core/errors.js';
 import type { Step } from '../core/steps.js';
@@ -16,6 +16,8 @@ import type { Answer, Invocation, Listener, Service, Settings } from './wire.js'
 
 /** How soon word from another process is heard. */
 const POLL_MS = 200;
+/** How soon work is seen that another process has made due, or whose time has come. */
+const DUE_POLL_MS = 50;
 
 /** A frozen process holds up the others for at most this long, and never for so long that their leases run out. */
 const MAX_STALL_MS = 5000;
@@ -93,6 +95,7 @@ async function start(
   /** This owner may have a row to remove. */
   let hasRow = Boolean(earlier?.transaction);
   let draining: Promise<void> | undefined;
+  let isClosed = false;
 
   const wanted = new Set(succession?.tokens);
   for (const fence of earlier?.leases ?? []) (wanted.has(fence.token) ? leases : strays).set(fence.token, fence);
@@ -190,7 +193,15 @@ async function start(
       links.delete(link);
       if (draining) await batch([]);
     },
+    async untilDue(agents) {
+      const looks = agents.map((agent): Invocation => ['dueJobs', { agent, limit: 1 }]);
+      const isDue = (answer: Answer) => 'value' in answer && (answer.value as unknown[]).length > 0;
+      do await sleep(DUE_POLL_MS, undefined, { ref: false });
+      while (!isClosed && !(await batch(looks)).some(isDue));
+    },
+    scrub: async () => store.scrub?.(),
     async close() {
+      isClosed = true;
       for (const timer of timers) clearInterval(timer);
       await draining;
       for (const link of links) link.close();
@@ -214,6 +225,8 @@ export function serveLedger(port: MessagePort, target: string | Store, settings:
     ready: async () => void (await opening),
     batch: async (calls, id) => (await opening).batch(calls, id),
     serve: async (port) => (await opening).serve(port),
+    untilDue: async (agents) => (await opening).untilDue(agents),
+    scrub: async () => (await opening).scrub(),
     close: async () => (await opening).close(),
   };
   const main: Link<Listener> = new Link(port, service);

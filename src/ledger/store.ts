@@ -17,5 +17,7 @@ export interface Store {
    * Postgres, even when the fate of the commit is unknown.
    */
   transaction<T>(work: (query: Query) => Promise<T>, options: { readOnly: boolean }): Promise<T>;
+  /** Called after `runtime.delete`, to erase what the store still keeps of deleted rows. */
+  scrub?(): Awaitable<void>;
   close(): Awaitable<void>;
 }

@@ -26,12 +26,17 @@ export interface Amount {
   nanos: number;
 }
 
+export interface Held extends Amount {
+  /** The names of the accounts that it is held against too, as JSON. */
+  accounts: string | null;
+}
+
 /** A node's row, with what has been looked up about it. */
 export interface KnownNode extends NodeColumns {
   /** The task that was last looked up, since a node works on one at a time. */
   task?: { id: string; ref: number; status: TaskStatus };
   /** By step. */
-  holds?: Map<number, Amount>;
+  holds?: Map<number, Held>;
 }
 
 /** What has been read, and stays true until another connection writes. */
@@ -79,6 +84,8 @@ export class Transaction {
   readonly swept = new Set<string>();
   /** The nodes that `preload` did not find, and that have not been made since. */
   readonly absent = new Set<string>();
+  /** Whether it has the lock on all accounts. */
+  hasAccounts = false;
   readonly #query: Query;
   readonly #nodes: Known['nodes'];
   readonly #changed = new Set<KnownNode>();
@@ -111,14 +118,14 @@ export class Transaction {
       `SELECT n.*, (SELECT id FROM rookery_tasks WHERE ref = n.last_task) AS task_id,
           (SELECT status FROM rookery_tasks WHERE ref = n.last_task) AS status,
           (SELECT token FROM rookery_leases WHERE node_id = n.id) AS token,
-          (SELECT CAST(json_agg(h) AS TEXT) FROM (SELECT h.n, tokens, nanos FROM rookery_holds h WHERE node_id = n.id) h) AS held
+          (SELECT CAST(json_agg(h) AS TEXT) FROM (SELECT h.n, tokens, nanos, accounts FROM rookery_holds h WHERE node_id = n.id) h) AS held
         FROM rookery_nodes n WHERE id = ANY (CAST(? AS TEXT[]))`,
       textArray(ids),
     );
     for (const id of ids) this.absent.add(id);
     for (const { task_id: id, status, held, token, ...row } of rows) {
       this.absent.delete(row.id);
-      const holds: (Amount & { n: number })[] = JSON.parse(held ?? '[]');
+      const holds: (Held & { n: number })[] = JSON.parse(held ?? '[]');
       const task = id === null ? undefined : { id, ref: row.last_task as number, status };
       this.#nodes.set(row.id, { ...row, task, holds: new Map(holds.map((hold) => [hold.n, hold])) });
       if (token !== null) this.fences.add(token);
@@ -173,17 +180,22 @@ export class Transaction {
     return node;
   }
 
+  /** For a node that this transaction has changed. */
+  inConversation(id: string): boolean {
+    return Boolean(this.#nodes.get(runIdOf(id))?.agent);
+  }
+
   async flush(): Promise<void> {
     for (const node of this.#changed) {
       await this.#query(
-        `UPDATE rookery_nodes SET updated_at = ?, revision = ?, last_task = ?, stopped = ?, wait = ?, spent = ?,
+        `UPDATE rookery_nodes SET updated_at = ?, revision = ?, last_task = ?, stopped = ?, activity = ?, spent = ?,
           budget = ?, restarts = ? WHERE ref = ?`,
         [
           node.updated_at,
           node.revision,
           node.last_task,
           node.stopped,
-          node.wait,
+          node.activity,
           node.spent,
           node.budget,
           node.restarts,
@@ -195,9 +207,9 @@ export class Transaction {
     this.#changed.clear();
   }
 
-  /** For after rows have been deleted. */
+  /** For after rows have been deleted, or written by other means. */
   forget(): void {
-    for (const cache of [this.#nodes, this.#changed, this.held]) cache.clear();
+    for (const cache of [this.#nodes, this.#changed, this.held, this.absent]) cache.clear();
   }
 }
 

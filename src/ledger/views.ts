@@ -1,10 +1,12 @@
 // What the ledger shows of a run, to the library, the command line and the dashboard.
 import type { Json } from '../core/messages.js';
 import type { Step, Timing } from '../core/steps.js';
-import type { StoredBudget, Usage } from '../core/usage.js';
+import type { Account, AccountBudget, StoredBudget, Usage } from '../core/usage.js';
+import type { InboxOperations } from './inbox.js';
 import type { JobOperations } from './jobs.js';
 import type { BatchSummary, Member, MemberQuery } from './members.js';
-import type { ApprovalSpec, Decision, NodeSpec, Operations, TaskState, TaskStatus, Wait } from './protocol.js';
+import type { NodeSpec, Operations, TaskState, TaskStatus, WaitingFor } from './protocol.js';
+import type { Decision, WaitSpec } from './waits.js';
 
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
 export type RunStatus = TaskStatus | 'interrupted' | 'queued' | 'idle';
@@ -16,6 +18,8 @@ export interface RunSummary {
   kind: NodeSpec['kind'];
   purpose: string;
   model?: string;
+  /** For a conversation, its named agent. */
+  agent?: string;
   status: RunStatus;
   /** A live process owns the run, or part of it. */
   live: boolean;
@@ -56,7 +60,7 @@ export interface NodeView extends NodeSpec {
   parentId: string | null;
   /** Without a live owner nothing is `reasoning` or `acting`. */
   state: 'idle' | 'reasoning' | 'acting' | 'stopped';
-  waitingFor?: Wait;
+  waitingFor?: WaitingFor;
   /** The status of the task that was opened last. */
   status: RunStatus;
   createdAt: number;
@@ -66,7 +70,7 @@ export interface NodeView extends NodeSpec {
   tasks: TaskView[];
 }
 
-export interface ApprovalView extends ApprovalSpec {
+export interface ApprovalView extends Pick<WaitSpec, 'id' | 'nodeId' | 'taskId' | 'name' | 'args'> {
   /** `withdrawn`: its task ended before anyone decided. */
   status: 'pending' | 'approved' | 'denied' | 'withdrawn';
   askedAt: number;
@@ -149,6 +153,16 @@ export interface Controls {
   cancel(args: { id: string }): { signalled: number; cancelled: number };
   /** By age it skips what it may not delete. By id it throws `run_owned` or `run_unfinished`. */
   prune(options: PruneOptions): Pruned;
+  /** Makes a new run with the history of an engine's run before one of its tasks, or with all of it. */
+  fork(args: { runId: string; as: string; before?: string }): undefined;
 }
 
-export type AllOperations = Operations & Reads & Controls & JobOperations;
+export interface AccountOperations {
+  /** Also wakes the jobs and conversations that the account had paused. */
+  setAccount(args: { name: string; budget: AccountBudget }): undefined;
+  account(args: { name: string }): Account;
+  /** By name. */
+  accounts(args: { limit: number; offset: number }): ({ name: string } & Account)[];
+}
+
+export type AllOperations = Operations & Reads & Controls & JobOperations & InboxOperations & AccountOperations;

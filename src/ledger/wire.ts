@@ -30,6 +30,10 @@ export interface Service extends Batches {
   ready(): Promise<void>;
   /** Answers batches on the port. Resolves once it has closed and all that came over it is committed. */
   serve(port: MessagePort): Promise<void>;
+  /** Looks several times a second, and resolves once one of the agents has a job due. */
+  untilDue(agents: string[]): Promise<void>;
+  /** Erases what is left of deleted rows. */
+  scrub(): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -1,4 +1,3 @@
-import type { Decision } from '../ledger/protocol.js';
 import type { TaskServices } from '../task/services.js';
 import type { ToolPool } from '../tools/pool.js';
 import type { RunStores } from '../workspace/snapshots/stores.js';
@@ -10,8 +9,6 @@ export interface Services extends TaskServices {
   toolPool: ToolPool;
   stores: RunStores;
   limits: { maxDepth: number; maxDelegations: number };
-  /** Who is waiting for which approval. */
-  approvals: Map<string, (decision: Decision) => void>;
   /** The highest `seq` of any stopped engine. One that is spawned again goes on from here, so its `seq` still rises. */
   retiredSeq: number;
   closing: boolean;

@@ -54,8 +54,8 @@ export class Bill {
   hold: Hold;
   /** The output limit that the budget needs the request to carry, if the request's own will not do. */
   limit: number | undefined;
-  /** The owner of the budget that could not pay for a reply of full length, if there is one. */
-  loweredBy: string | undefined;
+  /** The budget that could not pay for a reply of full length, if there is one. */
+  loweredBy: Refusal | undefined;
   /** Set by `charge`, if the call took more than its bounds allowed for. */
   overrun: Overrun | undefined;
 
@@ -95,21 +95,22 @@ export class Bill {
   }
 
   /** How a task ends when the budget cannot pay for this call. */
-  pause({ nodeId, budget, spent }: Refusal): Ending<'budget_exceeded'> {
+  pause({ nodeId, budget, spent, renewsAt }: Refusal): Ending<'budget_exceeded'> {
     const least = this.#worst(this.#leastOutput());
     const [limit, used, needed] =
       budget.tokens !== undefined && tokensOf(spent) + tokensOf(least) > budget.tokens
         ? [`${budget.tokens} tokens`, tokensOf(spent), tokensOf(least)]
         : [`$${budget.usd}`, `$${spent.costUsd.toFixed(4)}`, `$${least.costUsd.toFixed(4)}`];
     const reason = `${nodeId} has spent ${used} of its budget of ${limit}, and the next model call could take ${needed}.`;
-    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: nodeId };
+    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: nodeId, renewsAt };
   }
 
   /** How a task ends when a reply reaches its limit, if it was the budget that set that limit. */
   pauseIfCut(): Ending<'budget_exceeded'> | undefined {
     if (this.loweredBy === undefined) return undefined;
-    const reason = `The budget of ${this.loweredBy} could pay for only ${this.limit} output tokens, and the reply needed more.`;
-    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: this.loweredBy };
+    const { nodeId, renewsAt } = this.loweredBy;
+    const reason = `The budget of ${nodeId} could pay for only ${this.limit} output tokens, and the reply needed more.`;
+    return { status: 'budget_exceeded', reason, waitsFor: 'budget', budgetOf: nodeId, renewsAt };
   }
 
   /** What the provider metered, and an estimate of what it did not. */
@@ -143,7 +144,8 @@ export class Bill {
   }
 
   /** Lowers the output limit to what the budget has left, unless that is too little for a reply. */
-  #lower({ nodeId, budget, spent }: Refusal): boolean {
+  #lower(refusal: Refusal): boolean {
+    const { budget, spent } = refusal;
     const bounds = this.#bounds as Required<Bounds>;
     const [input, withOne] = [this.#worst(0), this.#worst(1)];
     const affordable = (left: number, measure: (usage: Usage) => number) => {
@@ -159,7 +161,7 @@ export class Bill {
     if (limit < this.#leastOutput()) return false;
     bounds.outputTokens = limit;
     this.limit = limit;
-    this.loweredBy = nodeId;
+    this.loweredBy = refusal;
     return true;
   }
 

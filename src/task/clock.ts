@@ -1,6 +1,6 @@
 import { awakeNow } from '../core/awake.js';
 
-/** A task's active time, which leaves out waits for approval, pauses, sleep and downtime. */
+/** A task's active time, which leaves out waits, pauses, sleep and downtime. */
 export class Clock {
   #elapsed: number;
   /** Unset while the clock is stopped. */

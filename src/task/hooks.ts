@@ -26,6 +26,8 @@ const HOOKS = {
       deny: threw === undefined ? message : 'the gate failed',
     }),
   },
+  needsApproval: { name: "A tool's needsApproval", instead: () => true },
+  option: { name: "An option's function", instead: failsTheCall },
   toolSchema: {
     name: "The tool's schema",
     instead: ({ message }: Failure): ToolOutcome => ({ failure: 'bad_arguments', content: `Not run. ${message}` }),

@@ -28,6 +28,8 @@ interface Holding {
 /** The leases that this runtime holds. Each is claimed by its first holder and released by its last. */
 export class Leases {
   readonly #held = new Map<string, Holding>();
+  /** What to call when a wait ends, by its slot. */
+  readonly waiters = new Map<string, () => void>();
   readonly #releasing = new Map<string, Promise<void>>();
 
   constructor(
@@ -54,6 +56,7 @@ export class Leases {
   #claim(key: string): Holding {
     const holders = new Set<Holder>();
     const signal = (word: Signal) => {
+      if (word.kind === 'wait_ended') this.waiters.get(word.slot)?.();
       for (const holder of [...holders])
         if (isWithin(word.nodeId, holder.nodeId) || isWithin(holder.nodeId, word.nodeId)) holder.hear(word);
     };

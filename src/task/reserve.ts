@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { abortable, deferred } from '../core/async.js';
 import { lineage } from '../core/ids.js';
 import { CANCELLED, type Ending } from '../core/result.js';
+import { budgetOfAccount } from '../core/usage.js';
 import type { Fence, Ledger, Operations, Refusal } from '../ledger/protocol.js';
 import type { Bill } from './bill.js';
 
@@ -59,7 +60,8 @@ export async function reserve(
   const lines: Lines = linesByLedger.get(ledger) ?? new Map();
   linesByLedger.set(ledger, lines);
   // A newcomer joins a line that has formed, or small calls could keep a large one waiting for ever.
-  let budgetOf = lines.size > 0 ? lineage(args.nodeId).find((id) => lines.has(id)) : undefined;
+  const budgets = lines.size > 0 ? [...(args.accounts ?? []).map(budgetOfAccount), ...lineage(args.nodeId)] : [];
+  let budgetOf = budgets.find((id) => lines.has(id));
   if (budgetOf !== undefined) onWait();
   for (;;) {
     const refusal = await (budgetOf === undefined ? ask() : waitInLine(lines, budgetOf, signal, ask));

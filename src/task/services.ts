@@ -1,3 +1,4 @@
+import type { Customer } from '../core/customer.js';
 import type { Logger } from '../core/logger.js';
 import type { Ending } from '../core/result.js';
 import type { LedgerHandle } from '../ledger/open.js';
@@ -21,8 +22,9 @@ export interface Payer {
   readonly nodeId: string;
   readonly leaseKey: string;
   readonly audience: Audience;
+  readonly customer: Customer;
   /** Throws if the item has ended. */
-  adopt(stop: (ending: Ending | undefined) => Promise<void>): void;
+  adopt(engine: { isBusy(): boolean; stop(ending: Ending | undefined): Promise<void> }): void;
   /** One of the engines has paused. */
   paused(ending: Ending): void;
 }

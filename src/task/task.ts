@@ -11,7 +11,7 @@ export class Task<S extends Status | 'max_steps' = Status> {
   readonly #life = new Instance<{ type: TaskEvent }>(machine, undefined);
   #ending: Ending<S> | undefined;
   #clock: Clock | undefined;
-  #approvals = 0;
+  #waits = 0;
 
   constructor(
     readonly key: TaskKey,
@@ -48,11 +48,11 @@ export class Task<S extends Status | 'max_steps' = Status> {
     this.#clock?.check();
   }
 
-  /** Counts the approvals that the task is waiting for. Its clock stops while there are any. */
-  awaitApproval(change: 1 | -1): void {
-    this.#approvals += change;
-    if (this.#approvals === 0 && this.#send('decided')) this.#clock?.start();
-    else if (this.#approvals > 0 && this.#send('wait.approval')) {
+  /** Counts the task's open waits. Its clock stops while there are any. */
+  countWait(change: 1 | -1): void {
+    this.#waits += change;
+    if (this.#waits === 0 && this.#send('answered')) this.#clock?.start();
+    else if (this.#waits > 0 && this.#send('wait')) {
       this.#clock?.stop();
       this.#note();
     }
@@ -82,9 +82,10 @@ export class Task<S extends Status | 'max_steps' = Status> {
   }: Pick<TaskUpdate, 'value' | 'degraded' | 'withChildren'>): Promise<Ending<'cancelled'> | undefined> {
     if (!this.#clock || !this.#ending) return undefined;
     this.#clock.stop();
-    const { status, reason, error } = this.#ending;
+    const { status, reason, error, waitsFor } = this.#ending;
     const [meta] = Object.values<{ status: TaskStatus }>(this.#life.snapshot.getMeta());
-    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren });
+    const parked = waitsFor === 'outside';
+    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren, parked });
   }
 
   /** Whether the state changed. */

@@ -38,6 +38,9 @@ export interface CallPlan {
   /** One with no `api` stands for the user's adapter. */
   model: Model | (Omit<Adapter, 'stream'> & { name: string; api?: never; baseURL?: never });
   pricingMap?: PricingMap;
+  accounts?: string[];
+  /** A named agent runs the call, so the main thread is told when it is `awaiting`, and which step it is `replying` in. */
+  parks: boolean;
   mode: 'tools' | 'code';
   tools: ToolSpec[];
   /** The tools whose calls the main thread must clear first, or all of them. */
@@ -66,7 +69,12 @@ export interface CallPlan {
 }
 
 /** A string is a `text_delta`, by far the commonest report. A finished step stands for the events that follow from it. */
-export type Report = string | EventBody | { type: 'state'; state: EngineState } | { type: 'step'; step: Step };
+export type Report =
+  | string
+  | EventBody
+  | { type: 'state'; state: EngineState }
+  | { type: 'step'; step: Step }
+  | { type: 'replying'; n: number };
 
 /** Tickets and reports in turn, since one flat array is the cheapest thing to clone. */
 export type ReportBatch = (number | Report)[];
@@ -117,6 +125,8 @@ export interface CallApi {
   /** `reply` is the number of the step that asked for the call. */
   clear(ticket: number, reply: number, call: ToolCall): Promise<Clearance>;
   runTool(ticket: number, step: Pick<Step, 'n' | 'beganAt' | 'data'>, call: ToolCall): Promise<ToolAnswer>;
+  /** The attempt can do nothing until one of these tool calls is cleared or answered. */
+  awaiting(ticket: number, callIds: string[]): void;
   /** Whether the failure is an outage to wait out. */
   failed(ticket: number, setback: Setback | undefined, isRetry: boolean): boolean;
   policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;

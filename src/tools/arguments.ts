@@ -20,6 +20,8 @@ export class Unchecked {
     readonly args: unknown,
     /** Hears what the schema made of them. If it gives an outcome, the tool does not run. */
     readonly review?: (shown: ShownArguments) => ToolOutcome | undefined,
+    /** Given if the tool's `needsApproval` function is to be asked too. */
+    readonly task?: { context: unknown },
   ) {}
 }
 

@@ -27,7 +27,11 @@ export async function importModule(url: URL): Promise<Record<string, unknown>> {
 
 async function registerTsx(): Promise<void> {
   const entry = packageEntry();
-  const [esm, commonJs, exports] = await Promise.all([import('tsx/esm/api'), import('tsx/cjs/api'), import(entry.href)]);
+  const [esm, commonJs, exports] = await Promise.all([
+    import('tsx/esm/api'),
+    import('tsx/cjs/api'),
+    import(entry.href),
+  ]);
   // For `require`, tsx would compile a second Rookery, whose `llm()` and `instrument()` know of no item or budget.
   const path = fileURLToPath(entry);
   createRequire(entry).cache[path] = Object.assign(new Module(path), { exports, loaded: true });

@@ -4,9 +4,10 @@ import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
 import { Unchecked } from './arguments.js';
 import { assertExists } from './import.js';
-import { type ToolModule, withOrigin } from './origin.js';
+import { ASK_THE_MODULE, type ToolModule, withOrigin } from './origin.js';
 import { ToolPool } from './pool.js';
 import { runTool } from './run.js';
+import { pending } from './wait.js';
 
 export interface ToolsFromOptions {
   /** A thread starts faster. Only a process is safe from a tool that eats memory or crashes in native code. */
@@ -47,12 +48,18 @@ export async function toolsFrom(location: URL | string, options: ToolsFromOption
   const descriptions = await withOwnPool((pool) =>
     pool.use(module, new AbortController().signal, (isolate) => isolate.load()),
   );
-  return descriptions.map((description) => {
+  return descriptions.map(({ needsApproval, ...description }) => {
     const execute = withOrigin((args, context) => executeAlone(tool, args, context), {
       module,
       name: description.name,
     });
-    const tool: Tool = Object.freeze({ ...description, execute });
+    const tool: Tool = Object.freeze({
+      ...description,
+      ...(needsApproval !== undefined && {
+        needsApproval: needsApproval === 'function' ? ASK_THE_MODULE : needsApproval,
+      }),
+      execute,
+    });
     return tool;
   });
 }
@@ -61,10 +68,11 @@ export async function toolsFrom(location: URL | string, options: ToolsFromOption
 async function executeAlone(tool: Tool, args: unknown, given?: Partial<ToolContext>) {
   const context = { signal: new AbortController().signal, idempotencyKey: '', engineId: '', ...given } as ToolContext;
   context.signal.throwIfAborted();
-  const { content, json, failure, error } = await withOwnPool((pool) =>
+  const { content, json, failure, error, wait } = await withOwnPool((pool) =>
     runTool(tool, new Unchecked(args), context, pool),
   );
   if (failure) throw error ? reviveError(error) : new RookeryError(failure, content);
+  if (wait) return pending(wait);
   return json ? JSON.parse(content) : content;
 }
 

@@ -21,3 +21,12 @@ export function withOrigin(execute: Tool['execute'], origin: Origin): Tool['exec
 export function originOf(tool: Partial<Tool>): Origin | undefined {
   return (tool.execute as { [ORIGIN]?: Origin } | undefined)?.[ORIGIN];
 }
+
+const IN_MODULE = Symbol.for('rookery.tool.asksInModule');
+
+/** Stands for a module tool's `needsApproval` function, which runs where the tool does. Called here, it says yes. */
+export const ASK_THE_MODULE = Object.assign(() => true, { [IN_MODULE]: true });
+
+export function asksTheModule({ needsApproval }: Partial<Tool>): boolean {
+  return typeof needsApproval === 'function' && IN_MODULE in needsApproval;
+}

@@ -3,6 +3,7 @@ import { describeError, type ErrorInfo, messageOf } from '../core/errors.js';
 import { isInstance, writeJson } from '../core/json.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { clip } from '../core/text.js';
+import { termsIn } from './wait.js';
 
 /** About 12,000 tokens: a long source file, yet a small part of any current context window. */
 const MAX_RESULT_LENGTH = 50_000;
@@ -13,6 +14,8 @@ const MAX_NAME_LENGTH = 200;
 export function outcomeOf(value: unknown): ToolOutcome {
   if (typeof value === 'string') return { content: clip(value, MAX_RESULT_LENGTH) };
   try {
+    const wait = termsIn(value);
+    if (wait) return { content: '', wait };
     if (value instanceof Error) return errorOutcome(value);
     if (isOpaque(value)) throw new TypeError(`${tagOf(value)} is not data`);
     // A long result is clipped, so only its depth can refuse it.

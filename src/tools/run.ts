@@ -18,17 +18,24 @@ export function runTool(
   pool: ToolPool,
   onStart?: () => void,
 ): Promise<ToolOutcome> {
-  const { signal, idempotencyKey, engineId, workspace } = context;
+  const { signal, idempotencyKey, engineId, waitId, workspace } = context;
   if (signal.aborted) return Promise.resolve(cancelledOutcome(tool.name, false));
   const origin = originOf(tool);
   if (origin) {
     return pool
       .use(origin.module, signal, (isolate) => {
-        const request = { name: origin.name, idempotencyKey, engineId, ...(workspace && { workspace }) };
+        const request = {
+          name: origin.name,
+          idempotencyKey,
+          engineId,
+          waitId,
+          context: context.context,
+          ...(workspace && { workspace }),
+        };
         let interrupted = false;
         const start = async () => {
           if (!(args instanceof Unchecked)) return isolate.call({ ...request, args });
-          const shown = await isolate.check(origin.name, args.args);
+          const shown = await isolate.check(origin.name, args.args, args.task);
           if ('content' in shown) return shown;
           return interrupted ? cancelledOutcome(tool.name, false) : (args.review?.(shown) ?? isolate.call(request));
         };
@@ -47,18 +54,22 @@ export function runTool(
   return supervise(tool, signal, start, (reason) => own?.abort(reason));
 }
 
-/** Runs a module tool's schema and not the tool, under the same timeout. Never rejects. */
+/** Runs a module tool's schema and its `needsApproval`, and not the tool, under the same timeout. Never rejects. */
 export async function checkInModule(
   tool: Tool,
   args: unknown,
-  signal: AbortSignal,
+  { signal, context }: Pick<ToolContext, 'signal' | 'context'>,
   pool: ToolPool,
 ): Promise<ShownArguments | ToolOutcome> {
   let shown: ShownArguments | undefined;
-  const stopAfterCheck = new Unchecked(args, (checked) => {
-    shown = checked;
-    return cancelledOutcome(tool.name, false);
-  });
+  const stopAfterCheck = new Unchecked(
+    args,
+    (checked) => {
+      shown = checked;
+      return cancelledOutcome(tool.name, false);
+    },
+    { context },
+  );
   const outcome = await runTool(tool, stopAfterCheck, { signal } as ToolContext, pool);
   if (outcome.failure !== 'timeout') return shown ?? outcome;
   return {

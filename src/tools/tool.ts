@@ -35,7 +35,7 @@ const OPTIONS: check.Checks<Tool> = {
   execute: check.callback,
   timeoutMs: check.milliseconds(1),
   replay: check.oneOf('unsafe', 'safe'),
-  needsApproval: check.boolean,
+  needsApproval: check.orFunction(check.boolean),
 };
 
 /** By shape, so that `{ ...tool, timeoutMs }` is a tool too. */

@@ -30,3 +30,17 @@ export function inCopy(copy: string | undefined, folder: string): string | undef
   const holder = [copy, ...placeOf(copy).originals].find((each) => isWithin(folder, each));
   return holder && join(copy, relative(holder, folder));
 }
+
+const FOR_TASK = Symbol.for('rookery.tool.forTask');
+
+type ForTask = (task: { context: unknown }) => Promise<Tool['execute']>;
+
+/** The `execute` of a tool whose folder depends on the task. An engine puts the task's own in its place. */
+export function perTaskExecute(forTask: ForTask): Tool['execute'] {
+  const execute: Tool['execute'] = async (args, given) => (await forTask({ context: given?.context }))(args, given);
+  return Object.assign(execute, { [FOR_TASK]: forTask });
+}
+
+export function forTaskOf(tool: Tool): ForTask | undefined {
+  return (tool.execute as { [FOR_TASK]?: ForTask })[FOR_TASK];
+}

@@ -1,8 +1,9 @@
 import * as check from '../core/check.js';
+import type { PerTask } from '../core/customer.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { NOTEBOOK, type Notebook } from '../core/notebook.js';
-import { inCopy, withReach } from './isolated.js';
+import { inCopy, perTaskExecute, withReach } from './isolated.js';
 import { Workspace } from './paths.js';
 import { listFiles, PAGE_LINES, readFile } from './read.js';
 import { searchFiles } from './search.js';
@@ -127,15 +128,37 @@ const FILE_FAULTS: Record<string, string> = {
 };
 
 /** Tools that list, read and search one folder, and can reach nothing outside it. */
-export function workspaceTools(dir: string, options: WorkspaceOptions = {}): Tool[] {
-  check.name(dir, "workspaceTools's folder");
+export function workspaceTools(dir: PerTask<string>, options: WorkspaceOptions = {}): Tool[] {
+  check.orFunction(check.name)(dir, "workspaceTools's folder");
   check.shape({ write: check.boolean, shell: check.boolean } satisfies check.Checks<WorkspaceOptions>)(
     options,
     'options',
   );
-  const workspace = new Workspace(dir);
+  return typeof dir === 'string' ? toolsOver(new Workspace(dir), options) : toolsPerTask(dir, options);
+}
 
-  const files = [...READING, ...(options.write ? WRITING : [])].map(({ run, propose, ...definition }) => {
+const definitionsFor = ({ write }: WorkspaceOptions) => [...READING, ...(write ? WRITING : [])];
+
+function toolsPerTask(folderFor: Exclude<PerTask<string>, string>, options: WorkspaceOptions): Tool[] {
+  const made = new WeakMap<object, Promise<Tool[]>>();
+  async function make(task: { context: unknown }): Promise<Tool[]> {
+    const dir = await folderFor(task);
+    check.name(dir, "the result of workspaceTools's folder");
+    return toolsOver(new Workspace(dir), options);
+  }
+  const files = definitionsFor(options).map(({ run: _, propose: __, ...definition }) => definition);
+  return [...files, ...(options.shell ? [commandTool('')] : [])].map((definition, index) => {
+    const execute = perTaskExecute(async (task) => {
+      const tools = made.get(task) ?? make(task);
+      made.set(task, tools);
+      return ((await tools)[index] as Tool).execute;
+    });
+    return Object.freeze({ ...definition, execute });
+  });
+}
+
+function toolsOver(workspace: Workspace, options: WorkspaceOptions): Tool[] {
+  const files = definitionsFor(options).map(({ run, propose, ...definition }) => {
     const execute = (args: { path?: string }, context?: ToolContext & { [NOTEBOOK]?: Notebook }) => {
       const { signal, workspace: copy, [NOTEBOOK]: notebook } = context ?? {};
       const own = workspace.at(inCopy(copy, workspace.root));

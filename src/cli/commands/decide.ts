@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import type { LedgerHandle } from '../../ledger/open.js';
-import type { Decision } from '../../ledger/protocol.js';
+import type { Decision } from '../../ledger/waits.js';
 import { reportError } from '../exit.js';
 import { idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { out } from '../terminal/streams.js';

@@ -1,16 +1,17 @@
 // The checks that need no model.
+
 import { execFile } from 'node:child_process';
 import { accessSync, constants, existsSync, realpathSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { openSandbox } from '../../code/sandbox/open.js';
-import type { EngineOptions } from '../../core/engine.js';
 import { describeError, messageOf } from '../../core/errors.js';
 import { migrate } from '../../ledger/schema.js';
 import { openSqlite } from '../../ledger/sqlite.js';
 import type { Store } from '../../ledger/store.js';
 import { describeTarget, fileOf, isPostgres } from '../../ledger/target.js';
+import type { FixedOptions } from '../config.js';
 import { failed, ok, type Report, skipped, type Verdict, warning } from './finding.js';
 
 const require = createRequire(import.meta.url);
@@ -26,7 +27,7 @@ const SQLITE_PROBE = `try {
   process.exitCode = 1;
 }`;
 
-export async function checkMachine(ledger: string, engine: EngineOptions, report: Report): Promise<void> {
+export async function checkMachine(ledger: string, engine: FixedOptions, report: Report): Promise<void> {
   report('node', checkNode());
   const sqlite = await checkSqlite();
   report('sqlite', sqlite);
@@ -113,7 +114,7 @@ function obstacleTo(file: string): string | undefined {
   }
 }
 
-async function checkSandbox({ code = {} }: EngineOptions): Promise<Verdict> {
+async function checkSandbox({ code = {} }: FixedOptions): Promise<Verdict> {
   const { sandbox = 'workspace', workspace = '.' } = code;
   if (typeof sandbox === 'object') return skipped('The config file has a sandbox of its own.');
   const site = { workspace: realpathSync(workspace), readable: [], env: {}, ledgerPath: undefined, secrets: () => [] };

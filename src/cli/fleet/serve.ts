@@ -1,19 +1,26 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { checkWorkerConfig, isItemAgent, postgresUrl } from '../../agents/options.js';
+import { checkSharedLedger, checkWorkerConfig, isItemAgent } from '../../agents/options.js';
 import type { WorkerConfig } from '../../agents/types.js';
-import { startWorker } from '../../agents/worker.js';
-import { deferred } from '../../core/async.js';
+import { deferred, settlesWithin } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import { autoInstrument } from '../../items/instrument.js';
 import type { Parting } from '../../ledger/jobs.js';
 import { describeTarget } from '../../ledger/target.js';
+import { openRuntime } from '../../open.js';
 import { readConfig } from '../config.js';
 import { onRepeatedSignals } from '../run/signals.js';
 import { err } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
-const WAITS = { parked: 'waits for an approval', drained: 'was handed back' };
+/** Jobs mostly wait for a model. */
+const DEFAULT_CONCURRENCY = 32;
+/** Inside the 30 s that Kubernetes allows by default. */
+const DEFAULT_DRAIN_MS = 25_000;
+/** If Postgres is away, what was not handed back is recovered as after a crash. */
+const HAND_BACK_MS = 4_000;
+
+const WAITS = { parked: 'is waiting', drained: 'was handed back' };
 
 function say(line: string): void {
   err(`${new Date().toISOString()} ${oneLine(line)}\n`);
@@ -26,29 +33,24 @@ function report(id: string, parting: Parting): void {
 
 /** Resolves once a signal has stopped the worker. */
 export async function serveAgents(path: string, ledger: string, concurrency: number | undefined): Promise<void> {
-  postgresUrl(ledger);
+  checkSharedLedger(ledger, "A worker's ledger");
   const example = "`export default { agents: { triage: { model: 'gpt-4o' } } }`";
   const { main, runtime } = await readConfig<WorkerConfig>(path, checkWorkerConfig, `name agents, as in ${example}`);
   const hasItems = Object.values(main.agents).some((agent) => typeof agent === 'function' || isItemAgent(agent));
   if (hasItems) await autoInstrument(pathToFileURL(resolve(path)));
-  const config = { ...main, concurrency: concurrency ?? main.concurrency };
+  const { agents, drainMs = DEFAULT_DRAIN_MS } = main;
+  const options = { ...runtime, ledger, agents, concurrency: concurrency ?? main.concurrency ?? DEFAULT_CONCURRENCY };
 
   // A job's stray rejection must not take the jobs beside it down.
   process.on('unhandledRejection', (reason) => say(`A promise was rejected and never awaited: ${messageOf(reason)}`));
-  const asked = deferred();
-  const starting = startWorker(config, { ...runtime, ledger }, report);
-  onRepeatedSignals(
-    asked.resolve,
-    () =>
-      void starting.then(
-        (worker) => worker.cutShort(),
-        () => {},
-      ),
-  );
-  const worker = await starting;
-  say(`Serving ${Object.keys(config.agents).join(', ')} from ${describeTarget(ledger)}`);
+  const [asked, cutShort] = [deferred(), deferred()];
+  onRepeatedSignals(asked.resolve, cutShort.resolve);
+  const { runtime: worker, services } = await openRuntime(options, report);
+  say(`Serving ${Object.keys(agents).join(', ')} from ${describeTarget(ledger)}`);
   await asked.promise;
   say('Stopping once the steps in flight have finished. Signal again to stop now.');
-  await worker.stop();
+  await settlesWithin(Promise.race([worker.close({ drainMs }), cutShort.promise]), drainMs);
+  if (!(await settlesWithin(worker.close(), HAND_BACK_MS)))
+    services.logger.warn({}, 'The worker is leaving before it has handed back every job');
   say('Stopped');
 }

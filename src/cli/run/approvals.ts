@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
-import type { Decision } from '../../ledger/protocol.js';
+import type { Decision } from '../../ledger/waits.js';
 import type { Forest } from '../../runtime/tree/node.js';
 import type { Hint } from '../ledger.js';
 import { fullName } from '../terminal/format.js';

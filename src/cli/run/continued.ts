@@ -1,10 +1,12 @@
 // What a run keeps when it is continued, by `resume` or by `run` with a known id.
+
 import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { refuse } from '../../core/check.js';
 import type { EngineOptions } from '../../core/engine.js';
 import { digest } from '../../runtime/call/requests.js';
 import { type Settings, settingsFor } from '../../runtime/options/settings.js';
+import type { FixedOptions } from '../config.js';
 import type { KnownRun, RunRecord, Server } from './record.js';
 
 /** The recorded flags hold unless they are given anew. Refuses what would make it another run. */
@@ -13,7 +15,7 @@ export function continued(
   known: KnownRun,
   task: string,
   asked: RunRecord,
-  config: EngineOptions,
+  config: FixedOptions,
 ): RunRecord {
   const was = known.record;
   const flags = { ...was.flags, ...asked.flags };

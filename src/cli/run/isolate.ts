@@ -1,13 +1,15 @@
 // `--isolate`: each worker has a copy of the workspace, and the lead chooses whose changes to apply.
+
 import { refuse } from '../../core/check.js';
-import type { EngineOptions, SubAgent } from '../../core/engine.js';
+import type { SubAgent } from '../../core/engine.js';
+import type { FixedOptions } from '../config.js';
 import { optionsFor } from './options.js';
 import type { EngineFlags } from './record.js';
 
 const ADVICE = `Each agent edits a copy of the workspace of its own. Its changes reach the workspace only when you call \
 apply_changes, so check each report, and apply the work that is right.`;
 
-export function isolatedOptions(flags: EngineFlags, config: EngineOptions): EngineOptions {
+export function isolatedOptions(flags: EngineFlags, config: FixedOptions): FixedOptions {
   if (flags.delegate === false) refuse('--isolate has no effect with --no-delegate.');
   if (flags.snapshots === false) refuse('--isolate makes its copies from snapshots: leave out --no-snapshots.');
   const inCode = (flags.mode ?? config.mode) === 'code';

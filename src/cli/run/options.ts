@@ -1,13 +1,15 @@
 // From flags and a config file to an engine's options. A flag outranks the file, and the file the environment.
+
 import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
-import type { EngineOptions, SubAgent, Tool } from '../../core/engine.js';
+import type { SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
 import { readMcpConfig } from '../../mcp/config.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
 import { RUN_COMMAND } from '../../workspace/shell.js';
 import { workspaceTools } from '../../workspace/tools.js';
+import type { FixedOptions } from '../config.js';
 import { leavesServer, withoutKeys } from './keys.js';
 import type { EngineFlags } from './record.js';
 
@@ -27,7 +29,10 @@ it is plainly too large. Your last reply is your report, and all that the agent 
 name the files, and say what you could not do or check.`;
 
 /** `undefined` when the config file brings its own adapter. */
-export function modelFor(flags: EngineFlags, config: EngineOptions): ModelOptions | undefined {
+export function modelFor(
+  flags: EngineFlags,
+  config: Pick<FixedOptions, 'model' | 'adapter'>,
+): ModelOptions | undefined {
   const { baseUrl, api } = flags;
   if (config.adapter && !config.model && (flags.model ?? baseUrl ?? api) === undefined) return undefined;
   const own: Partial<ModelOptions> = typeof config.model === 'string' ? { name: config.model } : { ...config.model };
@@ -54,7 +59,7 @@ export function offersShell({ shell = 'off' }: EngineFlags): boolean {
   return shell !== 'off';
 }
 
-export function codeFor(flags: EngineFlags, { code }: EngineOptions): CodeOptions & { workspace: string } {
+export function codeFor(flags: EngineFlags, { code }: FixedOptions): CodeOptions & { workspace: string } {
   const { workspace = code?.workspace ?? process.cwd(), verify = code?.verify } = flags;
   // A command must not be a way around `--edits off`.
   const sandbox =
@@ -63,12 +68,12 @@ export function codeFor(flags: EngineFlags, { code }: EngineOptions): CodeOption
 }
 
 /** All but the tools of MCP servers, which need a runtime. */
-export function optionsFor(flags: EngineFlags, config: EngineOptions): EngineOptions {
+export function optionsFor(flags: EngineFlags, config: FixedOptions): FixedOptions {
   const { budget: usd = config.budget?.usd, budgetTokens: tokens = config.budget?.tokens } = flags;
   const model = modelFor(flags, config);
   const mode = flags.mode ?? config.mode;
   const code = codeFor(flags, config);
-  const options: EngineOptions = {
+  const options: FixedOptions = {
     ...config,
     model,
     adapter: model && !config.model ? undefined : config.adapter,
@@ -97,7 +102,7 @@ function builtInTools(workspace: string, flags: EngineFlags): Tool[] {
   });
 }
 
-function workerFor({ systemPrompt }: EngineOptions): SubAgent {
+function workerFor({ systemPrompt }: FixedOptions): SubAgent {
   return {
     description: 'Has all of your tools, and starts with no knowledge of this conversation.',
     inheritTools: true,

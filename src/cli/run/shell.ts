@@ -1,7 +1,8 @@
 // Whether a run's engines may run commands. It is settled before any work, and recorded with the run.
+
 import { refuse } from '../../core/check.js';
-import type { EngineOptions } from '../../core/engine.js';
 import { describeError, messageOf, RookeryError } from '../../core/errors.js';
+import type { FixedOptions } from '../config.js';
 import { atTerminal } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 import { codeFor } from './options.js';
@@ -10,7 +11,7 @@ import type { EngineFlags, KnownRun } from './record.js';
 /** The flags, with `shell` filled in for a new run in tool mode. */
 export async function settleShell(
   flags: EngineFlags,
-  config: EngineOptions,
+  config: FixedOptions,
   known: KnownRun | undefined,
   warn: (line: string) => void,
 ): Promise<EngineFlags> {

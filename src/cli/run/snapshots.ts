@@ -1,10 +1,11 @@
 // Has a run's writes, commands and blocks recorded, for `rookery diff` and `rookery undo`.
+
 import { existsSync, realpathSync } from 'node:fs';
 import { refuse } from '../../core/check.js';
-import type { EngineOptions } from '../../core/engine.js';
 import { messageOf } from '../../core/errors.js';
 import type { AroundTool } from '../../runtime/tree/types.js';
 import type { RunStores } from '../../workspace/snapshots/stores.js';
+import type { FixedOptions } from '../config.js';
 import { oneLine } from '../terminal/text.js';
 import { offersShell } from './options.js';
 import type { EngineFlags } from './record.js';
@@ -18,7 +19,7 @@ interface Run {
   target: string;
   stores: RunStores;
   flags: EngineFlags;
-  options: EngineOptions;
+  options: FixedOptions;
   warn(line: string): void;
 }
 

@@ -1,15 +1,36 @@
 import { runIdOf } from '../../core/ids.js';
-import { exceeds, type Overrun, type StoredBudget, type Usage } from '../../core/usage.js';
+import { budgetOfAccount, exceeds, type Overrun, type StoredBudget, type Usage } from '../../core/usage.js';
+import { lockAccounts, tryLockRun } from '../locks.js';
 import type { Hold, Refusal } from '../protocol.js';
-import type { Amount, Transaction } from '../transaction.js';
+import { toJson } from '../rows.js';
+import type { Amount, Handlers, Transaction } from '../transaction.js';
+import type { AccountOperations } from '../views.js';
+import { type AccountColumns, accountOf, heldByAccount, periodStart, toAccount } from './accounts.js';
 import { amountOf, heldUnder, nanosOf } from './holds.js';
-import { evictDead } from './leases.js';
+import { evict, evictDead, leasesWhere } from './leases.js';
+import { wakePausedBy } from './wake.js';
 
-type Limit = Omit<Refusal, 'why'>;
+type Limit = Omit<Refusal, 'why'> & { account?: string };
 
-/** The budgets that apply to a node's hold, root first. */
-async function limitsOver(tx: Transaction, nodeId: string, hold: Hold): Promise<Limit[]> {
+/** A model call that wants to begin, perhaps in place of an earlier try whose hold it `replaces`. */
+interface Request {
+  nodeId: string;
+  model: string;
+  hold: Hold;
+  accounts?: string[];
+  replaces?: Amount;
+}
+
+/** The budgets that apply to a node's hold: those of its accounts, and then its tree's, root first. */
+async function limitsOver(tx: Transaction, { nodeId, hold, accounts }: Request): Promise<Limit[]> {
   const limits: Limit[] = [];
+  if (accounts) await lockAccounts(tx);
+  for (const account of accounts ?? []) {
+    const { budget, spent } = await accountOf(tx, account);
+    if (!budget || (budget.usd ?? budget.tokens) === undefined) continue;
+    const renewsAt = budget.per && periodStart(budget.per, tx.now, 1);
+    limits.push({ nodeId: budgetOfAccount(account), account, budget, spent, renewsAt });
+  }
   for (const node of await tx.lineage(nodeId)) {
     if (node.budget === null || node.budget === '{}') continue;
     const budget: StoredBudget = JSON.parse(node.budget);
@@ -17,6 +38,14 @@ async function limitsOver(tx: Transaction, nodeId: string, hold: Hold): Promise<
     limits.push({ nodeId: node.id, budget, spent: JSON.parse(node.spent) as Usage });
   }
   return limits;
+}
+
+/** Ends the dead leases under which something is held against the account. */
+async function evictDeadHolders(tx: Transaction, account: string): Promise<void> {
+  const condition = `o.id <> ? AND EXISTS (SELECT 1 FROM rookery_account_holds h
+    WHERE h.account = ? AND h.node_id >= l.node_id AND h.node_id < l.node_id || '0')`;
+  for (const lease of await leasesWhere(tx, condition, tx.owner.id, account))
+    if (!lease.live && (await tryLockRun(tx, lease.key))) await evict(tx, lease);
 }
 
 function passes({ budget, spent }: Limit, ...more: Amount[]): boolean {
@@ -45,15 +74,10 @@ export async function recordOverrun(tx: Transaction, nodeId: string, model: stri
   await tx.query('UPDATE rookery_nodes SET spec = ? WHERE ref = ?', root.spec, root.ref);
 }
 
-/** Why the node may not take this hold for a call to `model`, in place of the one that it `replaces`. */
-export async function refusalOf(
-  tx: Transaction,
-  nodeId: string,
-  model: string,
-  hold: Hold,
-  replaces?: Amount,
-): Promise<Refusal | undefined> {
-  const limits = await limitsOver(tx, nodeId, hold);
+/** Why the node may not take this hold. */
+export async function refusalOf(tx: Transaction, request: Request): Promise<Refusal | undefined> {
+  const { nodeId, model, hold, replaces } = request;
+  const limits = await limitsOver(tx, request);
   if (!limits[0]) return undefined;
   const overrun = await overrunOf(tx, nodeId, model);
   if (!hold.bounded) return { why: 'unbounded', ...limits[0], ...(overrun && { overrun }) };
@@ -68,14 +92,34 @@ export async function refusalOf(
 
   const freed = { tokens: -(replaces?.tokens ?? 0), nanos: -(replaces?.nanos ?? 0) };
   for (const limit of limits) {
-    if (!passes(limit, wanted, freed, await heldUnder(tx, limit.nodeId))) continue;
+    const { account } = limit;
+    if (!passes(limit, wanted, freed, await (account ? heldByAccount(tx, account) : heldUnder(tx, limit.nodeId))))
+      continue;
     // A dead owner's holds would be waited for until someone took its work over, which may be never.
     if (!tx.swept.has(limit.nodeId)) {
       tx.swept.add(limit.nodeId);
-      await evictDead(tx, limit.nodeId);
-      return refusalOf(tx, nodeId, model, hold, replaces);
+      await (account ? evictDeadHolders(tx, account) : evictDead(tx, limit.nodeId));
+      return refusalOf(tx, request);
     }
     return { why: 'wait', ...limit };
   }
   return undefined;
 }
+
+export const accounts: Handlers<AccountOperations> = {
+  async setAccount(tx, { name, budget: { usd, tokens, per } }) {
+    await lockAccounts(tx);
+    const sql =
+      "INSERT INTO rookery_accounts VALUES (?, ?, '{}') ON CONFLICT (name) DO UPDATE SET budget = excluded.budget";
+    await tx.query(sql, name, toJson({ usd, tokens, per }));
+    await wakePausedBy(tx, budgetOfAccount(name));
+  },
+
+  account: (tx, { name }) => accountOf(tx, name),
+
+  async accounts(tx, { limit, offset }) {
+    const sql = 'SELECT * FROM rookery_accounts ORDER BY name LIMIT ? OFFSET ?';
+    const rows = await tx.query<AccountColumns & { name: string }>(sql, limit, offset);
+    return rows.map((row) => ({ name: row.name, ...toAccount(row, tx.now) }));
+  },
+};

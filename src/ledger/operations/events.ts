@@ -1,9 +1,8 @@
 // The recent events of submitted jobs. They are written under their run's lock, so a later `ref` is a later commit.
 import { runIdOf } from '../../core/ids.js';
 import type { JobOperations } from '../jobs.js';
-import { subtree, within } from '../rows.js';
+import { given, subtree, within } from '../rows.js';
 import type { Handlers } from '../transaction.js';
-import { given } from './jobs.js';
 
 const CHUNKS_AT_ONCE = 64;
 
@@ -12,11 +11,13 @@ export const events: Handlers<Pick<JobOperations, 'addEvents' | 'eventsAfter' | 
   async addEvents(tx, { runId, chunks }) {
     await tx.query(
       `INSERT INTO rookery_events (run, job, added_at, body) SELECT ?, id, ${tx.clock}, body
-        FROM ${given('id TEXT, takes INTEGER, body TEXT')}
-        WHERE takes = (SELECT j.takes FROM rookery_jobs j WHERE j.id = given.id COLLATE "C")`,
+        FROM ${given(tx.dialect, { id: 'TEXT', takes: 'BIGINT', body: 'TEXT' })}
+        WHERE takes = (SELECT j.takes FROM rookery_jobs j WHERE j.id = given.id)`,
       runId,
       JSON.stringify(chunks),
     );
+    // A conversation's followers watch its revision.
+    if ((await tx.findNode(runId))?.agent) await tx.change(runId);
   },
 
   async eventsAfter(tx, { id, after }) {
@@ -36,7 +37,7 @@ export const events: Handlers<Pick<JobOperations, 'addEvents' | 'eventsAfter' | 
   async expireEvents(tx, { olderThanMs }) {
     await tx.query(
       `DELETE FROM rookery_events WHERE ref IN (
-        SELECT ref FROM rookery_events WHERE added_at < (SELECT ${tx.clock} - ?) FOR UPDATE SKIP LOCKED)`,
+        SELECT ref FROM rookery_events WHERE added_at < (SELECT ${tx.clock} - ?) ${tx.dialect === 'postgres' ? 'FOR UPDATE SKIP LOCKED' : ''})`,
       olderThanMs,
     );
   },

@@ -3,7 +3,8 @@ import { lineage } from '../../core/ids.js';
 import { sumUsage, tokensOf, type Usage } from '../../core/usage.js';
 import type { Hold } from '../protocol.js';
 import { subtree, toJson, within } from '../rows.js';
-import type { Amount, KnownNode, Transaction } from '../transaction.js';
+import type { Amount, Held, KnownNode, Transaction } from '../transaction.js';
+import { holdAgainst, settleWith } from './accounts.js';
 
 export function nanosOf(usd: number): number {
   return Math.round(usd * 1e9);
@@ -37,10 +38,10 @@ function adjust(tx: Transaction, nodeId: string, amount: Amount, sign: 1 | -1): 
 }
 
 /** The node's holds, by step. */
-export async function holdsOf(tx: Transaction, node: KnownNode): Promise<Map<number, Amount>> {
+export async function holdsOf(tx: Transaction, node: KnownNode): Promise<Map<number, Held>> {
   if (!node.holds) {
-    const rows = await tx.query<Amount & { n: number }>(
-      'SELECT n, tokens, nanos FROM rookery_holds WHERE node_id = ?',
+    const rows = await tx.query<Held & { n: number }>(
+      'SELECT n, tokens, nanos, accounts FROM rookery_holds WHERE node_id = ?',
       node.id,
     );
     node.holds = new Map(rows.map((row) => [row.n, row]));
@@ -48,24 +49,22 @@ export async function holdsOf(tx: Transaction, node: KnownNode): Promise<Map<num
   return node.holds;
 }
 
-export async function takeHold(tx: Transaction, node: KnownNode, n: number, hold: Hold): Promise<void> {
-  const amount = amountOf(hold.usage);
-  await tx.query(
-    'INSERT INTO rookery_holds VALUES (?, ?, ?, ?, ?)',
-    node.id,
-    n,
-    amount.tokens,
-    amount.nanos,
-    toJson(hold.ifLost ?? hold.usage),
-  );
-  node.holds?.set(n, amount);
-  adjust(tx, node.id, amount, 1);
+export async function takeHold(tx: Transaction, node: KnownNode, n: number, hold: Hold, accounts?: string[]) {
+  const { tokens, nanos } = amountOf(hold.usage);
+  const held = { tokens, nanos, accounts: toJson(accounts) };
+  const sql = 'INSERT INTO rookery_holds VALUES (?, ?, ?, ?, ?, ?)';
+  await tx.query(sql, node.id, n, tokens, nanos, toJson(hold.ifLost ?? hold.usage), held.accounts);
+  if (accounts) await holdAgainst(tx, accounts, node.id, n, held);
+  node.holds?.set(n, held);
+  adjust(tx, node.id, held, 1);
 }
 
-export async function freeHold(tx: Transaction, node: KnownNode, n: number, amount: Amount): Promise<void> {
+/** The hold's accounts are charged what the step `used`. */
+export async function freeHold(tx: Transaction, node: KnownNode, n: number, held: Held, used?: Usage): Promise<void> {
   await tx.query('DELETE FROM rookery_holds WHERE node_id = ? AND n = ?', node.id, n);
+  if (held.accounts) await settleWith(tx, JSON.parse(held.accounts), node.id, n, used);
   node.holds?.delete(n);
-  adjust(tx, node.id, amount, -1);
+  adjust(tx, node.id, held, -1);
 }
 
 export async function charge(tx: Transaction, nodeId: string, usage: Usage): Promise<void> {
@@ -77,7 +76,7 @@ export async function charge(tx: Transaction, nodeId: string, usage: Usage): Pro
 
 /** Marks the held steps of a node, of its whole subtree, or the one with this number as lost, and charges each its hold. */
 export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 'subtree' | number): Promise<void> {
-  type Row = Amount & { node_id: string; n: number; usage: string };
+  type Row = Held & { node_id: string; n: number; usage: string };
   const holds = await (reach === 'subtree'
     ? tx.query<Row>(`SELECT * FROM rookery_holds WHERE ${within('node_id')}`, ...subtree(id))
     : tx.query<Row>('SELECT * FROM rookery_holds WHERE node_id = ?', id));
@@ -92,7 +91,7 @@ export async function abandonHolds(tx: Transaction, id: string, reach: 'node' | 
       node.ref,
       hold.n,
     );
-    await freeHold(tx, node, hold.n, hold);
+    await freeHold(tx, node, hold.n, hold, usage);
     await charge(tx, node.id, usage);
   }
 }

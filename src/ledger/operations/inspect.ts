@@ -75,9 +75,9 @@ export async function approvalsOf(tx: Transaction, { runId }: { runId: string })
   type Row = Record<'id' | 'node_id' | 'task_id' | 'request', string> &
     Pick<ApprovalView, 'status'> & { asked_at: number; decided_at: number; decision: string | null };
   const rows = await tx.query<Row>(
-    `SELECT a.*, n.id AS node_id, t.id AS task_id
-      FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref JOIN rookery_approvals a ON a.task = t.ref
-      WHERE ${within('n.id')} ORDER BY a.ref`,
+    `SELECT a.*, t.id AS task_id
+      FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref JOIN rookery_waits a ON a.task = t.ref
+      WHERE a.kind = 'approval' AND ${within('n.id')} ORDER BY a.ref`,
     ...subtree(runId),
   );
   return rows.map((row) => ({

@@ -24,7 +24,8 @@ export interface Ownership {
   retire(args: object): undefined;
 }
 
-async function leasesWhere(tx: Transaction, condition: string, ...params: string[]): Promise<LeaseRow[]> {
+/** In `condition`, `l` is the lease and `o` its owner. */
+export async function leasesWhere(tx: Transaction, condition: string, ...params: string[]): Promise<LeaseRow[]> {
   const rows = await tx.query<{ node_id: string; token: string; owner: string; process: string; left_ms: number }>(
     `SELECT l.node_id, l.token, l.owner, o.process, o.expires_at - ${tx.clock} AS left_ms
       FROM rookery_leases l JOIN rookery_owners o ON o.id = l.owner WHERE ${condition} ORDER BY l.node_id`,

@@ -3,7 +3,7 @@ import { lineage, parentIdOf } from '../../core/ids.js';
 import { type StoredBudget, sumUsage } from '../../core/usage.js';
 import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
-import { type NodeColumns, toJson, toNode } from '../rows.js';
+import { type NodeColumns, PARKED_NODE, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { setBar } from './bars.js';
 import { wakeJobs } from './wake.js';
@@ -13,16 +13,18 @@ function budgetJson(budget: StoredBudget | undefined): string | null {
   return toJson(budget && { usd: budget.usd, tokens: budget.tokens, isDefault: budget.isDefault });
 }
 
-async function create(tx: Transaction, { id, kind, originTask, budget, purpose, model, conversation, meta }: NodeSpec) {
+async function create(tx: Transaction, spec: NodeSpec) {
+  const { id, kind, agent, originTask, budget, purpose, model, conversation, meta } = spec;
   const parentId = parentIdOf(id);
   if (parentId !== null) await tx.node(parentId, 'parent');
   await tx.query(
     `INSERT INTO rookery_nodes
-      (id, depth, kind, origin_task, created_at, updated_at, revision, stopped, spent, budget, given_budget, restarts, spec)
-      VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, '{}', ?)`,
+      (id, depth, kind, agent, origin_task, created_at, updated_at, revision, stopped, spent, budget, given_budget, restarts, spec)
+      VALUES (?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, '{}', ?)`,
     id,
     lineage(id).length - 1,
     kind,
+    agent ?? null,
     originTask ?? null,
     tx.now,
     tx.now,
@@ -38,7 +40,7 @@ async function create(tx: Transaction, { id, kind, originTask, budget, purpose, 
 async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: NodeSpec) {
   const node = await tx.change(id);
   node.stopped = 0;
-  node.wait = null;
+  node.activity = null;
   node.origin_task = originTask ?? node.origin_task;
   // A child that a step brings back has not been asked for by name.
   if (originTask === undefined) await setBar(tx, node, false);
@@ -59,11 +61,19 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
   return node;
 }
 
-export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget'>> = {
+export const nodes: Handlers<
+  Pick<Operations, 'attach' | 'isParked' | 'node' | 'started' | 'updateNode' | 'setBudget'>
+> = {
   async attach(tx, spec) {
     const known = await tx.findNode(spec.id);
-    if (known && known.kind !== spec.kind) throw runConflict(known);
-    return toNode(await (known ? takeUp(tx, spec) : create(tx, spec)));
+    if (known && (known.kind !== spec.kind || known.agent !== (spec.agent ?? null)))
+      throw runConflict(toNode(known), spec);
+    const node = await (known ? takeUp(tx, spec) : create(tx, spec));
+    return Object.assign(toNode(node), { ref: node.ref });
+  },
+
+  async isParked(tx, { id }) {
+    return (await tx.findNode(id))?.activity === PARKED_NODE;
   },
 
   async node(tx, { id }) {
@@ -83,7 +93,7 @@ export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'u
 
   async updateNode(tx, { id, activity, stopped, restarts }) {
     const node = await tx.change(id);
-    if (activity) node.wait = `${activity.waitingFor ?? ''} ${activity.state}`;
+    if (activity) node.activity = `${activity.waitingFor ?? ''} ${activity.state}`;
     if (stopped) node.stopped = 1;
     if (restarts) node.restarts = JSON.stringify(restarts);
   },

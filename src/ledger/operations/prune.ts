@@ -3,6 +3,7 @@ import { RookeryError } from '../../core/errors.js';
 import { subtree, UNFINISHED_SQL, within } from '../rows.js';
 import type { Transaction } from '../transaction.js';
 import type { Pruned, PruneOptions } from '../views.js';
+import { abandonHolds } from './holds.js';
 import { evict, leasesUnder, owned } from './leases.js';
 import { rootOf } from './runs.js';
 import { jobStates } from './wake.js';
@@ -14,13 +15,13 @@ const TASKS = `SELECT ref FROM rookery_tasks WHERE node IN (${NODES})`;
 
 /** Each table before those that its rows are found through. */
 const DELETIONS = [
-  `DELETE FROM rookery_approvals WHERE task IN (${TASKS})`,
+  `DELETE FROM rookery_waits WHERE task IN (${TASKS})`,
   `DELETE FROM rookery_rounds WHERE task IN (${TASKS})`,
   `DELETE FROM rookery_steps WHERE node IN (${NODES})`,
   `DELETE FROM rookery_mail WHERE node IN (${NODES})`,
   `DELETE FROM rookery_tasks WHERE node IN (${NODES})`,
   `DELETE FROM rookery_holds WHERE ${within('node_id')}`,
-  `DELETE FROM rookery_events WHERE ${within('run')}`,
+  ...['events', 'posts', 'schedules', 'marks'].map((table) => `DELETE FROM rookery_${table} WHERE ${within('run')}`),
   `DELETE FROM rookery_jobs WHERE ${within('id')}`,
   `DELETE FROM rookery_nodes WHERE ${within('id')}`,
 ];
@@ -43,6 +44,12 @@ const CAN_GO_ON = `SELECT 1 FROM rookery_nodes n JOIN rookery_tasks t ON t.node 
   AND (t.status IN ${UNFINISHED_SQL} OR (n.origin_task IS NULL AND t.status NOT IN ('completed', 'cancelled'))) LIMIT 1`;
 
 async function isUnfinished(tx: Transaction, runId: string): Promise<boolean> {
+  // A conversation never goes back to a task that has ended.
+  const [own] = await tx.query<{ state: string; due_at: number | null }>(
+    'SELECT state, due_at FROM rookery_jobs WHERE id = ?',
+    runId,
+  );
+  if (own) return own.state !== 'ended' || own.due_at !== null;
   if ((await jobStates(tx, runId)).some((state) => state !== 'ended')) return true;
   return (await tx.query(CAN_GO_ON, ...subtree(runId))).length > 0;
 }
@@ -76,6 +83,8 @@ export async function prune(tx: Transaction, options: PruneOptions): Promise<Pru
     result.pruned.push(id);
     if (options.dryRun) continue;
     for (const lease of leases) await evict(tx, lease);
+    await abandonHolds(tx, id, 'subtree');
+    await tx.flush();
     for (const sql of DELETIONS) await tx.query(sql, ...subtree(id));
     tx.forget();
   }

@@ -52,7 +52,7 @@ interface Tally {
 const TALLY = `SELECT n.depth, t.status, count(CASE WHEN t.ref = n.last_task THEN 1 END) AS latest,
     count(CASE WHEN t.degraded IS NOT NULL OR EXISTS (
       SELECT 1 FROM rookery_steps s WHERE s.task = t.ref AND s.degraded IS NOT NULL AND s.rewound = 0) THEN 1 END) AS degraded,
-    CAST(sum((SELECT count(*) FROM rookery_approvals a WHERE a.task = t.ref AND a.status = 'pending')) AS INTEGER) AS approvals
+    CAST(sum((SELECT count(*) FROM rookery_waits a WHERE a.task = t.ref AND a.status = 'pending' AND a.kind = 'approval')) AS INTEGER) AS approvals
   FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
   WHERE ${within('n.id')} GROUP BY n.depth, t.status ORDER BY n.depth`;
 
@@ -93,7 +93,7 @@ export async function rootOf(tx: Transaction, runId: string): Promise<NodeColumn
 export async function summarise(tx: Transaction, root: NodeColumns): Promise<RunSummary> {
   const { spent, restarts, conversation, originTask, ...spec } = toNode(root);
   const live = (await leasesUnder(tx, root.id)).some((lease) => lease.live);
-  const jobs = root.kind === 'group' ? await jobStates(tx, root.id) : [];
+  const jobs = root.kind === 'group' || root.agent ? await jobStates(tx, root.id) : [];
   const outside = jobs.includes('ended') ? await endingsOutsideTasks(tx, root.id) : [];
   const tallies = [...outside, ...(await tx.query<Tally>(TALLY, ...subtree(root.id)))];
   const { engines, items } = await tx.one<{ engines: number; items: number }>(

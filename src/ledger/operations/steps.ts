@@ -5,9 +5,10 @@ import type { Operations } from '../protocol.js';
 import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { recordOverrun, refusalOf } from './budgets.js';
-import { addRound, removeRounds } from './conversations.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
-import { meetsCancel } from './tasks.js';
+import { markStep } from './marks.js';
+import { addRound, removeRounds } from './rounds.js';
+import { meetsCancel, withdrawWaits } from './tasks.js';
 
 const REWRITTEN =
   'task revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
@@ -72,16 +73,17 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
   },
 
   async begin(tx, args) {
-    const { nodeId, step, hold } = args;
+    const { nodeId, step, hold, accounts } = args;
     if (await meetsCancel(tx, args)) return 'cancelled';
     const task = await tx.task(args);
     const node = await tx.node(nodeId);
     const earlier = (await holdsOf(tx, node)).get(step.n);
-    const refusal = hold && (await refusalOf(tx, nodeId, step.label, hold, earlier));
+    const refusal = hold && (await refusalOf(tx, { nodeId, model: step.label, hold, accounts, replaces: earlier }));
     if (refusal) return refusal;
     await put(tx, await tx.change(nodeId), task, step);
     if (earlier) await freeHold(tx, node, step.n, earlier);
-    if (hold) await takeHold(tx, node, step.n, hold);
+    if (hold) await takeHold(tx, node, step.n, hold, accounts);
+    if (tx.inConversation(nodeId)) await markStep(tx, 'begin', nodeId, step);
     return undefined;
   },
 
@@ -91,7 +93,8 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
     const node = await tx.change(nodeId);
     await put(tx, node, task, step);
     const hold = (await holdsOf(tx, node)).get(step.n);
-    if (hold) await freeHold(tx, node, step.n, hold);
+    if (hold) await freeHold(tx, node, step.n, hold, step.usage);
+    if (tx.inConversation(nodeId)) await markStep(tx, 'end', nodeId, step);
     if (step.usage) await charge(tx, nodeId, step.usage);
     if (step.data?.overrun) await recordOverrun(tx, nodeId, step.label, step.data.overrun);
     if (mail !== undefined) await tx.query('DELETE FROM rookery_mail WHERE ref = ? AND node = ?', mail, node.ref);
@@ -113,7 +116,7 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
     await abandonHolds(tx, node.id, 'node');
     await tx.query('UPDATE rookery_steps SET rewound = 1, revision = ? WHERE task = ?', node.revision, task);
     await tx.query('UPDATE rookery_tasks SET degraded = NULL, value = NULL WHERE ref = ?', task);
-    await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", task);
+    await withdrawWaits(tx, node.id, task);
     await removeRounds(tx, task);
   },
 };

@@ -1,20 +1,27 @@
 // Every operation: what carries it out, and what it may write to.
 import type { Awaitable } from '../../core/async.js';
+import { servingKey } from '../jobs.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import type { AllOperations } from '../views.js';
-import { conversations } from './conversations.js';
+import { accounts } from './budgets.js';
+import { delivery } from './delivery.js';
 import { events } from './events.js';
+import { history } from './history.js';
+import { inbox } from './inbox.js';
 import { approvalsOf, inspect, version } from './inspect.js';
 import { jobs } from './jobs.js';
 import { type Ownership, ownership } from './leases.js';
 import { members } from './members.js';
 import { nodes } from './nodes.js';
 import { prune } from './prune.js';
+import { rounds } from './rounds.js';
 import { rootOf, runs, summarise } from './runs.js';
-import { findApproval, steering } from './steering.js';
+import { standing } from './standing.js';
+import { steering } from './steering.js';
 import { steps } from './steps.js';
 import { tasks } from './tasks.js';
 import { timeline, transcript } from './timeline.js';
+import { nodeOfWait, waits } from './waits.js';
 
 export type Served = AllOperations & Ownership;
 
@@ -22,7 +29,13 @@ export const HANDLERS: Handlers<Served> = {
   ...nodes,
   ...tasks,
   ...steps,
-  ...conversations,
+  ...rounds,
+  ...waits,
+  ...accounts,
+  ...delivery,
+  ...inbox,
+  ...standing,
+  ...history,
   ...steering,
   ...ownership,
   ...jobs,
@@ -50,6 +63,8 @@ const byId = ({ id }: { id: string }) => id;
 const byNode = ({ nodeId }: { nodeId: string }) => nodeId;
 const byKey = ({ key }: { key: string }) => key;
 const byRun = ({ runId }: { runId: string }) => runId;
+// A wait that is not there yet may be by the time the call runs.
+const byWait: Scope<{ id: string }> = async ({ id }, tx) => (await nodeOfWait(tx, id)) ?? EVERY_RUN;
 const noRun = () => undefined;
 
 export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | false } = {
@@ -75,11 +90,32 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   summary: false,
   send: byNode,
   mail: false,
-  ask: byNode,
-  asked: false,
+  isParked: false,
+  openWait: byNode,
+  findWait: false,
+  waits: false,
   withdraw: byNode,
-  // An approval that is not there yet may be by the time the call runs.
-  decide: async ({ id }, tx) => (await findApproval(tx, id))?.node_id ?? EVERY_RUN,
+  decide: byWait,
+  answer: byWait,
+  setAccount: () => EVERY_RUN,
+  account: false,
+  accounts: false,
+  post: byRun,
+  schedule: byRun,
+  unschedule: byRun,
+  rewindTo: byRun,
+  // It reads one run and writes another.
+  fork: () => EVERY_RUN,
+  standing: false,
+  needsProcess: false,
+  markBeforeTask: false,
+  marksAfter: false,
+  revisions: false,
+  conversations: false,
+  enrol: ({ agent }) => servingKey(agent),
+  isServed: false,
+  nextDueAt: false,
+  orphans: false,
   cancel: byId,
   giveUp: byId,
   prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,

@@ -1,6 +1,7 @@
 import { CANCELLED } from '../../core/result.js';
-import type { Operations, TaskKey, TaskRow, TaskSpec, TaskState } from '../protocol.js';
+import type { Operations, TaskKey, TaskRow, TaskSpec, TaskState, TaskUpdate } from '../protocol.js';
 import {
+  PARKED_NODE,
   parsed,
   staysEnded,
   subtree,
@@ -14,6 +15,7 @@ import {
 import type { Handlers, Transaction } from '../transaction.js';
 import { isBarred, setBar } from './bars.js';
 import { ownership } from './leases.js';
+import { mark } from './marks.js';
 import { nodes } from './nodes.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
@@ -50,12 +52,28 @@ export async function meetsCancel(tx: Transaction, key: TaskKey): Promise<boolea
   return true;
 }
 
+/** For a node that this transaction has changed. If the task is run again, its waits open again. */
+export async function withdrawWaits(tx: Transaction, nodeId: string, task: number): Promise<void> {
+  const sql = "UPDATE rookery_waits SET status = 'withdrawn' WHERE task = ? AND status = 'pending'";
+  if (!tx.inConversation(nodeId)) await tx.query(sql, task);
+  else
+    for (const { id } of await tx.query<{ id: string }>(`${sql} RETURNING id`, task))
+      await mark(tx, nodeId, 'waited', id);
+}
+
+/** A post may be cancelled after a process has taken it, and before its task is opened. */
+async function isCancelledPost(tx: Transaction, { nodeId, taskId }: TaskKey): Promise<boolean> {
+  const sql = "SELECT 1 FROM rookery_posts WHERE run = ? AND task_id = ? AND state = 'ended'";
+  return (await tx.node(nodeId)).agent !== null && (await tx.query(sql, nodeId, taskId)).length > 0;
+}
+
 /** A field that is left out stays. `reason`, `error`, `degraded` or `value` given as `undefined` is cleared. */
-async function write(tx: Transaction, update: TaskKey & Partial<TaskState>): Promise<undefined> {
+async function write(tx: Transaction, update: TaskKey & TaskUpdate): Promise<undefined> {
   const ref = await tx.task(update);
   const node = await tx.change(update.nodeId);
   if (update.status && node.task) node.task.status = update.status;
-  if (update.status && update.status !== 'running' && node.last_task === ref) node.wait = null;
+  if (update.status && update.status !== 'running' && node.last_task === ref)
+    node.activity = update.parked ? PARKED_NODE : null;
   const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
   await tx.query(
     `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?
@@ -66,9 +84,7 @@ async function write(tx: Transaction, update: TaskKey & Partial<TaskState>): Pro
     ...given.map((column) => toJson(update[column])),
     ref,
   );
-  if (update.status && !UNFINISHED.includes(update.status)) {
-    await tx.query("UPDATE rookery_approvals SET status = 'withdrawn' WHERE task = ? AND status = 'pending'", ref);
-  }
+  if (update.status && !UNFINISHED.includes(update.status)) await withdrawWaits(tx, node.id, ref);
 }
 
 /** Ends the unfinished tasks of a subtree, and returns their nodes. */
@@ -95,6 +111,7 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
     const ref = await tx.findTask(task);
     if (ref === undefined) {
       await create(tx, task);
+      if (automatic && (await isCancelledPost(tx, task))) return write(tx, { nodeId, taskId, ...CANCELLED });
       if (!barred) return undefined;
       const reason = `${barred.id} was cancelled. Spawn it again, or give it a task, before starting work below it.`;
       return write(tx, { nodeId, taskId, status: 'cancelled', reason });
@@ -104,13 +121,12 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
       await write(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined });
       (await tx.change(nodeId)).last_task = ref;
       // A task may go on under new options, and its answer then rests on those.
-      const { basis } = Object(task.meta);
-      if (basis)
-        await tx.query(
-          'UPDATE rookery_tasks SET meta = ? WHERE ref = ?',
-          toJson({ ...Object(known.meta), basis }),
-          ref,
-        );
+      const { basis, context, accounts } = Object(task.meta);
+      const renewed = Object.entries({ basis, context, accounts }).filter(([, value]) => value !== undefined);
+      if (renewed.length > 0) {
+        const meta = { ...Object(known.meta), ...Object.fromEntries(renewed) };
+        await tx.query('UPDATE rookery_tasks SET meta = ? WHERE ref = ?', toJson(meta), ref);
+      }
     }
     return known;
   },

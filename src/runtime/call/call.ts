@@ -2,21 +2,25 @@ import type { AsyncResource } from 'node:async_hooks';
 import type { Order } from '../../../machines/supervisor.js';
 import { type Deferred, deferred, onAbort, settlesWithin } from '../../core/async.js';
 import { refuse } from '../../core/check.js';
+import { type Customer, customerOf } from '../../core/customer.js';
 import type { Gate } from '../../core/engine.js';
 import { describeError, RookeryError } from '../../core/errors.js';
 import type { EngineEvent, EventBody } from '../../core/events.js';
 import { harmless } from '../../core/logger.js';
-import { CANCELLED, type Ending, failure, isPause, type Result, SUSPENDED } from '../../core/result.js';
+import { CANCELLED, type Ending, failure, isPause, PARKED, type Result, SUSPENDED } from '../../core/result.js';
+import type { TaskRow } from '../../ledger/protocol.js';
 import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
 import type { HookLimits } from '../../task/hooks.js';
 import { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
+import { dependsOnTask, settingsIn } from '../options/per-task.js';
 import { modelNameOf, type Settings, toolsOf } from '../options/settings.js';
 import { combineStops } from '../options/stop-conditions.js';
 import { changeTools } from '../tools/change-tools.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
+import { equip } from '../tools/sandbox.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
 import { ownCopy, toolIn } from '../tree/isolation.js';
 import { type EngineNode, gatesOver, type Spawned } from '../tree/node.js';
@@ -33,11 +37,19 @@ const MAX_QUEUED_CALLS = 1_000;
 /** The errors from opening a task that are the caller's doing, and so reject. */
 const MISUSE = ['task_changed', 'tool_missing'];
 
+/** The customer of the task or the item that an engine, or the nearest above it, was started for. */
+function inheritedBy({ origin, parent, tree }: EngineNode): Customer | undefined {
+  if (origin) return origin.task.ending ? undefined : origin.customer;
+  return parent ? inheritedBy(parent) : tree.payer?.customer;
+}
+
 /** One call of a run method, from its place in the engine's queue to its `turn_complete`. */
 export class Call implements CallContext {
   readonly node: EngineNode;
   readonly result: Promise<Result>;
-  readonly settings: Settings;
+  /** Both are replaced before the task opens, if some options are functions of its context. */
+  settings: Settings;
+  customer: Customer;
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
   readonly gates: Gate[];
   readonly stops: ReturnType<typeof combineStops>;
@@ -63,9 +75,11 @@ export class Call implements CallContext {
   /** Set only while the call waits behind another. */
   #queued: Deferred<void> | undefined;
   readonly #ended = deferred();
+  /** How the call is to pause, once its background children have done what they can. */
+  #pause: Ending | undefined;
 
   constructor(
-    readonly spawned: Spawned,
+    public spawned: Spawned,
     readonly request: CallRequest,
     readonly caller: AsyncResource,
   ) {
@@ -82,11 +96,12 @@ export class Call implements CallContext {
     this.hookLimits = { stepMs: this.settings.timeouts.stepMs, logger: node.services.logger };
     this.#origin = node.origin?.task.ending ? undefined : node.origin;
     this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
+    this.customer = customerOf(request, inheritedBy(node));
     this.gates = gatesOver(spawned);
     this.stops = combineStops(this.settings.stopConditions ?? []);
     this.#sink = request.sink && new Sink(request.sink, node.services.logger, 'An event sink', new Backlog(node.id));
     this.task = new Task({ nodeId: node.id, taskId: request.taskId }, node.services.ledger, node.tree.lease.fence);
-    if (request.toolsEnabled !== false) this.#gatherTools();
+    this.#gatherTools();
     this.trace = node.services.traceCall?.({
       engine: node,
       modelName: modelNameOf(this.settings),
@@ -112,6 +127,21 @@ export class Call implements CallContext {
     return this.#delegated;
   }
 
+  get isBlocked(): boolean {
+    if (this.task.ending || this.task.draining || this.#delegations?.haveWork) return false;
+    return (
+      this.#pause !== undefined || (this.#recovery.attempt?.awaited?.every((id) => this.tools.isBlocked(id)) ?? false)
+    );
+  }
+
+  get replying(): number | undefined {
+    return this.narrator.replying;
+  }
+
+  park(): void {
+    this.interrupt(this.#pause ?? PARKED);
+  }
+
   emit(body: EventBody): void {
     this.caller.runInAsyncScope(this.node.emit, this.node, body, this);
   }
@@ -132,12 +162,13 @@ export class Call implements CallContext {
   }
 
   /** The clocks above stop too, where those calls have nothing to do but wait for this one. */
-  awaitApproval(change: 1 | -1, inBackground = false): void {
-    if (inBackground) this.delegations.noteWaits({ approvals: change });
+  countWait(change: 1 | -1, inBackground = false): void {
+    if (inBackground) this.delegations.noteWaits({ ofChildren: change });
     else {
-      this.task.awaitApproval(change);
-      this.#origin?.awaitApproval(change, this.node.background);
+      this.task.countWait(change);
+      this.#origin?.countWait(change, this.node.background);
     }
+    this.node.tree.parking?.look();
   }
 
   interrupt(ending: Ending): void {
@@ -165,6 +196,7 @@ export class Call implements CallContext {
     if (!this.#recovery.attempt) this.interrupt(SUSPENDED);
     this.tell('drain');
     this.tools.dropWaits();
+    this.#delegations?.letGo();
   }
 
   tell(word: 'drain' | 'mail' | 'share'): void {
@@ -172,8 +204,28 @@ export class Call implements CallContext {
     this.#recovery.attempt?.tell(word);
   }
 
+  /** Calls the options that are functions. A task that is continued with no context has the one that it was given before. */
+  async #settleOptions(): Promise<void> {
+    const { node, task } = this;
+    const { ledger, logger } = node.services;
+    const last = this.customer.context === undefined ? await ledger.call('lastTask', task.key) : undefined;
+    if (last?.taskId === task.key.taskId) this.recall(last);
+    const settings = await this.tools.unlessAborted(settingsIn(this.customer.context, this.settings, logger));
+    this.spawned = { ...this.spawned, settings };
+    if (this.settings.workspaceFor) await equip(this.spawned, settings);
+    this.settings = settings;
+    this.tools.byName.clear();
+    this.#gatherTools();
+  }
+
+  recall({ meta }: TaskRow): void {
+    const { context, accounts } = (meta ?? {}) as Customer;
+    this.customer = { context: this.customer.context ?? context, accounts: this.customer.accounts ?? accounts };
+  }
+
   #gatherTools(): void {
     const { tools, settings, spawned } = this;
+    if (this.request.toolsEnabled === false) return;
     for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, toolIn(spawned.copy, tool));
     const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents), ...changeTools(spawned, settings)];
     const { code } = spawned;
@@ -211,7 +263,8 @@ export class Call implements CallContext {
           result.changes = await copy.changes();
         });
       }
-      this.emit({ type: 'turn_complete', taskId: request.taskId, result });
+      if (this.task.ending?.waitsFor !== 'outside')
+        this.emit({ type: 'turn_complete', taskId: request.taskId, result });
     } finally {
       unwatch?.();
       this.trace?.end();
@@ -219,6 +272,7 @@ export class Call implements CallContext {
       node.calls.delete(this);
       node.current?.proceed();
       this.#ended.resolve();
+      node.tree.parking?.look();
     }
     if (this.#recovery.stopsEngine) await node.stopping;
     const behind = [this.#sink?.idle(), this.narrator.idle()];
@@ -234,6 +288,7 @@ export class Call implements CallContext {
 
     let ending: Ending;
     try {
+      if (dependsOnTask(this.settings)) await this.#settleOptions();
       ending = await this.#work(await record.open());
       if (ending.status === 'completed') ending = await record.judge();
     } catch (error) {
@@ -242,7 +297,11 @@ export class Call implements CallContext {
       ending = this.task.ending ?? failure(info);
     }
     // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
-    if (ending.waitsFor && ending.status !== 'failed') await this.#delegations?.settled();
+    if (ending.waitsFor && ending.status !== 'failed') {
+      this.#pause = ending;
+      node.tree.parking?.look();
+      await this.#delegations?.settled();
+    }
     this.interrupt(ending);
     ending = this.task.ending ?? ending;
     await this.#delegations?.stop(ending);
@@ -261,7 +320,7 @@ export class Call implements CallContext {
     const { taskId, taskName } = request;
     if (request.enableEvents !== false) this.emit({ type: 'task_started', taskId, ...(taskName && { taskName }) });
     if (record.stored) return record.stored;
-    if (record.known && this.settings.subAgents) await this.delegations.revive();
+    if (record.hadSubAgents) await this.delegations.revive();
     return this.#recovery.run(progress);
   }
 }

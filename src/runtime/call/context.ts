@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { EventBody } from '../../core/events.js';
+import type { TaskRow } from '../../ledger/protocol.js';
 import type { HookLimits } from '../../task/hooks.js';
 import type { Settings } from '../options/settings.js';
 import type { EngineNode, Spawned } from '../tree/node.js';
@@ -17,4 +18,6 @@ export interface CallContext extends LiveCall {
   readonly hookLimits: HookLimits;
   readonly log: StepLog;
   emit(body: EventBody): void;
+  /** Takes the context and accounts of a continued task, unless the caller has given its own. */
+  recall(task: TaskRow): void;
 }

@@ -19,6 +19,7 @@ export class Narrator {
   midReply = false;
   /** The reader has had some text. */
   delivered = false;
+  replying: number | undefined;
   /** When each running tool call started. */
   #tools: Map<string, number> | undefined;
 
@@ -41,6 +42,7 @@ export class Narrator {
   hear(report: Report): void {
     if (typeof report === 'string') this.#text(report);
     else if (report.type === 'step') this.#finished(report.step);
+    else if (report.type === 'replying') this.replying = report.n;
     else if (report.type === 'state') this.call.node.enter(report.state);
     else if (report.type === 'text_reset') this.#reset();
     else if (report.type !== 'task_progressed' || this.call.request.enableEvents !== false) this.call.emit(report);
@@ -80,6 +82,7 @@ export class Narrator {
   #finished(step: Step): void {
     const { kind, label, message, data } = step;
     this.call.log.add(step);
+    if (step.n === this.replying) this.replying = undefined;
     if (isReply(step) || data?.failure === 'guardrail') this.midReply = false;
     if (kind === 'tool') this.#toolEnded(step);
     this.call.trace?.record(step);

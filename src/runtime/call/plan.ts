@@ -52,6 +52,8 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
       contextWindow: adapter?.contextWindow,
     },
     pricingMap: settings.pricingMap,
+    accounts: call.customer.accounts,
+    parks: node.tree.parking !== undefined,
     mode,
     tools: mode === 'code' ? [] : tools.map(specOf),
     gated: call.gates.length > 0 ? 'all' : tools.filter((tool) => tool.needsApproval).map(({ name }) => name),

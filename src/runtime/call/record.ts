@@ -49,6 +49,7 @@ export class CallRecord {
       toolsEnabled,
       tools: names.length > 0 ? names : undefined,
       basis: this.#basis(),
+      ...this.call.customer,
     };
     if (request.output || history) meta.needsCaller = true;
 
@@ -61,6 +62,7 @@ export class CallRecord {
     });
     const [known, progress] = await Promise.all([opening, this.read()]);
     if (known) await this.#refuseChanges(known, fingerprint, names);
+    if (known) this.call.recall(known);
     this.known = known;
     if (known && staysEnded(known.status, request.automatic))
       this.stored = { status: known.status as Status, reason: known.reason, error: known.error as Ending['error'] };
@@ -72,6 +74,15 @@ export class CallRecord {
       this.notice = await setAside(node, { nodeId: node.id, taskId: node.unfinished.interrupted }, progress);
     if (!this.stored) task.start(known?.activeMs ?? 0, stops.wallClockMs, (ending) => this.call.interrupt(ending));
     return progress;
+  }
+
+  /** The task is being continued, and may have children. */
+  get hadSubAgents(): boolean {
+    const { tools } = (this.known?.meta ?? {}) as TaskMeta;
+    return (
+      this.known !== undefined &&
+      Boolean(this.call.settings.subAgents ?? tools?.some((name) => name.startsWith('sub-agent ')))
+    );
   }
 
   async read(): Promise<Progress> {
@@ -178,7 +189,9 @@ export class CallRecord {
     const { tools, settings } = this.call;
     const agents = Object.entries(settings.subAgents ?? {}).flatMap(([agent, options]) => [
       `sub-agent ${agent}`,
-      ...[...(options.tools ?? [])].map(({ name }) => `${name} of sub-agent ${agent}`),
+      ...[...(typeof options.tools === 'object' ? options.tools : [])].map(
+        ({ name }) => `${name} of sub-agent ${agent}`,
+      ),
     ]);
     return [...tools.byName.keys(), ...agents];
   }
@@ -191,6 +204,8 @@ export class CallRecord {
         `${task} was started with another prompt. Give a new prompt a new taskId.`,
       );
     }
+    // A named agent goes on with its options of the day, and its model is told of a tool that has gone.
+    if (this.call.node.tree.parking) return;
     const { basis, tools } = (known.meta ?? {}) as TaskMeta;
     const changed = Object.entries(this.#basis() ?? {}).filter(([name, now]) => (basis?.[name] ?? now) !== now);
     if (known.status === 'completed' && changed.length > 0) {

@@ -19,6 +19,8 @@ const attempts = new Map<number, RemoteAttempt>();
 /** The main thread's end of an attempt, with what the host borrows from the main thread for it. */
 export class RemoteAttempt {
   readonly ticket = ++lastTicket;
+  /** The tool calls that the host last said were all that it had in hand. */
+  awaited: string[] | undefined;
   #slot: Slot | undefined;
   #summaryTurn: { end(): void } | undefined;
   #tries: Tries | undefined;
@@ -145,6 +147,11 @@ export const mainApi: CallApi = {
   release: (ticket, tokens) => attempt(ticket).release(tokens),
   awaitSummaryTurn: (ticket, conversation) => attempt(ticket).awaitSummaryTurn(conversation),
   endSummaryTurn: (ticket) => attempt(ticket).endSummaryTurn(),
+  awaiting(ticket, callIds) {
+    const found = attempt(ticket);
+    found.awaited = callIds;
+    found.call.node.tree.parking?.look();
+  },
   failed: (ticket, setback, isRetry) => attempt(ticket).failed(setback, isRetry),
   clear: (ticket, reply, toolCall) => forCaller(ticket, ({ call }) => call.tools.clear(reply, toolCall)),
   runTool: (ticket, step, toolCall) => forCaller(ticket, ({ call }) => call.tools.run(step, toolCall)),

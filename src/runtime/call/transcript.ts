@@ -14,7 +14,8 @@ export function isTaskMessage({ kind, label }: Step): boolean {
 
 /** What a finished tool step gave. */
 export function resultOfTool({ message, data }: Step): Pick<ToolResult, 'result' | 'isError' | 'error'> {
-  const { content, isError = false } = message as ToolMessage;
+  const { content: told, isError = false } = message as ToolMessage;
+  const content = data?.edited === undefined ? told : told.slice(told.indexOf('\n') + 1);
   return { result: data?.json ? JSON.parse(content) : content, isError, ...(data?.error && { error: data.error }) };
 }
 
@@ -31,7 +32,7 @@ export function workIn(steps: readonly Step[]): Pick<Result, 'text' | 'messages'
       messages.push(
         step?.message ?? { role: 'tool', callId, name, content: 'No result: the turn ended first.', isError: true },
       );
-      if (step) toolResults.push({ callId, name, args: argumentsOf(call), ...resultOfTool(step) });
+      if (step) toolResults.push({ callId, name, args: step.data?.edited ?? argumentsOf(call), ...resultOfTool(step) });
     }
     answers.clear();
   };

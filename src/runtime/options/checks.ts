@@ -2,6 +2,7 @@
 import { checkCode } from '../../code/options.js';
 import { checkBudget } from '../../core/budget.js';
 import * as check from '../../core/check.js';
+import { CUSTOMER_CHECKS } from '../../core/customer.js';
 import type {
   CallOptions,
   ChildOptions,
@@ -32,7 +33,7 @@ const checkAdapter: check.Check = (value, path) => {
   fields({ stream, name, maxOutputTokens, contextWindow }, path);
 };
 
-const checkTools: check.Check = (value, path) => {
+export const checkTools: check.Check = (value, path) => {
   if (!(value instanceof ToolRegistry)) listOf(checkTool)(value, path);
 };
 
@@ -56,8 +57,8 @@ const checkSubAgents: check.Check = (value, path) => {
 const engine: check.Checks<Omit<EngineOptions, 'id'>> = {
   model: checkModel,
   adapter: checkAdapter,
-  systemPrompt: check.string,
-  tools: checkTools,
+  systemPrompt: check.orFunction(check.string),
+  tools: check.orFunction(checkTools),
   maxRounds: integer(0),
   toolExecution: oneOf('sequential', 'parallel'),
   stopConditions: listOf(checkStopCondition),
@@ -101,18 +102,16 @@ export const checkEngineOptions = shape({ ...engine, id: checkRunId });
 export const checkChildOptions = shape({ ...child, id: checkName });
 const checkSubAgent = shape(subAgent, ['description']);
 
-const call: check.Checks<CallOptions> = { signal: check.signal, taskId: checkName };
+const call: check.Checks<CallOptions> = { ...CUSTOMER_CHECKS, signal: check.signal, taskId: checkName };
 
-const stream: check.Checks<StreamOptions> = {
-  ...call,
-  maxRounds: integer(0),
-  images: listOf(
-    check.is(
-      'a path, a URL or bytes',
-      (value) => typeof value === 'string' || value instanceof URL || value instanceof Uint8Array,
-    ),
+export const checkImages = listOf(
+  check.is(
+    'a path, a URL or bytes',
+    (value) => typeof value === 'string' || value instanceof URL || value instanceof Uint8Array,
   ),
-};
+);
+
+const stream: check.Checks<StreamOptions> = { ...call, maxRounds: integer(0), images: checkImages };
 
 export const checkRunOptions = {
   resume: shape({ signal: check.signal }),

@@ -1,5 +1,7 @@
 // From what an engine was given and what it inherits, to what it runs with.
 import { refuse } from '../../core/check.js';
+import type { CodeOptions } from '../../core/code.js';
+import type { PerTask } from '../../core/customer.js';
 import type { ChildOptions, EngineOptions, Tool } from '../../core/engine.js';
 import type { Model } from '../../core/model.js';
 import { resolveModel } from '../../models/config.js';
@@ -17,14 +19,19 @@ const DEFAULTS = {
 type Filled<K extends keyof EngineOptions> = { [Key in K]: Required<NonNullable<EngineOptions[Key]>> };
 
 export interface Settings
-  extends Omit<ChildOptions, 'model' | 'tools' | keyof typeof DEFAULTS>,
+  extends Omit<ChildOptions, 'model' | 'tools' | 'systemPrompt' | 'code' | keyof typeof DEFAULTS>,
     Filled<'timeouts' | 'supervision'> {
   retry: EngineOptions['retry'] & { backoffMs: number };
   /** Left out exactly when there is an adapter. */
   model?: Model;
   maxRounds: number;
   /** Inherited lists first. They are kept apart so that a registry's later changes are seen. */
-  toolLists: Iterable<Tool>[];
+  toolLists: PerTask<Iterable<Tool>>[];
+  systemPrompt?: string;
+  code?: CodeOptions;
+  /** The functions that stand for `systemPrompt` and `code.workspace`, until a task calls them. */
+  promptFor?: Exclude<PerTask<string>, string>;
+  workspaceFor?: Exclude<PerTask<string>, string>;
 }
 
 function defined<T extends object>(options: T | undefined): Partial<T> {
@@ -32,7 +39,7 @@ function defined<T extends object>(options: T | undefined): Partial<T> {
 }
 
 export function settingsFor(options: ChildOptions, parent?: Settings): Settings {
-  const { model, tools, ...own } = defined(options);
+  const { model, tools, systemPrompt, code, ...own } = defined(options);
   const inherited = parent ? inheritance(parent, own.inheritTools) : { ...DEFAULTS, toolLists: [] };
   const settings: Settings = {
     ...inherited,
@@ -46,7 +53,12 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
   // `attempts` rules over `patienceMs`, but an inherited one must not rule over the child's own.
   if (own.retry?.patienceMs !== undefined) settings.retry.attempts = own.retry.attempts;
   if (parent?.pricingMap && own.pricingMap) settings.pricingMap = { ...parent.pricingMap, ...own.pricingMap };
-  if (parent?.code && own.code) settings.code = { ...parent.code, ...defined(own.code) };
+  if (systemPrompt !== undefined) [settings.systemPrompt, settings.promptFor] = fixedOrNot(systemPrompt);
+  if (code) {
+    const { workspace, ...rest } = defined(code);
+    settings.code = { ...parent?.code, ...rest };
+    if (workspace !== undefined) [settings.code.workspace, settings.workspaceFor] = fixedOrNot(workspace);
+  }
   if (parent?.subAgents && own.subAgents && own.inheritTools)
     settings.subAgents = { ...parent.subAgents, ...own.subAgents };
 
@@ -55,6 +67,10 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
   if (model) Object.assign(settings, { model: modelFor(model, parent?.model), adapter: undefined });
   if (!settings.model && !settings.adapter) refuse('An engine needs a model or an adapter.');
   return settings;
+}
+
+function fixedOrNot(value: PerTask<string>): [string | undefined, Settings['promptFor']] {
+  return typeof value === 'string' ? [value, undefined] : [undefined, value];
 }
 
 function inheritance(parent: Settings, withTools: boolean | undefined): Settings {
@@ -83,10 +99,11 @@ export function modelNameOf({ model, adapter }: Settings): string {
   return model?.name ?? adapter?.name ?? 'adapter';
 }
 
-/** The engine's tools by name. Its own replace inherited ones of the same name. */
+/** The engine's tools by name. Its own replace inherited ones of the same name. Those that a function has yet to give are left out. */
 export function toolsOf({ toolLists }: Settings): Map<string, Tool> {
   const tools = new Map<string, Tool>();
   for (const list of toolLists) {
+    if (typeof list === 'function') continue;
     const names = new Set<string>();
     for (const tool of list) {
       if (names.has(tool.name)) refuse(`tools has two tools named ${tool.name}.`);
@@ -108,6 +125,7 @@ export function checkRestartFrom(settings: Settings): void {
 
 function unsafeTool(settings: Settings, seen: Set<unknown>): string | undefined {
   if (settings.mode === 'code') return 'code blocks';
+  if (settings.toolLists.some((list) => typeof list === 'function')) return 'what a tools function gives';
   for (const tool of toolsOf(settings).values()) if (tool.replay !== 'safe') return `the tool ${tool.name}`;
   for (const agent of Object.values(settings.subAgents ?? {})) {
     if (seen.has(agent)) continue;

@@ -1,98 +1,111 @@
 // Whether a tool call may run: the gates, then a person if one must be asked.
 
-import { abortable, deferred } from '../../core/async.js';
+import { randomUUID } from 'node:crypto';
+import { abortable } from '../../core/async.js';
 import { isRecord } from '../../core/check.js';
 import type { Gate, GateDecision, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
-import type { Ending } from '../../core/result.js';
-import type { ShownArguments } from '../../core/steps.js';
-import type { Decision } from '../../ledger/protocol.js';
+import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
+import type { Decision, StoredWait } from '../../ledger/waits.js';
 import { runHook } from '../../task/hooks.js';
-import type { ToolAnswer } from '../../threads/protocol.js';
 import { type Checked, Unchecked } from '../../tools/arguments.js';
+import { asksTheModule } from '../../tools/origin.js';
+import { jsonSchemaOf } from '../../tools/schema.js';
 import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
+import { resolveArguments, showArguments } from './resolve.js';
+import { type WaitingCall, waitIn } from './waiting.js';
 
-export interface ClearedCall extends CallContext {
+export interface ClearedCall extends WaitingCall {
   gates: readonly Gate[];
 }
 
-const PARKED: Ending = { status: 'cancelled', reason: 'The call is waiting for an approval.', waitsFor: 'approval' };
-
-function denied(reason: string | undefined): ToolAnswer {
-  return { outcome: { failure: 'denied', content: `Not run: the call was denied${reason ? `: ${reason}` : '.'}` } };
+export interface Request {
+  tool: ToolDescription;
+  toolCall: ToolCall;
+  slot: string;
+  /** The approval that was asked for before a restart. */
+  before: StoredWait | undefined;
+  signal: AbortSignal;
 }
 
-/** The same after a restart, so that a request or a decision made before it is found again. */
-function approvalIdOf({ node }: CallContext, reply: number, toolCall: ToolCall): string {
+/** `reply` is the step that made the call. */
+export function approvalSlot({ node }: CallContext, reply: number, toolCall: ToolCall): string {
   return `ap-${digest([node.id, reply, toolCall.id])}`;
 }
 
-/** The arguments that an approver was shown before a restart. Steps up to `inherited` are from before it. */
-export async function askedBefore(
-  call: CallContext,
-  reply: number,
-  toolCall: ToolCall,
-  inherited: number,
-): Promise<ShownArguments | undefined> {
-  if (reply > inherited) return undefined;
-  const asked = await call.node.services.ledger.call('asked', { id: approvalIdOf(call, reply, toolCall) });
+/** Tells the model, in a line before the result, that the call did not run as it was made. */
+export function withEdit(outcome: ToolOutcome, edited: string): ToolOutcome {
+  const content = `[The approver changed the arguments to ${edited}]\n${outcome.content}`;
+  return { ...outcome, content, edited: JSON.parse(edited) };
+}
+
+function denied(reason: string | undefined): ToolOutcome {
+  return { failure: 'denied', content: `Not run: the call was denied${reason ? `: ${reason}` : '.'}` };
+}
+
+/** The arguments with which the call may run, or else its outcome. Rejects if the signal aborts. */
+export async function clear(call: ClearedCall, request: Request): Promise<Checked | ToolOutcome> {
+  const { tool, toolCall, slot, before, signal } = request;
   // A request that does not say whether its arguments are exact holds them as the model wrote them, unchecked.
-  return asked?.exact === undefined ? undefined : { json: JSON.stringify(asked.args), exact: asked.exact };
+  const shown = before?.exact === undefined ? undefined : { json: JSON.stringify(before.args), exact: before.exact };
+  const passed = await passGates(call, request, toolCall.arguments, shown);
+  // Once someone has been asked, their word counts, whatever the rules say by now.
+  if ('content' in passed || !(before || passed.isAsked || (await needsApproval(call, request, passed)))) return passed;
+
+  const { json, exact } = passed.shown;
+  const schema = tool.parameters && jsonSchemaOf(tool.parameters);
+  const terms = { id: `ap-${randomUUID()}`, slot, kind: 'approval' as const, args: JSON.parse(json), exact, schema };
+  const { approved, reason, args } = (await waitIn(call, toolCall, terms, signal)) as Decision;
+  if (!approved) return denied(reason);
+  const edited = JSON.stringify(args);
+  if (args === undefined || edited === json) return passed;
+  const again = await passGates(call, request, edited);
+  return 'content' in again ? withEdit(again, edited) : { args: again.args, shown: { ...again.shown, edited } };
 }
 
-/** Nothing if the call may run. Rejects if `signal` aborts. `reply` is the step that made the call. */
-export async function clear(
+/** A copy where there can be one, so that no gate changes what another has allowed. */
+function seen({ args, shown }: Checked): unknown {
+  return shown.exact || args instanceof Unchecked ? JSON.parse(shown.json) : args;
+}
+
+async function passGates(
   call: ClearedCall,
-  { tool, args, shown, toolCall, reply }: Checked & { tool: ToolDescription; toolCall: ToolCall; reply: number },
-  signal: AbortSignal,
-): Promise<ToolAnswer | undefined> {
-  let ask = tool.needsApproval;
+  { tool, signal }: Request,
+  text: string,
+  before?: ShownArguments,
+): Promise<(Checked & { isAsked: boolean }) | ToolOutcome> {
+  const resolved = await abortable(resolveArguments(call, tool, text, before), signal);
+  const checked = 'content' in resolved ? resolved : await showArguments(call, tool, resolved, signal);
+  signal.throwIfAborted();
+  if ('content' in checked) return checked;
+  let isAsked = false;
   for (const gate of call.gates) {
-    // A copy where there can be one, so that no gate changes what another has allowed.
-    const seen = shown.exact || args instanceof Unchecked ? JSON.parse(shown.json) : args;
-    const decision = await abortable(consult(call, gate, tool.name, seen), signal);
+    const decision = await abortable(consult(call, gate, tool.name, seen(checked)), signal);
     if (typeof decision === 'object') return denied(decision.deny);
-    ask ||= decision === 'ask';
+    isAsked ||= decision === 'ask';
   }
-  if (!ask) return undefined;
-  const decision = await approval(call, approvalIdOf(call, reply, toolCall), toolCall.name, shown, signal);
-  if (!decision) return { ending: PARKED };
-  return decision.approved ? undefined : denied(decision.reason);
+  return { ...checked, isAsked };
 }
 
-function consult({ node, hookLimits }: CallContext, gate: Gate, name: string, args: unknown): Promise<GateDecision> {
+async function needsApproval({ customer, hookLimits }: CallContext, { tool, signal }: Request, checked: Checked) {
+  const rule = tool.needsApproval;
+  if (typeof rule !== 'function') return rule;
+  if (asksTheModule(tool)) return checked.shown.needsApproval !== false;
+  const answer = runHook('needsApproval', hookLimits, () => rule(seen(checked), { context: customer.context }));
+  return (await abortable(answer, signal)) !== false;
+}
+
+function consult(
+  { node, customer, hookLimits }: CallContext,
+  gate: Gate,
+  name: string,
+  args: unknown,
+): Promise<GateDecision> {
   return runHook('gate', hookLimits, async () => {
-    const decision = await gate({ engineId: node.id, name, args });
+    const decision = await gate({ engineId: node.id, name, args, context: customer.context });
     if (decision === 'allow' || decision === 'ask') return decision;
     if (isRecord(decision) && 'deny' in decision) return { deny: String(decision.deny) };
     throw new TypeError("A gate must return 'allow', 'ask' or { deny: reason }.");
   });
-}
-
-async function approval(
-  call: ClearedCall,
-  approvalId: string,
-  name: string,
-  { json, exact }: ShownArguments,
-  signal: AbortSignal,
-): Promise<Decision | undefined> {
-  const { node } = call;
-  const args = JSON.parse(json);
-  const decided = deferred<Decision>();
-  node.services.approvals.set(approvalId, decided.resolve);
-  call.awaitApproval(1);
-  try {
-    let decision = await node.write('ask', { ...call.task.key, id: approvalId, name, args, exact });
-    if (!decision) {
-      call.emit({ type: 'approval_requested', approvalId, name, args });
-      if (node.tree.parksOnApproval) return undefined;
-      decision = await abortable(decided.promise, signal);
-    }
-    call.emit({ type: 'approval_decided', approvalId, ...decision });
-    return decision;
-  } finally {
-    node.services.approvals.delete(approvalId);
-    call.awaitApproval(-1);
-  }
 }

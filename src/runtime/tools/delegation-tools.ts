@@ -15,7 +15,7 @@ import { workIn } from '../call/transcript.js';
 import type { Delegation } from '../tree/types.js';
 import { changesOf } from './change-tools.js';
 import { DELEGATED_TASK } from './delegations.js';
-import type { BuiltInTool } from './toolbox.js';
+import type { ActingCall, BuiltInTool } from './toolbox.js';
 
 /** Enough for most reports, while ten long ones still leave the parent room to think. */
 const PREVIEW_LENGTH = 4_000;
@@ -67,7 +67,7 @@ function answersIn(steps: Step[]): string {
 }
 
 /** A child's state and its whole report, from the ledger, since the child may have stopped long ago. */
-async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
+async function reportOf(call: ActingCall, name: string, signal: AbortSignal) {
   const { ledger } = call.node.services;
   const { id, agent, live } = await find(call, name);
   const [task, { steps }, mail] = await Promise.all([
@@ -75,7 +75,7 @@ async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
     ledger.call('steps', { nodeId: id, taskId: DELEGATED_TASK }),
     ledger.call('mail', { nodeId: id }),
   ]);
-  const status = task?.status ?? (live ? 'running' : 'cancelled');
+  const status = call.delegations.isBlocked(id) ? 'running' : (task?.status ?? (live ? 'running' : 'cancelled'));
   const { text, rounds } = workIn(steps);
   const schema = call.settings.subAgents?.[agent]?.output;
   const parsed =
@@ -100,7 +100,7 @@ async function reportOf(call: CallContext, name: string, signal: AbortSignal) {
   };
 }
 
-async function previewOf(call: CallContext, name: string, signal: AbortSignal) {
+async function previewOf(call: ActingCall, name: string, signal: AbortSignal) {
   const { head: state, isolated, text, output } = await reportOf(call, name, signal);
   const head = { ...state, ...(isolated && (await changesOf(call, `${call.node.id}/${name}`))) };
   if (text.length <= PREVIEW_LENGTH) return output === undefined ? { ...head, report: text } : { ...head, output };
@@ -129,7 +129,7 @@ function delegate(
       ['agent', 'task'],
     ),
     replay: 'safe',
-    async perform({ agent, task, background }, { call, step, signal }) {
+    async perform({ agent, task, background }, { call, step, callId, signal }) {
       const refusal = call.delegations.refusal(agent, step);
       if (refusal) return { outcome: { failure: 'refused', content: refusal } };
       const { id, spawned, running } = call.delegations.start(
@@ -138,6 +138,7 @@ function delegate(
       );
       if (background) return spawned.then(() => answer({ id: nameOf(id), status: 'running' }));
 
+      call.tools.blocked.set(callId, () => call.delegations.isBlocked(id));
       const { held, refused } = await running;
       call.delegations.running.delete(id);
       if (held) return { ending: held };
@@ -160,7 +161,7 @@ const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
     [],
   ),
   replay: 'safe',
-  async perform({ ids, timeoutMs }, { call, signal }) {
+  async perform({ ids, timeoutMs }, { call, callId, signal }) {
     const { node, task, delegations } = call;
     const names = ids?.length
       ? ids
@@ -168,6 +169,9 @@ const waitForAgents: BuiltInTool<{ ids?: string[]; timeoutMs?: number }> = {
           .filter(({ meta }) => (meta as Delegation | undefined)?.task !== undefined)
           .map(({ id }) => nameOf(id));
     const all = Promise.all(names.map((name) => delegations.running.get(`${node.id}/${name}`)));
+    if (timeoutMs === undefined)
+      call.tools.blocked.set(callId, () => names.some((name) => delegations.isBlocked(`${node.id}/${name}`)));
+    node.tree.parking?.look();
     delegations.noteWaits({ forChildren: 1 });
     const settled = await (timeoutMs === undefined ? all : settlesWithin(all, timeoutMs));
     delegations.noteWaits({ forChildren: -1 });
@@ -196,10 +200,10 @@ const messageAgent: BuiltInTool<{ id: string; text: string }> = {
   description: 'Send a running agent a message, which it sees in its next request.',
   parameters: parameters({ id: ID, text: { type: 'string', minLength: 1 } }, ['id', 'text']),
   async perform({ id, text }, { call }) {
-    const { live } = await find(call, id);
-    if (!live || live.stopping)
-      return { outcome: { failure: 'refused', content: `${id} has ended. Delegate a new task instead.` } };
-    await live.latest.handle.send(text);
+    const { id: nodeId, live } = await find(call, id);
+    if (live && !live.stopping) await live.latest.handle.send(text);
+    else if (!live && call.delegations.isUnreported(nodeId)) await call.node.write('send', { nodeId, text });
+    else return { outcome: { failure: 'refused', content: `${id} has ended. Delegate a new task instead.` } };
     return { outcome: { content: JSON.stringify({ id, sent: true }), json: true } };
   },
 };
@@ -214,6 +218,7 @@ const stopAgent: BuiltInTool<{ id: string }> = {
     // A child that has paused has no call to end, and would come back with its parent.
     const written = call.node.write('giveUp', { id: child.id, reason: 'Its parent stopped it.' });
     await Promise.all([written, child.live?.stop('its parent asked')]);
+    call.delegations.letGo(child.id);
     call.delegations.running.delete(child.id);
     return answer(await previewOf(call, id, signal));
   },

@@ -1,6 +1,7 @@
+import { deferred } from '../../core/async.js';
 import { suggest } from '../../core/check.js';
 import { messageOf } from '../../core/errors.js';
-import { type Ending, isPause, SUSPENDED } from '../../core/result.js';
+import { type Ending, isPause, PARKED, SUSPENDED } from '../../core/result.js';
 import { UNFINISHED } from '../../ledger/rows.js';
 import type { CallContext } from '../call/context.js';
 import { type CallRequest, requestFor } from '../call/requests.js';
@@ -19,7 +20,11 @@ export class Delegations {
   /** By child id. A background child stays here after it has reported, until the model has had the report. */
   readonly running = new Map<string, Running>();
   readonly #live = new Set<EngineNode>();
-  #waits = { approvals: 0, forChildren: 0 };
+  /** The children that have not yet reported. */
+  readonly #unreported = new Set<string>();
+  /** Of those, the ones that an earlier process parked, and that stay so. Each has the way to stop leaving it be. */
+  readonly #parked = new Map<string, () => void>();
+  #waits = { ofChildren: 0, forChildren: 0 };
   /** Children that are still being spawned see this change, and go no further. */
   #stopped: { ending?: Ending } = {};
 
@@ -50,14 +55,73 @@ export class Delegations {
 
     const { description: _, output, ...options } = call.settings.subAgents?.[agent] ?? {};
     const stopped = this.#stopped;
+    const mayBeParked = node.tree.parking && call.delegated.has(id);
     call.delegated.add(id);
-    const spawned = node.services.spawnChild(call.spawned, { purpose: agent, ...options }, { call, step, delegation });
+    const spawn = () =>
+      node.services.spawnChild(call.spawned, { purpose: agent, ...options }, { call, step, delegation });
     const request = () => requestFor(task, { taskId: DELEGATED_TASK, taskName: agent, output, automatic: true });
-    const running = spawned
-      .then((child) => this.#run(child, request(), stopped))
-      .catch((error) => ({ refused: messageOf(error) }));
+    const spawned = mayBeParked
+      ? this.#whileParked(id, delegation, stopped).then(() => (this.#outcomeIfStopped(stopped) ? undefined : spawn()))
+      : spawn();
+    this.#unreported.add(id);
+    const running: Running = spawned
+      .then((child) => (child ? this.#run(child, request(), stopped) : (this.#outcomeIfStopped(stopped) ?? {})))
+      .catch((error) => ({ refused: messageOf(error) }))
+      .finally(() => {
+        this.#unreported.delete(id);
+        node.tree.parking?.look();
+      });
     this.running.set(id, running);
-    return { id, spawned, running };
+    return { id, spawned: mayBeParked ? Promise.resolve() : spawned, running };
+  }
+
+  /** Whether the child has yet to report, and cannot go on until a wait ends. */
+  isBlocked(id: string): boolean {
+    return (
+      this.#parked.has(id) ||
+      (this.#unreported.has(id) && Boolean(this.call.node.services.nodes.get(id)?.current?.isBlocked))
+    );
+  }
+
+  isUnreported(id: string): boolean {
+    return this.#unreported.has(id);
+  }
+
+  get haveWork(): boolean {
+    return [...this.#unreported].some((id) => !this.isBlocked(id));
+  }
+
+  /** Stops leaving parked children be, or just this one. */
+  letGo(id?: string): void {
+    for (const [each, rouse] of [...this.#parked]) if (each === (id ?? each)) rouse();
+  }
+
+  /** Resolves once the child has something to do, or this call is ending. Till then it costs no engine. */
+  async #whileParked(id: string, { task }: Delegation, stopped: { ending?: Ending }): Promise<void> {
+    const { call } = this;
+    const { parking } = call.node.tree;
+    const roused = deferred();
+    let isRoused = false;
+    const rouse = () => {
+      isRoused = true;
+      if (this.#parked.delete(id)) call.countWait(-1, task !== undefined);
+      parking?.children.delete(id);
+      roused.resolve();
+    };
+    // Listened for first, since word may come while the ledger is being read.
+    parking?.children.set(id, rouse);
+    const isParked = await call.node.services.ledger.call('isParked', { id });
+    if (!isParked || isRoused || this.#outcomeIfStopped(stopped)) return rouse();
+    this.#parked.set(id, rouse);
+    call.countWait(1, task !== undefined);
+    await roused.promise;
+  }
+
+  /** What a child that was about to start comes to, if its parent's call has ended or is draining. */
+  #outcomeIfStopped({ ending }: { ending?: Ending }): Awaited<Running> | undefined {
+    const { draining } = this.call.task;
+    if (!ending && !draining) return undefined;
+    return ending?.waitsFor === undefined && !draining ? {} : { held: SUSPENDED };
   }
 
   /** Counts a continued task's children, and brings back those in the background. The others come back with their steps. */
@@ -69,28 +133,32 @@ export class Delegations {
     for (const { id, meta } of [...children, ...below.flat()]) if (meta) this.call.delegated.add(id);
     for (const { id, meta } of children) {
       const delegation = meta as Delegation | undefined;
+      if (delegation && !this.call.settings.subAgents?.[delegation.agent])
+        await node.write('giveUp', { id, reason: `There is no agent named ${delegation.agent} any more.` });
       if (delegation?.task === undefined) continue;
       const status = (await ledger.call('lastTask', { nodeId: id }))?.status ?? 'running';
       if (UNFINISHED.includes(status) && !this.call.task.ending) this.start(delegation, delegation.task);
     }
   }
 
-  /** A background child's approval stops its parent's clock only while the parent is waiting for its children. */
-  noteWaits({ approvals = 0, forChildren = 0 }): void {
-    const blocked = () => this.#waits.approvals > 0 && this.#waits.forChildren > 0;
+  /** A background child's wait stops its parent's clock only while the parent is waiting for its children. */
+  noteWaits({ ofChildren = 0, forChildren = 0 }): void {
+    const blocked = () => this.#waits.ofChildren > 0 && this.#waits.forChildren > 0;
     const was = blocked();
-    this.#waits.approvals += approvals;
+    this.#waits.ofChildren += ofChildren;
     this.#waits.forChildren += forChildren;
-    if (blocked() !== was) this.call.awaitApproval(was ? -1 : 1);
+    if (blocked() !== was) this.call.countWait(was ? -1 : 1);
   }
 
   stop(ending: Ending): Promise<unknown> {
     if (this.running.size + this.#live.size === 0) return Promise.resolve();
     this.#stopped.ending = ending;
     this.#stopped = {};
+    this.letGo();
     // A pause leaves its children idle, to be resumed with it.
     const children = isPause(ending.status) ? [] : [...this.#live];
-    const stopping = EngineNode.stopAll(children, "its parent's call ended", ending.waitsFor ? SUSPENDED : undefined);
+    const theirs = ending.waitsFor && (ending === PARKED ? PARKED : SUSPENDED);
+    const stopping = EngineNode.stopAll(children, "its parent's call ended", theirs);
     return Promise.all([stopping, this.settled()]);
   }
 
@@ -100,9 +168,9 @@ export class Delegations {
 
   async #run(spawned: Spawned, request: CallRequest, stopped: { ending?: Ending }): Running {
     const child = spawned.node;
-    if (stopped.ending ?? this.call.task.draining) {
+    if (this.#outcomeIfStopped(stopped)) {
       await child.stop("its parent's call ended", SUSPENDED);
-      return stopped.ending?.waitsFor === undefined && !this.call.task.draining ? {} : { held: SUSPENDED };
+      return this.#outcomeIfStopped(stopped) ?? {};
     }
     this.#live.add(child);
     let held: Ending | undefined;

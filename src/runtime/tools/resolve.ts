@@ -3,7 +3,7 @@ import type { Tool, ToolDescription } from '../../core/engine.js';
 import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 import { runHook } from '../../task/hooks.js';
 import { type Checked, checkArguments, readArguments, refuseChanged, Unchecked } from '../../tools/arguments.js';
-import { originOf } from '../../tools/origin.js';
+import { asksTheModule, originOf } from '../../tools/origin.js';
 import { checkInModule } from '../../tools/run.js';
 import { isStandard } from '../../tools/schema.js';
 import type { CallContext } from '../call/context.js';
@@ -21,7 +21,8 @@ export async function resolveArguments(
   if (before?.exact) return { args: JSON.parse(before.json), shown: before };
   const read = readArguments(tool, text);
   if ('content' in read) return read;
-  if (originOf(tool) && tool.parameters) return { args: new Unchecked(read.args), shown: before };
+  if (originOf(tool) && (tool.parameters || asksTheModule(tool)))
+    return { args: new Unchecked(read.args), shown: before };
   // Only a schema library can run the user's code, so JSON Schema needs no timer.
   const limits = isStandard(tool.parameters) ? call.hookLimits : { logger: call.hookLimits.logger };
   const checked = await runHook('toolSchema', limits, () => checkArguments(tool, read.args));
@@ -30,7 +31,7 @@ export async function resolveArguments(
 
 /** Runs a module tool's schema ahead of the tool, for a gate or an approver who must see what comes of it. */
 export async function showArguments(
-  { node, settings }: CallContext,
+  { node, settings, customer }: CallContext,
   tool: ToolDescription,
   resolved: Resolved,
   signal: AbortSignal,
@@ -38,7 +39,7 @@ export async function showArguments(
   if (resolved.shown) return { args: resolved.args, shown: resolved.shown };
   const { args } = resolved.args as Unchecked;
   const limited = { ...tool, timeoutMs: tool.timeoutMs ?? settings.timeouts.stepMs } as Tool;
-  const shown = await checkInModule(limited, args, signal, node.services.toolPool);
+  const shown = await checkInModule(limited, args, { signal, context: customer.context }, node.services.toolPool);
   if ('content' in shown) return shown;
   return { args: shown.exact ? JSON.parse(shown.json) : resolved.args, shown };
 }

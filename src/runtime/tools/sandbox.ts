@@ -1,5 +1,4 @@
 // An engine's sandbox: for its blocks, its commands and its `code.verify`.
-import type { Review } from '../../code/review.js';
 import type { CodeSession, Surroundings } from '../../code/session.js';
 import { shellWith } from '../../code/shell.js';
 import type { Shell } from '../../core/shell.js';
@@ -10,15 +9,18 @@ function surroundingsOf({ services, tree }: EngineNode): Surroundings {
   return { ledgerPath: services.ledger.path, keys: () => tree.secrets.values };
 }
 
-export async function openCode(node: EngineNode, { code = {} }: Settings): Promise<CodeSession> {
+async function openCode(node: EngineNode, { code = {} }: Settings): Promise<CodeSession> {
   const { openCodeSession } = await import('../../code/session.js');
   return openCodeSession(code, surroundingsOf(node));
 }
 
-/** In tool mode an inherited `verify` does not count: a child does a part of the work, and the check is of the whole. */
-export async function reviewFor({ node, options, code }: Spawned, settings: Settings): Promise<Review | undefined> {
-  if (code) return code.review;
-  return options.code?.verify === undefined ? undefined : (await openCode(node, settings)).verify;
+/** Gives the engine its code session, and what must agree before its turns end. */
+export async function equip(spawned: Spawned, settings: Settings): Promise<void> {
+  const { node, options } = spawned;
+  spawned.code = settings.mode === 'code' ? await openCode(node, settings) : undefined;
+  if (spawned.code) spawned.review = spawned.code.review;
+  // In tool mode an inherited `verify` does not count: a child does a part of the work, and the check is of the whole.
+  else spawned.review = options.code?.verify === undefined ? undefined : (await openCode(node, settings)).verify;
 }
 
 const shells = new WeakMap<Spawned, Shell>();

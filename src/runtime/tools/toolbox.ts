@@ -4,14 +4,17 @@ import { suggest } from '../../core/check.js';
 import type { Tool, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
-import { type ShownArguments, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
+import { argumentsOf, type ShownArguments, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
+import { slotOf } from '../../core/waits.js';
+import type { WaitSpec } from '../../ledger/waits.js';
 import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
 import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
-import { askedBefore, type ClearedCall, clear } from './clearance.js';
+import { approvalSlot, type ClearedCall, clear, withEdit } from './clearance.js';
 import type { Delegations } from './delegations.js';
-import { type Resolved, resolveArguments, showArguments } from './resolve.js';
-import { runUserTool, type StepId } from './user-tool.js';
+import { type Resolved, resolveArguments } from './resolve.js';
+import { runUserTool, type StepId, waitIdFor } from './user-tool.js';
+import { outcomeOfWait, outcomeWithoutTool, waitIn, withdraw } from './waiting.js';
 
 export interface ActingCall extends ClearedCall {
   delegations: Delegations;
@@ -20,10 +23,15 @@ export interface ActingCall extends ClearedCall {
 
 /** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
 export interface BuiltInTool<Args = never> extends ToolDescription {
-  perform(args: Args, context: { call: ActingCall; step: number; signal: AbortSignal }): Promise<ToolAnswer>;
+  perform(
+    args: Args,
+    context: { call: ActingCall; step: number; callId: string; signal: AbortSignal },
+  ): Promise<ToolAnswer>;
 }
 
 const NOT_RUN: ToolOutcome = { failure: 'cancelled', content: 'Not run: the call was cancelled.' };
+
+const UNANSWERED: ToolOutcome = { failure: 'cancelled', content: 'The call was cancelled while it was waiting.' };
 
 /** A tool that kills its process would otherwise do so at every restart. */
 const MAX_CRASHES = 3;
@@ -52,8 +60,18 @@ export class Toolbox {
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
   #givenUp: number[] | undefined;
+  #blocked: Map<string, () => boolean> | undefined;
 
   constructor(private readonly call: ActingCall) {}
+
+  get blocked(): Map<string, () => boolean> {
+    this.#blocked ??= new Map();
+    return this.#blocked;
+  }
+
+  isBlocked(callId: string): boolean {
+    return this.#blocked?.get(callId)?.() ?? false;
+  }
 
   /** Counts the death of the task's last process against each of the user's tools that would now run again. */
   async countCrash(steps: Step[]): Promise<void> {
@@ -97,7 +115,7 @@ export class Toolbox {
     this.#clearances = undefined;
   }
 
-  /** Gives up waiting for gates and approvals. They stay pending in the ledger. */
+  /** Gives up waiting for gates, approvals and answers. The waits stay open in the ledger. */
   dropWaits(): void {
     this.#waits?.abort();
     this.#waits = DROPPED;
@@ -127,58 +145,108 @@ export class Toolbox {
     return run;
   }
 
-  #unknown({ name }: ToolCall): ToolAnswer {
+  #unknown({ name }: ToolCall): ToolOutcome {
     const content = `There is no tool named ${name.slice(0, 80)}. ${suggest(name, [...this.byName.keys()])}`;
-    return { outcome: { failure: 'unknown_tool', content } };
+    return { failure: 'unknown_tool', content };
   }
 
-  async #clear(reply: number, toolCall: ToolCall): Promise<Clearance> {
+  /** Runs `work` under the signal that `dropWaits` aborts. If it does, a call that has ended gets `cancelled`. */
+  async #waiting<T>(
+    slot: string,
+    cancelled: ToolOutcome,
+    work: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T | ToolAnswer> {
     this.#waits ??= new AbortController();
     const { signal } = this.#waits;
-    const { call } = this;
-    const tool = this.byName.get(toolCall.name);
-    if (!tool) return this.#unknown(toolCall);
     try {
-      const before = await askedBefore(call, reply, toolCall, this.inherited);
-      const resolved = await abortable(resolveArguments(call, tool, toolCall.arguments, before), signal);
-      const checked = 'content' in resolved ? resolved : await showArguments(call, tool, resolved, signal);
-      signal.throwIfAborted();
-      if ('content' in checked) return { outcome: checked };
-      const refusal = await clear(call, { ...checked, tool, toolCall, reply }, signal);
-      if (refusal) return refusal;
-      this.#allowed = (this.#allowed ?? new Map()).set(toolCall.id, checked);
-      return { allowed: checked.shown };
+      return await work(signal);
     } catch (error) {
       if (!signal.aborted) throw error;
-      return this.#aborted && !this.#aborted.waitsFor ? { outcome: NOT_RUN } : { ending: SUSPENDED };
+      if (!this.#aborted || this.#aborted.waitsFor) return { ending: SUSPENDED };
+      await withdraw(this.call, slot);
+      return { outcome: cancelled };
     }
+  }
+
+  #clear(reply: number, toolCall: ToolCall): Promise<Clearance> {
+    const { call } = this;
+    const slot = approvalSlot(call, reply, toolCall);
+    return this.#waiting(slot, NOT_RUN, async (signal): Promise<Clearance> => {
+      const before = reply > this.inherited ? undefined : await call.node.services.ledger.call('findWait', { slot });
+      const tool = this.byName.get(toolCall.name);
+      const checked = tool ? await clear(call, { tool, toolCall, slot, before, signal }) : this.#unknown(toolCall);
+      if ('content' in checked) {
+        if (before && !before.resolution) await withdraw(call, slot);
+        return { outcome: checked };
+      }
+      this.#allowed = (this.#allowed ?? new Map()).set(toolCall.id, checked);
+      return { allowed: checked.shown };
+    });
   }
 
   async #run(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
     const { node } = this.call;
-    if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
-    if (step.n <= this.inherited && this.byName.get(toolCall.name)?.replay !== 'safe')
-      return { outcome: UNKNOWN_OUTCOME };
-    const controller = this.#track(new AbortController());
-    const answer = await this.#perform(step, toolCall, controller).catch((error) => ({ outcome: errorOutcome(error) }));
-    this.#running?.delete(controller);
+    const answer =
+      (step.n <= this.inherited && (await this.#inherit(step, toolCall))) || (await this.#runNow(step, toolCall));
     // A message sent while the tool ran must be in the ledger by the time the host builds its next request.
     if (node.sending) await node.sending;
-    return answer.outcome ? { ...answer, outcome: node.tree.secrets.hideIn(answer.outcome) } : answer;
+    if (!answer.outcome) return answer;
+    const [outcome, edited] = [node.tree.secrets.hideIn(answer.outcome), step.data?.allowed?.edited];
+    return { ...answer, outcome: edited ? withEdit(outcome, edited) : outcome };
+  }
+
+  /** The answer to a call that was begun in an earlier process. Nothing if it is to run again. */
+  async #inherit(step: StepId, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
+    const { call } = this;
+    const tool = this.byName.get(toolCall.name);
+    const slot = slotOf(call.node.id, step.n);
+    const wait = tool && 'perform' in tool ? undefined : await call.node.services.ledger.call('findWait', { slot });
+    if (wait && tool) return this.#wait(toolCall, wait);
+    if (wait) return withdraw(call, slot).then(() => ({ outcome: outcomeWithoutTool(wait) }));
+    if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
+    return tool?.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
+  }
+
+  async #runNow(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
+    const controller = this.#track(new AbortController());
+    const answer: ToolAnswer = await this.#perform(step, toolCall, controller).catch((error) => ({
+      outcome: errorOutcome(error),
+    }));
+    this.#running?.delete(controller);
+    this.#blocked?.delete(toolCall.id);
+    if (!answer.outcome?.wait) return answer;
+    const { node } = this.call;
+    const { json } = step.data?.allowed ?? {};
+    const args = json ? JSON.parse(json) : argumentsOf(toolCall);
+    return this.#wait(toolCall, {
+      ...answer.outcome.wait,
+      id: waitIdFor(node, step),
+      slot: slotOf(node.id, step.n),
+      args,
+    });
+  }
+
+  #wait(toolCall: ToolCall, wait: Omit<WaitSpec, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
+    return this.#waiting(wait.slot, UNANSWERED, async (signal) => ({
+      outcome: outcomeOfWait(wait, await waitIn(this.call, toolCall, wait, signal)),
+    }));
   }
 
   async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {
     const { call } = this;
     const { signal } = controller;
     const tool = this.byName.get(toolCall.name);
-    if (!tool) return this.#unknown(toolCall);
+    if (!tool) return { outcome: this.#unknown(toolCall) };
+    const allowed = step.data?.allowed;
     // A schema is the user's code too, and may never answer.
     const resolved =
       this.#allowed?.get(toolCall.id) ??
-      (await abortable(resolveArguments(call, tool, toolCall.arguments, step.data?.allowed), signal).catch((error) => {
-        if (signal.aborted) return NOT_RUN;
-        throw error;
-      }));
+      (await abortable(resolveArguments(call, tool, allowed?.edited ?? toolCall.arguments, allowed), signal).catch(
+        (error) => {
+          if (signal.aborted) return NOT_RUN;
+          throw error;
+        },
+      ));
     if (signal.aborted) return { outcome: NOT_RUN };
     if ('content' in resolved) return { outcome: resolved };
     const start = (shown: ShownArguments) => {
@@ -192,7 +260,7 @@ export class Toolbox {
     if (signal.aborted) return { outcome: NOT_RUN };
     const run = () =>
       'perform' in tool
-        ? tool.perform(args as never, { call, step: step.n, signal })
+        ? tool.perform(args as never, { call, step: step.n, callId: toolCall.id, signal })
         : runUserTool(call, tool, args, step, controller);
     return call.spawned.copy ? run() : (call.node.tree.aroundTool?.(tool.name, run) ?? run());
   }

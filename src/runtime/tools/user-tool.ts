@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { type Deadline, deadline } from '../../core/awake.js';
 import type { ChildOptions, Tool } from '../../core/engine.js';
 import type { Json } from '../../core/messages.js';
@@ -5,6 +6,7 @@ import { NOTEBOOK, type Notebook } from '../../core/notebook.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import { SHELL } from '../../core/shell.js';
 import type { Step } from '../../core/steps.js';
+import { waitIdOf } from '../../core/waits.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { runTool } from '../../tools/run.js';
 import type { CallContext } from '../call/context.js';
@@ -13,6 +15,12 @@ import type { EngineNode } from '../tree/node.js';
 import { shellOf } from './sandbox.js';
 
 export type StepId = Pick<Step, 'n' | 'beganAt' | 'data'>;
+
+export function waitIdFor(node: EngineNode, step: StepId): string {
+  // A step that was begun in a ledger of format 1 has no secret.
+  step.data = step.data?.secret ? step.data : { ...step.data, secret: randomUUID() };
+  return waitIdOf(node.ref, step.n, step.data.secret as string);
+}
 
 /** Runs one of the user's tools, under the step timeout if it has none of its own, and ends the children it leaves behind. */
 export async function runUserTool(
@@ -61,6 +69,8 @@ export async function runUserTool(
     signal: controller.signal,
     idempotencyKey,
     engineId: node.id,
+    context: call.customer.context,
+    waitId: waitIdFor(node, step),
     ...(call.spawned.copy && { workspace: call.spawned.copy.folder }),
     spawnChild,
     [NOTEBOOK]: notebook,

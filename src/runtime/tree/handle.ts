@@ -23,6 +23,7 @@ import { checkRunOptions } from '../options/checks.js';
 import { checkHistory, checkMessage } from '../options/history.js';
 import { checkStopCondition } from '../options/stop-conditions.js';
 import { copyOf, refuseIfWorking } from './isolation.js';
+import { messagesIn } from './messages.js';
 import type { EngineNode, Spawned } from './node.js';
 import type { LiveCall } from './types.js';
 import { storedRequest } from './unfinished.js';
@@ -179,12 +180,7 @@ class EngineHandle implements Engine {
   }
 
   async messages(): Promise<Message[]> {
-    const { services, conversation, shared, id } = this.#node;
-    const rounds = await services.ledger.call('rounds', { conversation, from: 0 });
-    const signed = shared || rounds.some(({ nodeId }) => nodeId !== id);
-    return rounds.flatMap(({ nodeId, messages }) =>
-      signed ? messages.map((message) => ({ ...message, author: nodeId })) : messages,
-    );
+    return messagesIn(this.#node.services.ledger, this.#node);
   }
 
   async usage(): Promise<Usage> {

@@ -6,6 +6,7 @@ import type { Tool } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
 import { inCopy, reachOf } from '../../workspace/isolated.js';
 import type { Copy } from '../../workspace/snapshots/copy.js';
+import { dependsOnTask } from '../options/per-task.js';
 import { type Settings, settingsFor, toolsOf } from '../options/settings.js';
 import type { Spawned } from './node.js';
 
@@ -29,6 +30,8 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
   const { node, parent } = spawned;
   const { stores } = node.services;
   let copy = parent?.copy;
+  if ((settings.isolate || copy) && settings.workspaceFor)
+    refuse('A child of spawnChild cannot be isolated while code.workspace is a function: give it the folder itself.');
   if (settings.isolate && copy) {
     const usesDefault = settings.mode === 'code' && settings.code?.workspace === undefined;
     const folder = usesDefault ? undefined : folderOf(settings);
@@ -44,7 +47,8 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
   spawned.copy = copy;
   if (settings.isolate && parent) parent.node.hasIsolated = true;
   if (!copy) {
-    if (settings.subAgents) await checkSubAgents(spawned, settings, () => folderOf(settings) ?? nearestFolder(parent));
+    if (settings.subAgents && !dependsOnTask(settings))
+      await checkSubAgents(spawned, settings, () => folderOf(settings) ?? nearestFolder(parent));
     return settings;
   }
   const given = settings.code?.workspace;
@@ -63,6 +67,7 @@ async function checkSubAgents(
     if (seen.has(agent) || !(agent.isolate || agent.subAgents)) continue;
     seen.add(agent);
     const own = settingsFor(agent, settings);
+    if (dependsOnTask(own)) continue;
     const folder = () => folderOf(own) ?? above();
     if (agent.isolate) await spawned.node.services.stores.check(folder() ?? refuse(NO_FOLDER));
     else await checkSubAgents(spawned, own, folder, seen);

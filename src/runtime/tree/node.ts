@@ -65,7 +65,8 @@ export class EngineNode {
   readonly calls = new Set<LiveCall>();
   /** How many children of each purpose have been named. */
   ordinals: Map<string, number> | undefined;
-  /** These three are set by the time `spawn` resolves. */
+  /** These are set by the time `spawn` resolves. `ref` is the number of its row in the ledger. */
+  ref!: number;
   tree!: Tree;
   ready!: Promise<unknown>;
   latest!: Spawned;

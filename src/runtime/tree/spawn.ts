@@ -1,22 +1,24 @@
 import type { ChildOptions, EngineOptions } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
-import { childId, randomId } from '../../core/ids.js';
+import { childId, lineage, randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { Ending } from '../../core/result.js';
-import type { NodeRow, Signal } from '../../ledger/protocol.js';
+import type { Signal } from '../../ledger/protocol.js';
 import { isWithin } from '../../ledger/rows.js';
 import { checkToolCount } from '../../models/config.js';
 import { priceOf } from '../../models/pricing.js';
 import type { Payer } from '../../task/services.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
+import { dependsOnTask, settingsIn } from '../options/per-task.js';
 import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
 import { delegationTools } from '../tools/delegation-tools.js';
-import { openCode, reviewFor } from '../tools/sandbox.js';
+import { equip } from '../tools/sandbox.js';
 import { spawnedAs } from './handle.js';
 import { isolate } from './isolation.js';
 import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
+import { parkingFor } from './parking.js';
 import { TreeSecrets } from './secrets.js';
 import type { AroundTool, Origin } from './types.js';
 
@@ -27,7 +29,10 @@ export interface RootExtras {
   meta?: Json;
   /** A budget for priced models, if the options give none. */
   defaultUsd?: number;
-  parksOnApproval?: boolean;
+  /** The named agent, if this is the root of a conversation. */
+  agent?: string;
+  /** Has the tree park when all of it is waiting, and is told when it does. */
+  onPark?: () => void;
   payer?: Payer;
   aroundTool?: AroundTool;
   appliesFreely?: boolean;
@@ -54,7 +59,10 @@ export async function spawnRoot(services: Forest, options: EngineOptions, extras
 export async function spawnChild(from: Spawned, options: ChildOptions, origin?: Origin): Promise<Spawned> {
   checkChildOptions(options, 'options');
   const parent = from.node;
-  const settings = settingsFor(options, from.settings);
+  let settings = settingsFor(options, from.settings);
+  // A delegated child has one task, whose folder must be known if the child is to have a copy of it.
+  if (origin?.delegation && dependsOnTask(settings))
+    settings = await settingsIn(origin.call.customer.context, settings, parent.services.logger);
   checkRestartFrom(settings);
   const purpose = options.purpose ?? 'child';
   let id = options.id === undefined ? origin && childIdFor(parent.id, purpose, origin) : childId(parent.id, options.id);
@@ -88,12 +96,20 @@ async function spawn(services: Forest, birth: Birth): Promise<Spawned> {
   const live = services.nodes.get(id);
   if (live) {
     await live.ready;
+    if (!parent && (live.tree.parking || birth.onPark))
+      throw new RookeryError(
+        'run_conflict',
+        `The run ${id} is being run by a named agent. Give this engine another id.`,
+      );
     const spawned = isRepeat(live.latest, birth) ? live.latest : spawnedAs(live, birth);
     await configure(spawned, birth);
     return spawned;
   }
   const node = new EngineNode(id, parent, services, birth.payer?.audience);
-  birth.payer?.adopt((ending) => node.stop('its item ended', ending));
+  birth.payer?.adopt({
+    isBusy: () => [...node.subtree()].some(({ current }) => current),
+    stop: (ending) => node.stop('its item ended', ending),
+  });
   const spawned = spawnedAs(node, birth);
   node.latest = spawned;
   if (birth.listener) node.audience.on('event', birth.listener);
@@ -129,6 +145,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
     services.ledger.call('lastTask', { nodeId: id }),
     node.place(),
   ]);
+  node.ref = row.ref;
   node.restarts = row.restarts;
   if (lastTask && lastTask.status !== 'completed') node.unfinished.interrupted = lastTask.taskId;
   if (lastTask) node.audience.seq = services.retiredSeq;
@@ -136,32 +153,35 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
 
-async function claim(
-  root: EngineNode,
-  { parksOnApproval = false, payer, aroundTool, appliesFreely }: Birth,
-): Promise<void> {
+async function claim(root: EngineNode, { onPark, payer, aroundTool, appliesFreely }: Birth): Promise<void> {
   const { id, services } = root;
   const hear = (signal: Signal) => {
     // A signal for the item above is the item's to act on.
     if (!isWithin(signal.nodeId, id)) return;
     const node = services.nodes.get(signal.nodeId);
-    if (signal.kind === 'decision') services.approvals.get(signal.approvalId)?.(signal.decision);
-    else if (signal.kind === 'mail') node?.current?.tell('mail');
-    else void node?.cancel();
+    if (signal.kind === 'mail') node?.current?.tell('mail');
+    else for (const each of lineage(signal.nodeId)) root.tree?.parking?.children.get(each)?.();
+    if (signal.kind === 'cancel') void node?.cancel();
   };
   const lost = (ending: Ending) => void root.stop(ending.reason ?? ending.status, ending);
   const lease = await services.leases.join(payer?.leaseKey ?? id, { nodeId: id, hear, lost });
-  root.tree = { lease, secrets: new TreeSecrets(), parksOnApproval, payer, aroundTool, appliesFreely };
+  root.tree = {
+    lease,
+    secrets: new TreeSecrets(),
+    parking: onPark && parkingFor(root, onPark),
+    payer,
+    aroundTool,
+    appliesFreely,
+  };
 }
 
-async function configure(spawned: Spawned, { settings: given, origin, meta, defaultUsd }: Birth): Promise<NodeRow> {
+async function configure(spawned: Spawned, { settings: given, origin, meta, defaultUsd, agent }: Birth) {
   const { node } = spawned;
   const { parent } = node;
   node.tree.secrets.learn(given);
   await refuseUnpriced(node, given);
   const settings = await isolate(spawned, given);
-  spawned.code = settings.mode === 'code' ? await openCode(node, settings) : undefined;
-  spawned.review = await reviewFor(spawned, settings);
+  if (!settings.workspaceFor) await equip(spawned, settings);
   spawned.settings = settings;
   node.latest = spawned;
   node.origin = origin?.call;
@@ -179,6 +199,7 @@ async function configure(spawned: Spawned, { settings: given, origin, meta, defa
   return node.write('attach', {
     id: node.id,
     kind: 'engine',
+    agent,
     purpose: settings.purpose ?? (parent ? 'child' : 'root'),
     model: modelNameOf(settings),
     conversation: node.conversation,

@@ -1,4 +1,5 @@
 import type { Order } from '../../../machines/supervisor.js';
+import type { Customer } from '../../core/customer.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Ending, Result } from '../../core/result.js';
 import type { Share } from '../../task/leases.js';
@@ -15,8 +16,13 @@ export type AroundTool = <T>(name: string, run: () => Promise<T>) => Promise<T>;
 export interface Tree {
   lease: Share;
   secrets: TreeSecrets;
-  /** A call that needs approval is suspended instead of waiting, so as to hold no worker. */
-  parksOnApproval: boolean;
+  /** Present if a named agent runs the tree, which then leaves the process when all of it is waiting. */
+  parking?: {
+    /** Says that some call may just have become blocked. */
+    look(): void;
+    /** By id, how to bring back each child that was left parked when its parent woke. */
+    children: Map<string, () => void>;
+  };
   /** The item that the root was spawned in. */
   payer?: Payer;
   aroundTool?: AroundTool;
@@ -28,6 +34,11 @@ export interface Tree {
 export interface LiveCall {
   readonly request: CallRequest;
   readonly task: Task;
+  readonly customer: Customer;
+  /** In a tree that parks: nothing of it or of its delegated children can go on until a wait ends. */
+  readonly isBlocked: boolean;
+  /** In a tree that parks: the number of the model step that is under way. */
+  readonly replying: number | undefined;
   readonly trace: CallTrace | undefined;
   /** 1 until the call is restarted. */
   readonly attempt: number;
@@ -45,13 +56,15 @@ export interface LiveCall {
   /** Holds the call for a restart with its siblings. Resolves once nothing of it is running on a host. */
   halt(order: Promise<Order>): Promise<unknown>;
   drain(): void;
+  /** Suspends a call that is blocked. */
+  park(): void;
   tell(word: 'drain' | 'mail' | 'share'): void;
   /** Takes an event of this call, or of a child that works for it. */
   hear(event: EngineEvent): void;
   /** Counts a child's spend from now on as this call's. One with a name of its own may have served other calls. */
   adopt(childId: string, named: boolean): Promise<void>;
-  /** Counts an approval that this call waits for, or that one of its background children does. */
-  awaitApproval(change: 1 | -1, inBackground?: boolean): void;
+  /** Counts a wait of this call, or of one of its background children. */
+  countWait(change: 1 | -1, inBackground?: boolean): void;
 }
 
 /** The step that starts a child. */

@@ -10,7 +10,11 @@ import type { CallRequest } from '../call/requests.js';
 import { lastReply, workIn } from '../call/transcript.js';
 
 /** What the ledger keeps of a request, beside its prompt. */
-export interface TaskMeta extends Pick<CallRequest, 'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled'> {
+export interface TaskMeta
+  extends Pick<
+    CallRequest,
+    'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled' | 'context' | 'accounts'
+  > {
   tools?: string[];
   /** Digests of the options that the answer rests on, by name, as the task's latest call had them. */
   basis?: Record<string, string>;
@@ -69,6 +73,7 @@ export async function storedRequest(ledger: Ledger, id: string): Promise<CallReq
   return { ...options, prompt, taskId: task.taskId, taskName: task.name };
 }
 
+const BEGUN = '(begun, outcome unknown)';
 const OVERTAKEN = 'a later task took over';
 
 /**
@@ -91,7 +96,7 @@ export async function setAside(owner: Owner, key: TaskKey, numbers: { last: numb
 
   const own = open.map(async ({ id: callId, name, arguments: args }) => {
     const begun = steps.find(({ n, data }) => n > (reply?.n ?? 0) && data?.callId === callId);
-    if (begun) return line(name, args, begun.message?.content ?? '(begun, outcome unknown)');
+    if (begun) return line(name, args, begun.message?.content ?? BEGUN);
     const now = Date.now();
     const step: Step = {
       n: ++numbers.last,
@@ -108,8 +113,10 @@ export async function setAside(owner: Owner, key: TaskKey, numbers: { last: numb
     return line(name, args, content);
   });
   const below = withdrawn
-    .filter(({ nodeId }) => nodeId !== key.nodeId)
-    .map(({ nodeId, name, args }) => line(`${nameOf(nodeId)}'s ${name}`, JSON.stringify(args), content));
+    .filter(({ engineId }) => engineId !== key.nodeId)
+    .map(({ engineId, kind, name, args }) =>
+      line(`${nameOf(engineId)}'s ${name}`, JSON.stringify(args), kind === 'approval' ? content : BEGUN),
+    );
   const lines = [...(await Promise.all(own)), ...below];
   return lines.length > 0 ? `[Your previous task was interrupted after these calls]\n${lines.join('\n')}` : undefined;
 }

@@ -58,8 +58,8 @@ export class Isolate {
   }
 
   /** Never rejects. */
-  check(name: string, args: unknown): Promise<ShownArguments | ToolOutcome> {
-    return this.link.call('check', name, args).catch(async (error) => errorOutcome(await this.#explain(error)));
+  check(name: string, args: unknown, task?: { context: unknown }): Promise<ShownArguments | ToolOutcome> {
+    return this.link.call('check', name, args, task).catch(async (error) => errorOutcome(await this.#explain(error)));
   }
 
   /** Never rejects. */

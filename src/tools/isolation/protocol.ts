@@ -7,7 +7,7 @@ import type { ErrorInfo } from '../../core/errors.js';
 import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
-export type ToolDescription = Omit<Tool, 'execute'>;
+export type ToolDescription = Omit<Tool, 'execute' | 'needsApproval'> & { needsApproval?: boolean | 'function' };
 
 export interface CallRequest {
   name: string;
@@ -15,13 +15,15 @@ export interface CallRequest {
   args?: unknown;
   idempotencyKey: string;
   engineId: string;
+  waitId: string;
+  context: unknown;
   workspace?: string;
 }
 
 export interface ToolApi {
   load(url: string): Promise<ToolDescription[]>;
   /** Runs the tool's schema, and keeps what it makes, since that may not be able to cross a port. */
-  check(name: string, args: unknown): Promise<ShownArguments | ToolOutcome>;
+  check(name: string, args: unknown, task?: { context: unknown }): Promise<ShownArguments | ToolOutcome>;
   /** `spent` asks that no further call be sent. */
   call(request: CallRequest): Promise<{ outcome: ToolOutcome; spent: boolean }>;
   abort(reason: ErrorInfo): void;

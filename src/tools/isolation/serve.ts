@@ -66,12 +66,16 @@ export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): Too
       onLoaded?.();
       return tools.list().map(describe);
     },
-    check: (name, args) =>
+    check: (name, args, task) =>
       withTool(name, async (tool) => {
         const result = await checkArguments(tool, args);
         if ('content' in result) return result;
         checked = result.args;
-        return result.shown;
+        const { needsApproval } = tool;
+        if (!task || typeof needsApproval !== 'function') return result.shown;
+        // One that throws has not waived the approval.
+        const asks = (async () => needsApproval(checked, task))();
+        return { ...result.shown, needsApproval: (await asks.catch(() => true)) !== false };
       }),
     async call({ name, args = checked, ...context }) {
       checked = undefined;
@@ -95,7 +99,10 @@ function toolsAmong(exports: unknown[]): Tool[] {
   return exports.flatMap(members).filter(isTool);
 }
 
-function describe({ execute: _, parameters, ...rest }: Tool): ToolDescription {
+function describe({ execute: _, parameters, needsApproval, ...facts }: Tool): ToolDescription {
+  const rest: ToolDescription = facts;
+  if (needsApproval !== undefined)
+    rest.needsApproval = typeof needsApproval === 'function' ? 'function' : needsApproval;
   return parameters ? { ...rest, parameters: jsonSchemaOf(parameters) } : rest;
 }
 

@@ -45,6 +45,11 @@ export class RunStores {
     await (await opening?.catch(() => undefined))?.close();
   }
 
+  async drop(runId: string, createdAt: number): Promise<void> {
+    await this.release(runId);
+    await rm(this.#dirOf(runId, createdAt), { recursive: true, force: true });
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#stores.keys()].map((runId) => this.release(runId)));
     if (this.#temp) await rm(this.#temp, { recursive: true, force: true });

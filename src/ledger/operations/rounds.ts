@@ -57,7 +57,7 @@ async function messagesOf(tx: Transaction, node: number, from: number): Promise<
 
 type Served = Pick<Operations, 'append' | 'withhold' | 'readmit' | 'appended' | 'rounds' | 'summary'>;
 
-export const conversations: Handlers<Served> = {
+export const rounds: Handlers<Served> = {
   async append(tx, args) {
     await addRound(tx, args.conversation, await tx.task(args), args.steps);
   },

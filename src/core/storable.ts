@@ -1,7 +1,6 @@
-import { createHash } from 'node:crypto';
-import { RookeryError } from '../core/errors.js';
-import { excessOf, isInstance, MAX_JSON_DEPTH, TOO_DEEP } from '../core/json.js';
-import type { Json } from '../core/messages.js';
+import { RookeryError } from './errors.js';
+import { excessOf, isInstance, MAX_JSON_DEPTH, TOO_DEEP } from './json.js';
+import type { Json } from './messages.js';
 
 type Flaw = { path: string; is: string };
 
@@ -31,17 +30,13 @@ function flawIn(value: unknown, within: object[]): Flaw | undefined {
 }
 
 /** A copy of the value as a replay will give it back. `owner` names it in the `unstorable_value` error. */
-export function storable(value: unknown, owner: string): Json | undefined {
+export function storable(value: unknown, owner: string, maxCharacters?: number): Json | undefined {
   if (value === undefined) return undefined;
   const refusal = (why: string) => new RookeryError('unstorable_value', `${owner} cannot be stored: ${why}.`);
   const flaw = flawIn(value, []);
   if (flaw) throw refusal(`value${flaw.path.slice(0, 200)} is ${flaw.is}. Only plain JSON data can be`);
   const text = JSON.stringify(value);
-  const excess = excessOf(text);
+  const excess = excessOf(text, maxCharacters);
   if (excess) throw refusal(`its JSON is ${excess}`);
   return JSON.parse(text);
-}
-
-export function digest(content: string | Uint8Array): string {
-  return createHash('sha256').update(content).digest('base64url').slice(0, 22);
 }

@@ -1,0 +1,108 @@
+// Awaiting a conversation's results and events, in any process. Readers pull, so a slow one holds up nothing.
+import { describeError, RookeryError } from '../core/errors.js';
+import type { Address, PostWork } from '../ledger/inbox.js';
+import type { LedgerHandle } from '../ledger/open.js';
+import { DELTAS, type Position } from './position.js';
+import type { Recorded } from './recorder.js';
+import { resultOfPost, workOfPost } from './result.js';
+import type { ConversationEvent, ConversationResult } from './types.js';
+import type { Watch } from './watch.js';
+
+/** How long a wait is kept from `result` while other work goes on beside it, so that waits which open together come together. */
+const GATHER_MS = 1000;
+/** Long enough for a process to be restarted. */
+const UNSERVED_MS = 5000;
+const CHECK_MS = 1000;
+
+export interface Source extends Address {
+  ledger: LedgerHandle;
+  watch: Watch;
+  /** This runtime has the agent. */
+  isServedHere: boolean;
+}
+
+/** Returns a check that throws once the conversation has long had work, and no process that could do it. */
+function patienceWith({ ledger, runId, agent, isServedHere }: Source): () => Promise<void> {
+  let checkedAt = performance.now();
+  let servedAt = checkedAt;
+  return async () => {
+    if (isServedHere || performance.now() - checkedAt < CHECK_MS / 2) return;
+    const [isServed, needsProcess] = await Promise.all([
+      ledger.call('isServed', { agent }),
+      ledger.call('needsProcess', { runId }),
+    ]);
+    checkedAt = performance.now();
+    if (isServed || !needsProcess) servedAt = checkedAt;
+    if (checkedAt - servedAt < UNSERVED_MS) return;
+    const message = `No process is serving the agent ${agent}, so ${runId} cannot go on. Its posts are kept until one does.`;
+    throw new RookeryError('agent_not_served', message);
+  };
+}
+
+export async function resultOf(source: Source, asked?: string): Promise<ConversationResult> {
+  const { ledger, watch, runId } = source;
+  using subscription = watch.subscribe(runId);
+  const checkServed = patienceWith(source);
+  let taskId = asked;
+  let waitingSince: number | undefined;
+  for (;;) {
+    subscription.isStale = false;
+    const { ending, waits, isParked, ...standing } = await ledger.call('standing', { runId, taskId });
+    taskId = standing.taskId;
+    const work = standing as PostWork;
+    if (ending) return { ...resultOfPost(ending, work), taskId, waits };
+    waitingSince = waits.length > 0 ? (waitingSince ?? performance.now()) : undefined;
+    if (waitingSince !== undefined && (isParked || performance.now() - waitingSince >= GATHER_MS))
+      return { status: 'waiting', outcome: { status: 'ok' }, ...workOfPost(work), taskId, waits };
+    await checkServed();
+    const began = performance.now();
+    do await subscription.next(CHECK_MS);
+    while (!subscription.isStale && performance.now() - began < CHECK_MS / 2);
+  }
+}
+
+/** Goes on until the signal aborts or the runtime closes. */
+export async function* eventsFrom(
+  source: Source,
+  start: Promise<Position>,
+  signal?: AbortSignal,
+): AsyncGenerator<ConversationEvent, void, undefined> {
+  try {
+    for await (const event of follow(source, await start, signal)) {
+      if (signal?.aborted) return;
+      yield event;
+    }
+  } catch (error) {
+    if (describeError(error).code !== 'closed') throw error;
+  }
+}
+
+async function* follow(source: Source, position: Position, signal?: AbortSignal): AsyncGenerator<ConversationEvent> {
+  const { ledger, watch, runId } = source;
+  using subscription = watch.subscribe(runId);
+  const checkServed = patienceWith(source);
+  let chunk = 0;
+  while (!signal?.aborted) {
+    if (subscription.isStale) {
+      subscription.isStale = false;
+      // The text is read first, so that the mark of the step that it belongs to is among those read.
+      const [recorded, marks] = await Promise.all([
+        watch.drafts.has(runId) ? undefined : ledger.call('eventsAfter', { id: runId, after: chunk }),
+        ledger.call('marksAfter', { runId, after: position.mark }),
+      ]);
+      for (const mark of marks) yield* position.pass(mark);
+      for (const { ref, body } of recorded?.chunks ?? []) {
+        chunk = ref;
+        for (const { draft, ...event } of JSON.parse(body) as Recorded[])
+          if (draft && (event.type === 'text_delta' || event.type === 'reasoning_delta'))
+            yield* position.live(event.type, draft.step, draft.offset, event.text);
+      }
+      subscription.isStale ||= marks.length > 0 || Boolean(recorded?.chunks.length);
+    }
+    const draft = watch.drafts.get(runId);
+    if (draft) for (const type of DELTAS) yield* position.live(type, draft.step, 0, draft[type]);
+    if (subscription.isStale) continue;
+    await checkServed();
+    await subscription.next(CHECK_MS, signal);
+  }
+}

@@ -1,0 +1,92 @@
+// Tells those who await a conversation when to read it again: at once for work in this process, and by a poll for the rest.
+import { deferred, onAbort, settlesWithin } from '../core/async.js';
+import type { EngineEvent } from '../core/events.js';
+import type { LedgerHandle } from '../ledger/open.js';
+import { pollWhile } from './follow.js';
+
+/** A reply that is still being written, in the model step with this number. */
+export interface Draft {
+  step: number;
+  text_delta: string;
+  reasoning_delta: string;
+}
+
+export class Subscription implements Disposable {
+  /** The ledger may have changed since the subscriber last set this to false. */
+  isStale = true;
+  #bell = deferred();
+
+  constructor(private readonly leave: () => void) {}
+
+  ring(hasChanged: boolean): void {
+    this.isStale ||= hasChanged;
+    this.#bell.resolve();
+  }
+
+  /** Resolves at the next ring, or at once if there has been one since the last call. */
+  async next(withinMs: number, signal?: AbortSignal): Promise<void> {
+    const unwatch = signal && onAbort(signal, this.#bell.resolve);
+    await settlesWithin(this.#bell.promise, withinMs);
+    unwatch?.();
+    this.#bell = deferred();
+  }
+
+  [Symbol.dispose](): void {
+    this.leave();
+  }
+}
+
+export class Watch {
+  /** The replies that are being written in this process, by run. */
+  readonly drafts = new Map<string, Draft>();
+  readonly #runs = new Map<string, { revision?: string; subscriptions: Set<Subscription> }>();
+  readonly #poll = pollWhile(
+    () => this.#runs.size > 0,
+    () => this.#look(),
+  );
+
+  constructor(private readonly ledger: LedgerHandle) {}
+
+  subscribe(runId: string): Subscription {
+    const run = this.#runs.get(runId) ?? { subscriptions: new Set() };
+    const subscription = new Subscription(() => {
+      if (run.subscriptions.delete(subscription) && run.subscriptions.size === 0) this.#runs.delete(runId);
+    });
+    run.subscriptions.add(subscription);
+    this.#runs.set(runId, run);
+    this.#poll();
+    return subscription;
+  }
+
+  /** With `hasChanged` false, only the run's draft has. */
+  ring(runId: string, hasChanged = true): void {
+    for (const subscription of this.#runs.get(runId)?.subscriptions ?? []) subscription.ring(hasChanged);
+  }
+
+  /** Returns how much of that kind of text the draft had before. */
+  addToDraft(runId: string, step: number, { type, text }: EngineEvent<'text_delta' | 'reasoning_delta'>): number {
+    const known = this.drafts.get(runId);
+    const draft = known?.step === step ? known : { step, text_delta: '', reasoning_delta: '' };
+    this.drafts.set(runId, draft);
+    draft[type] += text;
+    this.ring(runId, draft !== known);
+    return draft[type].length - text.length;
+  }
+
+  /** For when the ledger has closed. Each subscriber finds that out as it reads. */
+  close(): void {
+    for (const runId of this.#runs.keys()) this.ring(runId);
+    this.#runs.clear();
+  }
+
+  async #look(): Promise<void> {
+    const asked = [...this.#runs];
+    const rows = await this.ledger.call('revisions', { ids: asked.map(([id]) => id) }).catch(() => undefined);
+    const revisions = new Map(rows?.map(({ id, revision }) => [id, revision]));
+    for (const [runId, run] of asked) {
+      const revision = revisions.get(runId) ?? '';
+      if (!rows || revision !== run.revision) this.ring(runId);
+      run.revision = revision;
+    }
+  }
+}

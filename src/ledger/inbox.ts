@@ -1,0 +1,106 @@
+// What the ledger knows of a conversation beyond its engines: its posts, its schedules, and the order of its events.
+import type { Customer } from '../core/customer.js';
+import type { Message, UserMessage } from '../core/messages.js';
+import type { Step } from '../core/steps.js';
+import type { Usage } from '../core/usage.js';
+import type { Wait } from '../core/waits.js';
+import type { JobEnding } from './jobs.js';
+import type { StoredWait } from './waits.js';
+
+export type WhenBusy = 'queue' | 'steer' | 'interrupt' | 'refuse';
+
+export interface PostRequest extends Customer {
+  prompt: UserMessage;
+}
+
+export interface Address {
+  runId: string;
+  agent: string;
+}
+
+export interface NewPost extends Address {
+  taskId: string;
+  request: PostRequest;
+  /** A digest of the prompt. */
+  fingerprint: string;
+  at?: number;
+  whenBusy?: WhenBusy;
+}
+
+export interface ScheduleSpec {
+  cron: string;
+  timeZone: string;
+  request: PostRequest;
+}
+
+/** What a task has done so far. */
+export interface PostWork {
+  steps: Step[];
+  usage: Usage;
+  /** For a task that has no steps. */
+  prompt?: Message;
+}
+
+/** How a post stands. With neither an ending nor waits, its work is left out. */
+export interface PostStanding extends Partial<PostWork> {
+  taskId: string;
+  /** Its own, or the pause of the task that it is queued behind. */
+  ending?: JobEnding;
+  waits: Wait[];
+  /** Nothing of it can go on until one of the waits ends. */
+  isParked: boolean;
+}
+
+/**
+ * One thing that happened in a conversation. Steps change in place and end in any order, so each beginning and ending
+ * leaves a mark that points to it, in the same transaction. `ref` gives their order.
+ */
+export type Mark = { ref: number; at: number } & (
+  | { kind: 'task'; taskId: string }
+  | { kind: 'result'; taskId: string; ending: JobEnding; work: PostWork }
+  /** `reply` is the message that asked for a tool step. */
+  | { kind: 'begin' | 'end'; nodeId: string; step: Step; reply?: Message }
+  | { kind: 'wait' | 'waited'; wait: StoredWait }
+);
+
+export interface ConversationSummary {
+  /** The run id. */
+  id: string;
+  agent: string;
+  /** `idle` has nothing to do until a post comes or falls due. */
+  status: 'idle' | 'queued' | 'running' | 'waiting' | 'budget_exceeded' | 'credit_exhausted';
+  createdAt: number;
+  updatedAt: number;
+  usage: Usage;
+}
+
+export interface ConversationFilter {
+  agent?: string;
+  /** 100 by default, and at most 10,000. */
+  limit?: number;
+  offset?: number;
+}
+
+export interface InboxOperations {
+  /** Makes the conversation if it is new. Returns whether the post is. */
+  post(post: NewPost): boolean;
+  /** By default of the latest post. Throws `not_found` if there is none. */
+  standing(args: { runId: string; taskId?: string }): PostStanding;
+  /** Whether it has work that a process should be doing now. */
+  needsProcess(args: { runId: string }): boolean;
+  /** Returns its next time. */
+  schedule(args: Address & ScheduleSpec & { name: string }): number;
+  /** Whether there was one. */
+  unschedule(args: { runId: string; name: string }): boolean;
+  /** Takes a task and all after it out of the history. False, with nothing done, while a process still has the run. */
+  rewindTo(args: { runId: string; before: string }): boolean;
+
+  /** The `ref` after which the marks of the task in progress begin. */
+  markBeforeTask(args: { runId: string }): number;
+  /** The next marks, up to a limit. */
+  marksAfter(args: { runId: string; after: number }): Mark[];
+  /** For each of these runs that exists, a token that changes whenever it does. */
+  revisions(args: { ids: string[] }): { id: string; revision: string }[];
+  /** Newest first. */
+  conversations(filter: ConversationFilter): ConversationSummary[];
+}

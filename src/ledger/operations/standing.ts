@@ -1,0 +1,156 @@
+// How conversations stand, and what has happened in them. All of these are reads.
+import { type Checks, integer, shape, string } from '../../core/check.js';
+import { sumUsage, type Usage } from '../../core/usage.js';
+import type { ConversationFilter, ConversationSummary, InboxOperations, Mark, PostWork } from '../inbox.js';
+import type { JobEnding, JobState } from '../jobs.js';
+import { given, type NodeColumns, parsed, type StepColumns, toStep } from '../rows.js';
+import { type Handlers, notFound, type Transaction } from '../transaction.js';
+import { publicWait } from '../waits.js';
+import { nodes } from './nodes.js';
+import { currentPost, findPost, type PostColumns } from './posts.js';
+import { steps } from './steps.js';
+import { pendingUnder, waits } from './waits.js';
+
+const MARKS_AT_ONCE = 64;
+
+const checkFilter = shape({
+  agent: string,
+  limit: integer(1, 10_000),
+  offset: integer(0),
+} satisfies Checks<ConversationFilter>);
+
+type JobColumns = { state: JobState; due_at: number | null; ending: string | null };
+
+function statusOf({ state, due_at, ending }: JobColumns, now: number): ConversationSummary['status'] {
+  if (state === 'running') return 'running';
+  if (state === 'due' || state === 'queued' || (due_at ?? Infinity) <= now) return 'queued';
+  if (state === 'ended') return 'idle';
+  return ending ? JSON.parse(ending).status : 'waiting';
+}
+
+async function jobOf(tx: Transaction, runId: string): Promise<JobColumns | undefined> {
+  return (await tx.query<JobColumns>('SELECT state, due_at, ending FROM rookery_jobs WHERE id = ?', runId))[0];
+}
+
+async function workOf(tx: Transaction, runId: string, { task_id: taskId, request }: PostColumns): Promise<PostWork> {
+  const own = await steps.steps(tx, { nodeId: runId, taskId });
+  const sql = 'SELECT value FROM rookery_tasks WHERE node = ? AND id = ? AND value IS NOT NULL';
+  const [stored] = await tx.query<{ value: string }>(sql, (await tx.node(runId)).ref, taskId);
+  const children = stored ? [] : await nodes.started(tx, { id: runId, originTask: taskId });
+  const parts = [...own.steps.map((step) => step.usage), ...children.map((child) => child.spent)];
+  const usage: Usage = stored ? JSON.parse(stored.value) : sumUsage(parts);
+  return { steps: own.steps, usage, prompt: request ? JSON.parse(request).prompt : undefined };
+}
+
+type MarkColumns = { ref: number; kind: Mark['kind']; subject: string; added_at: number };
+
+/** Nothing if what it points to has been taken out of the history. */
+async function follow(tx: Transaction, runId: string, row: MarkColumns): Promise<Mark | undefined> {
+  const { ref, kind, subject, added_at: at } = row;
+  if (kind === 'task') return { ref, at, kind, taskId: subject };
+  if (kind === 'wait' || kind === 'waited') {
+    const wait = await waits.findWait(tx, { id: subject });
+    return wait && { ref, at, kind, wait };
+  }
+  if (kind === 'result') {
+    // A pause has its ending after the task's id, since the task goes on to another.
+    const [taskId = '', pause] = subject.split('\n');
+    const post = await findPost(tx, runId, taskId);
+    const ending: JobEnding = JSON.parse(pause ?? post?.ending ?? 'null');
+    return post && { ref, at, kind, taskId, ending, work: await workOf(tx, runId, post) };
+  }
+  const [n, nodeId = ''] = subject.split(/ (.*)/s);
+  const node = (await tx.node(nodeId)).ref;
+  const step = toStep(
+    await tx.one<StepColumns>('SELECT * FROM rookery_steps WHERE node = ? AND n = ?', node, Number(n)),
+  );
+  if (kind === 'end' || step.kind !== 'tool') return { ref, at, kind, nodeId, step };
+  const sql =
+    "SELECT message AS reply FROM rookery_steps WHERE node = ? AND n < ? AND kind = 'model' ORDER BY n DESC LIMIT 1";
+  return { ref, at, kind, nodeId, step, ...parsed<object>(await tx.one(sql, node, step.n)) };
+}
+
+type Served = 'standing' | 'needsProcess' | 'markBeforeTask' | 'marksAfter' | 'revisions' | 'conversations';
+
+export const standing: Handlers<Pick<InboxOperations, Served>> = {
+  async standing(tx, { runId, taskId: asked }) {
+    const latest = 'SELECT * FROM rookery_posts WHERE run = ? ORDER BY ref DESC LIMIT 1';
+    const own =
+      asked === undefined ? (await tx.query<PostColumns>(latest, runId))[0] : await findPost(tx, runId, asked);
+    if (!own) throw asked === undefined ? notFound('post to', runId) : notFound('task', `${asked} of ${runId}`);
+    const post = (own.steers !== null && (await findPost(tx, runId, own.steers))) || own;
+    const taskId = own.task_id;
+    if (post.ending)
+      return {
+        taskId,
+        ending: JSON.parse(post.ending),
+        waits: [],
+        isParked: false,
+        ...(await workOf(tx, runId, post)),
+      };
+
+    const job = (await jobOf(tx, runId)) as JobColumns;
+    const status = statusOf(job, tx.now);
+    const isHeld = job.state === 'held' && status !== 'queued' && post.due_at <= tx.now;
+    const { ending } = parsed<{ ending?: JobEnding }>({ ending: isHeld ? job.ending : null });
+    const pending = post.state === 'begun' && !ending ? await pendingUnder(tx, runId) : [];
+    const open = pending.filter(({ dueAt = Infinity }) => dueAt > tx.now).map(publicWait);
+    const work = (ending || open.length > 0) && (await workOf(tx, runId, post));
+    return { taskId, ending, waits: open, isParked: status === 'waiting', ...work };
+  },
+
+  async needsProcess(tx, { runId }) {
+    const job = await jobOf(tx, runId);
+    return job !== undefined && ['queued', 'running'].includes(statusOf(job, tx.now));
+  },
+
+  async markBeforeTask(tx, { runId }) {
+    const current = await currentPost(tx, runId);
+    const start = "SELECT ref - 1 AS ref FROM rookery_marks WHERE run = ? AND kind = 'task' AND subject = ?";
+    const [first] = current ? await tx.query<{ ref: number }>(start, runId, current.task_id) : [];
+    const last = 'SELECT coalesce(max(ref), 0) AS ref FROM rookery_marks WHERE run = ?';
+    return (first ?? (await tx.one<{ ref: number }>(last, runId))).ref;
+  },
+
+  async marksAfter(tx, { runId, after }) {
+    const sql = `SELECT * FROM rookery_marks WHERE run = ? AND ref > ? ORDER BY ref LIMIT ${MARKS_AT_ONCE}`;
+    const marks: Mark[] = [];
+    for (const row of await tx.query<MarkColumns>(sql, runId, after)) {
+      const mark = await follow(tx, runId, row);
+      if (mark) marks.push(mark);
+    }
+    return marks;
+  },
+
+  async revisions(tx, { ids }) {
+    await tx.flush();
+    const rows = await tx.query<NodeColumns>(
+      `SELECT n.id, n.created_at, n.revision FROM ${given(tx.dialect, { id: 'TEXT' })} JOIN rookery_nodes n ON n.id = given.id`,
+      JSON.stringify(ids.map((id) => ({ id }))),
+    );
+    return rows.map(({ id, created_at, revision }) => ({ id, revision: `${created_at}.${revision}` }));
+  },
+
+  async conversations(tx, filter) {
+    checkFilter(filter, 'conversations');
+    await tx.flush();
+    const { agent, limit = 100, offset = 0 } = filter;
+    const [condition, ...params] =
+      agent === undefined ? ['n.depth = 0 AND n.agent IS NOT NULL'] : ['n.agent = ?', agent];
+    const rows = await tx.query<NodeColumns & JobColumns>(
+      `SELECT n.id, n.agent, n.created_at, n.updated_at, n.spent, j.state, j.due_at, j.ending
+        FROM rookery_nodes n JOIN rookery_jobs j ON j.id = n.id WHERE ${condition} ORDER BY n.ref DESC LIMIT ? OFFSET ?`,
+      ...params,
+      limit,
+      offset,
+    );
+    return rows.map((row) => ({
+      id: row.id,
+      agent: row.agent as string,
+      status: statusOf(row, tx.now),
+      createdAt: row.created_at,
+      updatedAt: row.updated_at,
+      usage: JSON.parse(row.spent),
+    }));
+  },
+};
