@@ -38,8 +38,8 @@ onBothStores((newLedger) => {
 
 test.each([
   ['0 9 * * *', '2030-03-09T12:00:00Z', ['2030-03-09T14:00', '2030-03-10T13:00', '2030-03-11T13:00']],
-  // 2:30 does not occur on 10 March, and 1:30 occurs twice on 3 November.
-  ['30 2 * * *', '2030-03-09T00:00:00Z', ['2030-03-09T07:30', '2030-03-10T07:30', '2030-03-11T06:30']],
+  // 2:30 does not occur on 10 March, so it posts as the clocks jump. 1:30 occurs twice on 3 November.
+  ['30 2 * * *', '2030-03-09T00:00:00Z', ['2030-03-09T07:30', '2030-03-10T07:00', '2030-03-11T06:30']],
   ['30 1 * * *', '2030-11-02T00:00:00Z', ['2030-11-02T05:30', '2030-11-03T05:30', '2030-11-04T06:30']],
 ])('"%s" in New York posts once a day across a change of the clocks', async (cron, from, expected) => {
   travelTo(from);

@@ -204,7 +204,13 @@ export class Toolbox {
     if (wait && tool) return this.#wait(toolCall, wait);
     if (wait) return withdraw(call, slot).then(() => ({ outcome: outcomeWithoutTool(wait) }));
     if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
-    return tool?.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
+    if (tool) return tool.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
+    return {
+      outcome: {
+        ...UNKNOWN_OUTCOME,
+        content: `There is no tool named ${toolCall.name} any more. ${UNKNOWN_OUTCOME.content}`,
+      },
+    };
   }
 
   async #runNow(step: StepId, toolCall: ToolCall): Promise<ToolAnswer> {
