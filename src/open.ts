@@ -2,6 +2,7 @@
 
 import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
+import { loadPeers } from './agents/broker.js';
 import { conversationAt } from './agents/conversation.js';
 import { inEmptyContext } from './agents/desk.js';
 import { checkAgents, checkConcurrency } from './agents/options.js';
@@ -121,6 +122,9 @@ export async function openRuntime(
   onParting?: ServingOptions['onParting'],
 ): Promise<{ runtime: Runtime; services: Forest; items: ItemService }> {
   checkOptions(options, 'options');
+  const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;
+  const url = nameOfLedger(options);
+  const postgres = agents && url && isPostgres(url) ? { url, peers: await loadPeers() } : undefined;
   // Its threads outlive an item that happens to make it.
   const services = await scopes.outside(() => startServices(options));
   const { ledger, logger } = services;
@@ -129,11 +133,9 @@ export async function openRuntime(
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
 
-  const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;
-  const target = nameOfLedger(options);
-  const url = target && isPostgres(target) ? target : undefined;
   const watch = new Watch(ledger);
-  const serving = agents && new Serving({ services, items, watch }, { agents, concurrency, url, leaseMs, onParting });
+  const serving =
+    agents && new Serving({ services, items, watch }, { agents, concurrency, postgres, leaseMs, onParting });
   const office = {
     services,
     watch,

@@ -47,7 +47,7 @@ export interface Broker {
   close(): Promise<void>;
 }
 
-interface Peers {
+export interface Peers {
   pg: typeof Pg;
   bullmq: typeof BullMq;
 }

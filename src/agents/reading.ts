@@ -47,12 +47,12 @@ export async function resultOf(source: Source, asked?: string): Promise<Conversa
   let waitingSince: number | undefined;
   for (;;) {
     subscription.isStale = false;
-    const { ending, waits, isParked, ...standing } = await ledger.call('standing', { runId, taskId });
+    const { ending, waits, status, ...standing } = await ledger.call('standing', { runId, taskId });
     taskId = standing.taskId;
     const work = standing as PostWork;
     if (ending) return { ...resultOfPost(ending, work), taskId, waits };
-    waitingSince = waits.length > 0 ? (waitingSince ?? performance.now()) : undefined;
-    if (waitingSince !== undefined && (isParked || performance.now() - waitingSince >= GATHER_MS))
+    waitingSince = waits.length > 0 && status === 'running' ? (waitingSince ?? performance.now()) : undefined;
+    if (waits.length > 0 && (status === 'waiting' || performance.now() - (waitingSince ?? Infinity) >= GATHER_MS))
       return { status: 'waiting', outcome: { status: 'ok' }, ...workOfPost(work), taskId, waits };
     await checkServed();
     const began = performance.now();

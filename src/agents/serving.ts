@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../core/errors.js';
 import { type Parting, servingKey } from '../ledger/jobs.js';
 import type { Lease } from '../ledger/protocol.js';
-import { type Broker, type Consumer, loadPeers, openBroker } from './broker.js';
+import { type Broker, type Consumer, openBroker, type Peers } from './broker.js';
 import { Desk } from './desk.js';
 import { Dispatcher } from './dispatch.js';
 import { isItemAgent } from './options.js';
@@ -16,8 +16,8 @@ const EVENTS_KEPT_MS = 10 * 60_000;
 const EXPIRE_MS = 60_000;
 
 export interface ServingOptions extends Required<Pick<WorkerConfig, 'agents' | 'concurrency'>> {
-  /** The ledger's URL, if it is on Postgres. */
-  url: string | undefined;
+  /** Given if the ledger is on Postgres. */
+  postgres: { url: string; peers: Peers } | undefined;
   leaseMs: number;
   onParting?(id: string, parting: Parting): void;
 }
@@ -36,11 +36,11 @@ export class Serving {
   ) {}
 
   async start(): Promise<void> {
-    const { agents, concurrency, url, leaseMs, onParting } = this.options;
+    const { agents, concurrency, postgres, leaseMs, onParting } = this.options;
     const { ledger, logger } = this.place.services;
     const names = Object.keys(agents);
     const place = { ...this.place, recorder: new Recorder(ledger, logger) };
-    if (url) this.#broker = await openBroker(await loadPeers(), url, logger, names.length);
+    if (postgres) this.#broker = await openBroker(postgres.peers, postgres.url, logger, names.length);
     for (const [name, given] of Object.entries(agents)) {
       const agent = typeof given === 'function' ? { run: given } : given;
       const overflow = async () => this.#dispatchers.get(name)?.run();

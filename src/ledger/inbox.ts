@@ -47,8 +47,8 @@ export interface PostStanding extends Partial<PostWork> {
   /** Its own, or the pause of the task that it is queued behind. */
   ending?: JobEnding;
   waits: Wait[];
-  /** Nothing of it can go on until one of the waits ends. */
-  isParked: boolean;
+  /** The conversation's. */
+  status: ConversationSummary['status'];
 }
 
 /**

@@ -1,12 +1,10 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { workspaceTools } from 'rookery';
-import { afterEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { serve, setUp, start, tempDir } from '../support/harness.js';
 import { calls, quickTool } from '../support/scripts.js';
-import { codeOf, desk, eventually, obedient, onBothStores, say, travelTo, usualTools } from './support.js';
-
-afterEach(() => vi.useRealTimers());
+import { atRest, codeOf, desk, eventually, obedient, onBothStores, say, travelTo, usualTools } from './support.js';
 
 const tokens = ({ inputTokens, outputTokens }) => inputTokens + outputTokens;
 const metered = () => ({ text: 'ok', usage: { inputTokens: 20, outputTokens: 280 } });
@@ -173,6 +171,7 @@ test.each([
 test('a rule for approval that throws, or gives anything but false, asks', async () => {
   const rules = [() => undefined, () => Promise.reject(new Error('down')), async () => false];
   const tools = rules.map((needsApproval, index) => quickTool(`t${index}`, () => 'ran', { needsApproval }));
-  const { chat } = await desk(':memory:', { agent: { tools, toolExecution: 'parallel' } });
-  expect((await say(chat, 't0+t1+t2')).waits.map(({ name }) => name).sort()).toEqual(['t0', 't1']);
+  const { chat, runtime } = await desk(':memory:', { agent: { tools, toolExecution: 'parallel' } });
+  await chat.post('t0+t1+t2');
+  expect((await atRest(runtime, chat)).waits.map(({ name }) => name).sort()).toEqual(['t0', 't1']);
 });

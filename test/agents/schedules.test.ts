@@ -1,9 +1,7 @@
 import { join } from 'node:path';
-import { afterEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { tempDir } from '../support/harness.js';
 import { desk, eventually, onBothStores, say, travelTo } from './support.js';
-
-afterEach(() => vi.useRealTimers());
 
 const prompts = async (chat) => (await chat.messages()).filter(({ role }) => role === 'user').length;
 const isIdle = (runtime) => eventually(async () => (await runtime.conversations())[0].status).toBe('idle');

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { sleep, waitFor } from 'rookery';
-import { afterAll, beforeAll, describe, expect, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, vi } from 'vitest';
 import { serve, start, tempDir } from '../support/harness.js';
 import { noPostgres, startPostgres } from '../support/postgres.js';
 import { quickTool } from '../support/scripts.js';
@@ -70,6 +70,13 @@ export async function say(chat, prompt, options?) {
   return chat.result((await chat.post(prompt, options)).taskId);
 }
 
+/** The latest result once no process has the conversation. On a slow machine, `result` may give some waits sooner. */
+export async function atRest(runtime, chat) {
+  const status = async () => (await runtime.conversations()).find(({ id }) => id === chat.id).status;
+  await eventually(status).not.toMatch(/running|queued/);
+  return chat.result();
+}
+
 export async function codeOf(promise) {
   return promise.then(
     () => 'resolved',
@@ -93,6 +100,7 @@ export function eventually(read) {
 }
 
 /** Moves this thread's date, which is the ledger's too in a runtime with no threads. Timers run as they did. */
-export function travelTo(iso) {
-  vi.useFakeTimers({ toFake: ['Date'], now: new Date(iso), shouldAdvanceTime: true });
+export function travelTo(time) {
+  vi.useFakeTimers({ toFake: ['Date'], now: new Date(time), shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
 }

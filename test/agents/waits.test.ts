@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { latch, nextEvent, ofType, setUp, start, tempDir } from '../support/harness.js';
 import { calls, heldTool, never, quickTool } from '../support/scripts.js';
-import { codeOf, desk, eventually, obedient, onBothStores, say, usualTools } from './support.js';
+import { atRest, codeOf, desk, eventually, obedient, onBothStores, say, travelTo, usualTools } from './support.js';
 
 const delegate = (agent, task, more = {}) => ['delegate', { agent, task, ...more }];
 
@@ -24,7 +24,8 @@ function hierarchy(tools, events) {
 onBothStores((newLedger) => {
   test('a waiting conversation has no owner, and another runtime goes on after the answer', async () => {
     const { chat, runtime, again, ran, client } = await desk(await newLedger());
-    const waiting = await say(chat, 'ask+pay now', { context: { user: 'ann' } });
+    await chat.post('ask+pay now', { context: { user: 'ann' } });
+    const waiting = await atRest(runtime, chat);
     const asked = { kind: 'answer', name: 'ask', engineId: 'support:ann', args: { text: 'ask+pay now' } };
 
     expect(waiting).toMatchObject({ status: 'waiting', waits: [{ ...asked, data: { question: 'ask+pay now' } }] });
@@ -58,14 +59,15 @@ onBothStores((newLedger) => {
     const events = [];
     const { tools, ran } = usualTools();
     const { chat, runtime } = await desk(await newLedger(), { script: chain, agent: hierarchy(tools, events) });
-    const { waits } = await say(chat, 'pay 1|ask 2||ask 3|note 4', { context: 'ann' });
+    await chat.post('pay 1|ask 2||ask 3|note 4', { context: 'ann' });
+    const { waits } = await atRest(runtime, chat);
     const by = (text) => waits.find(({ args }) => args.text === text);
     expect(waits).toHaveLength(3);
     expect((await runtime.runs())[0].live).toBe(false);
 
     events.length = 0;
     await runtime.answer(by('ask 2').id, 'two');
-    expect((await chat.result()).waits).toEqual(waits.filter((wait) => wait !== by('ask 2')));
+    expect((await atRest(runtime, chat)).waits).toEqual(waits.filter((wait) => wait !== by('ask 2')));
     const { engineId } = by('ask 2');
     expect(ofType(events, 'engine_spawned').map((event) => event.engineId)).toEqual([
       'support:ann',
@@ -93,7 +95,8 @@ onBothStores((newLedger) => {
       script: chain,
       agent: hierarchy([...tools, held.tool], events),
     });
-    const { waits } = await say(chat, 'hold||ask+pay 2');
+    await chat.post('hold||ask+pay 2');
+    const { waits } = await atRest(runtime, chat);
     await runtime.approve(waits.find(({ name }) => name === 'hold').id);
     await held.entered;
     const far = await client();
@@ -107,18 +110,19 @@ onBothStores((newLedger) => {
   });
 
   test('sleeps and timeouts fire after a restart', async () => {
-    const impatient = quickTool('impatient', () => waitFor({ timeoutMs: 1500 }));
+    const impatient = quickTool('impatient', () => waitFor({ timeoutMs: 60_000 }));
     const { tools, ran } = usualTools();
     const agent = { tools: [...tools, impatient], toolExecution: 'parallel' };
-    const { chat, runtime, again } = await desk(await newLedger(), { agent });
-    const { waits } = await say(chat, 'nap+impatient 1500');
+    const { chat, runtime, again } = await desk(await newLedger(), { agent, threads: 0 });
+    await chat.post('nap+impatient 60000');
+    const { waits } = await atRest(runtime, chat);
     expect(waits.map(({ kind }) => kind).sort()).toEqual(['answer', 'sleep']);
     await runtime.close();
+    travelTo(Date.now() + 60_000);
     const [next] = await Promise.all([again(), again()]);
     const own = next.conversation('support', 'ann');
 
     await eventually(async () => (await own.result()).text).toMatch(/^got Slept until .* and The wait timed out/);
-    expect(Date.now()).toBeGreaterThanOrEqual(waits[0].dueAt);
     expect(ran).toHaveLength(1);
     expect(await codeOf(next.answer(waits.find(({ kind }) => kind === 'answer').id, 1))).toBe('already_decided');
   });
@@ -159,14 +163,15 @@ onBothStores((newLedger) => {
       script,
       agent: { subAgents, toolExecution: 'parallel' },
     });
-    const { waits } = await say(chat, 'all');
+    await chat.post('all');
+    const { waits } = await atRest(runtime, chat);
     expect(waits).toHaveLength(3);
     await runtime.close();
     const next = await again({ tools: [], subAgents: undefined, systemPrompt: 'new' });
     await next.answer(waits.find(({ args }) => args.text === 'a').id, 'forty');
     const own = next.conversation('support', 'ann');
 
-    const { status, toolResults } = await own.result();
+    const { status, toolResults } = await atRest(next, own);
     expect(status).toBe('completed');
     expect(toolResults.map(({ result }) => result)).toEqual([
       expect.stringMatching(/no tool named ask any more.*forty/),
@@ -189,10 +194,11 @@ test('a background child that waits parks its tree, and can be steered and stopp
   const script = (request) => (request.system === 'clerk' ? obedient(request) : lead[request.round]);
   const subAgents = { clerk: { description: 'Acts', systemPrompt: 'clerk', tools } };
   const { chat, runtime } = await desk(':memory:', { script, agent: { subAgents } });
-  const { waits } = await say(chat, 'go');
+  await chat.post('go');
+  const { waits } = await atRest(runtime, chat);
   expect(waits).toHaveLength(3);
   await runtime.answer(waits.find(({ args }) => args.text === 'own').id, 'yes');
-  const rest = await chat.result();
+  const rest = await atRest(runtime, chat);
   expect(rest.waits).toMatchObject([{ args: { text: 'ask 1' } }]);
   expect((await runtime.runs())[0].live).toBe(false);
   await runtime.answer(rest.waits[0].id, 'one');

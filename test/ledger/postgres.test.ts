@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { openPostgres } from '../../src/ledger/postgres.js';
 import { MIGRATIONS, migrate } from '../../src/ledger/schema.js';
 import { noPostgres, sql, startPostgres } from '../support/postgres.js';
-import { codeOf, done, open, own, usage, working } from './support.js';
+import { ask, codeOf, done, open, own, usage, working } from './support.js';
 
 /** A relay to the server that can do something else with the next COMMIT, given both sockets. */
 async function relayTo(target) {
@@ -68,7 +68,7 @@ describe.skipIf(noPostgres)('Postgres', () => {
     const relay = await relayTo(await server.database());
     const ledger = await open(relay.url);
     const task = await working(ledger, 'r');
-    await ledger.call('ask', { ...task, id: 'ap', name: 'x', args: {} });
+    await ask(ledger, { ...task, id: 'ap', name: 'x', args: {} });
     relay.atCommit = ({ client, database, bytes }) => {
       client.destroy();
       database.end(delivered ? bytes : '');

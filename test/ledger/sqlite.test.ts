@@ -61,7 +61,7 @@ describe('size', () => {
     const ledger = await open(path);
     await ledger.call('prune', { olderThanMs: 0, force: true });
     await ledger.close();
-    expect(statSync(path).size).toBeLessThan(before / 3);
+    expect(statSync(path).size).toBeLessThan(before - 200 * 2048);
   });
 });
 

@@ -99,3 +99,8 @@ export function usePeers() {
     return { child, exited, kill, ask, call: (...args) => ask('call', ...args) };
   };
 }
+
+/** Asks for an approval whose slot is its id, and gives the decision if it has one. */
+export async function ask(ledger, approval) {
+  return (await ledger.call('openWait', { ...approval, slot: approval.id, kind: 'approval' })).resolution;
+}

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { envFor, jsonLines, runCli, startCli, startProcess } from '../support/cli.js';
-import { tempDir } from '../support/harness.js';
+import { serve, tempDir } from '../support/harness.js';
 import { noPostgres } from '../support/postgres.js';
 import { AGENTS, firstOf, installWithout, payScript, usingPostgres } from './support.js';
 
@@ -155,14 +155,36 @@ test.each([
   expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(said) });
 });
 
-test('both commands say that they need Postgres', async () => {
-  const results = await Promise.all([runCli(['worker', '--config', AGENTS]), runCli(['submit', 'a', 'b'])]);
+test('both commands refuse a ledger in memory', async () => {
+  const memory = ['--ledger', ':memory:'];
+  const results = await Promise.all([
+    runCli(['worker', '--config', AGENTS, ...memory]),
+    runCli(['submit', 'a', 'b', ...memory]),
+  ]);
   for (const result of results)
-    expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(/postgres:\/\//) });
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(/no other process/) });
+});
+
+test('a worker and a submitter need no server and no queue package on SQLite', async () => {
+  const [cwd, server] = [tempDir(), await serve(payScript)];
+  const rookery = installWithout('bullmq', cwd);
+  cpSync(AGENTS, join(cwd, 'agents.js'));
+  const options = { cwd, env: { MODEL_URL: server.url, EFFECTS: join(cwd, 'effects'), ONLY: 'plain' } };
+  const worker = startProcess([...rookery, 'worker', '--config', 'agents.js'], options);
+  await worker.until(/Serving/);
+  expect(await startProcess([...rookery, 'submit', 'plain', 'this'], options).exited).toMatchObject({
+    code: 0,
+    stdout: 'done this\n',
+  });
 });
 
 test.each(['pg', 'bullmq'])('without %s the error says what to install', async (missing) => {
-  const argv = [...installWithout(missing, tempDir()), 'submit', 'a', 'b', '--ledger', UNUSED];
+  const dir = tempDir();
+  writeFileSync(
+    join(dir, 'agents.js'),
+    "export default { agents: { a: { model: { name: 'm', baseURL: 'http://127.0.0.1:9/v1' } } } };",
+  );
+  const argv = [...installWithout(missing, dir), 'worker', '--config', join(dir, 'agents.js'), '--ledger', UNUSED];
   expect(await startProcess(argv).exited).toMatchObject({
     code: 2,
     stderr: expect.stringContaining(`npm install ${missing}`),

@@ -15,7 +15,7 @@ describe.skipIf(noPostgres)('submitted jobs', () => {
     expect((await early.result).status).toBe('cancelled');
     const job = await queue.submit('payer', 'ann', { runId: 'one' });
     const reader = await runtime();
-    expect(warnings).toEqual(['No worker serves payer yet, so its jobs wait']);
+    expect(warnings).toEqual(['No worker serves payer yet, so its work waits']);
     expect(await reader.runs({ status: 'queued' })).toMatchObject([{ id: 'one', purpose: 'payer' }]);
 
     await worker({ ONLY: 'plain,payer' }, '--concurrency', '1');
@@ -49,7 +49,7 @@ describe.skipIf(noPostgres)('submitted jobs', () => {
     const jobs = [...batch.jobs, await queue.submit('lead', 'go', { runId: 'r', key: 3 })];
     const results = Promise.all(jobs.map((job) => job.result));
     const asked = await Promise.all(jobs.map((job) => firstOf(job, 'approval_requested')));
-    await running.until(/(waits for an approval[\s\S]*){4}/);
+    await running.until(/(is waiting[\s\S]*){4}/);
     const reader = await runtime();
     expect(await reader.inspect('r')).toMatchObject({ status: 'suspended', live: false, pendingApprovals: 4 });
     expect(await Promise.race([results, 'pending'])).toBe('pending');
@@ -66,18 +66,21 @@ describe.skipIf(noPostgres)('submitted jobs', () => {
     expect(events.every((event, index) => index === 0 || event.seq > events[index - 1].seq)).toBe(true);
   });
 
-  test('submitted all at once are sent to the queue once each, and workers send those that never were', async () => {
-    const { queue, url, warnings, worker } = await fleet();
-    await Promise.all(Array.from({ length: 300 }, (_, key) => queue.submit('crowd', key, { runId: 'r', key })));
-    // BullMQ numbers every job that it is sent, a repeated one too.
-    const [{ sent }] = await sql(url, 'SELECT last_value AS sent FROM bullmq.job_seq');
-    expect([sent, warnings.length]).toEqual(['300', 1]);
+  test('that were submitted before any worker ran are each run once, and so are those that the queue was never told of', async () => {
+    const { queue, url, warnings, worker, server } = await fleet();
+    const jobs = await Promise.all(
+      Array.from({ length: 40 }, (_, key) => queue.submit('plain', `n${key}`, { runId: 'r', key })),
+    );
+    await worker({ ONLY: 'plain' });
+    await Promise.all(jobs.map((job) => job.result));
+    expect([server.requests.length, warnings.length]).toEqual([40, 1]);
 
-    const job = await queue.submit('payer', 'ann');
-    // As if the submitter had died between the ledger and the queue.
-    await sql(url, "DELETE FROM bullmq.job; UPDATE rookery_jobs SET state = 'due'");
-    await worker({ ONLY: 'payer' });
-    expect((await job.result).status).toBe('completed');
+    // As if the notification had been lost.
+    await sql(
+      url,
+      `INSERT INTO rookery_jobs (id, agent, state, due_at, input) VALUES ('r/late', 'plain', 'due', 0, '"late"')`,
+    );
+    expect((await (await queue.attach('r')).results).at(-1).text).toBe('done late');
   });
 
   test('go only to workers of their own agent and ledger', async () => {
@@ -154,7 +157,7 @@ describe.skipIf(noPostgres)('jobs on a running worker', () => {
         () => submit('text'),
         () => submit(endless()),
         () => submit(['d'], { budget: { usd: -1 } }),
-        () => connectQueue({ ledger: 'ledger.db' }),
+        () => connectQueue({ ledger: ':memory:' }),
       ],
     };
     for (const [code, tries] of Object.entries(refusals))

@@ -80,23 +80,23 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
     if (!own) throw asked === undefined ? notFound('post to', runId) : notFound('task', `${asked} of ${runId}`);
     const post = (own.steers !== null && (await findPost(tx, runId, own.steers))) || own;
     const taskId = own.task_id;
+    const job = (await jobOf(tx, runId)) as JobColumns;
+    const status = statusOf(job, tx.now);
     if (post.ending)
       return {
         taskId,
         ending: JSON.parse(post.ending),
         waits: [],
-        isParked: false,
+        status,
         ...(await workOf(tx, runId, post)),
       };
 
-    const job = (await jobOf(tx, runId)) as JobColumns;
-    const status = statusOf(job, tx.now);
     const isHeld = job.state === 'held' && status !== 'queued' && post.due_at <= tx.now;
     const { ending } = parsed<{ ending?: JobEnding }>({ ending: isHeld ? job.ending : null });
     const pending = post.state === 'begun' && !ending ? await pendingUnder(tx, runId) : [];
     const open = pending.filter(({ dueAt = Infinity }) => dueAt > tx.now).map(publicWait);
     const work = (ending || open.length > 0) && (await workOf(tx, runId, post));
-    return { taskId, ending, waits: open, isParked: status === 'waiting', ...work };
+    return { taskId, ending, waits: open, status, ...work };
   },
 
   async needsProcess(tx, { runId }) {

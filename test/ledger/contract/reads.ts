@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { codeOf, done, holding, open, own, said, usage, working } from '../support.js';
+import { ask, codeOf, done, holding, open, own, said, usage, working } from '../support.js';
 
 async function ended(ledger, id, state, spec = {}) {
   const task = await working(ledger, id, spec);
@@ -70,7 +70,7 @@ export function reads(fresh) {
     };
     await busy('r/model', 'reasoning', 'model');
     await busy('r/tool', 'acting', 'tool');
-    await ledger.call('ask', { ...(await busy('r/ask', 'acting', 'approval')), id: 'ap', name: 'x', args: {} });
+    await ask(ledger, { ...(await busy('r/ask', 'acting', 'approval')), id: 'ap', name: 'x', args: {} });
     await busy('r/slow', 'reasoning', 'limiter');
     await ended(ledger, 'r/poor', { status: 'budget_exceeded' });
     await ended(ledger, 'r/gone', { status: 'completed' });

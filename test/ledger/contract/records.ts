@@ -8,6 +8,7 @@ export function records(fresh) {
     await ledger.call('finish', { ...task, step: done(1, { usage: usage(5, 0.5) }) });
     await ledger.call('updateNode', { id: 'r', stopped: true, restarts: { a: [1, 2] } });
     expect(await ledger.call('attach', { id: 'r', kind: 'engine', purpose: 'test', model: 'new' })).toEqual({
+      ref: expect.any(Number),
       id: 'r',
       kind: 'engine',
       purpose: 'test',

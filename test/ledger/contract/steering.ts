@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { codeOf, done, holding, open, own, said, working } from '../support.js';
+import { ask, codeOf, done, holding, open, own, said, working } from '../support.js';
 
 const PATIENT = { timeout: 30_000 };
 
@@ -23,7 +23,7 @@ export function steering(fresh) {
     const { heard } = await own(ledger, 'r');
     await working(ledger, 'r');
     const approval = { ...(await working(ledger, 'r/a')), id: 'ap', name: 'push', args: { force: true } };
-    expect(await ledger.call('ask', approval)).toBeUndefined();
+    expect(await ask(ledger, approval)).toBeUndefined();
 
     const decision = { approved: false, reason: 'no' };
     await other.call('send', { nodeId: 'r/a', text: 'hi' });
@@ -34,10 +34,10 @@ export function steering(fresh) {
       .poll(() => heard, PATIENT)
       .toEqual([
         { kind: 'mail', nodeId: 'r/a' },
-        { kind: 'decision', nodeId: 'r/a', approvalId: 'ap', decision },
+        { kind: 'wait_ended', nodeId: 'r/a', slot: 'ap' },
         { kind: 'cancel', nodeId: 'r/a' },
       ]);
-    expect(await ledger.call('ask', approval)).toEqual(decision);
+    expect(await ask(ledger, approval)).toEqual(decision);
     expect(await codeOf(other.call('decide', { id: 'unknown', approved: true }))).toBe('not_found');
   });
 
@@ -61,7 +61,7 @@ export function steering(fresh) {
     const task = await working(ledger, 'r');
     const approval = { ...task, id: 'ap', name: 'push', args: {} };
     const pending = async () => (await ledger.call('runs', {}))[0].pendingApprovals;
-    await ledger.call('ask', approval);
+    await ask(ledger, approval);
     for (const status of ['suspended', 'budget_exceeded', 'credit_exhausted']) {
       await ledger.call('updateTask', { ...task, status });
       expect(await pending()).toBe(1);
@@ -69,7 +69,7 @@ export function steering(fresh) {
     await ledger.call('updateTask', { ...task, status: 'failed' });
     expect(await pending()).toBe(0);
     expect(await codeOf(ledger.call('decide', { id: 'ap', approved: true }))).toBe('approval_withdrawn');
-    await ledger.call('ask', approval);
+    await ask(ledger, approval);
     await ledger.call('decide', { id: 'ap', approved: true });
     expect((await ledger.call('inspect', { runId: 'r' })).approvals).toMatchObject([
       { ...approval, status: 'approved', decision: { approved: true } },
@@ -102,7 +102,7 @@ export function steering(fresh) {
 
     expect(await ledger.call('begin', { ...task, step: { ...done(1), status: 'begun' } })).toBe('cancelled');
     expect(heard).toEqual([{ kind: 'cancel', nodeId: 'r' }]);
-    expect(await ledger.call('ask', { ...task, id: 'ap', name: 'push', args: {} })).toMatchObject({ approved: false });
+    expect(await ask(ledger, { ...task, id: 'ap', name: 'push', args: {} })).toMatchObject({ approved: false });
     expect(await ledger.call('updateTask', { ...task, status: 'suspended' })).toMatchObject({ status: 'cancelled' });
     await ledger.call('openTask', { ...task, fingerprint, automatic: true });
     expect([await status(task), await status(await working(ledger, 'r/later'))]).toEqual(['cancelled', 'cancelled']);
@@ -115,13 +115,13 @@ export function steering(fresh) {
     const task = await working(ledger, 'r');
     await ledger.call('attach', { id: 'r/a', kind: 'engine', purpose: 'x', originTask: task.taskId, meta: {} });
     const tasks = [task, await working(ledger, 'r/a'), await working(ledger, 'r/b')];
-    const ask = () =>
-      Promise.all(tasks.map((key) => ledger.call('ask', { ...key, id: key.nodeId, name: 'push', args: {} })));
-    await ask();
+    const askAll = () =>
+      Promise.all(tasks.map((key) => ask(ledger, { ...key, id: key.nodeId, name: 'push', args: {} })));
+    await askAll();
     const withdrawn = await ledger.call('withdraw', { ...task, reason: 'late' });
-    expect(withdrawn.map(({ nodeId }) => nodeId)).toEqual(['r', 'r/a']);
+    expect(withdrawn.map(({ engineId }) => engineId)).toEqual(['r', 'r/a']);
     const denial = { approved: false, reason: 'late' };
-    expect(await ask()).toEqual([denial, denial, undefined]);
+    expect(await askAll()).toEqual([denial, denial, undefined]);
   });
 
   test('prune spares live and unfinished runs unless forced, and a dry run deletes nothing', async () => {
@@ -135,7 +135,7 @@ export function steering(fresh) {
     const old = await working(ledger, 'old');
     await ledger.call('finish', { ...old, step: said(1, 'a') });
     await ledger.call('append', { ...old, conversation: 'old', steps: [1] });
-    await ledger.call('ask', { ...old, id: 'ap', name: 'x', args: {} });
+    await ask(ledger, { ...old, id: 'ap', name: 'x', args: {} });
     await ledger.call('send', { nodeId: 'old', text: 'hi' });
     await ledger.call('updateTask', { ...old, status: 'completed' });
 
