@@ -122,7 +122,7 @@ async function measure() {
     other.send({});
     const sizes = await told('sizes');
     const largest = [sizes.slice(0, 50), sizes.slice(-50)].map((part) => Math.max(...part));
-    return { tenth: percentile(times.slice(0, 20), 50), thousandth: percentile(times.slice(-20), 0.5), largest };
+    return { tenth: percentile(times.slice(0, 20), 0.5), thousandth: percentile(times.slice(-20), 0.5), largest };
   }
 
   const rows = [];

@@ -6,7 +6,7 @@ import { loadPeers } from './agents/broker.js';
 import { conversationAt } from './agents/conversation.js';
 import { inEmptyContext } from './agents/desk.js';
 import { checkAgents, checkConcurrency } from './agents/options.js';
-import { Serving, type ServingOptions } from './agents/serving.js';
+import { Serving } from './agents/serving.js';
 import type { Conversation, WorkerConfig } from './agents/types.js';
 import { unservedWarner } from './agents/unserved.js';
 import { Watch } from './agents/watch.js';
@@ -23,6 +23,7 @@ import { createItems, type ItemService } from './items/index.js';
 import { scopes } from './items/running.js';
 import type { Inputs, ItemFunction, Items, IterOptions } from './items/types.js';
 import type { ConversationFilter, ConversationSummary } from './ledger/inbox.js';
+import type { Parting } from './ledger/jobs.js';
 import { checkLedger, defaultLedger, LEASE_MS, openLedger } from './ledger/open.js';
 import type { Store } from './ledger/store.js';
 import { isPostgres } from './ledger/target.js';
@@ -119,7 +120,7 @@ export async function createRuntime(options?: RuntimeOptions): Promise<Runtime> 
 /** A runtime with its insides, for the command line. */
 export async function openRuntime(
   options: RuntimeOptions = {},
-  onParting?: ServingOptions['onParting'],
+  onParting?: (id: string, parting: Parting) => void,
 ): Promise<{ runtime: Runtime; services: Forest; items: ItemService }> {
   checkOptions(options, 'options');
   const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;

@@ -125,11 +125,13 @@ export class Position {
         : (step.data?.edited ?? (call && argumentsOf(call)));
       return unchanged([{ type: 'tool_start', callId, name, args }]);
     }
-    const isLive = isRoot && step.kind === 'model';
-    if (kind === 'begin') return isLive ? { bodies: this.#reset(), shown: fresh(n) } : unchanged([]);
+    if (mark.progress)
+      return { bodies: [...this.#reset(), { type: 'task_progressed', ...mark.progress }], shown: fresh(n) };
+    if (kind === 'begin') return unchanged([]);
 
     const reply = isReply(step) ? (step.message as AssistantMessage) : undefined;
     const stored = { reasoning_delta: reply?.reasoning ?? '', text_delta: reply?.content ?? '' };
+    const isLive = isRoot && step.kind === 'model';
     const had = isLive ? this.#shown : fresh(n);
     const goesOn = DELTAS.every(
       (type) =>

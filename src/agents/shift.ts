@@ -163,6 +163,7 @@ export class Shift {
           taskId: post.taskId,
           output,
           completionPhrases,
+          maxRounds: root.settings.maxRounds,
           automatic: true,
         });
         const call = place.services.startCall(root, request);

@@ -58,8 +58,14 @@ export interface PostStanding extends Partial<PostWork> {
 export type Mark = { ref: number; at: number } & (
   | { kind: 'task'; taskId: string }
   | { kind: 'result'; taskId: string; ending: JobEnding; work: PostWork }
-  /** `reply` is the message that asked for a tool step. */
-  | { kind: 'begin' | 'end'; nodeId: string; step: Step; reply?: Message }
+  /** A tool step begins with the `reply` that asked for it, and the root's model step with its task's `progress`. */
+  | {
+      kind: 'begin' | 'end';
+      nodeId: string;
+      step: Step;
+      reply?: Message;
+      progress?: { round: number; maxRounds: number };
+    }
   | { kind: 'wait' | 'waited'; wait: StoredWait }
 );
 

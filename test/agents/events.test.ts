@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { latch } from '../support/harness.js';
+import { latch, ofType } from '../support/harness.js';
 import { calls } from '../support/scripts.js';
 import { desk, obedient, onBothStores, say, until, usualTools } from './support.js';
 
@@ -8,7 +8,8 @@ const textOf = (events) =>
     (text, event) => (event.type === 'text_reset' ? '' : event.type === 'text_delta' ? text + event.text : text),
     '',
   );
-const types = (events) => events.map(({ type }) => type).filter((type) => type !== 'usage');
+const types = (events) =>
+  events.map(({ type }) => type).filter((type) => type !== 'usage' && type !== 'task_progressed');
 
 /** A reply that stops after each piece until the test lets it go on. */
 function paced(pieces, more = {}) {
@@ -65,6 +66,7 @@ onBothStores((newLedger) => {
       ...['text_delta', 'turn_complete'],
     ]);
     expect(result).toMatchObject(all.at(-1).result);
+    expect(ofType(all, 'task_progressed')).toMatchObject([1, 2].map((round) => ({ round, maxRounds: 50 })));
     expect(all.map(({ seq }) => seq)).toEqual(all.map(({ seq }) => seq).sort((a, b) => a - b));
     for (const [index, { cursor }] of all.slice(0, -1).entries())
       expect(await until(chat.events({ after: cursor }))).toEqual(all.slice(index + 1));

@@ -42,6 +42,16 @@ async function workOf(tx: Transaction, runId: string, { task_id: taskId, request
   return { steps: own.steps, usage, prompt: request ? JSON.parse(request).prompt : undefined };
 }
 
+async function progressAt(tx: Transaction, { task, n }: { task: number; n: number }) {
+  const { replies, meta } = await tx.one<{ replies: number; meta: string }>(
+    `SELECT meta, (SELECT count(*) FROM rookery_steps WHERE task = t.ref AND n < ? AND kind = 'model' AND status = 'done') AS replies
+      FROM rookery_tasks t WHERE ref = ?`,
+    n,
+    task,
+  );
+  return { round: replies + 1, maxRounds: JSON.parse(meta)?.maxRounds ?? 0 };
+}
+
 type MarkColumns = { ref: number; kind: Mark['kind']; subject: string; added_at: number };
 
 /** Nothing if what it points to has been taken out of the history. */
@@ -61,9 +71,14 @@ async function follow(tx: Transaction, runId: string, row: MarkColumns): Promise
   }
   const [n, nodeId = ''] = subject.split(/ (.*)/s);
   const node = (await tx.node(nodeId)).ref;
-  const step = toStep(
-    await tx.one<StepColumns>('SELECT * FROM rookery_steps WHERE node = ? AND n = ?', node, Number(n)),
+  const stored = await tx.one<StepColumns & { task: number }>(
+    'SELECT * FROM rookery_steps WHERE node = ? AND n = ?',
+    node,
+    Number(n),
   );
+  const step = toStep(stored);
+  if (kind === 'begin' && step.kind === 'model' && nodeId === runId)
+    return { ref, at, kind, nodeId, step, progress: await progressAt(tx, stored) };
   if (kind === 'end' || step.kind !== 'tool') return { ref, at, kind, nodeId, step };
   const sql =
     "SELECT message AS reply FROM rookery_steps WHERE node = ? AND n < ? AND kind = 'model' ORDER BY n DESC LIMIT 1";
