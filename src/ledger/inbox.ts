@@ -42,7 +42,7 @@ export interface PostWork {
 }
 
 /** How a post stands. With neither an ending nor waits, its work is left out. */
-export interface PostStanding extends Partial<PostWork> {
+interface PostStanding extends Partial<PostWork> {
   taskId: string;
   /** Its own, or the pause of the task that it is queued behind. */
   ending?: JobEnding;
