@@ -153,6 +153,10 @@ async function measure() {
   report('the thousandth post over the tenth', thousandth / tenth, 'times', 1.25);
   report('the largest of the last 50 requests over that of the first 50', largest[1] / largest[0], 'times', 1.25);
 
+  const deletedAt = now();
+  await runtime.delete(chat(0).id);
+  report(`deleting one from ${Math.round(statSync(ledger).size / 1e6)} MB`, now() - deletedAt, 'ms');
+
   other.disconnect();
   await Promise.all([runtime.close(), once(other, 'exit')]);
   rmSync(join(ledger, '..'), { recursive: true });

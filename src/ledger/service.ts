@@ -1,6 +1,7 @@
 // The one writer of this process: on the ledger thread, or on the main thread when there is none.
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
+import { type Deferred, deferred } from '../core/async.js';
 import { isStoreFailure } from '../core/errors.js';
 import type { Step } from '../core/steps.js';
 import { Link } from '../threads/link.js';
@@ -96,6 +97,8 @@ async function start(
   let hasRow = Boolean(earlier?.transaction);
   let draining: Promise<void> | undefined;
   let isClosed = false;
+  /** The scrub that has been asked for. It may rewrite the whole store, so deletions that come together share one. */
+  let scrubbing: Deferred<void> | undefined;
 
   const wanted = new Set(succession?.tokens);
   for (const fence of earlier?.leases ?? []) (wanted.has(fence.token) ? leases : strays).set(fence.token, fence);
@@ -145,7 +148,11 @@ async function start(
       // Lets every port hand in what it has, to share the commit.
       await nextTurn();
       await commitGroup();
-    } while (waiting.length > 0);
+      const scrub = scrubbing;
+      scrubbing = undefined;
+      if (scrub)
+        await (async () => store.scrub?.())().then(scrub.resolve, (cause) => scrub.reject(storageError(cause)));
+    } while (waiting.length > 0 || scrubbing);
     draining = undefined;
   }
 
@@ -199,7 +206,11 @@ async function start(
       do await sleep(DUE_POLL_MS, undefined, { ref: false });
       while (!isClosed && !(await batch(looks)).some(isDue));
     },
-    scrub: async () => store.scrub?.(),
+    scrub() {
+      scrubbing ??= deferred();
+      draining ??= drain();
+      return scrubbing.promise;
+    },
     async close() {
       isClosed = true;
       for (const timer of timers) clearInterval(timer);

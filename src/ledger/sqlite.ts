@@ -111,7 +111,6 @@ function configure(db: Sqlite.Database, path: string, create: boolean): void {
   }
   db.pragma('journal_mode = WAL');
   db.pragma('synchronous = FULL');
-  db.pragma('secure_delete = ON');
   db.pragma('temp_store = MEMORY');
   db.pragma(`journal_size_limit = ${16 * 2 ** 20}`);
 }
@@ -165,12 +164,22 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
         },
         readOnly ? {} : writeTrouble,
       ),
-    scrub: () =>
-      patiently(path, () => {
+    async scrub() {
+      // Not `secure_delete`, which misses the copies that are left in a page when its rows are moved.
+      await patiently(path, () => {
+        db.pragma('temp_store = FILE');
+        try {
+          db.exec('VACUUM');
+        } finally {
+          db.pragma('temp_store = MEMORY');
+        }
+      });
+      await patiently(path, () => {
         // The log keeps every version of a page until it is emptied, which has to wait for other processes' reads.
         const [{ busy }] = db.pragma('wal_checkpoint(TRUNCATE)') as [{ busy: number }];
         if (busy) throw Object.assign(new Error('the log is in use'), { code: 'SQLITE_BUSY' });
-      }),
+      });
+    },
     close() {
       try {
         // Closing folds the log in only if no other process has the ledger open.

@@ -12,5 +12,5 @@ export async function deleteRun(
   // So that its calls in flight are charged what they used, and their callers are told that they were cancelled.
   await nodes?.get(runId)?.stop('its run was deleted');
   await ledger.call('prune', { runId, force: true });
-  await Promise.all([stores.drop(runId, createdAt), ledger.scrub()]);
+  await Promise.all([ledger.scrub(), stores.drop(runId, createdAt)]);
 }

@@ -121,12 +121,13 @@ test("a deleted conversation's text is gone from the file and its log, while oth
       }
     }),
   );
-  for (const [index, chat] of chats.entries()) {
-    if (index % 2) continue;
-    expect(bytesOf(ledger).includes(`secret${index}x`)).toBe(true);
-    await runtime.delete(chat.id);
-    expect(bytesOf(ledger).includes(`secret${index}x`)).toBe(false);
-  }
+  const found = () => new Set([...bytesOf(ledger).matchAll(/secret(\d+)x/g)].map(([, index]) => Number(index)));
+  expect(found().size).toBe(60);
+  await runtime.delete(chats[0].id);
+  expect(found().has(0)).toBe(false);
+  await Promise.all(chats.slice(1, 40).map((chat) => runtime.delete(chat.id)));
+  expect(found()).toEqual(new Set([...chats.keys()].slice(40)));
+  expect((await say(chats[59], 'on')).text).toBe('echo on');
 });
 
 test('any run can be deleted, and a call in progress ends as cancelled', async () => {
