@@ -100,11 +100,14 @@ class OpenRound {
     const { id: callId, name } = toolCall;
     if (earlier && earlier.status !== 'begun') return earlier;
 
+    const isGated = !earlier && among(attempt.plan.gated, toolCall);
+    // No one is asked about a reply that a crash could still lose.
+    if (isGated) await attempt.journal.settled();
     const data: StepData = { callId, secret: randomUUID() };
     let answer = this.#stopped(earlier);
     if (!answer && this.#isCut(toolCall)) answer = { outcome: CUT };
     if (!answer && !earlier) answer = this.#skipped(toolCall);
-    if (!answer && !earlier && among(attempt.plan.gated, toolCall)) {
+    if (!answer && isGated) {
       attempt.waitFor('approval');
       const cleared = await this.#fromMain(toolCall, attempt.request('clear', this.reply.n, toolCall));
       if ('allowed' in cleared) data.allowed = cleared.allowed;
