@@ -50,6 +50,7 @@ export function lineage(id: string): string[] {
 
 /** 64 bits, since the same id is the same work, and a run may have millions of items. */
 export function randomId(prefix: string): string {
-  const [bits = 0n] = crypto.getRandomValues(new BigUint64Array(1));
-  return `${prefix}-${bits.toString(16).padStart(16, '0')}`;
+  // The random ends of a UUID, whose bytes Node fetches many at a time.
+  const uuid = crypto.randomUUID();
+  return `${prefix}-${uuid.slice(0, 8)}${uuid.slice(-8)}`;
 }

@@ -136,6 +136,12 @@ export const history: Handlers<Pick<Controls, 'fork'> & Pick<InboxOperations, 'r
         conversation: runId,
         budget: toNode(root).budget,
       });
+    // Spawning the fork with the options of its source must not undo a top-up.
+    if (!agent) {
+      const fork = await tx.change(runId);
+      fork.given_budget = root.given_budget;
+      await tx.query('UPDATE rookery_nodes SET given_budget = ? WHERE ref = ?', fork.given_budget, fork.ref);
+    }
     for (const task of await tasksOf(tx, root)) if (task.ref < cut) await copyTask(tx, task, source, runId);
     await closeGaps(tx, runId);
   },

@@ -11,10 +11,10 @@ import { addRound, removeRounds } from './rounds.js';
 import { meetsCancel, withdrawWaits } from './tasks.js';
 
 const REWRITTEN =
-  'task revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
+  'revision kind status rewound label attempt began_at ended_at usage degraded failure data message'.split(' ');
 
-const PUT_STEP = `INSERT INTO rookery_steps (node, n, ${REWRITTEN.join(', ')})
-  VALUES (?, ?, ${REWRITTEN.map(() => '?').join(', ')})
+const PUT_STEP = `INSERT INTO rookery_steps (node, n, task, ${REWRITTEN.join(', ')})
+  VALUES (?, ?, ?, ${REWRITTEN.map(() => '?').join(', ')})
   ON CONFLICT (node, n) DO UPDATE SET ${REWRITTEN.map((column) => `${column} = excluded.${column}`).join(', ')}`;
 
 function put(tx: Transaction, node: NodeColumns, task: number, step: Step) {
