@@ -4,7 +4,6 @@ import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
 import { loadPeers } from './agents/broker.js';
 import { conversationAt } from './agents/conversation.js';
-import { inEmptyContext } from './agents/desk.js';
 import { checkAgents, checkConcurrency } from './agents/options.js';
 import { Serving } from './agents/serving.js';
 import type { Conversation, WorkerConfig } from './agents/types.js';
@@ -202,7 +201,7 @@ export async function openRuntime(
     [Symbol.asyncDispose]: () => runtime.close(),
   };
   try {
-    if (serving) await inEmptyContext(() => serving.start());
+    await serving?.start();
   } catch (error) {
     await runtime.close();
     throw error;

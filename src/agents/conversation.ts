@@ -88,8 +88,14 @@ export function conversationAt(office: Office, agent: string, name: string): Con
   const runId = `${agent}:${name}`;
   const desk = office.deskOf(agent);
   const source = { ledger, watch, runId, agent, isServedHere: desk !== undefined };
-  /** Posts are stored in the order of their calls, though one may take longer to load its images. */
+  /** Posts and cancels are stored in the order of their calls, though a post may take longer to load its images. */
   let loading: Promise<unknown> = Promise.resolve();
+
+  /** Whoever awaits `work` goes on before those who come later. */
+  function inTurn<T>(work: Promise<T>): Promise<T> {
+    loading = Promise.allSettled([work]).then(() => {});
+    return work;
+  }
 
   /** Nothing for a conversation that has had no post. */
   async function ownNode() {
@@ -109,9 +115,7 @@ export function conversationAt(office: Office, agent: string, name: string): Con
       if (at !== undefined && (whenBusy ?? 'queue') !== 'queue')
         check.refuse('A post with options.at is always queued, so it takes no whenBusy.');
       const loaded = requestOf(prompt, options);
-      loading = Promise.allSettled([loading, loaded]).then(() => {});
-      await loading;
-      const request = await loaded;
+      const request = await inTurn(Promise.allSettled([loading, loaded]).then(() => loaded));
       const posting = ledger.call('post', {
         runId,
         agent,
@@ -150,8 +154,7 @@ export function conversationAt(office: Office, agent: string, name: string): Con
     usage: async () => sumUsage([(await ownNode())?.spent]),
 
     async cancel() {
-      await loading;
-      if (await ownNode()) await ledger.call('cancel', { id: runId });
+      await inTurn(loading.then(ownNode).then((node) => node && ledger.call('cancel', { id: runId })));
       watch.ring(runId);
     },
 

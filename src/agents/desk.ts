@@ -11,11 +11,10 @@ import type { ItemAgent } from './types.js';
 /** How long work that could not be run is left alone: briefly if another process only got there first. */
 const RETRY_MS = { owned: 50, failed: 500 };
 
-/** Taken as the package loads, before any caller can have a context. Woken work belongs to no caller. */
-export const inEmptyContext = AsyncLocalStorage.snapshot();
-
 export interface DeskOptions {
   concurrency: number;
+  /** Woken work belongs to no caller. */
+  inEmptyContext: Poster['within'];
   /** Gets the work that is due and has no room here. Resolves once it has passed that on. */
   overflow?(): Promise<void>;
   onParting?(id: string, parting: Parting): void;
@@ -45,7 +44,7 @@ export class Desk {
   /** Starts as much of the ledger's due work as there is room for. Calls that overlap share a further look. */
   look(): void {
     this.#looksAgain = true;
-    this.#looking ??= inEmptyContext(async () => {
+    this.#looking ??= this.options.inEmptyContext(async () => {
       do {
         this.#looksAgain = false;
         await this.#takeDue().catch((err) => this.place.services.logger.debug({ err }, 'Due work could not be read'));
@@ -71,7 +70,7 @@ export class Desk {
     while (!this.#isClosed && (!this.#hasRoom || this.#shifts.has(id))) await this.#freed.promise;
     this.#admitting.delete(id);
     if (this.#isClosed) throw new RookeryError('closed', 'The runtime is closed.');
-    await inEmptyContext(() => this.#start(id));
+    await this.options.inEmptyContext(() => this.#start(id));
   }
 
   /** Starts nothing more, and resolves once the shifts are over. */

@@ -4,8 +4,9 @@ import { messageOf } from '../core/errors.js';
 import { type Parting, servingKey } from '../ledger/jobs.js';
 import type { Lease } from '../ledger/protocol.js';
 import { type Broker, type Consumer, openBroker, type Peers } from './broker.js';
-import { Desk } from './desk.js';
+import { Desk, type DeskOptions } from './desk.js';
 import { Dispatcher } from './dispatch.js';
+import { emptyContext } from './empty-context.js';
 import { isItemAgent } from './options.js';
 import { Recorder } from './recorder.js';
 import type { Workplace } from './shift.js';
@@ -36,25 +37,8 @@ export class Serving {
   ) {}
 
   async start(): Promise<void> {
-    const { agents, concurrency, postgres, leaseMs, onParting } = this.options;
-    const { ledger, logger } = this.place.services;
-    const names = Object.keys(agents);
-    const place = { ...this.place, recorder: new Recorder(ledger, logger) };
-    if (postgres) this.#broker = await openBroker(postgres.peers, postgres.url, logger, names.length);
-    for (const [name, given] of Object.entries(agents)) {
-      const agent = typeof given === 'function' ? { run: given } : given;
-      const overflow = async () => this.#dispatchers.get(name)?.run();
-      const desk = new Desk(place, name, agent, { concurrency, overflow, onParting });
-      this.desks.set(name, desk);
-      await this.#enrol(desk);
-      if (this.#broker) await this.#consume(this.#broker, desk);
-    }
-
-    if (this.#broker) await this.#broker.listen((name) => void this.#dispatchers.get(name)?.run());
-    else void this.#repeat(0, () => this.#lookWhenDue());
-    void this.#repeat(Math.min(ORPHANS_MS, leaseMs / 4), () => this.#adoptOrphans());
-    void this.#repeat(EXPIRE_MS, () => ledger.call('expireEvents', { olderThanMs: EVENTS_KEPT_MS }));
-    for (const desk of this.desks.values()) void (this.#dispatchers.get(desk.name)?.run() ?? desk.look());
+    const inEmptyContext = await emptyContext();
+    await inEmptyContext(() => this.#start(inEmptyContext));
   }
 
   /** Takes no more work, and resolves once what it has is handed back. Ending that work is the runtime's part. */
@@ -65,6 +49,28 @@ export class Serving {
     const parts = [...this.desks.values(), ...this.#dispatchers.values(), ...this.#consumers];
     await Promise.allSettled([...releases, ...parts.map((part) => part.close())]);
     await this.#broker?.close();
+  }
+
+  async #start(inEmptyContext: DeskOptions['inEmptyContext']): Promise<void> {
+    const { agents, concurrency, postgres, leaseMs, onParting } = this.options;
+    const { ledger, logger } = this.place.services;
+    const names = Object.keys(agents);
+    const place = { ...this.place, recorder: new Recorder(ledger, logger) };
+    if (postgres) this.#broker = await openBroker(postgres.peers, postgres.url, logger, names.length);
+    for (const [name, given] of Object.entries(agents)) {
+      const agent = typeof given === 'function' ? { run: given } : given;
+      const overflow = async () => this.#dispatchers.get(name)?.run();
+      const desk = new Desk(place, name, agent, { concurrency, inEmptyContext, overflow, onParting });
+      this.desks.set(name, desk);
+      await this.#enrol(desk);
+      if (this.#broker) await this.#consume(this.#broker, desk);
+    }
+
+    if (this.#broker) await this.#broker.listen((name) => void this.#dispatchers.get(name)?.run());
+    else void this.#repeat(0, () => this.#lookWhenDue());
+    void this.#repeat(Math.min(ORPHANS_MS, leaseMs / 4), () => this.#adoptOrphans());
+    void this.#repeat(EXPIRE_MS, () => ledger.call('expireEvents', { olderThanMs: EVENTS_KEPT_MS }));
+    for (const desk of this.desks.values()) void (this.#dispatchers.get(desk.name)?.run() ?? desk.look());
   }
 
   /** A lease shows other processes that the agent is served, for as long as this one lives. */

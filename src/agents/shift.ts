@@ -56,7 +56,7 @@ function farewellOf({ result, ending }: Outcome): Farewell {
 }
 
 export class Shift {
-  readonly #cancel = new AbortController();
+  #cancel = new AbortController();
   /** The job's count of wakes at each wait whose end this shift has acted on. */
   readonly #heard: number[] = [];
   #isParked = false;
@@ -80,6 +80,8 @@ export class Shift {
       const taken = await services.ledger.call('takeJob', { id }, share.fence);
       if (!taken) return undefined;
       const taskId = taken.post?.taskId;
+      // A cancel heard so far may have been for an earlier post. If it was for this one, opening its task finds that out.
+      if (taken.post) this.#cancel = new AbortController();
       const tape = recorder.open(id, taken.takes);
       const run = () => this.#run(taken, tape);
       const farewell = await (poster && poster.taskId === taskId ? poster.within(run) : run());

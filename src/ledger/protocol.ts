@@ -125,7 +125,6 @@ export interface Operations extends WaitOperations {
    * Throws `run_conflict` if that is of another kind. Its budget is replaced only if `budget` differs from the one last given here, so a top-up survives a rerun.
    */
   attach(node: NodeSpec): NodeRow & { ref: number };
-  isParked(args: { id: string }): boolean;
   node(args: { id: string }): NodeRow | undefined;
   /** The nodes under `id` that have an `originTask`: its children for the given task, or with no task its whole subtree. */
   started(args: { id: string; originTask?: string }): NodeRow[];

@@ -48,6 +48,8 @@ export interface WaitOperations {
   findWait(args: { slot: string } | { id: string }): StoredWait | undefined;
   /** Those that are open, oldest first. */
   waits(query: WaitQuery): Wait[];
+  /** Nothing unless the node is parked. `dueAt` is the earliest time at which a wait at or below it ends by itself. */
+  parked(args: { id: string }): { dueAt?: number } | undefined;
   /** Withdraws the waits of a task and the children started for it, or the one in `slot`, and ends those calls for good. */
   withdraw(args: { nodeId: string; taskId: string; reason: string; slot?: string }): Wait[];
   /**

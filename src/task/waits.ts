@@ -29,6 +29,11 @@ export function eventsOfClosing({ id, kind, callId = '', resolution }: StoredWai
   return [{ type: 'approval_decided', approvalId: id, callId, ...resolution }, ended];
 }
 
+/** Fires early if the time is further off than a timer can reach, so `look` must find out whether it has come. */
+export function timerAt(dueAt: number, look: () => void): NodeJS.Timeout {
+  return setTimeout(look, Math.min(Math.max(1, dueAt - Date.now()), MAX_TIMER_MS));
+}
+
 async function open({ services: { ledger }, fence }: Waiter, spec: WaitSpec): Promise<StoredWait> {
   const wait = await ledger.call('openWait', spec, fence);
   if (!wait.unchecked || !spec.schema) return wait;
@@ -60,7 +65,7 @@ export async function waitOut(waiter: Waiter, spec: WaitSpec): Promise<Resolutio
         for (const event of eventsOfClosing(wait)) waiter.emit(event);
         return wait.resolution;
       }
-      if (wait.dueAt) timer = setTimeout(tell, Math.min(Math.max(1, wait.dueAt - Date.now()), MAX_TIMER_MS));
+      if (wait.dueAt) timer = timerAt(wait.dueAt, tell);
       if (stage === 'opening') {
         stage = 'blocked';
         waiter.onBlocked(true);

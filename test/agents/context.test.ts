@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { workspaceTools } from 'rookery';
 import { expect, test, vi } from 'vitest';
 import { serve, setUp, start, tempDir } from '../support/harness.js';
+import { runProgram } from '../support/node.js';
 import { calls, quickTool } from '../support/scripts.js';
 import { atRest, codeOf, desk, eventually, obedient, onBothStores, say, travelTo, usualTools } from './support.js';
 
@@ -174,4 +175,10 @@ test('a rule for approval that throws, or gives anything but false, asks', async
   const { chat, runtime } = await desk(':memory:', { agent: { tools, toolExecution: 'parallel' } });
   await chat.post('t0+t1+t2');
   expect((await atRest(runtime, chat)).waits.map(({ name }) => name).sort()).toEqual(['t0', 't1']);
+});
+
+test('woken work does not run in the async context of the caller who first imported the package', async () => {
+  const { model } = await serve([calls('pay'), 'Paid.']);
+  const { stdout, stderr } = await runProgram(new URL('fixtures/late-import.js', import.meta.url), { model });
+  expect({ stdout, stderr }).toEqual({ stdout: 'empty\n', stderr: '' });
 });

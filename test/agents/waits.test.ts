@@ -109,6 +109,20 @@ onBothStores((newLedger) => {
     expect((await chat.result()).text).toMatch(/got released.*got two and Not run/s);
   });
 
+  test("a parked grandchild's sleep ends on time while another part of its tree works", async () => {
+    const held = heldTool('hold', { needsApproval: true });
+    const events = [];
+    const agent = hierarchy([...usualTools().tools, held.tool], events);
+    const { chat, runtime } = await desk(await newLedger(), { script: chain, agent });
+    await chat.post('hold||nap 3000');
+    const { waits } = await atRest(runtime, chat);
+    await runtime.approve(waits.find(({ name }) => name === 'hold').id);
+    await held.entered;
+    await eventually(() => ofType(events, 'turn_complete').length).toBe(2);
+    held.release();
+    expect((await chat.result()).text).toMatch(/got released.*got Slept until/s);
+  });
+
   test('sleeps and timeouts fire after a restart', async () => {
     const impatient = quickTool('impatient', () => waitFor({ timeoutMs: 60_000 }));
     const { tools, ran } = usualTools();

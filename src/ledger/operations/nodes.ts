@@ -3,7 +3,7 @@ import { lineage, parentIdOf } from '../../core/ids.js';
 import { type StoredBudget, sumUsage } from '../../core/usage.js';
 import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
-import { type NodeColumns, PARKED_NODE, toJson, toNode } from '../rows.js';
+import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { setBar } from './bars.js';
 import { wakeJobs } from './wake.js';
@@ -61,19 +61,13 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
   return node;
 }
 
-export const nodes: Handlers<
-  Pick<Operations, 'attach' | 'isParked' | 'node' | 'started' | 'updateNode' | 'setBudget'>
-> = {
+export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget'>> = {
   async attach(tx, spec) {
     const known = await tx.findNode(spec.id);
     if (known && (known.kind !== spec.kind || known.agent !== (spec.agent ?? null)))
       throw runConflict(toNode(known), spec);
     const node = await (known ? takeUp(tx, spec) : create(tx, spec));
     return Object.assign(toNode(node), { ref: node.ref });
-  },
-
-  async isParked(tx, { id }) {
-    return (await tx.findNode(id))?.activity === PARKED_NODE;
   },
 
   async node(tx, { id }) {

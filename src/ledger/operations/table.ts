@@ -90,7 +90,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   summary: false,
   send: byNode,
   mail: false,
-  isParked: false,
+  parked: false,
   openWait: byNode,
   findWait: false,
   waits: false,

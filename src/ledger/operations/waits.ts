@@ -2,7 +2,17 @@ import { boolean, string } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { CANCELLED } from '../../core/result.js';
 import { slotOf, stepInWaitId, type Wait } from '../../core/waits.js';
-import { isWithin, parsed, type StepColumns, subtree, toJson, toStep, UNFINISHED_SQL, within } from '../rows.js';
+import {
+  isWithin,
+  PARKED_NODE,
+  parsed,
+  type StepColumns,
+  subtree,
+  toJson,
+  toStep,
+  UNFINISHED_SQL,
+  within,
+} from '../rows.js';
 import type { SqlValue } from '../store.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import {
@@ -154,6 +164,12 @@ export const waits: Handlers<WaitOperations> = {
     const [condition, ...params] = id === undefined ? ["w.status = 'pending'"] : [PENDING_UNDER, ...subtree(id)];
     const rows = await rowsWhere(tx, `${condition} ORDER BY w.ref LIMIT ? OFFSET ?`, ...params, limit, offset);
     return rows.map((row) => publicWait(toWait(row)));
+  },
+
+  async parked(tx, { id }) {
+    if ((await tx.findNode(id))?.activity !== PARKED_NODE) return undefined;
+    const sql = `SELECT min(due_at) AS due_at FROM rookery_waits w WHERE ${PENDING_UNDER}`;
+    return { dueAt: (await tx.one<Row>(sql, ...subtree(id))).due_at ?? undefined };
   },
 
   async withdraw(tx, { nodeId, taskId, reason, slot }) {

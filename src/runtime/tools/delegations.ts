@@ -3,6 +3,7 @@ import { suggest } from '../../core/check.js';
 import { messageOf } from '../../core/errors.js';
 import { type Ending, isPause, PARKED, SUSPENDED } from '../../core/result.js';
 import { UNFINISHED } from '../../ledger/rows.js';
+import { timerAt } from '../../task/waits.js';
 import type { CallContext } from '../call/context.js';
 import { type CallRequest, requestFor } from '../call/requests.js';
 import { childIdFor } from '../tree/names.js';
@@ -110,11 +111,14 @@ export class Delegations {
     };
     // Listened for first, since word may come while the ledger is being read.
     parking?.children.set(id, rouse);
-    const isParked = await call.node.services.ledger.call('isParked', { id });
-    if (!isParked || isRoused || this.#outcomeIfStopped(stopped)) return rouse();
+    const parked = await call.node.services.ledger.call('parked', { id });
+    if (!parked || isRoused || this.#outcomeIfStopped(stopped)) return rouse();
     this.#parked.set(id, rouse);
     call.countWait(1, task !== undefined);
+    // The ledger keeps time only for a tree that no process has.
+    const timer = parked.dueAt === undefined ? undefined : timerAt(parked.dueAt, rouse);
     await roused.promise;
+    clearTimeout(timer);
   }
 
   /** What a child that was about to start comes to, if its parent's call has ended or is draining. */

@@ -1,0 +1,31 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { desk, say } from './support.js';
+
+test('an interrupt or a cancel ends the post before it and not the one after, however far that had come', async () => {
+  const { runtime } = await desk(':memory:', { threads: 0 });
+  for (const whenBusy of ['interrupt', 'queue']) {
+    for (let turns = 0; turns < 16; turns++) {
+      const chat = runtime.conversation('support', `${whenBusy}-${turns}`);
+      const first = chat.post('ask');
+      for (let turn = 0; turn <= turns; turn++) await nextTurn();
+      if (whenBusy === 'queue') await chat.cancel();
+      const results = [await say(chat, 'two', { whenBusy }), await chat.result((await first).taskId)];
+      expect(
+        results.map(({ status }) => status),
+        chat.id,
+      ).toEqual(['completed', 'cancelled']);
+    }
+  }
+});
+
+test('posts, cancels and results take effect in the order of their calls, awaited or not', async () => {
+  const { chat } = await desk(':memory:', { threads: 0 });
+  const [, first] = await Promise.all([chat.post('one'), chat.result()]);
+  expect(first.text).toBe('echo one');
+  await Promise.all([chat.post('ask', { taskId: 'before' }), chat.cancel(), chat.post('two', { taskId: 'after' })]);
+  expect([(await chat.result('before')).status, (await chat.result('after')).status]).toEqual([
+    'cancelled',
+    'completed',
+  ]);
+});
