@@ -5,7 +5,7 @@ import { latch, start as startRuntime } from '../support/harness.js';
 import { noPostgres, startPostgres } from '../support/postgres.js';
 import { call, delegate, project, write } from './support.js';
 
-const APPROVE = /rookery approve (ap-\w+)/;
+const APPROVE = /rookery approve (ap-[\w-]+)/;
 
 describe('an approval, with no terminal', () => {
   test('shows the arguments, outlasts a stop, and is decided once from another process', async () => {

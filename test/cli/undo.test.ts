@@ -138,7 +138,7 @@ test('a write that is approved after a restart is checked against what was read 
   let command = ['run', 'Go', '--id', 'r'];
   for (const name of ['a', 'b']) {
     const running = start(command);
-    const [, id] = await running.until(/rookery approve (ap-\w+)/);
+    const [, id] = await running.until(/rookery approve (ap-[\w-]+)/);
     running.child.kill('SIGKILL');
     await running.exited;
     if (name === 'b') save('b', 'mine');
