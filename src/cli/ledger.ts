@@ -1,5 +1,6 @@
 import { Option } from 'commander';
 import { refuse } from '../core/check.js';
+import { RookeryError } from '../core/errors.js';
 import { pathOf, runIdOf } from '../core/ids.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import { checkLedger, defaultLedger, describeTarget, fileOf } from '../ledger/target.js';
@@ -22,10 +23,14 @@ export function ledgerOf({ ledger }: LedgerFlags): string {
   return target;
 }
 
-/** Opens a ledger that must already exist, for as long as `use` takes. Other processes may be writing to it. */
-export async function withLedger<T>(flags: LedgerFlags, use: (ledger: LedgerHandle) => Promise<T>): Promise<T> {
+/** Opens a ledger that must already exist, unless told to `create` it, for as long as `use` takes. Other processes may be writing to it. */
+export async function withLedger<T>(
+  flags: LedgerFlags,
+  use: (ledger: LedgerHandle) => Promise<T>,
+  { create = false } = {},
+): Promise<T> {
   const { openLedger } = await import('../ledger/open.js');
-  const ledger = await openLedger(ledgerOf(flags), { thread: false, create: false });
+  const ledger = await openLedger(ledgerOf(flags), { thread: false, create });
   try {
     return await use(ledger);
   } finally {
@@ -41,6 +46,13 @@ export async function idFor(ledger: LedgerHandle, given: string): Promise<string
   const ids = nodes.map(({ id }) => id).filter((id) => pathOf(id) === given);
   if (ids.length > 1) refuse(`${given} could mean ${ids.join(' or ')}: give one of those.`);
   return ids[0] ?? given;
+}
+
+/** The same, for a run or an engine that must exist. */
+export async function knownId(ledger: LedgerHandle, given: string): Promise<string> {
+  const id = await idFor(ledger, given);
+  if (await ledger.call('node', { id })) return id;
+  throw new RookeryError('not_found', `There is no run named ${given}: \`rookery runs\` lists them.`);
 }
 
 /** A command to print, which reaches the same ledger when it is copied. */

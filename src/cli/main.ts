@@ -1,13 +1,18 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { accounts } from './commands/accounts.js';
+import { answer } from './commands/answer.js';
 import { apply } from './commands/apply.js';
 import { bench } from './commands/bench.js';
 import { cancel } from './commands/cancel.js';
+import { chat } from './commands/chat.js';
 import { dashboard } from './commands/dashboard.js';
 import { approve, deny } from './commands/decide.js';
+import { deleteRuns } from './commands/delete.js';
 import { diff } from './commands/diff.js';
 import { doctor } from './commands/doctor.js';
+import { fork } from './commands/fork.js';
 import { map } from './commands/map.js';
 import { prune } from './commands/prune.js';
 import { results } from './commands/results.js';
@@ -18,6 +23,7 @@ import { send } from './commands/send.js';
 import { show } from './commands/show.js';
 import { submit } from './commands/submit.js';
 import { undo } from './commands/undo.js';
+import { waits } from './commands/waits.js';
 import { worker } from './commands/worker.js';
 import { exit, reportError } from './exit.js';
 import { out } from './terminal/streams.js';
@@ -26,19 +32,25 @@ import { oneLine } from './terminal/text.js';
 /** Each adds itself to the program, and imports what is heavy only when it runs. */
 const COMMANDS = [
   run,
+  chat,
   map,
   resume,
   runs,
   show,
   results,
+  waits,
   approve,
   deny,
+  answer,
   send,
   cancel,
   diff,
   apply,
   undo,
+  fork,
+  deleteRuns,
   prune,
+  accounts,
   dashboard,
   submit,
   worker,

@@ -48,7 +48,7 @@ test('of more engines than rows, those that need a person are shown and the rest
   const tree = treeOf([
     ...Array.from({ length: 1_000 }, (_, n) => ended(`run/w${n}`, n === 700 ? 'failed' : 'completed')),
     { engineId: 'run/busy', type: 'state_changed', to: 'reasoning' },
-    { engineId: 'run/w900/deep', type: 'approval_requested', approvalId: 'ap' },
+    { engineId: 'run/w900/deep', type: 'wait_started', wait: { id: 'ap', kind: 'approval' } },
   ]);
   expect(drawTree(tree, { width: 29, height: 6, now: 0, paint })).toEqual([
     '– run',

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { CLI, envFor, runCli, startCli, startProcess } from '../support/cli.js';
 import { serve, tempDir } from '../support/harness.js';
 
@@ -8,6 +9,8 @@ export const call = (name, args) => ({ toolCalls: [{ name, args }] });
 export const delegate = (...tasks) => ({
   toolCalls: tasks.map((task) => ({ name: 'delegate', args: { agent: 'worker', task } })),
 });
+
+export const ask = (question) => call('ask_user', { question });
 
 export const write = (path, content = 'new') => call('write_file', { path, content });
 
@@ -45,3 +48,9 @@ export async function project(script, files = {}) {
 export const ACTIVE = /[^\P{Cc}\t\n]|[\u202a-\u202e]/u;
 
 export const UNRULY = 'a\x1b[2Jb\x1b]0;title\x07c\x9b31md\re\u202ef';
+
+/** What a config file outside this repository imports in place of `rookery`. */
+export const ROOKERY = new URL('index.js', pathToFileURL(CLI)).href;
+
+/** A request's history, without the system prompt. */
+export const said = ({ messages }) => messages.filter(({ role }) => role !== 'system').map(({ content }) => content);

@@ -1,15 +1,16 @@
 import type { Command } from 'commander';
-import { refuse } from '../../core/check.js';
+import { isRecord, refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import type { Decision } from '../../ledger/waits.js';
 import { reportError } from '../exit.js';
-import { idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { knownId, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { out } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 
 interface Flags extends LedgerFlags {
   all?: string;
+  args?: string;
 }
 
 const ALL = ['--all <run>', 'every call of this run that is waiting now'] as const;
@@ -18,10 +19,23 @@ export function approve(program: Command): void {
   program
     .command('approve')
     .description('let calls that wait for approval run')
-    .argument('[approval...]', 'their ids, which `rookery show` gives')
+    .argument('[approval...]', 'their ids, which `rookery waits` gives')
     .option(...ALL)
+    .option('--args <json>', "run one call with these arguments in place of all the model's")
     .addOption(ledgerOption())
-    .action((ids: string[], flags: Flags) => decide(ids, { approved: true }, flags));
+    .action((ids: string[], flags: Flags) =>
+      flags.args === undefined ? decide(ids, { approved: true }, flags) : approveEdited(ids, flags.args, flags),
+    );
+}
+
+async function approveEdited([id, ...others]: string[], json: string, flags: Flags): Promise<void> {
+  if (id === undefined || others.length > 0 || flags.all !== undefined)
+    refuse('--args is for one approval: give its id alone.');
+  const args = (await import('../rows/json.js')).parseJson(json.trim(), '--args');
+  if (!isRecord(args)) refuse('--args must be a JSON object, with all of the arguments.');
+  const { decisionsOn } = await import('../../runtime/decisions.js');
+  await withLedger(flags, (ledger) => decisionsOn(ledger).approve(id, { args }));
+  out(`${oneLine(id)} is approved, with those arguments.\n`);
 }
 
 export function deny(program: Command): void {
@@ -29,7 +43,7 @@ export function deny(program: Command): void {
     .command('deny')
     .description('refuse calls that wait for approval')
     .usage('[options] [approval...] [reason...]')
-    .argument('[words...]', 'their ids, which `rookery show` gives, and then what the model is told')
+    .argument('[words...]', 'their ids, which `rookery waits` gives, and then what the model is told')
     .option(...ALL)
     .addOption(ledgerOption())
     .action((words: string[], flags: Flags) => {
@@ -53,9 +67,7 @@ async function decide(given: string[], decision: Decision, flags: Flags): Promis
 }
 
 async function pendingIn(ledger: LedgerHandle, name: string): Promise<string[]> {
-  const runId = await idFor(ledger, name);
-  if (!(await ledger.call('node', { id: runId })))
-    throw new RookeryError('not_found', `There is no run named ${name}: \`rookery runs\` lists them.`);
+  const runId = await knownId(ledger, name);
   return (await ledger.call('approvals', { runId })).filter(({ status }) => status === 'pending').map(({ id }) => id);
 }
 

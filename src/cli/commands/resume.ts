@@ -2,11 +2,15 @@ import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
+import type { Budget } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { hintFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { batchIn } from '../rows/record.js';
+import { topUpOf } from '../run/budget.js';
 import { type EngineFlags, recall } from '../run/record.js';
+import { out } from '../terminal/streams.js';
+import { oneLine } from '../terminal/text.js';
 
 interface Flags
   extends Pick<EngineFlags, 'model' | 'baseUrl' | 'maxRounds' | 'shell' | 'budget' | 'budgetTokens'>,
@@ -30,10 +34,8 @@ export function resume(program: Command): void {
     .action(async (id: string, { ledger, json, budget: usd, budgetTokens: tokens, ...changes }: Flags) => {
       if (id !== runIdOf(id)) refuse(`${id} is part of a run: resume ${runIdOf(id)} instead.`);
       const root = await withLedger({ ledger }, (handle) => handle.call('node', { id }));
-      // A limit that no flag names stays as it is. The default gives way to any that is named.
-      const kept = root?.budget?.isDefault ? undefined : root?.budget;
-      const budget = { usd: usd === 'none' ? undefined : (usd ?? kept?.usd), tokens: tokens ?? kept?.tokens };
-      const topUp = (usd ?? tokens) === undefined ? undefined : budget;
+      const topUp = topUpOf(root?.budget, { budget: usd, budgetTokens: tokens });
+      if (root?.agent) return resumeConversation(id, root.agent, { ledger }, topUp, changes);
       if (isSubmitted(root)) {
         const { resumeSubmitted } = await import('../fleet/resume.js');
         return resumeSubmitted(id, { ledger, json }, topUp, changes);
@@ -45,10 +47,28 @@ export function resume(program: Command): void {
       }
       const known = await withLedger({ ledger }, (handle) => recall(handle, id));
       if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
-      const task = known.task ?? refuse(`${id} ended before its task was recorded: run it again.`);
+      const task =
+        known.task ?? refuse(`${id} ended before its latest task was recorded: give it with run --continue.`);
       // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.
       const record = { ...known.record, flags: { ...known.record.flags, ...changes } };
       const { runSession } = await import('../run/session.js');
       await runSession({ id, ledger, json, task, record, topUp, baseUrl: changes.baseUrl });
     });
+}
+
+/** A conversation goes on by itself, so all that it can need from here is a budget. */
+async function resumeConversation(
+  id: string,
+  agent: string,
+  flags: LedgerFlags,
+  budget: Budget | undefined,
+  changes: object,
+) {
+  const chat = hintFor(flags)('chat', id);
+  if (!budget || Object.keys(changes).length > 0)
+    refuse(
+      `${id} is a conversation, which goes on by itself wherever ${agent} is served, and only its budget can be changed here. To talk to it: ${chat}`,
+    );
+  await withLedger(flags, (ledger) => ledger.call('setBudget', { id, budget }));
+  out(`${oneLine(`${id} has its new budget, and goes on wherever ${agent} is served.`)}\nTo follow it: ${chat}\n`);
 }

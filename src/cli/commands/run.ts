@@ -1,51 +1,30 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { checkRunId } from '../../core/ids.js';
-import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption } from '../ledger.js';
+import { withEngineFlags } from '../run/engine-flags.js';
 import { type EngineFlags, recordOf } from '../run/record.js';
 import { taskFrom } from '../run/task.js';
 
 interface Flags extends EngineFlags, LedgerFlags {
   id?: string;
+  continue?: boolean;
   json?: boolean;
 }
 
-const choice = (flags: string, description: string, choices: string[]) =>
-  new Option(flags, description).choices(choices);
-
 export function run(program: Command): void {
-  program
+  const command = program
     .command('run')
     .description('give a task to a lead engine, which may delegate parts of it')
+    .usage('[options] [--continue [run]] [task...]')
     .argument('[task...]', 'what to do; - or no task reads stdin')
-    .option('--model <name>', 'default: $ROOKERY_MODEL, or gpt-4o')
-    .option('--base-url <url>', 'the model server (default: $OPENAI_BASE_URL, or OpenAI)')
-    .addOption(choice('--api <api>', 'the API that the server speaks', ['chat', 'responses', 'anthropic']))
-    .option('--config <file>', 'a TypeScript or JavaScript file of engine options')
-    .option('--mcp <file>', 'an mcpServers JSON file, whose tools are added')
-    .option('--workspace <folder>', 'the folder to work in (default: the current one)')
-    .addOption(choice('--edits <policy>', 'whether writing a file asks first, as by default', ['ask', 'allow', 'off']))
-    .addOption(shellOption('whether commands may run (default: ask in a terminal, off elsewhere)'))
-    .option('--isolate', 'give each worker a copy of the workspace, whose changes the lead applies')
-    .option('--no-snapshots', 'keep no copy of the workspace, so that the run cannot be undone')
-    .option('--no-delegate', 'let the lead start no other engines')
-    .addOption(choice('--mode <mode>', 'act by tool calls, as by default, or by sandboxed code', ['tools', 'code']))
-    .addOption(
-      choice('--sandbox <level>', 'what code and commands may reach', ['workspace', 'read-only', 'network', 'none']),
-    )
-    .option('--verify <command>', 'a check that must pass before the run may finish')
-    .option('--max-rounds <n>', 'model calls for each engine (default: 50; 0 sets no cap)', wholeNumber(0))
-    .option(
-      '--budget <dollars>',
-      'pause before the whole run could spend more (default: 10; none lifts it)',
-      dollarsOrNone,
-    )
-    .option('--budget-tokens <n>', 'the same, in tokens', wholeNumber(0))
+    .option('--continue', 'give the task to a run as a follow-up (default: the latest that began in this folder)');
+  withEngineFlags(command)
     .option('--id <run>', 'a name for the run (default: generated)')
     .addOption(ledgerOption())
     .option('--json', 'write events to stdout as JSON Lines')
-    .action(async (words: string[], { id, ledger, json, ...flags }: Flags) => {
+    .action(async (words: string[], { id, ledger, json, continue: followsUp, ...flags }: Flags) => {
       if (id !== undefined) checkRunId(id, '--id');
+      if (followsUp) return (await import('../run/follow-up.js')).followUp(id, words, flags, { ledger, json });
       const task = await taskFrom(words);
       const { runSession } = await import('../run/session.js');
       await runSession({ id, ledger, json, task, record: recordOf(task, flags), baseUrl: flags.baseUrl });

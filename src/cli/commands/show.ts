@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { messageOf, RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { LedgerHandle } from '../../ledger/open.js';
-import type { RunView, StepView } from '../../ledger/views.js';
+import type { RunView, StepView, TaskView } from '../../ledger/views.js';
 import { hintFor, idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { openStore } from '../snapshots.js';
 import { err, outJson, outLines } from '../terminal/streams.js';
@@ -18,7 +18,7 @@ interface Flags extends LedgerFlags {
 export function show(program: Command): void {
   program
     .command('show')
-    .description("show a run's tree, timeline and cost, or one engine's conversation")
+    .description("show a run's tasks, tree, timeline, cost and waits, or one engine's conversation")
     .argument('[id]', 'a run (default: the newest), or an engine, as in run/child')
     .option('--conversation', "show the lead's conversation")
     .option('--all', 'leave out no engine, step or text')
@@ -34,8 +34,12 @@ export function show(program: Command): void {
         } else {
           const run = await wholeRun(ledger, id);
           const changed = await changesOf(flags, ledger, run);
-          if (flags.json) outJson({ ...run, ...changed });
-          else outLines((await import('../views/run.js')).runLines(run, hintFor(flags), flags, changed));
+          const { MAX_WAITS, withSchemas } = await import('../views/waits.js');
+          const waits = await withSchemas(ledger, await ledger.call('waits', { id, limit: MAX_WAITS }));
+          if (flags.json) return outJson({ ...run, ...changed, waits });
+          const { MAX_TASKS, runLines, tasksOf } = await import('../views/run.js');
+          const prompts = await promptsOf(ledger, run, tasksOf(run).slice(flags.all ? 0 : -MAX_TASKS));
+          outLines(runLines(run, hintFor(flags), flags, { changed, waits, prompts }));
         }
       }),
     );
@@ -66,6 +70,17 @@ async function wholeRun(ledger: LedgerHandle, runId: string): Promise<RunView> {
     after = page.next;
   }
   return run;
+}
+
+async function promptsOf(ledger: LedgerHandle, { id, steps }: RunView, tasks: TaskView[]) {
+  const wanted = new Set(tasks.map(({ taskId }) => taskId));
+  const prompts = new Map<string, string>();
+  for (const { nodeId, taskId, n, kind, label } of steps) {
+    if (nodeId !== id || kind !== 'input' || label !== 'prompt' || !wanted.has(taskId)) continue;
+    const [step] = (await ledger.call('transcript', { nodeId, after: n - 1, limit: 1 })).steps;
+    prompts.set(taskId, step?.message?.content ?? '');
+  }
+  return prompts;
 }
 
 async function stepsOf(ledger: LedgerHandle, nodeId: string): Promise<StepView[]> {

@@ -8,11 +8,13 @@ import { plural } from '../../core/text.js';
 import { sumUsage } from '../../core/usage.js';
 import { EXIT, isPartial } from '../exit.js';
 import { type Hint, hintFor, type LedgerFlags, ledgerOf, withLedger } from '../ledger.js';
-import { argumentLines, cost, fullName, tokens } from '../terminal/format.js';
+import { cost, tokens } from '../terminal/format.js';
+import { paintFor } from '../terminal/paint.js';
 import { err, flushed, out, outJson } from '../terminal/streams.js';
 import { oneLine, safe, safeJson } from '../terminal/text.js';
+import { MAX_WAITS, waitLines, withSchemas } from '../views/waits.js';
 
-const APPROVALS_MS = 500;
+const WAITS_MS = 500;
 
 interface Flags extends LedgerFlags {
   detach?: boolean;
@@ -38,8 +40,8 @@ export async function follow(flags: Flags, start: (queue: Queue) => Promise<Batc
 
     const hint = hintFor(flags);
     say(`Waiting for ${plural(jobs.length, 'job')} of ${oneLine(runId)}. Ctrl-C leaves the work running.`);
-    // Without it the jobs still finish, and `rookery show` lists the approvals.
-    showApprovals(flags, runId, hint, done.signal).catch(() => {});
+    // Without it the jobs still finish, and `rookery waits` lists them.
+    showWaits(flags, runId, hint, done.signal).catch(() => {});
     if (flags.json) for await (const event of batch.events()) outJson(event);
     const results: JobResult[] = [];
     for (const pending of jobs.map((job) => job.result)) {
@@ -60,17 +62,16 @@ export async function follow(flags: Flags, start: (queue: Queue) => Promise<Batc
   }
 }
 
-function showApprovals(flags: LedgerFlags, runId: string, hint: Hint, signal: AbortSignal): Promise<void> {
-  const shown = new Set<string>();
+function showWaits(flags: LedgerFlags, runId: string, hint: Hint, signal: AbortSignal): Promise<void> {
+  let shown = new Set<string>();
+  const paint = paintFor(process.stderr);
   return withLedger(flags, async (ledger) => {
     for (;;) {
-      await sleep(APPROVALS_MS, undefined, { signal });
-      for (const { id, status, nodeId, name, args } of await ledger.call('approvals', { runId })) {
-        if (status !== 'pending' || shown.has(id)) continue;
-        shown.add(id);
-        const choices = [`  ${hint('approve', id)}`, `  ${hint('deny', id)}`];
-        say(`? ${fullName(nodeId)} asks to call ${oneLine(name)}`, ...argumentLines(args), ...choices);
-      }
+      await sleep(WAITS_MS, undefined, { signal });
+      const open = await ledger.call('waits', { id: runId, limit: MAX_WAITS });
+      const fresh = open.filter(({ id }) => !shown.has(id));
+      shown = new Set(open.map(({ id }) => id));
+      for (const wait of await withSchemas(ledger, fresh)) say(...waitLines(wait, hint, paint));
     }
   });
 }

@@ -53,7 +53,10 @@ function activityOf(row: Row, canvas: Canvas): string {
 
 function stateOf(row: Row, now: number): { mark: string; colour: Colour; word: string } {
   if (row.status) return { ...markOf(row.status), word: row.status };
-  if (row.approvals.size > 0) return { mark: '?', colour: 'yellow', word: 'approval' };
+  const waits = [...row.waits.values()];
+  if (waits.includes('approval')) return { mark: '?', colour: 'yellow', word: 'approval' };
+  if (waits.includes('answer')) return { mark: '?', colour: 'yellow', word: 'waiting' };
+  if (waits.includes('sleep')) return { mark: '‖', colour: 'dim', word: 'sleeping' };
   const mark = SPINNER.charAt(Math.floor(now / 100) % SPINNER.length);
   if (row.retrying) return { mark, colour: 'yellow', word: 'retrying' };
   if (row.state === 'idle' || row.state === 'stopped') return { ...markOf('idle'), word: row.state };
@@ -61,8 +64,8 @@ function stateOf(row: Row, now: number): { mark: string; colour: Colour; word: s
 }
 
 /** What waits for a person comes first, then what went wrong, then what is working. */
-function urgencyOf({ approvals, status }: Row): number {
-  if (approvals.size > 0) return 3;
+function urgencyOf({ waits, status }: Row): number {
+  if ([...waits.values()].some((kind) => kind !== 'sleep')) return 3;
   if (!status) return 1;
   return markOf(status).colour === 'red' ? 2 : 0;
 }

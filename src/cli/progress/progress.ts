@@ -3,7 +3,7 @@
 import type { EngineEvent } from '../../core/events.js';
 import { plural } from '../../core/text.js';
 import type { NodeView } from '../../ledger/views.js';
-import { cost, markOf, pathInRun, time, tokens } from '../terminal/format.js';
+import { cost, dateOf, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { fit, padEnd, widthOf } from '../terminal/layout.js';
 import type { Screen } from '../terminal/screen.js';
 import { oneLine } from '../terminal/text.js';
@@ -77,6 +77,8 @@ export class Progress {
         return `${paint('yellow', '↻ restarted')}: ${oneLine(event.reason)}`;
       case 'approval_decided':
         return event.approved ? 'approved' : `denied${event.reason ? `: ${oneLine(event.reason)}` : ''}`;
+      case 'wait_started':
+        return event.wait.kind === 'sleep' ? `sleeping until ${dateOf(event.wait.dueAt ?? 0)}` : undefined;
       case 'guardrail_triggered':
         return paint('red', `blocked by a guardrail: ${oneLine(event.label)}`);
       case 'outcome_degraded':

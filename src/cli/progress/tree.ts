@@ -3,6 +3,7 @@ import type { EngineEvent, EngineState } from '../../core/events.js';
 import { parentIdOf } from '../../core/ids.js';
 import { SUSPENDED } from '../../core/result.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
+import type { Wait } from '../../core/waits.js';
 import type { NodeView } from '../../ledger/views.js';
 import { gist } from '../terminal/format.js';
 import { oneLine } from '../terminal/text.js';
@@ -26,7 +27,8 @@ export interface Row {
   reason?: string;
   restarts: number;
   retrying: boolean;
-  approvals: Set<string>;
+  /** Its open waits, by id. */
+  waits: Map<string, Wait['kind']>;
   running: Map<string, ToolUse>;
   lastTool?: ToolUse;
   /** Absent if an earlier process made some, which no event tells of. */
@@ -59,7 +61,7 @@ export class Tree {
       restarts: 0,
       toolCalls: 0,
       retrying: false,
-      approvals: new Set(),
+      waits: new Map(),
       running: new Map(),
       usage: sumUsage([]),
       changedAt: 0,
@@ -112,11 +114,11 @@ export class Tree {
         row.lastTool = use && { ...use, done: event };
         break;
       }
-      case 'approval_requested':
-        row.approvals.add(event.approvalId);
+      case 'wait_started':
+        row.waits.set(event.wait.id, event.wait.kind);
         break;
-      case 'approval_decided':
-        row.approvals.delete(event.approvalId);
+      case 'wait_ended':
+        row.waits.delete(event.id);
         break;
       case 'turn_complete': {
         const { status, reason } = event.result;
@@ -124,7 +126,7 @@ export class Tree {
         Object.assign(row, { status: suspended ? 'suspended' : status, reason: suspended ? undefined : reason });
         row.changedAt = event.at;
         row.running.clear();
-        row.approvals.clear();
+        row.waits.clear();
         break;
       }
     }

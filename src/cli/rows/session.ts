@@ -14,10 +14,10 @@ import { digest } from '../../runtime/call/requests.js';
 import { readConfig } from '../config.js';
 import { EXIT } from '../exit.js';
 import { hintFor, type LedgerFlags, ledgerOf, withLedger } from '../ledger.js';
-import { Approvals } from '../run/approvals.js';
+import { Asker } from '../run/asker.js';
 import { refuseMove, serversOf } from '../run/continued.js';
+import { enter } from '../run/lead.js';
 import { modelFor } from '../run/options.js';
-import { enter } from '../run/session.js';
 import { onStopSignals } from '../run/signals.js';
 import { loggerOn } from '../run/watcher.js';
 import { Screen } from '../terminal/screen.js';
@@ -96,12 +96,12 @@ export async function runBatch(session: BatchSession): Promise<void> {
   const logger = config.runtime.logger ?? (process.env.ROOKERY_LOG ? undefined : loggerOn(screen));
   const { runtime, services, items } = await openRuntime({ ...config.runtime, ledger: place, logger });
   const { ledger } = services;
-  const approvals = new Approvals(services, screen, hint);
-  const unwatch = onStopSignals(runtime, screen, () => approvals.dismiss());
+  const asker = new Asker(services, screen, hint);
+  const unwatch = onStopSignals(runtime, screen, () => asker.dismiss());
   let hideProgress = () => {};
 
   try {
-    await approvals.recall(id);
+    await asker.recall(id);
     let header: string[] = [];
     const rows = () =>
       readRows(input, (names) => {
@@ -140,7 +140,7 @@ export async function runBatch(session: BatchSession): Promise<void> {
       concurrency,
       budget,
       // Only a config file brings tools.
-      broadcast: flags.config === undefined ? undefined : (event) => approvals.hear(event),
+      broadcast: flags.config === undefined ? undefined : (event) => asker.hear(event),
     });
     let inARow = 0;
     for await (const result of results) {
@@ -169,7 +169,7 @@ export async function runBatch(session: BatchSession): Promise<void> {
   } finally {
     const isStopped = services.closing;
     hideProgress();
-    await approvals.dismiss();
+    await asker.dismiss();
     // A plain close would cut a drain short.
     await runtime.close({ drainMs: isStopped ? 1 : 0 });
     unwatch();

@@ -1,7 +1,7 @@
 // What a person is shown of a call that waits for approval: a diff against the disk if it changes a file.
 import { messageOf } from '../../core/errors.js';
-import type { EngineEvent } from '../../core/events.js';
 import { headOf, plural, redact } from '../../core/text.js';
+import type { Wait } from '../../core/waits.js';
 import { toolsOf } from '../../runtime/options/settings.js';
 import { APPLY_CHANGES, childCopy } from '../../runtime/tools/change-tools.js';
 import type { Forest } from '../../runtime/tree/node.js';
@@ -22,7 +22,7 @@ const EFFORT = { maxEditLength: 2_000, timeout: 1_000 };
 const COLOURS: Record<string, Colour> = { '+': 'green', '-': 'red', '@': 'cyan' };
 
 export async function requestLines(
-  { engineId, name, args }: EngineEvent<'approval_requested'>,
+  { engineId, name, args }: Wait,
   { nodes }: Forest,
   paint: Paint,
   hint: Hint | undefined,

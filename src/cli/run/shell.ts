@@ -6,21 +6,21 @@ import type { FixedOptions } from '../config.js';
 import { atTerminal } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
 import { codeFor } from './options.js';
-import type { EngineFlags, KnownRun } from './record.js';
+import type { EngineFlags } from './record.js';
 
 /** The flags, with `shell` filled in for a new run in tool mode. */
 export async function settleShell(
   flags: EngineFlags,
   config: FixedOptions,
-  known: KnownRun | undefined,
+  isKnown: boolean,
   warn: (line: string) => void,
 ): Promise<EngineFlags> {
-  if ((flags.mode ?? config.mode) === 'code' || known?.completed) return flags;
-  const shell = flags.shell ?? (!known && atTerminal() && flags.edits !== 'off' ? 'ask' : 'off');
+  if ((flags.mode ?? config.mode) === 'code') return flags;
+  const shell = flags.shell ?? (!isKnown && atTerminal() && flags.edits !== 'off' ? 'ask' : 'off');
   const settled = { ...flags, shell };
   const code = codeFor(settled, config);
   if (shell === 'off') {
-    if (!known && flags.sandbox && code.verify === undefined)
+    if (!isKnown && flags.sandbox && code.verify === undefined)
       refuse('--sandbox has no effect without --shell, --verify or --mode code.');
     return settled;
   }

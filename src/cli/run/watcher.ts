@@ -3,39 +3,51 @@ import type { EngineEvent } from '../../core/events.js';
 import type { Logger } from '../../core/logger.js';
 import type { Forest } from '../../runtime/tree/node.js';
 import type { Hint } from '../ledger.js';
-import type { Progress } from '../progress/progress.js';
 import type { Screen } from '../terminal/screen.js';
 import { outJson } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
-import { Approvals } from './approvals.js';
+import { Asker, type Inputs } from './asker.js';
+
+/** Shows one task as it goes. */
+export interface View {
+  hear(event: EngineEvent): void;
+  finish(): void;
+}
 
 /** Hands each event to those who show it, up to the root's `turn_complete`. */
 export class Watcher {
-  readonly approvals: Approvals;
-  progress: Progress | undefined;
+  readonly asker: Asker;
+  #view: View | undefined;
   #over = false;
 
   constructor(
     services: Forest,
     screen: Screen,
     hint: Hint | undefined,
-    private readonly json = false,
+    private readonly manner: Inputs & { json?: boolean },
   ) {
-    this.approvals = new Approvals(services, screen, hint);
+    this.asker = new Asker(services, screen, hint, manner);
+  }
+
+  /** For the task that is about to begin. */
+  show(view: View): void {
+    this.#view = view;
+    this.#over = false;
   }
 
   hear(event: EngineEvent): void {
     if (this.#over) return;
     this.#over = event.type === 'turn_complete' && event.parentId === null;
-    if (this.json) outJson(event);
-    this.progress?.hear(event);
-    this.approvals.hear(event);
+    if (this.manner.json) outJson(event);
+    this.#view?.hear(event);
+    this.asker.hear(event);
   }
 
   async finish(): Promise<void> {
     this.#over = true;
-    await this.approvals.dismiss();
-    this.progress?.finish();
+    await this.asker.dismiss();
+    this.#view?.finish();
+    this.#view = undefined;
   }
 }
 

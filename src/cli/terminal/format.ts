@@ -14,10 +14,21 @@ export function time(ms: number): string {
   return `${Math.floor(whole / 60)}${unit}${String(whole % 60).padStart(2, '0')}${part}`;
 }
 
+/** In local time. */
+export function dateOf(at: number): string {
+  // A sleep may end later than the last date that can be shifted, and a year may have six digits.
+  const time = Math.min(at, 8e15);
+  return new Date(time - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, -8).replace('T', ' ');
+}
+
+export function count(n: number): string {
+  return n.toLocaleString('en-US');
+}
+
 export function tokens(usage: Usage): string {
-  const count = tokensOf(usage);
-  if (count < 1000) return String(count);
-  return count < 999_950 ? `${(count / 1000).toFixed(1)}k` : `${(count / 1e6).toFixed(2)}M`;
+  const n = tokensOf(usage);
+  if (n < 1000) return String(n);
+  return n < 999_950 ? `${(n / 1000).toFixed(1)}k` : `${(n / 1e6).toFixed(2)}M`;
 }
 
 /** `~` marks an estimate, and `+` a cost that leaves out tokens with no known price. */

@@ -2,7 +2,7 @@ import { Console } from 'node:console';
 import { Writable } from 'node:stream';
 import { roomIn } from './layout.js';
 import { paintFor } from './paint.js';
-import { err } from './streams.js';
+import { err, out } from './streams.js';
 import { safe } from './text.js';
 
 /** Lines that fit the screen's `width` and `height`, which may have changed since it was last called. */
@@ -31,6 +31,10 @@ export class Screen {
   #lines: string[] = [];
   #skipped = 0;
   #held = false;
+  /** Text for stdout that has yet to be written. */
+  #speech = '';
+  /** What stdout was last given did not end its line. */
+  #isMidLine = false;
 
   get width(): number {
     return roomIn(process.stderr);
@@ -47,6 +51,17 @@ export class Screen {
     if (!this.#frame) this.#draw();
   }
 
+  /** Writes safe text to stdout as it comes. Where that is the terminal too, the frame gives way while a line is open. */
+  speak(text: string): void {
+    this.#speech += text;
+    this.#draw([]);
+  }
+
+  /** Ends the line that `speak` has left open. */
+  endLine(): void {
+    if (this.#speech ? !this.#speech.endsWith('\n') : this.#isMidLine) this.speak('\n');
+  }
+
   /** Keeps `frame` drawn. With none, takes it away. */
   show(frame: Frame | undefined): void {
     clearInterval(this.#timer);
@@ -57,6 +72,7 @@ export class Screen {
 
   /** Leaves the terminal to `use`, and catches up afterwards. */
   async lend<T>(use: () => Promise<T>): Promise<T> {
+    if (process.stdout.isTTY) this.endLine();
     this.#draw([]);
     this.#held = true;
     try {
@@ -82,12 +98,21 @@ export class Screen {
 
   #draw(given?: string[]): void {
     if (this.#held) return;
-    const rows = given ?? this.#frame?.() ?? [];
+    const isInTheWay = this.#isMidLine && process.stdout.isTTY;
+    const rows = isInTheWay || this.#speech ? [] : (given ?? this.#frame?.() ?? []);
     // With wrapping off, a character that is wider than it was measured costs the end of its line, not the count of rows.
     const frame = rows.length > 0 ? `${NO_WRAP}\n${rows.join('\n')}${WRAP}\x1b[${rows.length}A\r` : '';
-    if (frame === this.#drawn && this.#lines.length === 0) return;
+    if (frame === this.#drawn && this.#lines.length === 0 && !this.#speech) return;
+    if (isInTheWay && this.#lines.length > 0) this.#write('\n');
     const lines = this.#lines.splice(0).map((line) => `${line}\n`);
     err((this.#drawn ? ERASE_DOWN : '') + lines.join('') + frame);
     this.#drawn = frame;
+    if (this.#speech) this.#write(this.#speech);
+    this.#speech = '';
+  }
+
+  #write(text: string): void {
+    out(text);
+    this.#isMidLine = !text.endsWith('\n');
   }
 }

@@ -31,10 +31,19 @@ export function fileLines(changes: FileChange[], all: boolean): string[] {
   return shown.length < changes.length ? [...lines, `  … ${changes.length - shown.length} more`] : lines;
 }
 
-export function changeLines({ changes, unapplied }: RunChanges, runId: string, hint: Hint | undefined, all = false) {
+/** `tasks` is how many the run has had, since the changes are those of them all. */
+export function changeLines(
+  { changes, unapplied }: RunChanges,
+  runId: string,
+  hint: Hint | undefined,
+  { all = false, tasks = 1 } = {},
+) {
   const lines: string[] = [];
   if (changes.length > 0) {
-    lines.push(`Changed ${plural(changes.length, 'file')}:`, ...fileLines(changes, all));
+    lines.push(
+      `Changed ${plural(changes.length, 'file')}${tasks > 1 ? `, over ${tasks} tasks` : ''}:`,
+      ...fileLines(changes, all),
+    );
     if (hint) lines.push(`To review: ${hint('diff', runId)}`, `To take back: ${hint('undo', runId)}`);
   }
   const shown = all ? unapplied : unapplied.slice(0, MAX_LISTED);

@@ -5,34 +5,51 @@ import { isPause, standsForRun } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
-import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
+import type { NodeView, RunView, TaskView, TimelineStep } from '../../ledger/views.js';
 import type { Hint } from '../ledger.js';
 import { batchIn } from '../rows/record.js';
-import { recordIn } from '../run/record.js';
-import { argumentLines, cost, fullName, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
+import { followUpWords, recordIn } from '../run/record.js';
+import { cost, count, dateOf, lastName, markOf, pathInRun, time, tokens } from '../terminal/format.js';
 import { branches, fit, roomIn, table, widest } from '../terminal/layout.js';
 import { paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
 import { changeLines, type RunChanges } from './changes.js';
-import { caveatsOf, dateOf, reasonLines, sizeOf, statusOf } from './runs.js';
+import { caveatsOf, reasonLines, sizeOf, statusOf } from './runs.js';
+import { type OpenWait, waitLines } from './waits.js';
 
 /** Without `--all`: about a screenful of each. */
 const MAX_NODES = 50;
 const MAX_STEPS = 40;
+export const MAX_TASKS = 20;
+const MAX_LISTED_WAITS = 50;
+
+/** What the ledger's view of a run leaves out. */
+export interface RunDetails {
+  changed?: RunChanges;
+  waits: OpenWait[];
+  /** By task id. */
+  prompts: Map<string, string>;
+}
 
 const paint = paintFor(process.stdout);
 const width = roomIn(process.stdout);
 
-export function runLines(run: RunView, hint: Hint, { all = false }, changed?: RunChanges): string[] {
+export function runLines(run: RunView, hint: Hint, { all = false }, details: RunDetails): string[] {
+  const { changed, waits, prompts } = details;
+  const [approvals, others] = [true, false].map((wanted) =>
+    waits.filter(({ kind }) => (kind === 'approval') === wanted),
+  );
   const section = (title: string, lines: string[]) => (lines.length > 0 ? ['', paint('bold', title), ...lines] : []);
   return [
     ...heading(run),
     ...section('Failed and degraded', reasonLines(run, width)),
-    ...section('Tree', tree(run, all)),
+    ...section('Tasks', taskLines(run, prompts, all)),
+    ...section('Tree', tree(run, waits, all)),
     ...section('Timeline', timeline(run, all)),
     ...section('Cost', costs(run)),
-    ...section('Files', changed ? changeLines(changed, run.id, hint, all) : []),
-    ...section('Waiting for approval', approvals(run, hint)),
+    ...section('Files', changed ? changeLines(changed, run.id, hint, { all, tasks: tasksOf(run).length }) : []),
+    ...section('Waiting for approval', listOf(approvals, run.id, hint, all)),
+    ...section('Waiting', listOf(others, run.id, hint, all)),
     '',
     ...nextCommands(run, hint),
   ];
@@ -52,11 +69,33 @@ function heading(run: RunView): string[] {
   ];
 }
 
-function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = []): string {
+/** The lead's tasks, oldest first. One that was rewound is kept under another id, and is no part of the history. */
+export function tasksOf({ kind, nodes }: RunView): TaskView[] {
+  return kind === 'engine' ? (nodes[0]?.tasks ?? []).filter(({ taskId }) => !taskId.startsWith('rewound-')) : [];
+}
+
+function taskLines(run: RunView, prompts: Map<string, string>, all: boolean): string[] {
+  const every = tasksOf(run);
+  const tasks = all ? every : every.slice(-MAX_TASKS);
+  const rows = tasks.map(({ taskId, status, openedAt }) => {
+    const isLeft = !run.live && !run.agent && (status === 'running' || status === 'suspended');
+    return [oneLine(taskId), statusOf(isLeft ? 'interrupted' : status, paint), paint('dim', dateOf(openedAt))];
+  });
+  const room = Math.max(20, width - widest(table(rows)) - 2);
+  const lines = table(
+    tasks.map(({ taskId }, index) => [...(rows[index] ?? []), fit(oneLine(prompts.get(taskId) ?? ''), room)]),
+  );
+  const earlier = every.length - tasks.length;
+  return [...(earlier > 0 ? [paint('dim', `… ${plural(earlier, 'earlier task')} (--all shows them)`)] : []), ...lines];
+}
+
+const WAITING = { approval: 'waiting for approval', answer: 'waiting for an answer', sleep: 'sleeping' };
+
+function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = [], [wait]: OpenWait[] = []): string {
   const task = tasks.at(-1);
   const restarts = steps.reduce((most, { attempt }) => Math.max(most, attempt - 1), 0);
   const notes = [
-    waitingFor && `waiting for ${waitingFor}`,
+    wait ? WAITING[wait.kind] : waitingFor && `waiting for ${waitingFor}`,
     restarts > 0 && plural(restarts, 'restart'),
     task?.degraded && `degraded: ${task.degraded}`,
     task?.status !== 'suspended' && task?.reason,
@@ -64,7 +103,8 @@ function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = []): st
   return oneLine(notes.filter(Boolean).join('; '));
 }
 
-function tree({ nodes, steps, status: runStatus }: RunView, all: boolean): string[] {
+function tree({ nodes, steps, status: runStatus }: RunView, waits: OpenWait[], all: boolean): string[] {
+  const waitsOf = groupBy(waits, (wait) => wait.engineId);
   const children = groupBy(nodes, (node) => node.parentId);
   const stepsOf = groupBy(steps, (step) => step.nodeId);
   const walk = nodes[0] ? [...branches(nodes[0], (node) => children.get(node.id) ?? [])] : [];
@@ -79,7 +119,7 @@ function tree({ nodes, steps, status: runStatus }: RunView, all: boolean): strin
       const name = `${paint('dim', lead)}${paint(colour, mark)} ${lastName(node.id)}`;
       const note = standsForRun(node)
         ? paint('dim', 'no task of its own')
-        : paint('yellow', noteOn(node, stepsOf.get(node.id)));
+        : paint('yellow', noteOn(node, stepsOf.get(node.id), waitsOf.get(node.id)));
       return [name, paint(colour, status), `${tokens(node.spent)} tok`, cost(node.spent), note];
     });
   const rest = walk.length - kept.size;
@@ -127,7 +167,6 @@ function timeline({ steps: every, live, createdAt, updatedAt }: RunView, all: bo
 }
 
 function costs({ steps, usage, budget }: RunView): string[] {
-  const count = (n: number) => n.toLocaleString('en-US');
   const row = (name: string, calls: number, spent: Usage) => [
     name,
     plural(calls, 'call'),
@@ -150,15 +189,11 @@ function costs({ steps, usage, budget }: RunView): string[] {
   ];
 }
 
-function approvals(run: RunView, hint: Hint): string[] {
-  return run.approvals
-    .filter(({ status }) => status === 'pending')
-    .flatMap(({ id, nodeId, name, args }) => [
-      `${paint('yellow', '?')} ${fullName(nodeId)} asks to call ${oneLine(name)}`,
-      ...argumentLines(args),
-      `  ${hint('approve', id)}`,
-      `  ${hint('deny', id)}`,
-    ]);
+function listOf(waits: OpenWait[] = [], runId: string, hint: Hint, all: boolean): string[] {
+  const shown = all ? waits : waits.slice(0, MAX_LISTED_WAITS);
+  const rest = waits.length - shown.length;
+  const lines = shown.flatMap((wait) => waitLines(wait, hint, paint));
+  return rest > 0 ? [...lines, paint('dim', `… ${rest} more: ${hint('waits', runId)}`)] : lines;
 }
 
 function nextCommands(run: RunView, hint: Hint): string[] {
@@ -166,11 +201,13 @@ function nextCommands(run: RunView, hint: Hint): string[] {
     (recordIn(run) || batchIn(run) || isSubmitted(run)) &&
     !run.live &&
     (run.status === 'interrupted' || isPause(run.status));
+  const followUp = run.agent || !run.live ? followUpWords(run) : undefined;
   const worked = run.nodes.filter(({ parentId, tasks }) => parentId !== null && tasks.length > 0);
   const child = (worked.find(({ kind }) => kind === 'engine') ?? worked[0])?.id;
   return [
     ...(run.batch ? [paint('dim', `To read the results: ${hint('results', run.id)}`)] : []),
     paint('dim', `To read a conversation: ${child ? hint('show', child) : hint('show', run.id, '--conversation')}`),
+    ...(followUp && !resumable ? [paint('dim', `To follow up: ${hint(...followUp)}`)] : []),
     ...(resumable ? [`To go on: ${hint('resume', run.id)}`] : []),
   ];
 }

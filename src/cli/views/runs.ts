@@ -4,15 +4,10 @@ import { ROWS } from '../../ledger/members.js';
 import type { RunSummary } from '../../ledger/views.js';
 import { batchIn } from '../rows/record.js';
 import { recordIn } from '../run/record.js';
-import { cost, fullName, markOf, tokens } from '../terminal/format.js';
+import { cost, dateOf, fullName, markOf, tokens } from '../terminal/format.js';
 import { fit, padEnd, roomIn, table, widest } from '../terminal/layout.js';
 import { type Paint, paintFor } from '../terminal/paint.js';
 import { oneLine } from '../terminal/text.js';
-
-/** In local time. */
-export function dateOf(at: number): string {
-  return new Date(at - new Date(at).getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace('T', ' ');
-}
 
 export function statusOf(status: string, paint: Paint): string {
   const { mark, colour } = markOf(status);

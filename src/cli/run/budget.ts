@@ -1,0 +1,10 @@
+import type { Budget, StoredBudget } from '../../core/usage.js';
+import type { EngineFlags } from './record.js';
+
+/** A run's new budget, if a flag names one. A limit that no flag names stays as it is, and the default gives way. */
+export function topUpOf(stored: StoredBudget | undefined, flags: EngineFlags): Budget | undefined {
+  const { budget: usd, budgetTokens: tokens } = flags;
+  if ((usd ?? tokens) === undefined) return undefined;
+  const kept = stored?.isDefault ? undefined : stored;
+  return { usd: usd === 'none' ? undefined : (usd ?? kept?.usd), tokens: tokens ?? kept?.tokens };
+}

@@ -1,0 +1,58 @@
+// Which run is meant, by a command that may name one or leave it out.
+import leven from 'leven';
+import { refuse } from '../../core/check.js';
+import { RookeryError } from '../../core/errors.js';
+import { runIdOf } from '../../core/ids.js';
+import type { LedgerHandle } from '../../ledger/open.js';
+import { recordIn } from './record.js';
+import { isPipedIn } from './task.js';
+
+const PAGE = 20;
+
+/** How many of the newest runs a word is compared with. */
+const MAX_COMPARED = 200;
+
+export async function latestHere(ledger: LedgerHandle, command: 'run' | 'chat'): Promise<string> {
+  const cwd = process.cwd();
+  for (let offset = 0; ; offset += PAGE) {
+    const runs = await ledger.call('runs', { search: cwd, limit: PAGE, offset });
+    const found = runs.find((run) => recordIn(run)?.cwd === cwd && (recordIn(run)?.chat ? 'chat' : 'run') === command);
+    if (found) return found.id;
+    if (runs.length < PAGE)
+      throw new RookeryError('not_found', `\`rookery ${command}\` has started no run in ${cwd}: name one to continue.`);
+  }
+}
+
+/** Parts the words after `--continue` into a run and its follow-up. Refuses a first word that may be a misspelt id. */
+export async function runAndWords(ledger: LedgerHandle, words: string[]): Promise<[id: string, words: string[]]> {
+  const [first = '', ...rest] = words;
+  if (first && first !== '-' && (await ledger.call('node', { id: first }))) return [first, rest];
+  if (first && first !== '-') await refuseDoubtful(ledger, first, rest);
+  return [await latestHere(ledger, 'run'), words];
+}
+
+async function refuseDoubtful(ledger: LedgerHandle, word: string, rest: string[]): Promise<void> {
+  const isPhrase = (text: string) => /\s/.test(text.trim());
+  // Two quoted phrases are a name with a space in it, and a follow-up.
+  if (isPhrase(word) && !(rest.length === 1 && isPhrase(rest[0] ?? ''))) return;
+  const runs = await ledger.call('runs', { limit: MAX_COMPARED });
+  const near = runs.find(({ id }) => isNear(runIdOf(word), id))?.id;
+  const looksLikeId =
+    /^run-[\da-f]+$/i.test(word) || (rest.length > 0 && /[\d_:/-]./.test(`${word} `) && /\p{L}/u.test(word));
+  const standsApart =
+    rest.length === 0 ? await isPipedIn() : rest.length === 1 && (rest[0] === '-' || isPhrase(rest[0] ?? ''));
+  if (!near && !looksLikeId && !standsApart) return;
+  const guess = near ? `Did you mean ${near}?` : '`rookery runs` lists them.';
+  refuse(
+    `There is no run named ${word}. ${guess} If that begins the follow-up, put all of it in one pair of quotes, or name the run with --id.`,
+  );
+}
+
+/** One slip in a short id or two in a longer one, or a long id that was cut short. */
+function isNear(given: string, id: string): boolean {
+  const [word, right] = [given.toLowerCase(), id.toLowerCase()];
+  if (word.length >= 6 && right.startsWith(word)) return true;
+  const edits = leven(word.slice(0, 300), right);
+  const isSwap = edits === 2 && [...word].sort().join() === [...right].sort().join();
+  return isSwap || edits <= (right.length < 3 ? 0 : right.length < 7 ? 1 : 2);
+}
