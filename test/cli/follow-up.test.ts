@@ -25,7 +25,7 @@ test('a follow-up has the history and flags of its run, and a misspelt id reache
   await cli(['run', '--continue', 'job'], { input: 'Make c' });
   const request = server.requests[4];
   expect([request.system, request.body.model]).toEqual(['Be brief.', 'gpt-4o-mini']);
-  expect(said(request).join('|')).toMatch(/^Make a.*Did Make a\|now b.*Did now b\|.*taken back.*\|Make c$/);
+  expect(said(request).join('|')).toMatch(/^Make a.*Did Make a\|now b.*Did now b\|Make c$/);
   expect(readdirSync(cwd).sort()).toEqual(['.rookery', 'c', 'c.mjs']);
 });
 

@@ -36,7 +36,7 @@ describe('rookery run', () => {
     const { cli, server } = await project(['Yes.']);
     await cli(['run', '--edits', 'off', '--no-delegate'], { input: '\ufeffFrom a pipe\n' });
     const [{ prompt, tools }] = server.requests;
-    expect([prompt, tools]).toEqual(['From a pipe', ['list_files', 'read_file', 'search_files']]);
+    expect([prompt, tools]).toEqual(['From a pipe', ['list_files', 'read_file', 'search_files', 'ask_user']]);
   });
 
   test('puts stdin after the words of a task, and writes in --workspace without asking under --edits allow', async () => {
@@ -152,7 +152,7 @@ describe('--json', () => {
   test('lets the run finish when its reader leaves', async () => {
     const { shell } = await project([{ text: pieces }]);
     const { stderr } = await shell('(rookery run Go --json; echo "exit $?" >&2) | head -1').exited;
-    expect(stderr).toMatch(/^✓ completed.*\n.*\nexit 0\n$/);
+    expect(stderr).toMatch(/^✓ completed.*\n(To .*\n){2}exit 0\n$/);
   });
 
   test.runIf(process.platform === 'linux')('fails if its output cannot be written', async () => {

@@ -103,9 +103,10 @@ export class Chat {
   /** A Ctrl-C interrupts the reply, and any signal between replies leaves. Others stop the chat as they would a run. */
   #takes(signal: NodeJS.Signals): boolean {
     const reply = this.#reply;
-    const interrupts = reply && !reply.signal.aborted && signal === 'SIGINT' && this.#keyboard !== undefined;
-    if (interrupts && !this.#left.signal.aborted) {
-      reply.abort();
+    if (reply && !reply.signal.aborted && signal === 'SIGINT' && this.#keyboard) {
+      // After a Ctrl-D the reply is to be kept, so this only cuts the drain short.
+      if (this.#left.signal.aborted) this.#partner?.stage.runtime.close().catch(() => {});
+      else reply.abort();
       return true;
     }
     const isQuiet = !reply && this.#partner !== undefined && !this.#left.signal.aborted;
@@ -120,6 +121,7 @@ export class Chat {
     if (!stage || this.#left.signal.aborted) return;
     this.#left.abort();
     void stage.watcher.asker.dismiss();
+    this.screen.print('Leaving once the steps in flight have finished. Press Ctrl-C to leave now.');
     // The stage closes the runtime too, and reports any failure.
     stage.runtime.close({ drainMs: DRAIN_MS }).catch(() => {});
   }

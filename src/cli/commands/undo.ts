@@ -1,11 +1,8 @@
 import type { Command } from 'commander';
 import { type LedgerFlags, ledgerOption } from '../ledger.js';
-import { recordIn } from '../run/record.js';
 import { historiesIn, withStore } from '../snapshots.js';
 import { outLines } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
-
-const UNDONE = '[The user has taken back all the changes that you had made to files until now.]';
 
 export function undo(program: Command): void {
   program
@@ -15,13 +12,10 @@ export function undo(program: Command): void {
     .addOption(ledgerOption())
     .action(async (runId: string, flags: LedgerFlags) => {
       const lines: string[] = [];
-      await withStore(flags, runId, { changes: true }, async (store, ledger) => {
+      await withStore(flags, runId, { changes: true }, async (store) => {
         for (const history of await historiesIn(store, runId))
           for (const { path, to } of await history.undo())
             lines.push(`${to ? 'Restored' : 'Deleted'} ${oneLine(path)}`);
-        // A follow-up would otherwise build on changes that are gone.
-        if (lines.length > 0 && recordIn(await ledger.call('run', { runId })))
-          await ledger.call('send', { nodeId: runId, text: UNDONE });
       });
       outLines(lines.length > 0 ? lines : ['There is nothing to undo.']);
     });

@@ -26,26 +26,27 @@ export async function latestHere(ledger: LedgerHandle, command: 'run' | 'chat'):
 /** Parts the words after `--continue` into a run and its follow-up. Refuses a first word that may be a misspelt id. */
 export async function runAndWords(ledger: LedgerHandle, words: string[]): Promise<[id: string, words: string[]]> {
   const [first = '', ...rest] = words;
-  if (first && first !== '-' && (await ledger.call('node', { id: first }))) return [first, rest];
-  if (first && first !== '-') await refuseDoubtful(ledger, first, rest);
+  if (first !== '' && first !== '-') {
+    if (await ledger.call('node', { id: first })) return [first, rest];
+    const runs = await ledger.call('runs', { limit: MAX_COMPARED });
+    const near = runs.find(({ id }) => isNear(isPhrase(first) ? first : runIdOf(first), id))?.id;
+    if (near || (await standsAsId(first, rest))) {
+      const guess = near ? `Did you mean ${near}?` : '`rookery runs` lists them.';
+      const otherwise = 'If that begins the follow-up, put all of it in one pair of quotes, or name the run with --id.';
+      refuse(`There is no run named ${first}. ${guess} ${otherwise}`);
+    }
+  }
   return [await latestHere(ledger, 'run'), words];
 }
 
-async function refuseDoubtful(ledger: LedgerHandle, word: string, rest: string[]): Promise<void> {
-  const isPhrase = (text: string) => /\s/.test(text.trim());
-  // Two quoted phrases are a name with a space in it, and a follow-up.
-  if (isPhrase(word) && !(rest.length === 1 && isPhrase(rest[0] ?? ''))) return;
-  const runs = await ledger.call('runs', { limit: MAX_COMPARED });
-  const near = runs.find(({ id }) => isNear(runIdOf(word), id))?.id;
-  const looksLikeId =
-    /^run-[\da-f]+$/i.test(word) || (rest.length > 0 && /[\d_:/-]./.test(`${word} `) && /\p{L}/u.test(word));
-  const standsApart =
-    rest.length === 0 ? await isPipedIn() : rest.length === 1 && (rest[0] === '-' || isPhrase(rest[0] ?? ''));
-  if (!near && !looksLikeId && !standsApart) return;
-  const guess = near ? `Did you mean ${near}?` : '`rookery runs` lists them.';
-  refuse(
-    `There is no run named ${word}. ${guess} If that begins the follow-up, put all of it in one pair of quotes, or name the run with --id.`,
-  );
+const isPhrase = (text: string) => /\s/.test(text.trim());
+
+/** Whether the word is spelt as ids are, or stands before a follow-up that is whole without it. */
+async function standsAsId(word: string, [next, ...more]: string[]): Promise<boolean> {
+  if (next !== undefined && more.length === 0 && isPhrase(next)) return true;
+  if (isPhrase(word)) return false;
+  if (next === undefined) return /^run-[\da-f]+$/i.test(word) || isPipedIn();
+  return (next === '-' && more.length === 0) || /\p{L}(\d|[_:/-][\p{L}\d])/u.test(word);
 }
 
 /** One slip in a short id or two in a longer one, or a long id that was cut short. */

@@ -6,7 +6,6 @@ import { randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { Result } from '../../core/result.js';
 import type { Budget } from '../../core/usage.js';
-import { UNFINISHED } from '../../ledger/rows.js';
 import { priceOf } from '../../models/pricing.js';
 import { modelNameOf } from '../../runtime/options/settings.js';
 import type { Spawned } from '../../runtime/tree/node.js';
@@ -128,7 +127,7 @@ async function makeWay({ node }: Spawned, record: RunRecord, prompt: string): Pr
       meta: withTask(record, prompt) as unknown as Json,
     });
   // Left open, it would keep its waits, and the run would count as interrupted for good.
-  else if (UNFINISHED.includes(last.status)) await node.write('giveUp', { id, reason: 'A follow-up took its place.' });
+  else if (last.status !== 'completed') await node.write('giveUp', { id, reason: 'A follow-up took its place.' });
   return taskAfter(last?.taskId);
 }
 
