@@ -44,9 +44,9 @@ function isHindrance(code = ''): boolean {
   return isStoreFailure(code) || code === 'run_owned' || code === 'ownership_lost';
 }
 
-function farewellOf({ result, ending }: Outcome): Farewell {
+function farewellOf({ result, ending }: Outcome, isClosing: boolean): Farewell {
   const { status, reason, error, text, output, outcome } = result;
-  if (error && (isHindrance(error.code) || error.code === 'closed')) throw reviveError(error);
+  if (error && (isHindrance(error.code) || (isClosing && error.code === 'closed'))) throw reviveError(error);
   // A cancel that was in the ledger outranks a suspension, and has another reason.
   if (status === 'cancelled' && ending?.waitsFor && reason === ending.reason)
     return { parting: ending.waitsFor === 'outside' ? 'parked' : 'drained' };
@@ -106,16 +106,18 @@ export class Shift {
 
   async #run(taken: Taken, tape: Tape): Promise<Farewell> {
     const { agent } = this;
+    const { services } = this.place;
     let farewell: Farewell | undefined;
     try {
       if (this.#cancel.signal.aborted) farewell = { parting: CANCELLED };
-      else if (!isItemAgent(agent)) farewell = farewellOf(await this.#runTree(agent, taken, tape));
-      else if (!taken.post) farewell = farewellOf(await this.#runItem(agent, taken, tape));
+      else if (!isItemAgent(agent)) farewell = farewellOf(await this.#runTree(agent, taken, tape), services.closing);
+      else if (!taken.post) farewell = farewellOf(await this.#runItem(agent, taken, tape), services.closing);
       else throw new TypeError(`The agent ${this.name} has become a function, which holds no conversations.`);
     } catch (thrown) {
       const error = describeError(thrown);
       if (isHindrance(error.code)) throw thrown;
-      farewell = { parting: error.code === 'closed' ? 'drained' : failure(error) };
+      // The user's code may throw that code too, and work that is handed back is due again at once.
+      farewell = { parting: services.closing && error.code === 'closed' ? 'drained' : failure(error) };
     } finally {
       if (taken.post) tape.discard();
       else tape.close(typeof farewell?.parting === 'object');

@@ -1,5 +1,8 @@
+import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { connectQueue } from 'rookery';
+import { expect, onTestFinished, test } from 'vitest';
+import { start, tempDir } from '../support/harness.js';
 import { desk, say } from './support.js';
 
 test('an interrupt or a cancel ends the post before it and not the one after, however far that had come', async () => {
@@ -28,4 +31,13 @@ test('posts, cancels and results take effect in the order of their calls, awaite
     'cancelled',
     'completed',
   ]);
+});
+
+test("a job whose own error has the code closed fails, and is not taken for its runtime's closing", async () => {
+  const ledger = join(tempDir(), 'ledger.db');
+  const reply = () => Promise.reject(Object.assign(new Error('The ticket is closed.'), { code: 'closed' }));
+  await start({ ledger, threads: 0, agents: { reply } });
+  const queue = await connectQueue({ ledger });
+  onTestFinished(() => queue.close());
+  expect(await (await queue.submit('reply')).result).toMatchObject({ status: 'failed', error: { code: 'closed' } });
 });

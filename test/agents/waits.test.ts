@@ -163,7 +163,10 @@ onBothStores((newLedger) => {
     await chat.post('hook die');
     await entered.opened;
     await runtime.close();
-    expect((await (await again()).conversation('support', 'ann').result()).text).toBe('got 7');
+    const events = [];
+    const next = await again({ broadcast: (event) => events.push(event) });
+    expect((await next.conversation('support', 'ann').result()).text).toBe('got 7');
+    expect(ofType(events, 'wait_started')).toMatchObject([{ wait: { args: { text: 'hook die' } } }]);
   });
 
   test('the model is told when the tool or the sub-agent that it waits in has gone', async () => {

@@ -45,6 +45,11 @@ const GIVEN_UP: ToolOutcome = {
 const DROPPED = new AbortController();
 DROPPED.abort();
 
+function shownArguments(step: StepId, toolCall: ToolCall) {
+  const { json } = step.data?.allowed ?? {};
+  return json ? JSON.parse(json) : argumentsOf(toolCall);
+}
+
 /** A call's tools, and the tool calls in flight. They run here, so they outlive a host, which finds them again by step. */
 export class Toolbox {
   readonly byName = new Map<string, Tool | BuiltInTool>();
@@ -201,7 +206,8 @@ export class Toolbox {
     const tool = this.byName.get(toolCall.name);
     const slot = slotOf(call.node.id, step.n);
     const wait = tool && 'perform' in tool ? undefined : await call.node.services.ledger.call('findWait', { slot });
-    if (wait && tool) return this.#wait(toolCall, wait);
+    // An answer that came early was stored without the call's arguments.
+    if (wait && tool) return this.#wait(toolCall, { ...wait, args: wait.args ?? shownArguments(step, toolCall) });
     if (wait) return withdraw(call, slot).then(() => ({ outcome: outcomeWithoutTool(wait) }));
     if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
     if (tool) return tool.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
@@ -222,13 +228,11 @@ export class Toolbox {
     this.#blocked?.delete(toolCall.id);
     if (!answer.outcome?.wait) return answer;
     const { node } = this.call;
-    const { json } = step.data?.allowed ?? {};
-    const args = json ? JSON.parse(json) : argumentsOf(toolCall);
     return this.#wait(toolCall, {
       ...answer.outcome.wait,
       id: waitIdFor(node, step),
       slot: slotOf(node.id, step.n),
-      args,
+      args: shownArguments(step, toolCall),
     });
   }
 
