@@ -19,9 +19,12 @@ export function deleteRuns(program: Command): void {
       const { RunStores } = await import('../../workspace/snapshots/stores.js');
       await withLedger(flags, async (ledger) => {
         const stores = new RunStores(ledger, ledgerOf(flags));
-        // One that cannot be deleted does not hold up the others.
-        for (const id of new Set(ids))
-          await deleteRun({ ledger, stores }, id).then(() => out(`Deleted ${oneLine(id)}\n`), reportError);
+        // Together, so that a SQLite file is not rewritten for each. One that cannot be deleted does not hold up the others.
+        await Promise.all(
+          [...new Set(ids)].map((id) =>
+            deleteRun({ ledger, stores }, id).then(() => out(`Deleted ${oneLine(id)}\n`), reportError),
+          ),
+        );
       });
     });
 }
