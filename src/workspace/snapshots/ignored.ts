@@ -24,7 +24,7 @@ export async function shareIgnored(from: string, to: string, ignored: string[], 
     if (hidden.some((each) => isWithin(each, source))) continue;
     fs.mkdirSync(dirname(target), { recursive: true });
     // Where a link leads is no more open to the copy than it is to the original.
-    if (statsOf(path)?.isSymbolicLink()) fs.symlinkSync(fs.realpathSync(source), target);
+    if (statsOf(path)?.kind === 'link') fs.symlinkSync(fs.realpathSync(source), target);
     else if (await mirror(source, target)) readable.push(source);
   }
   return readable;

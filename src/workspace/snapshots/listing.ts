@@ -1,5 +1,5 @@
 // Which files of a folder a snapshot holds.
-import { accessSync, constants, lstatSync, type Stats } from 'node:fs';
+import { accessSync, constants, lstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { tolerate } from '../../code/sandbox/paths.js';
 import { isProtected } from '../paths.js';
@@ -12,8 +12,17 @@ export interface Listing {
   ignored: string[];
 }
 
+/** The part of `fs.Stats` that is used. Keeping the whole, with its four dates, doubles the time that a listing takes. */
+interface Stats {
+  kind: 'file' | 'folder' | 'link' | 'other';
+  size: number;
+  ctimeMs: number;
+}
+
+export type StatsOf = (path: string) => Stats | undefined;
+
 interface ListingOptions {
-  statsOf(path: string): Stats | undefined;
+  statsOf: StatsOf;
   /** Known to be files, so they need no look at the disk. */
   unchanged?: Set<string>;
   signal?: AbortSignal;
@@ -25,16 +34,22 @@ export function foldersAbove(path: string): string[] {
 }
 
 /** Gives `lstat` of paths in the folder as git sees them: nothing lies beyond a link. */
-export function statsIn(folder: string): (path: string) => Stats | undefined {
+export function statsIn(folder: string): StatsOf {
   const known = new Map<string, Stats | undefined>();
   return function statsOf(path): Stats | undefined {
     if (known.has(path)) return known.get(path);
     const slash = path.lastIndexOf('/');
-    const isReached = slash < 0 || statsOf(path.slice(0, slash))?.isDirectory();
-    const stats = isReached ? tolerate(() => lstatSync(`${folder}/${path}`)) : undefined;
+    const isReached = slash < 0 || statsOf(path.slice(0, slash))?.kind === 'folder';
+    const stats = isReached ? tolerate(() => lstat(`${folder}/${path}`)) : undefined;
     known.set(path, stats);
     return stats;
   };
+}
+
+function lstat(file: string): Stats {
+  const stats = lstatSync(file);
+  const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : 'other';
+  return { kind, size: stats.size, ctimeMs: stats.ctimeMs };
 }
 
 export function isReadable(file: string): boolean {
@@ -63,7 +78,7 @@ export async function listFolder(folder: string, spare: string, options: Listing
       const path = prefix + name;
       if (unchanged?.has(path)) listing.files.push(path);
       else if (name.split('/').some((part) => isProtected(part) || part === '.' || part === '..')) continue;
-      else if (statsOf(path)?.isDirectory()) await visit(`${path}/`);
+      else if (statsOf(path)?.kind === 'folder') await visit(`${path}/`);
       else listing.files.push(path);
     }
   }

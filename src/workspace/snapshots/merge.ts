@@ -101,11 +101,11 @@ function obstructed(folder: string, planned: Change[]): string[] {
   const statsOf = statsIn(folder);
   const deleted = new Set(planned.filter(({ to }) => !to).map(({ path }) => path));
   const stays = (path: string): boolean =>
-    statsOf(path)?.isDirectory()
+    statsOf(path)?.kind === 'folder'
       ? readdirSync(join(folder, path)).some((name) => stays(`${path}/${name}`))
       : Boolean(statsOf(path)) && !deleted.has(path);
   const isBlocked = (path: string) =>
-    stays(path) || foldersAbove(path).some((above) => !statsOf(above)?.isDirectory() && stays(above));
+    stays(path) || foldersAbove(path).some((above) => statsOf(above)?.kind !== 'folder' && stays(above));
   return planned.filter(({ path, from }) => !from && isBlocked(path)).map(({ path }) => path);
 }
 

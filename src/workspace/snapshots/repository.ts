@@ -98,11 +98,11 @@ export class Repository {
     const isBarred = (path: string): boolean =>
       barred.has(path) || (path.includes('/') && isBarred(path.slice(0, path.lastIndexOf('/'))));
     const canStore = (path: string) =>
-      statsOf(path)?.isSymbolicLink() || (statsOf(path)?.isFile() && isReadable(`${this.folder}/${path}`));
+      statsOf(path)?.kind === 'link' || (statsOf(path)?.kind === 'file' && isReadable(`${this.folder}/${path}`));
     const kept = new Set<string>();
     for (const path of [...held, ...files.filter((path) => !isBarred(path))]) {
       if (unchanged.has(path) || canStore(path)) kept.add(path);
-      else if (statsOf(path)?.isFile()) ignored.push(path);
+      else if (statsOf(path)?.kind === 'file') ignored.push(path);
     }
     const gone = indexed.filter((path) => !kept.has(path));
     if (gone.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(gone));
@@ -115,7 +115,7 @@ export class Repository {
   /** Stores these files as they are now, ignored or not. One that is absent, or is a folder, has no entry. */
   store(paths: string[]): Promise<Map<string, Entry>> {
     const statsOf = statsIn(this.folder);
-    const present = paths.filter((path) => statsOf(path)?.isFile() || statsOf(path)?.isSymbolicLink());
+    const present = paths.filter((path) => statsOf(path)?.kind === 'file' || statsOf(path)?.kind === 'link');
     return this.withIndex([], async (index) => {
       await this.#add(present, index);
       const rows = fieldsOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
