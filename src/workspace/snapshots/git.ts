@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { devNull } from 'node:os';
 import { delimiter } from 'node:path';
+import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { trustedPath } from '../../code/sandbox/paths.js';
 import { describeError, RookeryError } from '../../core/errors.js';
@@ -12,12 +13,18 @@ const NO_MONITOR = ['-c', 'core.fsmonitor='];
 /** For Rookery's own repositories, where none of the user's settings may change what is stored. */
 export const NO_CONFIG = { GIT_CONFIG_NOSYSTEM: '1', GIT_CONFIG_GLOBAL: devNull, GIT_ATTR_NOSYSTEM: '1' };
 
+/** A file or a symbolic link, as git stores it. */
+export interface Entry {
+  mode: string;
+  id: string;
+}
+
 export interface GitOptions {
   /** The workspace, from which the program is never taken. */
   folder: string;
   cwd?: string;
   env?: Record<string, string>;
-  input?: string | Buffer;
+  input?: string | Buffer | Readable;
   signal?: AbortSignal;
 }
 
@@ -43,7 +50,9 @@ export function startGit(
 export async function git(args: string[], options: GitOptions): Promise<Buffer> {
   const child = startGit(args, options);
   const exited = new Promise((resolve, reject) => child.on('error', reject).on('close', resolve));
-  child.stdin?.on('error', () => {}).end(options.input);
+  const stdin = child.stdin?.on('error', () => {});
+  if (stdin && options.input instanceof Readable) options.input.pipe(stdin);
+  else stdin?.end(options.input);
   const output = [child.stdout, child.stderr].map((stream) => (stream ? buffer(stream) : Buffer.of()));
   const [code, stdout, stderr] = await Promise.all([exited, ...output]).catch((error) => {
     throw describeError(error).code === 'ENOENT'
@@ -56,5 +65,25 @@ export async function git(args: string[], options: GitOptions): Promise<Buffer> 
 
 /** The output of a command that was given `-z`. */
 export const fieldsOf = (output: Buffer): string[] => String(output).split('\0').slice(0, -1);
+
+/** The output of `ls-files --stage -z`, by path. */
+export function entriesOf(output: Buffer): Map<string, Entry> {
+  return new Map(
+    fieldsOf(output).map((row) => {
+      const [mode = '', id = ''] = row.split(' ', 2);
+      return [row.slice(row.indexOf('\t') + 1), { mode, id }];
+    }),
+  );
+}
+
+/** The size in bytes of each of these objects that the repository has. */
+export async function sizesOf(ids: string[], options: GitOptions): Promise<Map<string, number>> {
+  const input = ids.map((id) => `${id}\n`).join('');
+  const output = await git(['cat-file', '--buffer', '--batch-check=%(objectsize)'], { ...options, input });
+  const rows = String(output).split('\n');
+  const sizes = new Map<string, number>();
+  for (const [n, id] of ids.entries()) if (!rows[n]?.endsWith('missing')) sizes.set(id, Number(rows[n]));
+  return sizes;
+}
 
 export const asFields = (fields: string[]): string => fields.map((field) => `${field}\0`).join('');

@@ -4,8 +4,9 @@ import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { RookeryError } from '../../core/errors.js';
 import { inTurn } from '../turns.js';
+import type { Entry } from './git.js';
 import { foldersAbove, statsIn } from './listing.js';
-import { type Change, type Entry, isSame, type Repository, reversed } from './repository.js';
+import { type Change, isSame, type Repository, reversed } from './repository.js';
 
 const LINK = '120000';
 const EXECUTABLE = '100755';

@@ -5,14 +5,9 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { randomId } from '../../core/ids.js';
 import type { FileChange } from '../../core/result.js';
-import { asFields, fieldsOf, git, NO_CONFIG } from './git.js';
-import { isReadable, listFolder, statsIn } from './listing.js';
-
-/** A file or a symbolic link, as git stores it. */
-export interface Entry {
-  mode: string;
-  id: string;
-}
+import { findOffer } from './borrow.js';
+import { asFields, type Entry, entriesOf, fieldsOf, type GitOptions, git, NO_CONFIG, sizesOf } from './git.js';
+import { isReadable, listFolder, type StatsOf, statsIn } from './listing.js';
 
 /** A side is absent where the file is. */
 export interface Change {
@@ -74,8 +69,7 @@ export class Repository {
   }
 
   git(args: string[], input?: string | Buffer, index = this.#index): Promise<Buffer> {
-    const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
-    return git(args, { folder: this.folder, env, input });
+    return git(args, { ...this.#options(index), input });
   }
 
   /**
@@ -105,9 +99,12 @@ export class Repository {
       else if (statsOf(path)?.kind === 'file') ignored.push(path);
     }
     const gone = indexed.filter((path) => !kept.has(path));
-    if (gone.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(gone));
-    const fresh = [...kept].filter((path) => !unchanged.has(path));
-    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#pack(fresh);
+    await this.#forget(gone);
+    let fresh = [...kept].filter((path) => !unchanged.has(path));
+    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) {
+      fresh = await this.#borrow(fresh, statsOf);
+      await this.#pack(fresh);
+    }
     if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
     return { tree: String(await this.git(['write-tree'])).trim(), leftOut: ignored };
   }
@@ -118,13 +115,7 @@ export class Repository {
     const present = paths.filter((path) => statsOf(path)?.kind === 'file' || statsOf(path)?.kind === 'link');
     return this.withIndex([], async (index) => {
       await this.#add(present, index);
-      const rows = fieldsOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
-      return new Map(
-        rows.map((row) => {
-          const [mode = '', id = ''] = row.split(' ', 2);
-          return [row.slice(row.indexOf('\t') + 1), { mode, id }];
-        }),
-      );
+      return this.#entries(index);
     });
   }
 
@@ -191,6 +182,33 @@ export class Repository {
     }
   }
 
+  /** Adds the files whose bytes the user's repository already has, and resolves with the others. */
+  async #borrow(paths: string[], statsOf: StatsOf): Promise<string[]> {
+    const options = this.#options(this.#index);
+    const offer = await findOffer(options, paths, statsOf).catch(() => undefined);
+    if (!offer?.paths.length) return paths;
+    const copying = offer.copy();
+    try {
+      // The ids come from hashing the files on the disk, never from the user's index.
+      await this.#add(offer.paths, this.#index, ['--info-only']);
+      const entries = await this.#entries(this.#index);
+      await copying;
+      const stored = await sizesOf(
+        Array.from(entries.values(), ({ id }) => id),
+        options,
+      );
+      const isMissing = (path: string) => !stored.has(entries.get(path)?.id ?? '');
+      const missing = offer.paths.filter(isMissing);
+      await this.#forget(missing);
+      const offered = new Set(offer.paths);
+      return [...missing, ...paths.filter((path) => !offered.has(path))];
+    } catch (error) {
+      // The index may name objects that were never stored, and the next snapshot would take those files to be done.
+      await Promise.all([copying, rm(this.#index, { force: true })]);
+      throw error;
+    }
+  }
+
   /** Stores a folder's files in a few packs. `update-index` would make a file of each, which takes several times as long. */
   async #pack(paths: string[]): Promise<void> {
     const { readSmallFile } = await import('../../code/workspace.js');
@@ -211,7 +229,21 @@ export class Repository {
     await writeFile(join(this.dir, PACKED), '');
   }
 
-  #add(paths: string[], index: string): Promise<Buffer> {
-    return this.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], asFields(paths), index);
+  #add(paths: string[], index: string, flags: string[] = []): Promise<Buffer> {
+    const args = ['update-index', '--add', '--remove', '--replace', ...flags, '-z', '--stdin'];
+    return this.git(args, asFields(paths), index);
+  }
+
+  async #forget(paths: string[]): Promise<void> {
+    if (paths.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(paths));
+  }
+
+  async #entries(index: string): Promise<Map<string, Entry>> {
+    return entriesOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
+  }
+
+  #options(index: string): GitOptions {
+    const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
+    return { folder: this.folder, env };
   }
 }
