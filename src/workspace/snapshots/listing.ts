@@ -77,7 +77,7 @@ export async function listFolder(folder: string, spare: string, options: Listing
     for (const name of new Set(files)) {
       const path = prefix + name;
       if (unchanged?.has(path)) listing.files.push(path);
-      else if (name.split('/').some((part) => isProtected(part) || part === '.' || part === '..')) continue;
+      else if (isOffLimits(name)) continue;
       else if (statsOf(path)?.kind === 'folder') await visit(`${path}/`);
       else listing.files.push(path);
     }
@@ -85,6 +85,11 @@ export async function listFolder(folder: string, spare: string, options: Listing
 
   await visit('');
   return listing;
+}
+
+/** Every such part starts with a dot, and most names have none that does, so they need not be split. */
+function isOffLimits(name: string): boolean {
+  return /(^|\/)\./.test(name) && name.split('/').some((part) => isProtected(part) || part === '.' || part === '..');
 }
 
 async function list(options: GitOptions): Promise<Listing> {

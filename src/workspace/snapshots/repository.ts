@@ -78,10 +78,11 @@ export class Repository {
    */
   async take({ like, without = [] }: { like?: Snapshot; without?: string[] } = {}): Promise<Snapshot> {
     const names = async (...args: string[]) => fieldsOf(await this.git(args));
+    const hasIndex = existsSync(this.#index);
     // Git finds what has changed since the last snapshot several times faster than a look at each file from here.
     const [indexed, changed, held] = await Promise.all([
-      names('ls-files', '-z'),
-      names('diff-files', '-z', '--name-only'),
+      hasIndex ? names('ls-files', '-z') : [],
+      hasIndex ? names('diff-files', '-z', '--name-only') : [],
       like ? names('ls-tree', '-r', '-z', '--name-only', like.tree) : [],
     ]);
     const unchanged = new Set(indexed);
@@ -100,13 +101,14 @@ export class Repository {
     }
     const gone = indexed.filter((path) => !kept.has(path));
     await this.#forget(gone);
-    let fresh = [...kept].filter((path) => !unchanged.has(path));
-    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) {
-      fresh = await this.#borrow(fresh, statsOf);
-      await this.#pack(fresh);
-    }
-    if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
-    return { tree: String(await this.git(['write-tree'])).trim(), leftOut: ignored };
+    const fresh = [...kept].filter((path) => !unchanged.has(path));
+    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#addFolder(fresh, statsOf);
+    else if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
+    const tree = await this.git(['write-tree']).catch(async () => {
+      await this.#storeMissing();
+      return this.git(['write-tree']);
+    });
+    return { tree: String(tree).trim(), leftOut: ignored };
   }
 
   /** Stores these files as they are now, ignored or not. One that is absent, or is a folder, has no entry. */
@@ -182,31 +184,35 @@ export class Repository {
     }
   }
 
-  /** Adds the files whose bytes the user's repository already has, and resolves with the others. */
-  async #borrow(paths: string[], statsOf: StatsOf): Promise<string[]> {
-    const options = this.#options(this.#index);
-    const offer = await findOffer(options, paths, statsOf).catch(() => undefined);
-    if (!offer?.paths.length) return paths;
-    const copying = offer.copy();
-    try {
-      // The ids come from hashing the files on the disk, never from the user's index.
-      await this.#add(offer.paths, this.#index, ['--info-only']);
-      const entries = await this.#entries(this.#index);
-      await copying;
-      const stored = await sizesOf(
-        Array.from(entries.values(), ({ id }) => id),
-        options,
-      );
-      const isMissing = (path: string) => !stored.has(entries.get(path)?.id ?? '');
-      const missing = offer.paths.filter(isMissing);
-      await this.#forget(missing);
-      const offered = new Set(offer.paths);
-      return [...missing, ...paths.filter((path) => !offered.has(path))];
-    } catch (error) {
-      // The index may name objects that were never stored, and the next snapshot would take those files to be done.
-      await Promise.all([copying, rm(this.#index, { force: true })]);
-      throw error;
+  /**
+   * Files that the user's repository seems to have are only hashed, while its objects are copied. Where that guess is
+   * wrong, the index names an object that is not stored, and `write-tree` refuses it.
+   */
+  async #addFolder(paths: string[], statsOf: StatsOf): Promise<void> {
+    const offer = await findOffer(this.#options(this.#index), paths, statsOf).catch(() => undefined);
+    if (offer?.paths.length) {
+      const copying = offer.copy();
+      await this.#add(offer.paths, this.#index, ['--info-only']).finally(() => copying);
     }
+    const offered = new Set(offer?.paths);
+    await this.#packAndAdd(paths.filter((path) => !offered.has(path)));
+    await writeFile(join(this.dir, PACKED), '');
+  }
+
+  /** Stores the files that were only hashed, and whose objects did not come from the user's repository after all. */
+  async #storeMissing(): Promise<void> {
+    const entries = [...(await this.#entries(this.#index))];
+    const ids = entries.map(([, { id }]) => id);
+    const stored = await sizesOf(ids, this.#options(this.#index));
+    const missing = entries.filter(([, { id }]) => !stored.has(id)).map(([path]) => path);
+    // Git would not read a file again whose entry is up to date.
+    await this.#forget(missing);
+    await this.#packAndAdd(missing);
+  }
+
+  async #packAndAdd(paths: string[]): Promise<void> {
+    if (paths.length >= MANY_FILES) await this.#pack(paths);
+    if (paths.length > 0) await this.#add(paths, this.#index);
   }
 
   /** Stores a folder's files in a few packs. `update-index` would make a file of each, which takes several times as long. */
@@ -226,7 +232,6 @@ export class Repository {
       [parts, size] = [[], 0];
     }
     await previous;
-    await writeFile(join(this.dir, PACKED), '');
   }
 
   #add(paths: string[], index: string, flags: string[] = []): Promise<Buffer> {
