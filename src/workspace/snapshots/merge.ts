@@ -4,8 +4,9 @@ import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { RookeryError } from '../../core/errors.js';
 import { inTurn } from '../turns.js';
+import type { Entry } from './git.js';
 import { foldersAbove, statsIn } from './listing.js';
-import { type Change, type Entry, isSame, type Repository, reversed } from './repository.js';
+import { type Change, isSame, type Repository, reversed } from './repository.js';
 
 const LINK = '120000';
 const EXECUTABLE = '100755';
@@ -101,11 +102,11 @@ function obstructed(folder: string, planned: Change[]): string[] {
   const statsOf = statsIn(folder);
   const deleted = new Set(planned.filter(({ to }) => !to).map(({ path }) => path));
   const stays = (path: string): boolean =>
-    statsOf(path)?.isDirectory()
+    statsOf(path)?.kind === 'folder'
       ? readdirSync(join(folder, path)).some((name) => stays(`${path}/${name}`))
       : Boolean(statsOf(path)) && !deleted.has(path);
   const isBlocked = (path: string) =>
-    stays(path) || foldersAbove(path).some((above) => !statsOf(above)?.isDirectory() && stays(above));
+    stays(path) || foldersAbove(path).some((above) => statsOf(above)?.kind !== 'folder' && stays(above));
   return planned.filter(({ path, from }) => !from && isBlocked(path)).map(({ path }) => path);
 }
 

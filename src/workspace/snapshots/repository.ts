@@ -5,14 +5,9 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { randomId } from '../../core/ids.js';
 import type { FileChange } from '../../core/result.js';
-import { asFields, fieldsOf, git, NO_CONFIG } from './git.js';
-import { isReadable, listFolder, statsIn } from './listing.js';
-
-/** A file or a symbolic link, as git stores it. */
-export interface Entry {
-  mode: string;
-  id: string;
-}
+import { findOffer } from './borrow.js';
+import { asFields, type Entry, entriesOf, fieldsOf, type GitOptions, git, NO_CONFIG, sizesOf } from './git.js';
+import { isReadable, listFolder, type StatsOf, statsIn } from './listing.js';
 
 /** A side is absent where the file is. */
 export interface Change {
@@ -74,8 +69,7 @@ export class Repository {
   }
 
   git(args: string[], input?: string | Buffer, index = this.#index): Promise<Buffer> {
-    const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
-    return git(args, { folder: this.folder, env, input });
+    return git(args, { ...this.#options(index), input });
   }
 
   /**
@@ -84,10 +78,11 @@ export class Repository {
    */
   async take({ like, without = [] }: { like?: Snapshot; without?: string[] } = {}): Promise<Snapshot> {
     const names = async (...args: string[]) => fieldsOf(await this.git(args));
+    const hasIndex = existsSync(this.#index);
     // Git finds what has changed since the last snapshot several times faster than a look at each file from here.
     const [indexed, changed, held] = await Promise.all([
-      names('ls-files', '-z'),
-      names('diff-files', '-z', '--name-only'),
+      hasIndex ? names('ls-files', '-z') : [],
+      hasIndex ? names('diff-files', '-z', '--name-only') : [],
       like ? names('ls-tree', '-r', '-z', '--name-only', like.tree) : [],
     ]);
     const unchanged = new Set(indexed);
@@ -98,33 +93,31 @@ export class Repository {
     const isBarred = (path: string): boolean =>
       barred.has(path) || (path.includes('/') && isBarred(path.slice(0, path.lastIndexOf('/'))));
     const canStore = (path: string) =>
-      statsOf(path)?.isSymbolicLink() || (statsOf(path)?.isFile() && isReadable(`${this.folder}/${path}`));
+      statsOf(path)?.kind === 'link' || (statsOf(path)?.kind === 'file' && isReadable(`${this.folder}/${path}`));
     const kept = new Set<string>();
     for (const path of [...held, ...files.filter((path) => !isBarred(path))]) {
       if (unchanged.has(path) || canStore(path)) kept.add(path);
-      else if (statsOf(path)?.isFile()) ignored.push(path);
+      else if (statsOf(path)?.kind === 'file') ignored.push(path);
     }
     const gone = indexed.filter((path) => !kept.has(path));
-    if (gone.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(gone));
+    await this.#forget(gone);
     const fresh = [...kept].filter((path) => !unchanged.has(path));
-    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#pack(fresh);
-    if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
-    return { tree: String(await this.git(['write-tree'])).trim(), leftOut: ignored };
+    if (fresh.length >= MANY_FILES && !existsSync(join(this.dir, PACKED))) await this.#addFolder(fresh, statsOf);
+    else if (fresh.length > 0 || indexed.length === 0) await this.#add(fresh, this.#index);
+    const tree = await this.git(['write-tree']).catch(async () => {
+      await this.#storeMissing();
+      return this.git(['write-tree']);
+    });
+    return { tree: String(tree).trim(), leftOut: ignored };
   }
 
   /** Stores these files as they are now, ignored or not. One that is absent, or is a folder, has no entry. */
   store(paths: string[]): Promise<Map<string, Entry>> {
     const statsOf = statsIn(this.folder);
-    const present = paths.filter((path) => statsOf(path)?.isFile() || statsOf(path)?.isSymbolicLink());
+    const present = paths.filter((path) => statsOf(path)?.kind === 'file' || statsOf(path)?.kind === 'link');
     return this.withIndex([], async (index) => {
       await this.#add(present, index);
-      const rows = fieldsOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
-      return new Map(
-        rows.map((row) => {
-          const [mode = '', id = ''] = row.split(' ', 2);
-          return [row.slice(row.indexOf('\t') + 1), { mode, id }];
-        }),
-      );
+      return this.#entries(index);
     });
   }
 
@@ -191,6 +184,37 @@ export class Repository {
     }
   }
 
+  /**
+   * Files that the user's repository seems to have are only hashed, while its objects are copied. Where that guess is
+   * wrong, the index names an object that is not stored, and `write-tree` refuses it.
+   */
+  async #addFolder(paths: string[], statsOf: StatsOf): Promise<void> {
+    const offer = await findOffer(this.#options(this.#index), paths, statsOf).catch(() => undefined);
+    if (offer?.paths.length) {
+      const copying = offer.copy();
+      await this.#add(offer.paths, this.#index, ['--info-only']).finally(() => copying);
+    }
+    const offered = new Set(offer?.paths);
+    await this.#packAndAdd(paths.filter((path) => !offered.has(path)));
+    await writeFile(join(this.dir, PACKED), '');
+  }
+
+  /** Stores the files that were only hashed, and whose objects did not come from the user's repository after all. */
+  async #storeMissing(): Promise<void> {
+    const entries = [...(await this.#entries(this.#index))];
+    const ids = entries.map(([, { id }]) => id);
+    const stored = await sizesOf(ids, this.#options(this.#index));
+    const missing = entries.filter(([, { id }]) => !stored.has(id)).map(([path]) => path);
+    // Git would not read a file again whose entry is up to date.
+    await this.#forget(missing);
+    await this.#packAndAdd(missing);
+  }
+
+  async #packAndAdd(paths: string[]): Promise<void> {
+    if (paths.length >= MANY_FILES) await this.#pack(paths);
+    if (paths.length > 0) await this.#add(paths, this.#index);
+  }
+
   /** Stores a folder's files in a few packs. `update-index` would make a file of each, which takes several times as long. */
   async #pack(paths: string[]): Promise<void> {
     const { readSmallFile } = await import('../../code/workspace.js');
@@ -208,10 +232,23 @@ export class Repository {
       [parts, size] = [[], 0];
     }
     await previous;
-    await writeFile(join(this.dir, PACKED), '');
   }
 
-  #add(paths: string[], index: string): Promise<Buffer> {
-    return this.git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], asFields(paths), index);
+  #add(paths: string[], index: string, flags: string[] = []): Promise<Buffer> {
+    const args = ['update-index', '--add', '--remove', '--replace', ...flags, '-z', '--stdin'];
+    return this.git(args, asFields(paths), index);
+  }
+
+  async #forget(paths: string[]): Promise<void> {
+    if (paths.length > 0) await this.git(['update-index', '--force-remove', '-z', '--stdin'], asFields(paths));
+  }
+
+  async #entries(index: string): Promise<Map<string, Entry>> {
+    return entriesOf(await this.git(['ls-files', '--stage', '-z'], undefined, index));
+  }
+
+  #options(index: string): GitOptions {
+    const env = { ...NO_CONFIG, ...KEEP_HEAP, GIT_DIR: this.dir, GIT_WORK_TREE: this.folder, GIT_INDEX_FILE: index };
+    return { folder: this.folder, env };
   }
 }
