@@ -4,8 +4,8 @@ import { configDefaults, defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    // These need model servers or keys, and have configs of their own.
-    exclude: [...configDefaults.exclude, 'test/servers/**', 'test/live/**'],
+    // These need model servers, keys or a newer Node, and have configs of their own.
+    exclude: [...configDefaults.exclude, 'test/servers/**', 'test/live/**', 'test/clients/**'],
     // Tests spend much of their time waiting on threads and processes, so even two cores can run three files at once.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     globalSetup: ['test/support/build.ts'],

@@ -6,6 +6,7 @@ import { build } from 'esbuild';
 const entries = {
   index: 'src/index.ts',
   testing: 'src/testing/index.ts',
+  server: 'src/server/index.ts',
   cli: 'src/cli/main.ts',
   'host-thread': 'workers/host.ts',
   'ledger-thread': 'workers/ledger.ts',

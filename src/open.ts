@@ -4,13 +4,14 @@ import { AsyncResource } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
 import { loadPeers } from './agents/broker.js';
 import { conversationAt } from './agents/conversation.js';
-import { checkAgents, checkConcurrency } from './agents/options.js';
+import { type Office, offices } from './agents/office.js';
+import { checkAgents, checkConcurrency, describeAgents } from './agents/options.js';
 import { Serving } from './agents/serving.js';
 import type { Conversation, WorkerConfig } from './agents/types.js';
 import { unservedWarner } from './agents/unserved.js';
 import { Watch } from './agents/watch.js';
 import { rowsFor } from './batch/rows.js';
-import { settlesWithin } from './core/async.js';
+import { deferred, settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
 import type { Engine, EngineAgent, EngineOptions, Tool } from './core/engine.js';
 import { loadPeer, RookeryError } from './core/errors.js';
@@ -72,8 +73,11 @@ export interface RuntimeOptions {
 
 export interface Runtime extends Items, Decisions, Accounts, AsyncDisposable {
   spawn(options: EngineOptions): Promise<Engine>;
-  /** An address, which any runtime on the ledger may use. Making it reads and writes nothing. */
-  conversation(agent: string, id: string): Conversation;
+  /**
+   * An address, which any runtime on the ledger may use. Making it reads and writes nothing.
+   * With an `owner`, a new conversation becomes that owner's, and anyone else's is `not_found`.
+   */
+  conversation(agent: string, id: string, options?: { owner?: string }): Conversation;
   /** Newest first. */
   conversations(filter?: ConversationFilter): Promise<ConversationSummary[]>;
   /** Cancels a run and erases it. Accounts keep what it spent. */
@@ -131,19 +135,23 @@ export async function openRuntime(
   const items = createItems(services);
   const connections = new Set<ReturnType<typeof connectMcp>>();
   const closing = new AbortController();
+  const cutShort = deferred();
   let closed: Promise<void> | undefined;
 
   const watch = new Watch(ledger);
   const serving =
     agents && new Serving({ services, items, watch }, { agents, concurrency, postgres, leaseMs, onParting });
-  const office = {
+  const office: Office = {
+    lingering: [],
     services,
     watch,
+    agents: describeAgents(agents ?? {}),
     deskOf: (name: string) => serving?.desks.get(name),
     warnIfUnserved: unservedWarner(ledger, logger),
   };
 
   async function shutDown(drainMs: number): Promise<void> {
+    const drainEnds = performance.now() + drainMs;
     services.closing = true;
     closing.abort(new RookeryError('closed', 'The runtime is closed.'));
     const handedBack = serving?.stop();
@@ -151,6 +159,12 @@ export async function openRuntime(
     if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
     await Promise.all([...roots.map((root) => root.stop('the runtime closed', SUSPENDED)), items.close()]);
     await handedBack;
+    const lingerMs = drainEnds - performance.now();
+    if (lingerMs > 0)
+      await settlesWithin(
+        Promise.race([Promise.all(office.lingering.map((linger) => linger())), cutShort.promise]),
+        lingerMs,
+      );
     const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
     await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), ...servers]);
     await ledger.close().finally(() => watch.close());
@@ -165,7 +179,10 @@ export async function openRuntime(
 
   const runtime: Runtime = {
     spawn: async (engineOptions) => (await spawnRoot(services, engineOptions, { payer: items.current() })).handle,
-    conversation: (agent, id) => conversationAt(office, agent, id),
+    conversation(agent, id, settings = {}) {
+      shape({ owner: check.string })(settings, 'options');
+      return conversationAt(office, agent, id, settings);
+    },
     conversations: (filter = {}) => ledger.call('conversations', filter),
     delete: (runId) => deleteRun(services, runId),
     item: items.item,
@@ -194,12 +211,14 @@ export async function openRuntime(
       if (closed && !closeOptions.drainMs) {
         for (const node of services.nodes.values()) if (!node.parent) void node.interrupt(SUSPENDED);
         void items.close();
+        cutShort.resolve();
       }
       closed ??= shutDown(closeOptions.drainMs ?? 0);
       return closed;
     },
     [Symbol.asyncDispose]: () => runtime.close(),
   };
+  offices.set(runtime, office);
   try {
     await serving?.start();
   } catch (error) {

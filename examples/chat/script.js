@@ -1,25 +1,45 @@
-/** Stands in for a model: whatever it is asked, it looks up two forecasts and answers with every kind of block. */
-export function script({ round, prompt }) {
-  if (round === 0) {
-    const toolCalls = ['Lisbon', 'Atlantis'].map((city) => ({ name: 'forecast', args: { city } }));
-    return { text: 'Let me look.', toolCalls };
-  }
-  const text = `## Tomorrow
+// Stands in for a model. A word in the prompt picks one of these conversations, which have a reply for each round.
+const call = (name, args = {}) => ({ toolCalls: [{ name, args }] });
 
-> ${prompt}
+const ORDER = `## Your order is on its way
 
-| City | High | Low |
-|---|--:|--:|
-| Lisbon | 21 | 12 |
+| Order | Item | Arrives |
+|---|---|---|
+| A-1042 | Walnut desk lamp | Thursday |
 
-1. Lisbon will be mild.
-2. Atlantis did not answer in time.
+You can also ask me to:
 
----
-
-\`\`\`js
-await forecast({ city: 'Lisbon' });
-\`\`\`
+1. **Refund** it, which needs your approval.
+2. **Change** the day of delivery, for which I have a question.
+3. **Trace** the parcel, which a sub-agent does.
+4. **Fail**, to see what an error looks like.
 `;
-  return { text, pieceMs: 15 };
+
+const CONVERSATIONS = [
+  [/^Find parcel/, [call('find_order'), 'The parcel is at the depot in Leeds.']],
+  [
+    /refund/i,
+    [
+      { text: 'I can refund the lamp.', ...call('refund', { order: 'A-1042' }) },
+      ({ content }) =>
+        content.includes('refundedUsd') ? 'I have refunded **$89**.' : 'All right, nothing is refunded.',
+    ],
+  ],
+  [
+    /change/i,
+    [
+      call('ask_customer', { question: 'Which day suits you?', choices: ['Friday', 'Saturday'] }),
+      ({ content }) => `Your delivery is moved to: ${content}`,
+    ],
+  ],
+  [/trace/i, [call('delegate', { agent: 'courier', task: 'Find parcel A-1042' }), 'It is at the depot in Leeds.']],
+  [/fail/i, [{ error: { status: 400, message: 'Failing, as asked.' } }]],
+  [/(?:)/, [{ text: 'Let me look.', ...call('find_order') }, ORDER]],
+];
+
+export function script({ prompt, round, last }) {
+  const [, replies] = CONVERSATIONS.find(([words]) => words.test(prompt));
+  const next = replies[round] ?? replies.at(-1);
+  const reply = typeof next === 'function' ? next(last) : next;
+  return { pieceMs: 25, ...(typeof reply === 'string' ? { text: reply } : reply) };
 }

@@ -1,72 +1,62 @@
-// A chat over a WebSocket. Run `node examples/chat/server.js` and open the address that it prints.
-// With ROOKERY_MODEL and OPENAI_API_KEY set it talks to that model, and otherwise to a scripted one.
-import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { createRuntime, tool } from 'rookery';
-import { startScriptedServer } from 'rookery/testing';
-import { WebSocketServer } from 'ws';
-import { z } from 'zod';
+// A support chat. Run `node examples/chat/server.js` and open the address that it prints.
+// Any number of these may run on one ledger, behind any load balancer.
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { serve } from '@hono/node-server';
+import { build } from 'esbuild';
+import { Hono } from 'hono';
+import { getCookie, setCookie } from 'hono/cookie';
+import { parse } from 'hono/utils/cookie';
+import { createRuntime } from 'rookery';
+import { createHandler } from 'rookery/server';
+import { chooseModel, closeModel } from '../model.js';
+import { support } from './agent.js';
 import { script } from './script.js';
 
-const scripted = process.env.ROOKERY_MODEL ? undefined : await startScriptedServer(script, { record: false });
-const runtime = await createRuntime({ ledger: ':memory:' });
+const runtime = await createRuntime({ agents: { support: { ...support, ...(await chooseModel(script)) } } });
 
-const forecast = tool({
-  name: 'forecast',
-  description: "Tomorrow's weather in a city. The figures are made up.",
-  parameters: z.object({ city: z.string() }),
-  timeoutMs: 600,
-  // Atlantis never answers in time, so that the timeline has a failure to show.
-  execute: ({ city }, { signal }) => sleep(city === 'Atlantis' ? 60_000 : 50, { high: 21, low: 12 }, { signal }),
-});
-
-function chat(socket) {
-  const spawned = runtime.spawn({
-    model: scripted?.model ?? process.env.ROOKERY_MODEL,
-    tools: [forecast],
-    responseMode: 'blocks',
-    textFlushInterval: 30,
-    broadcast: (event) => new Promise((sent) => socket.send(JSON.stringify(event), sent)),
-  });
-  const hangUp = (error) => {
-    console.error(error.message);
-    socket.close(1011);
-  };
-  socket.on('message', (text) => spawned.then((engine) => engine.runResponse(String(text))).catch(hangUp));
-  socket.on('close', () => spawned.then((engine) => engine.stop()).catch(hangUp));
-  socket.on('error', hangUp);
-  spawned.catch(hangUp);
+// Each browser is a customer of its own, by a random cookie. Put your own sign-in here.
+function identify(request) {
+  const { customer } = parse(request.headers.get('cookie') ?? '');
+  return /^[\da-f-]{36}$/.test(customer ?? '') ? { owner: customer, context: { customer } } : undefined;
 }
 
-const file = (name, type) => ({ type, body: readFileSync(new URL(name, import.meta.url)) });
-const files = new Map([
-  ['/', file('index.html', 'text/html')],
-  ['/page.js', file('page.js', 'text/javascript')],
-]);
+const handler = createHandler(runtime, { identify, basePath: '/api' });
 
-const http = createServer((request, response) => {
-  const found = files.get(request.url);
-  if (found) response.writeHead(200, { 'content-type': `${found.type}; charset=utf-8` }).end(found.body);
-  else response.writeHead(404).end();
+const page = join(import.meta.dirname, 'page');
+const html = await readFile(join(page, 'index.html'), 'utf8');
+const { outputFiles } = await build({
+  entryPoints: [join(page, 'main.jsx')],
+  outdir: page,
+  write: false,
+  bundle: true,
+  minify: true,
+  jsx: 'automatic',
 });
-await new Promise((listening) => http.listen(Number(process.env.PORT ?? 3000), '127.0.0.1', listening));
-const { port } = http.address();
+const built = (name) => outputFiles.find(({ path }) => path.endsWith(name)).text;
 
-// Any site may open a WebSocket to this port, and would then chat on your API key. Only browsers send an origin.
-const origins = [undefined, `http://127.0.0.1:${port}`, `http://localhost:${port}`];
-const sockets = new WebSocketServer({
-  server: http,
-  maxPayload: 64 * 1024,
-  verifyClient: ({ origin }) => origins.includes(origin),
+const app = new Hono();
+// With no sign-in, a site that pointed its own name at this port could chat on your API key.
+app.use((c, next) =>
+  ['127.0.0.1', 'localhost'].includes(new URL(c.req.url).hostname) ? next() : c.text('Unknown host', 403),
+);
+app.all('/api/*', (c) => handler(c.req.raw));
+app.get('/main.js', (c) => c.body(built('.js'), 200, { 'content-type': 'text/javascript' }));
+app.get('/main.css', (c) => c.body(built('.css'), 200, { 'content-type': 'text/css' }));
+app.get('/', (c) => {
+  const customer = getCookie(c, 'customer') ?? crypto.randomUUID();
+  setCookie(c, 'customer', customer, { httpOnly: true, sameSite: 'Lax', maxAge: 30 * 86_400 });
+  return c.html(html, 200, { 'content-security-policy': "default-src 'self'; img-src data:; frame-ancestors 'none'" });
 });
-sockets.on('connection', chat);
 
-process.once('SIGINT', async () => {
-  http.close();
-  http.closeAllConnections();
-  await runtime.close();
-  for (const socket of sockets.clients) socket.terminate();
-  await scripted?.close();
-});
-console.log(`Chat with ${process.env.ROOKERY_MODEL || 'a scripted model'} at http://127.0.0.1:${port}`);
+const server = serve({ fetch: app.fetch, hostname: '127.0.0.1', port: Number(process.env.PORT ?? 3000) }, ({ port }) =>
+  console.log(`The chat is at http://127.0.0.1:${port}`),
+);
+
+async function stop() {
+  server.close();
+  await runtime.close({ drainMs: 10_000 });
+  server.closeAllConnections();
+  await closeModel();
+}
+process.once('SIGINT', stop).once('SIGTERM', stop);

@@ -7,30 +7,21 @@ import { checkName, randomId } from '../core/ids.js';
 import { MAX_JSON_CHARACTERS } from '../core/json.js';
 import type { UserMessage } from '../core/messages.js';
 import { sumUsage } from '../core/usage.js';
-import type { PostRequest } from '../ledger/inbox.js';
+import type { NewPost, PostRequest } from '../ledger/inbox.js';
 import { digest, withImages } from '../runtime/call/requests.js';
 import { checkImages } from '../runtime/options/checks.js';
 import { messagesIn } from '../runtime/tree/messages.js';
-import type { TaskServices } from '../task/services.js';
-import type { Desk } from './desk.js';
+import { type Office, sourceOf } from './office.js';
 import { checkAgentName, checkConversationId } from './options.js';
 import { Position } from './position.js';
 import { eventsFrom, resultOf } from './reading.js';
 import type { Conversation, PostOptions, Schedule } from './types.js';
-import type { Watch } from './watch.js';
 
 const { shape } = check;
 
 const MAX_WAITS = 10_000;
 /** How often a rewind asks again, while a cancelled task is still winding down. */
 const REWIND_MS = 100;
-
-export interface Office {
-  services: TaskServices;
-  watch: Watch;
-  deskOf(agent: string): Desk | undefined;
-  warnIfUnserved(agent: string): Promise<void>;
-}
 
 const checkPrompt: check.Check = (value, path) => {
   check.string(value, path);
@@ -80,14 +71,19 @@ async function requestOf(content: string, options: Customer & { images?: ImageSo
   return { prompt: options.images?.length ? await withImages(prompt, options.images) : prompt, ...customer };
 }
 
-export function conversationAt(office: Office, agent: string, name: string): Conversation {
+/** With an `owner`, it is that owner's conversation or none. */
+export function conversationAt(
+  office: Office,
+  agent: string,
+  name: string,
+  { owner, ownersLimit }: Pick<NewPost, 'owner' | 'ownersLimit'> = {},
+): Conversation {
   checkAgentName(agent, 'agent');
   checkConversationId(name, 'id');
-  const { services, watch } = office;
-  const { ledger } = services;
-  const runId = `${agent}:${name}`;
+  if (owner !== undefined) checkName(owner, 'options.owner');
+  const source = sourceOf(office, agent, name, owner);
+  const { ledger, watch, runId } = source;
   const desk = office.deskOf(agent);
-  const source = { ledger, watch, runId, agent, isServedHere: desk !== undefined };
   /** Posts and cancels are stored in the order of their calls, though a post may take longer to load its images. */
   let loading: Promise<unknown> = Promise.resolve();
 
@@ -99,7 +95,10 @@ export function conversationAt(office: Office, agent: string, name: string): Con
 
   /** Nothing for a conversation that has had no post. */
   async function ownNode() {
-    const node = await ledger.call('node', { id: runId });
+    const [node] = await Promise.all([
+      ledger.call('node', { id: runId }),
+      owner !== undefined && ledger.call('isThere', { runId, owner }),
+    ]);
     if (node && node.agent !== agent) throw new RookeryError('run_conflict', `The run ${runId} is not a conversation.`);
     return node;
   }
@@ -119,6 +118,8 @@ export function conversationAt(office: Office, agent: string, name: string): Con
       const posting = ledger.call('post', {
         runId,
         agent,
+        owner,
+        ownersLimit,
         taskId,
         request,
         fingerprint: digest(request.prompt),
@@ -166,6 +167,7 @@ export function conversationAt(office: Office, agent: string, name: string): Con
       const nextAt = await ledger.call('schedule', {
         runId,
         agent,
+        owner,
         name: scheduleName,
         cron: cron.trim(),
         timeZone,
@@ -177,12 +179,13 @@ export function conversationAt(office: Office, agent: string, name: string): Con
 
     async unschedule(scheduleName) {
       checkConversationId(scheduleName, 'name');
+      await ownNode();
       return ledger.call('unschedule', { runId, name: scheduleName });
     },
 
     async fork(id, options = {}) {
       shape({ before: checkName })(options, 'options');
-      const fork = conversationAt(office, agent, id);
+      const fork = conversationAt(office, agent, id, { owner });
       await ownNode();
       await ledger.call('fork', { runId, as: fork.id, before: options.before });
       return fork;

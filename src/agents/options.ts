@@ -46,6 +46,14 @@ export function isItemAgent(agent: EngineAgent | ItemAgent): agent is ItemAgent 
   return 'run' in agent;
 }
 
+/** Those that hold conversations, each with its description. */
+export function describeAgents(agents: WorkerConfig['agents']): Map<string, string | undefined> {
+  const described = new Map<string, string | undefined>();
+  for (const [name, agent] of Object.entries(agents))
+    if (typeof agent !== 'function' && !isItemAgent(agent)) described.set(name, agent.description);
+  return described;
+}
+
 /** The default workspace is the process's own folder, where every caller's code would meet every other's. */
 function refuseSharedFolder(options: EngineOptions, path: string, isInherited: boolean, seen: Set<unknown>): void {
   const hasFolder = isInherited || options.code?.workspace !== undefined;
@@ -70,7 +78,9 @@ const checkAgent: check.Check = (value, path) => {
     checkItemOptions(settings, path);
     return;
   }
-  checkEngineAgent(agent, path);
+  const { description = '', ...options } = agent as EngineAgent & { description?: unknown };
+  check.string(description, `${path}.description`);
+  checkEngineAgent(options, path);
   refuseSharedFolder(agent, path, false, new Set());
 };
 

@@ -10,9 +10,11 @@ import { resultOfTool } from '../runtime/call/transcript.js';
 import { eventsOf } from '../task/audience.js';
 import { eventsOfClosing, eventsOfOpening } from '../task/waits.js';
 import { resultOfPost } from './result.js';
-import type { ConversationEvent } from './types.js';
+import type { ChildEventBody, ConversationEvent } from './types.js';
 
 export const DELTAS = ['reasoning_delta', 'text_delta'] as const;
+
+type Body = EventBody | ChildEventBody;
 
 type Delta = (typeof DELTAS)[number];
 
@@ -83,7 +85,7 @@ export class Position {
     }
   }
 
-  #stamp(body: EventBody, engineId: string, when: { at: number; seq: number }): ConversationEvent {
+  #stamp(body: Body, engineId: string, when: { at: number; seq: number }): ConversationEvent {
     const shown = this.#shown;
     const parts = [
       this.mark,
@@ -101,11 +103,15 @@ export class Position {
   }
 
   /** The same mark from the same position always gives the same events, which is what lets a cursor count them. */
-  #eventsOf(mark: Mark, isRoot: boolean): { bodies: EventBody[]; shown: Shown } {
-    const unchanged = (bodies: EventBody[]) => ({ bodies, shown: this.#shown });
+  #eventsOf(mark: Mark, isRoot: boolean): { bodies: Body[]; shown: Shown } {
+    const unchanged = (bodies: Body[]) => ({ bodies, shown: this.#shown });
     switch (mark.kind) {
       case 'task':
         return unchanged([{ type: 'task_started', taskId: mark.taskId }]);
+      case 'child':
+        return unchanged([{ type: 'child_started', name: mark.name }]);
+      case 'child_ended':
+        return unchanged([{ type: 'child_ended', status: mark.status }]);
       case 'wait':
         return unchanged(eventsOfOpening(mark.wait));
       case 'waited':

@@ -9,7 +9,7 @@ import type { ConversationEvent, ConversationResult } from './types.js';
 import type { Watch } from './watch.js';
 
 /** How long a wait is kept from `result` while other work goes on beside it, so that waits which open together come together. */
-const GATHER_MS = 1000;
+export const GATHER_MS = 1000;
 /** Long enough for a process to be restarted. */
 const UNSERVED_MS = 5000;
 const CHECK_MS = 1000;
@@ -40,14 +40,14 @@ function patienceWith({ ledger, runId, agent, isServedHere }: Source): () => Pro
 }
 
 export async function resultOf(source: Source, asked?: string): Promise<ConversationResult> {
-  const { ledger, watch, runId } = source;
+  const { ledger, watch, runId, owner } = source;
   using subscription = watch.subscribe(runId);
   const checkServed = patienceWith(source);
   let taskId = asked;
   let waitingSince: number | undefined;
   for (;;) {
     subscription.isStale = false;
-    const { ending, waits, status, ...standing } = await ledger.call('standing', { runId, taskId });
+    const { ending, waits, status, ...standing } = await ledger.call('standing', { runId, owner, taskId });
     taskId = standing.taskId;
     const work = standing as PostWork;
     if (ending) return { ...resultOfPost(ending, work), taskId, waits };
@@ -70,39 +70,55 @@ export async function* eventsFrom(
   try {
     for await (const event of follow(source, await start, signal)) {
       if (signal?.aborted) return;
-      yield event;
+      if (event.type !== 'caught_up') yield event;
     }
   } catch (error) {
     if (describeError(error).code !== 'closed') throw error;
   }
 }
 
-async function* follow(source: Source, position: Position, signal?: AbortSignal): AsyncGenerator<ConversationEvent> {
-  const { ledger, watch, runId } = source;
+/** The follower has had all that there is for now. This comes at least once a second. */
+interface CaughtUp {
+  type: 'caught_up';
+  /** Since the last of these, nothing but live text can have changed. */
+  isSame: boolean;
+}
+
+export async function* follow(
+  source: Source,
+  position: Position,
+  signal?: AbortSignal,
+): AsyncGenerator<ConversationEvent | CaughtUp> {
+  const { ledger, watch, runId, owner } = source;
   using subscription = watch.subscribe(runId);
   const checkServed = patienceWith(source);
   let chunk = 0;
+  let isSame = false;
   while (!signal?.aborted) {
+    const draft = watch.drafts.get(runId);
+    // The conversation may have been deleted, and someone else's begun under its id.
+    if (draft && (owner === undefined || owner === draft.owner))
+      for (const type of DELTAS) yield* position.live(type, draft.step, 0, draft[type]);
     if (subscription.isStale) {
       subscription.isStale = false;
       // The text is read first, so that the mark of the step that it belongs to is among those read.
       const [recorded, marks] = await Promise.all([
-        watch.drafts.has(runId) ? undefined : ledger.call('eventsAfter', { id: runId, after: chunk }),
-        ledger.call('marksAfter', { runId, after: position.mark }),
+        draft ? undefined : ledger.call('eventsAfter', { id: runId, after: chunk }),
+        ledger.call('marksAfter', { runId, owner, after: position.mark }),
       ]);
       for (const mark of marks) yield* position.pass(mark);
       for (const { ref, body } of recorded?.chunks ?? []) {
         chunk = ref;
-        for (const { draft, ...event } of JSON.parse(body) as Recorded[])
-          if (draft && (event.type === 'text_delta' || event.type === 'reasoning_delta'))
-            yield* position.live(event.type, draft.step, draft.offset, event.text);
+        for (const { draft: place, ...event } of JSON.parse(body) as Recorded[])
+          if (place && (event.type === 'text_delta' || event.type === 'reasoning_delta'))
+            yield* position.live(event.type, place.step, place.offset, event.text);
       }
       subscription.isStale ||= marks.length > 0 || Boolean(recorded?.chunks.length);
+      isSame = false;
+      continue;
     }
-    const draft = watch.drafts.get(runId);
-    if (draft) for (const type of DELTAS) yield* position.live(type, draft.step, 0, draft[type]);
-    if (subscription.isStale) continue;
+    yield { type: 'caught_up', isSame };
     await checkServed();
-    await subscription.next(CHECK_MS, signal);
+    isSame = await subscription.next(CHECK_MS, signal);
   }
 }

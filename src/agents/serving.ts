@@ -58,7 +58,10 @@ export class Serving {
     const place = { ...this.place, recorder: new Recorder(ledger, logger) };
     if (postgres) this.#broker = await openBroker(postgres.peers, postgres.url, logger, names.length);
     for (const [name, given] of Object.entries(agents)) {
-      const agent = typeof given === 'function' ? { run: given } : given;
+      const { description: _, ...agent } = {
+        description: '',
+        ...(typeof given === 'function' ? { run: given } : given),
+      };
       const overflow = async () => this.#dispatchers.get(name)?.run();
       const desk = new Desk(place, name, agent, { concurrency, inEmptyContext, overflow, onParting });
       this.desks.set(name, desk);

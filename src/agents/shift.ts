@@ -148,7 +148,7 @@ export class Shift {
     let root: Spawned | undefined;
     let isOver = false;
     const listener = (event: EngineEvent) => {
-      if (post) this.#passOn(event, root?.node.current?.replying, tape);
+      if (post) this.#passOn(event, root?.node.current?.replying, post.owner, tape);
       else if (!isOver) tape.hear(event);
     };
     root = await spawnRoot(place.services, engineOf(agent), {
@@ -188,10 +188,10 @@ export class Shift {
   }
 
   /** A conversation's followers read the ledger, so all that they need from here is the live text, and when to look. */
-  #passOn(event: EngineEvent, step: number | undefined, tape: Tape): void {
+  #passOn(event: EngineEvent, step: number | undefined, owner: string | null, tape: Tape): void {
     const { watch } = this.place;
     if (event.type !== 'text_delta' && event.type !== 'reasoning_delta') watch.ring(this.id);
     else if (step !== undefined && event.engineId === this.id)
-      tape.hear({ ...event, draft: { step, offset: watch.addToDraft(this.id, step, event) } });
+      tape.hear({ ...event, draft: { step, offset: watch.addToDraft(this.id, { step, owner }, event) } });
   }
 }

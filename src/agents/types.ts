@@ -1,6 +1,6 @@
 import type { Customer } from '../core/customer.js';
 import type { EngineAgent, ImageSource } from '../core/engine.js';
-import type { EngineEvent } from '../core/events.js';
+import type { EngineEvent, EventHeader } from '../core/events.js';
 import type { Logger } from '../core/logger.js';
 import type { Message } from '../core/messages.js';
 import type { Result, Status } from '../core/result.js';
@@ -82,8 +82,8 @@ export interface ItemAgent extends Omit<ItemSettings, 'runId' | 'budget' | 'reru
 
 /** The default export of the file that `rookery worker` loads. */
 export interface WorkerConfig {
-  /** A function is short for `{ run }`. */
-  agents: Record<string, EngineAgent | ItemAgent | ItemAgent['run']>;
+  /** A function is short for `{ run }`. A `description` tells MCP clients what the agent is for. */
+  agents: Record<string, (EngineAgent & { description?: string }) | ItemAgent | ItemAgent['run']>;
   /** How many jobs of each agent the worker runs at once. */
   concurrency?: number;
   /** How long the steps in flight have to finish, once the worker is told to stop. */
@@ -115,7 +115,10 @@ export interface ConversationResult extends Omit<Result, 'status'> {
   waits: Wait[];
 }
 
-export type ConversationEvent = EngineEvent & {
+/** A task of the sub-agent or other child in `engineId` has begun, or has ended. */
+export type ChildEventBody = { type: 'child_started'; name: string } | { type: 'child_ended'; status: Status };
+
+export type ConversationEvent = (EngineEvent | (ChildEventBody & EventHeader)) & {
   /** Pass it as `after` to go on from this event. */
   cursor: string;
 };

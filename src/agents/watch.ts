@@ -5,8 +5,9 @@ import type { LedgerHandle } from '../ledger/open.js';
 import { pollWhile } from './follow.js';
 
 /** A reply that is still being written, in the model step with this number. */
-export interface Draft {
+interface Draft {
   step: number;
+  owner: string | null;
   text_delta: string;
   reasoning_delta: string;
 }
@@ -23,12 +24,13 @@ export class Subscription implements Disposable {
     this.#bell.resolve();
   }
 
-  /** Resolves at the next ring, or at once if there has been one since the last call. */
-  async next(withinMs: number, signal?: AbortSignal): Promise<void> {
+  /** Resolves at the next ring, or at once if there has been one since the last call. False if the time ran out first. */
+  async next(withinMs: number, signal?: AbortSignal): Promise<boolean> {
     const unwatch = signal && onAbort(signal, this.#bell.resolve);
-    await settlesWithin(this.#bell.promise, withinMs);
+    const hasRung = await settlesWithin(this.#bell.promise, withinMs);
     unwatch?.();
     this.#bell = deferred();
+    return hasRung;
   }
 
   [Symbol.dispose](): void {
@@ -64,9 +66,13 @@ export class Watch {
   }
 
   /** Returns how much of that kind of text the draft had before. */
-  addToDraft(runId: string, step: number, { type, text }: EngineEvent<'text_delta' | 'reasoning_delta'>): number {
+  addToDraft(
+    runId: string,
+    { step, owner }: Pick<Draft, 'step' | 'owner'>,
+    { type, text }: EngineEvent<'text_delta' | 'reasoning_delta'>,
+  ): number {
     const known = this.drafts.get(runId);
-    const draft = known?.step === step ? known : { step, text_delta: '', reasoning_delta: '' };
+    const draft = known?.step === step ? known : { step, owner, text_delta: '', reasoning_delta: '' };
     this.drafts.set(runId, draft);
     draft[type] += text;
     this.ring(runId, draft !== known);

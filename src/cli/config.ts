@@ -52,13 +52,13 @@ export async function loadConfig(path: string | undefined): Promise<Config> {
 /** `main` is the default export, and `form` says what that must do. */
 export async function readConfig<Main>(path: string, check: Check, form: string) {
   try {
-    const { default: main, runtime = {} } = await exportsOf(resolve(path));
+    const { default: main, runtime = {}, ...others } = await exportsOf(resolve(path));
     if (!isRecord(main)) throw new Error(`its default export must ${form}.`);
     if (!isRecord(runtime)) throw new Error('its export named runtime must be an object.');
     if (runtime.ledger) throw new Error('name the ledger with --ledger or ROOKERY_LEDGER, where every command looks.');
     check(main, 'config');
     if (runtime.tracing) beforeExit(sendSpans);
-    return { main: main as Main, runtime: runtime as RuntimeOptions };
+    return { main: main as Main, runtime: runtime as RuntimeOptions, others };
   } catch (cause) {
     throw new RookeryError('invalid_config', `The config file ${path} cannot be used: ${messageOf(cause)}`, { cause });
   }

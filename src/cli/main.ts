@@ -20,6 +20,7 @@ import { resume } from './commands/resume.js';
 import { run } from './commands/run.js';
 import { runs } from './commands/runs.js';
 import { send } from './commands/send.js';
+import { serve } from './commands/serve.js';
 import { show } from './commands/show.js';
 import { submit } from './commands/submit.js';
 import { undo } from './commands/undo.js';
@@ -54,6 +55,7 @@ const COMMANDS = [
   dashboard,
   submit,
   worker,
+  serve,
   bench,
   doctor,
 ];

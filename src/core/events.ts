@@ -61,7 +61,7 @@ export type EventBody =
   | { type: 'item_complete'; result: ItemResult }
   | { type: 'events_dropped'; count: number };
 
-interface EventHeader {
+export interface EventHeader {
   runId: string;
   engineId: string;
   parentId: string | null;

@@ -13,6 +13,8 @@ export interface Wait {
   name: string;
   args: unknown;
   data?: unknown;
+  /** The JSON Schema that an answer must fit. */
+  schema?: Record<string, unknown>;
   /** When a sleep ends or the wait times out, in milliseconds since the epoch. */
   dueAt?: number;
 }

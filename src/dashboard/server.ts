@@ -1,23 +1,17 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
+import { listen, type Place } from '../core/listen.js';
 import { parseJson } from '../core/text.js';
 import type { Ledger } from '../ledger/protocol.js';
 import type { AllOperations } from '../ledger/views.js';
-import { admit, hostnameOf, LOOPBACK_NAMES } from './access.js';
+import { admit } from './access.js';
 import { answer, isRequest } from './answers.js';
 import { loadDocument } from './document.js';
 import { CLOCK_HEADER } from './protocol.js';
 
-export interface DashboardOptions {
-  /** The address to listen on. */
-  host: string;
-  /** Left out, the usual port, or any free one if that is taken. */
-  port?: number;
-  /** The names that a Host header may have, besides loopback's and `host`. */
-  allowedHosts: string[];
+export interface DashboardOptions extends Place {
   token: string;
 }
 
@@ -68,14 +62,8 @@ async function readJson(request: IncomingMessage): Promise<unknown> {
 }
 
 export async function serveDashboard(ledger: Ledger<AllOperations>, options: DashboardOptions): Promise<Dashboard> {
-  const { host, port, token } = options;
+  const { token } = options;
   const { html, policy } = await loadDocument();
-  const own = hostnameOf(host) ?? refuse('--host must be a host name or an address.');
-  const everywhere = own === '0.0.0.0' || own === '[::]';
-  const allowed = options.allowedHosts.map(
-    (name) => hostnameOf(name) ?? refuse('--allow-host must be a host name or an address, such as dash.example.com.'),
-  );
-  const names = [...LOOPBACK_NAMES, ...allowed, ...(everywhere ? [] : [own])];
 
   function reply(response: ServerResponse, status: number, type: string, body: string): void {
     const varying = { 'content-type': `${type}; charset=utf-8`, [CLOCK_HEADER]: Date.now() };
@@ -88,7 +76,7 @@ export async function serveDashboard(ledger: Ledger<AllOperations>, options: Das
     const fromPage = path.startsWith('/api/');
     try {
       const given = fromPage ? headers.authorization?.replace(/^Bearer /, '') : new URLSearchParams(query).get('token');
-      admit(request, given ?? '', { names, token });
+      admit(request, given ?? '', { answersTo, token });
       if (path === '/' && (method === 'GET' || method === 'HEAD')) return reply(response, 200, 'text/html', html);
       const name = path.slice('/api/'.length);
       if (!fromPage || method !== 'POST' || !isRequest(name))
@@ -103,22 +91,9 @@ export async function serveDashboard(ledger: Ledger<AllOperations>, options: Das
   }
 
   const server = createServer(handle);
-  const listen = (on: number) => once(server.listen(on, own.replace(/^\[|\]$/g, '')), 'listening');
-  try {
-    await listen(port ?? USUAL_PORT).catch((error) =>
-      port === undefined && error.code === 'EADDRINUSE' ? listen(0) : Promise.reject(error),
-    );
-  } catch (cause) {
-    const place = `${own}:${port ?? USUAL_PORT}`;
-    const { code } = describeError(cause);
-    const why = code === 'EADDRINUSE' ? 'the port is in use' : code;
-    throw new RookeryError('listen_failed', `The dashboard cannot listen on ${place}: ${why}.`, { cause });
-  }
-
-  const bound = server.address() as AddressInfo;
+  const { answersTo, ...place } = await listen(server, 'The dashboard', USUAL_PORT, options);
   return {
-    url: `http://${everywhere ? (allowed[0] ?? 'localhost') : own}:${bound.port}/`,
-    exposed: !/^(127\.|::1$)/.test(bound.address),
+    ...place,
     async close() {
       const closed = once(server.close(), 'close');
       server.closeAllConnections();

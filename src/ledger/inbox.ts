@@ -1,6 +1,7 @@
 // What the ledger knows of a conversation beyond its engines: its posts, its schedules, and the order of its events.
 import type { Customer } from '../core/customer.js';
 import type { Message, UserMessage } from '../core/messages.js';
+import type { Status } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Usage } from '../core/usage.js';
 import type { Wait } from '../core/waits.js';
@@ -13,8 +14,13 @@ export interface PostRequest extends Customer {
   prompt: UserMessage;
 }
 
-export interface Address {
+/** With an owner, an operation throws `not_found` for a run that is not that owner's conversation. */
+export interface Owned {
   runId: string;
+  owner?: string;
+}
+
+export interface Address extends Owned {
   agent: string;
 }
 
@@ -25,6 +31,17 @@ export interface NewPost extends Address {
   fingerprint: string;
   at?: number;
   whenBusy?: WhenBusy;
+  /** Refuses the post if its owner has this many that are queued or running, in all conversations together. */
+  ownersLimit?: number;
+}
+
+/** A post that has a task of its own, as a history shows it. */
+export interface PostEntry {
+  taskId: string;
+  prompt: UserMessage;
+  hasEnded: boolean;
+  /** The `ref` after which its marks begin, or will. */
+  mark: number;
 }
 
 export interface ScheduleSpec {
@@ -49,6 +66,8 @@ interface PostStanding extends Partial<PostWork> {
   waits: Wait[];
   /** The conversation's. */
   status: ConversationSummary['status'];
+  /** The task that it is queued behind, if that has begun to wait. */
+  behind?: { taskId: string; waits: Wait[] };
 }
 
 /**
@@ -57,6 +76,8 @@ interface PostStanding extends Partial<PostWork> {
  */
 export type Mark = { ref: number; at: number } & (
   | { kind: 'task'; taskId: string }
+  | { kind: 'child'; nodeId: string; name: string }
+  | { kind: 'child_ended'; nodeId: string; status: Status }
   | { kind: 'result'; taskId: string; ending: JobEnding; work: PostWork }
   /** A tool step begins with the `reply` that asked for it, and the root's model step with its task's `progress`. */
   | {
@@ -82,6 +103,7 @@ export interface ConversationSummary {
 
 export interface ConversationFilter {
   agent?: string;
+  owner?: string;
   /** 100 by default, and at most 10,000. */
   limit?: number;
   offset?: number;
@@ -91,7 +113,17 @@ export interface InboxOperations {
   /** Makes the conversation if it is new. Returns whether the post is. */
   post(post: NewPost): boolean;
   /** By default of the latest post. Throws `not_found` if there is none. */
-  standing(args: { runId: string; taskId?: string }): PostStanding;
+  standing(args: Owned & { taskId?: string }): PostStanding;
+  /** Whether the run exists. */
+  isThere(args: Owned): boolean;
+  /** Throws `too_many_posts` as `post` would. */
+  checkRoom(args: { owner: string; ownersLimit: number }): void;
+  /** Ends one task as a post with `whenBusy: 'interrupt'` would, unless it has ended. */
+  interrupt(args: Owned & { taskId: string }): void;
+  /** The posts that are due, in the order of their turns: the first few, or the last few before a task or of all. */
+  history(args: Owned & { limit: number; before?: string; first?: boolean }): PostEntry[];
+  /** By default of the post whose turn it is. Nothing if there is none. */
+  findEntry(args: Owned & { taskId?: string }): Omit<PostEntry, 'prompt'> | undefined;
   /** Whether it has work that a process should be doing now. */
   needsProcess(args: { runId: string }): boolean;
   /** Returns its next time. */
@@ -104,7 +136,7 @@ export interface InboxOperations {
   /** The `ref` after which the marks of the task in progress begin. */
   markBeforeTask(args: { runId: string }): number;
   /** The next marks, up to a limit. */
-  marksAfter(args: { runId: string; after: number }): Mark[];
+  marksAfter(args: Owned & { after: number }): Mark[];
   /** For each of these runs that exists, a token that changes whenever it does. */
   revisions(args: { ids: string[] }): { id: string; revision: string }[];
   /** Newest first. */

@@ -58,7 +58,7 @@ export interface Taken extends Customer {
   /** It had ended, and someone has asked for another try. */
   again: boolean;
   /** For a conversation, the post to answer. */
-  post?: { taskId: string; prompt: UserMessage };
+  post?: { taskId: string; prompt: UserMessage; owner: string | null };
 }
 
 export interface JobEnding extends Pick<Result, 'reason' | 'error'> {

@@ -107,6 +107,8 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     'ALTER TABLE rookery_jobs ADD COLUMN due_at BIGINT',
     `ALTER TABLE rookery_jobs ADD COLUMN paused_by ${id}`,
     'ALTER TABLE rookery_jobs ADD COLUMN customer TEXT',
+    `ALTER TABLE rookery_jobs ADD COLUMN owner ${id}`,
+    'CREATE INDEX rookery_owned_jobs ON rookery_jobs (owner, state) WHERE owner IS NOT NULL',
     "UPDATE rookery_jobs SET due_at = 0 WHERE state = 'due'",
     'DROP INDEX rookery_due_jobs',
     'CREATE INDEX rookery_due_jobs ON rookery_jobs (agent, due_at, ref) WHERE due_at IS NOT NULL',

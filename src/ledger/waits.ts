@@ -54,14 +54,19 @@ export interface WaitOperations {
   withdraw(args: { nodeId: string; taskId: string; reason: string; slot?: string }): Wait[];
   /**
    * The first decision stands, and is returned with `fresh` telling whether it was this one.
-   * Throws `not_found` for an unknown id.
+   * Throws `not_found` for an unknown id. With `declines`, it is a tool's wait for an answer that is denied.
    */
-  decide(args: { id: string } & Decision): Decision & { fresh: boolean };
+  decide(args: { id: string; declines?: true } & Decision): Decision & { fresh: boolean };
   /** The first answer stands, and is returned. Unless it is `checked`, a wait with a schema gives that and stays open. */
   answer(args: { id: string; value: Json; checked?: boolean }): { value: Json } | Required<Pick<WaitTerms, 'schema'>>;
 }
 
-export function publicWait({ id, kind, nodeId, callId, name, args, data, dueAt }: WaitSpec): Wait {
-  const optional = { ...(callId && { callId }), ...(data !== undefined && { data }), ...(dueAt && { dueAt }) };
+export function publicWait({ id, kind, nodeId, callId, name, args, data, schema, dueAt }: WaitSpec): Wait {
+  const optional = {
+    ...(callId && { callId }),
+    ...(data !== undefined && { data }),
+    ...(schema && kind === 'answer' && { schema }),
+    ...(dueAt && { dueAt }),
+  };
   return { id, kind, engineId: nodeId, name, args, ...optional };
 }

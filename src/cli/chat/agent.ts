@@ -36,6 +36,7 @@ export async function agentPartner(stage: Stage, { agent, name, customer, again 
     const unwatch = onAbort(signal, cancel);
     try {
       for await (const event of events) {
+        if (event.type === 'child_started' || event.type === 'child_ended') continue;
         if (event.type !== 'turn_complete') for (const each of filled(event)) watcher.hear(each);
         else if (await isLast(event, taskId)) return event.result;
       }

@@ -1,9 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
-import { refuse } from '../../core/check.js';
 import { wholeNumber } from '../flags.js';
 import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { err, out } from '../terminal/streams.js';
+import { tokenFrom } from '../token.js';
 
 interface Flags extends LedgerFlags {
   host: string;
@@ -13,15 +12,8 @@ interface Flags extends LedgerFlags {
 
 const TOKEN_VARIABLE = 'ROOKERY_DASHBOARD_TOKEN';
 
-function fixedToken(): string | undefined {
-  const token = process.env[TOKEN_VARIABLE];
-  if (!token || /^[\w.~-]{16,256}$/.test(token)) return token || undefined;
-  return refuse(`${TOKEN_VARIABLE} must be 16 to 256 letters, digits or any of - _ . ~, as from: openssl rand -hex 24`);
-}
-
 async function serve(flags: Flags): Promise<void> {
-  const fixed = fixedToken();
-  const token = fixed ?? randomBytes(24).toString('base64url');
+  const { token, shown } = tokenFrom(TOKEN_VARIABLE);
   const { serveDashboard } = await import('../../dashboard/server.js');
   await withLedger(flags, async (ledger) => {
     const { host, port, allowHost: allowedHosts = [] } = flags;
@@ -29,8 +21,7 @@ async function serve(flags: Flags): Promise<void> {
     const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve));
     if (exposed) err('Other machines can connect, and the token travels in clear unless a proxy adds TLS.\n');
     err('The dashboard is at this URL until you press Ctrl-C. Whoever has it can approve, steer and cancel.\n');
-    // A fixed token outlives this process, so it is kept out of the logs that its output may go to.
-    out(`${url}?token=${fixed ? `$${TOKEN_VARIABLE}` : token}\n`);
+    out(`${url}?token=${shown}\n`);
     await stopped;
     await close();
   });

@@ -16,6 +16,6 @@ export function worker(program: Command): void {
     .addOption(ledgerOption())
     .action(async (flags: Flags) => {
       const { serveAgents } = await import('../fleet/serve.js');
-      await serveAgents(flags.config, ledgerOf(flags), flags.concurrency);
+      await serveAgents({ config: flags.config, ledger: ledgerOf(flags), concurrency: flags.concurrency });
     });
 }

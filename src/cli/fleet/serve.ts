@@ -7,7 +7,7 @@ import { messageOf } from '../../core/errors.js';
 import { autoInstrument } from '../../items/instrument.js';
 import type { Parting } from '../../ledger/jobs.js';
 import { describeTarget } from '../../ledger/target.js';
-import { openRuntime } from '../../open.js';
+import { openRuntime, type Runtime } from '../../open.js';
 import { readConfig } from '../config.js';
 import { onRepeatedSignals } from '../run/signals.js';
 import { err } from '../terminal/streams.js';
@@ -31,26 +31,56 @@ function report(id: string, parting: Parting): void {
   else say(`${id} ${parting.status}${parting.reason ? `: ${parting.reason.slice(0, 500)}` : ''}`);
 }
 
+/** What `rookery serve` puts in front of a worker. */
+export interface Front {
+  /** Resolves if its clients have gone for good. */
+  abandoned?: Promise<unknown>;
+  /** Takes no new connections. */
+  stop?(): void;
+  close(): Promise<void>;
+}
+
+interface Settings {
+  config: string;
+  ledger: string;
+  concurrency: number | undefined;
+  /** Gets the config's other exports. */
+  openFront?(runtime: Runtime, exports: Record<string, unknown>): Promise<Front>;
+}
+
 /** Resolves once a signal has stopped the worker. */
-export async function serveAgents(path: string, ledger: string, concurrency: number | undefined): Promise<void> {
+export async function serveAgents({ config: path, ledger, concurrency, openFront }: Settings): Promise<void> {
   checkSharedLedger(ledger, "A worker's ledger");
   const example = "`export default { agents: { triage: { model: 'gpt-4o' } } }`";
-  const { main, runtime } = await readConfig<WorkerConfig>(path, checkWorkerConfig, `name agents, as in ${example}`);
+  const { main, runtime, others } = await readConfig<WorkerConfig>(
+    path,
+    checkWorkerConfig,
+    `name agents, as in ${example}`,
+  );
   const hasItems = Object.values(main.agents).some((agent) => typeof agent === 'function' || isItemAgent(agent));
   if (hasItems) await autoInstrument(pathToFileURL(resolve(path)));
   const { agents, drainMs = DEFAULT_DRAIN_MS } = main;
-  const options = { ...runtime, ledger, agents, concurrency: concurrency ?? main.concurrency ?? DEFAULT_CONCURRENCY };
+  // Where a person waits for each task, the library's higher default holds.
+  const usual = openFront ? undefined : DEFAULT_CONCURRENCY;
+  const options = { ...runtime, ledger, agents, concurrency: concurrency ?? main.concurrency ?? usual };
 
   // A job's stray rejection must not take the jobs beside it down.
   process.on('unhandledRejection', (reason) => say(`A promise was rejected and never awaited: ${messageOf(reason)}`));
   const [asked, cutShort] = [deferred(), deferred()];
   onRepeatedSignals(asked.resolve, cutShort.resolve);
   const { runtime: worker, services } = await openRuntime(options, report);
+  const front = await openFront?.(worker, others).catch(async (error) => {
+    await worker.close();
+    throw error;
+  });
+  void front?.abandoned?.then(() => asked.resolve());
   say(`Serving ${Object.keys(agents).join(', ')} from ${describeTarget(ledger)}`);
   await asked.promise;
+  front?.stop?.();
   say('Stopping once the steps in flight have finished. Signal again to stop now.');
   await settlesWithin(Promise.race([worker.close({ drainMs }), cutShort.promise]), drainMs);
   if (!(await settlesWithin(worker.close(), HAND_BACK_MS)))
     services.logger.warn({}, 'The worker is leaving before it has handed back every job');
+  await front?.close();
   say('Stopped');
 }

@@ -9,7 +9,7 @@ import { isPause } from '../../core/result.js';
 import { DEFAULT_CONCURRENCY } from '../../items/batches.js';
 import type { NodeRow } from '../../ledger/protocol.js';
 import { fileOf } from '../../ledger/target.js';
-import { openRuntime } from '../../open.js';
+import { openRuntime, type RuntimeOptions } from '../../open.js';
 import { digest } from '../../runtime/call/requests.js';
 import { readConfig } from '../config.js';
 import { EXIT } from '../exit.js';
@@ -61,7 +61,7 @@ function flagsFor(id: string, known: NodeRow | undefined, { flags: given, redo, 
 }
 
 async function loadAgent(path: string | undefined) {
-  if (path === undefined) return { main: {} as EngineAgent, runtime: {} };
+  if (path === undefined) return { main: {} as EngineAgent, runtime: {} as RuntimeOptions };
   return readConfig<EngineAgent>(
     path,
     checkAgentShape,

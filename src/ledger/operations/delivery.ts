@@ -31,7 +31,7 @@ const ABANDONED = failure({
 });
 
 type Row = Record<'takes' | 'losses' | 'wakes' | 'cancelled' | 'again', number> &
-  Record<'input' | 'customer', string | null> & { state: JobState; due_at: number | null };
+  Record<'input' | 'customer' | 'owner', string | null> & { state: JobState; due_at: number | null };
 
 async function jobOf(tx: Transaction, id: string): Promise<Row | undefined> {
   return (await tx.query<Row>('SELECT * FROM rookery_jobs WHERE id = ?', id))[0];
@@ -141,7 +141,7 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
     await tx.query("UPDATE rookery_posts SET state = 'begun', due_at = 0 WHERE ref = ?", post.ref);
     await mark(tx, id, 'task', post.task_id);
     const { prompt, ...payer }: PostRequest = JSON.parse(post.request as string);
-    return { ...taken, ...payer, post: { taskId: post.task_id, prompt } };
+    return { ...taken, ...payer, post: { taskId: post.task_id, prompt, owner: job.owner } };
   },
 
   async partWithJob(tx, { id, taskId, parting, wakes, budgetOf, renewsAt }) {

@@ -3,11 +3,12 @@ import { RookeryError } from '../../core/errors.js';
 import { lineage, randomId } from '../../core/ids.js';
 import { CANCELLED } from '../../core/result.js';
 import type { InboxOperations } from '../inbox.js';
-import { type NodeColumns, type StepColumns, type TaskColumns, toJson, toNode, UNFINISHED } from '../rows.js';
+import { type NodeColumns, type StepColumns, type TaskColumns, toJson, toNode, toStep, UNFINISHED } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import type { Controls } from '../views.js';
 import { createConversation } from './inbox.js';
 import { evictDead } from './leases.js';
+import { mark, markStep } from './marks.js';
 import { nodes } from './nodes.js';
 import { currentPost, findPost, replan } from './posts.js';
 import { rootOf } from './runs.js';
@@ -98,6 +99,12 @@ async function copyTask(tx: Transaction, task: Task, source: string, runId: stri
     source,
     task.id,
   );
+  if (node.agent === null) return;
+  await mark(tx, runId, 'task', task.id);
+  for (const row of await tx.query<StepColumns>('SELECT * FROM rookery_steps WHERE task = ? ORDER BY n', ref))
+    for (const kind of row.status === 'begun' ? (['begin'] as const) : (['begin', 'end'] as const))
+      await markStep(tx, kind, runId, toStep(row));
+  await mark(tx, runId, 'result', task.id);
 }
 
 /** An earlier task that was continued after a later one has rounds beyond that one's. Positions must have no gaps. */
@@ -125,7 +132,8 @@ export const history: Handlers<Pick<Controls, 'fork'> & Pick<InboxOperations, 'r
       throw new RookeryError('run_conflict', `The run ${runId} exists. Give the fork another id.`);
     const cut = before === undefined ? Infinity : await cutAt(tx, root, before);
 
-    if (agent) await createConversation(tx, { runId, agent });
+    const [job] = await tx.query<{ owner: string | null }>('SELECT owner FROM rookery_jobs WHERE id = ?', source);
+    if (agent) await createConversation(tx, { runId, agent, owner: job?.owner ?? undefined });
     else
       await nodes.attach(tx, {
         id: runId,

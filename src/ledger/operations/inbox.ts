@@ -4,10 +4,11 @@ import { refuse, suggest } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { CANCELLED } from '../../core/result.js';
 import { runConflict } from '../conflict.js';
-import type { Address, InboxOperations, PostRequest } from '../inbox.js';
+import type { Address, InboxOperations, NewPost, PostRequest } from '../inbox.js';
 import { toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { nodes } from './nodes.js';
+import { owners, refuseStranger } from './owners.js';
 import { addPost, currentPost, endPost, findPost, openPosts, type PostColumns, replan } from './posts.js';
 import { nextTime } from './schedules.js';
 import { cancelWork, leaveMail } from './steering.js';
@@ -28,16 +29,22 @@ async function refuseUnknown(tx: Transaction, agent: string): Promise<void> {
 }
 
 /** Whether the conversation exists. Throws if it cannot. */
-async function exists(tx: Transaction, { runId, agent }: Address): Promise<boolean> {
+async function exists(tx: Transaction, { runId, agent, owner }: Address): Promise<boolean> {
   const node = await tx.findNode(runId);
+  if (node) await refuseStranger(tx, { runId, owner });
   if (!node) await refuseUnknown(tx, agent);
   else if (node.agent !== agent) throw runConflict(toNode(node), { kind: 'engine', agent });
   return node !== undefined;
 }
 
-export async function createConversation(tx: Transaction, { runId: id, agent }: Address): Promise<void> {
+export async function createConversation(tx: Transaction, { runId: id, agent, owner }: Address): Promise<void> {
   await nodes.attach(tx, { id, kind: 'engine', purpose: agent, conversation: id, agent });
-  await tx.query("INSERT INTO rookery_jobs (id, agent, state) VALUES (?, ?, 'ended')", id, agent);
+  await tx.query(
+    "INSERT INTO rookery_jobs (id, agent, owner, state) VALUES (?, ?, ?, 'ended')",
+    id,
+    agent,
+    owner ?? null,
+  );
 }
 
 /** A steering message is text alone, and is answered under the context and accounts of the task that reads it. */
@@ -47,10 +54,20 @@ function canSteer({ prompt, context, accounts }: PostRequest, current: PostColum
   return !prompt.images && agrees(context, running.context) && agrees(accounts, running.accounts);
 }
 
-export const inbox: Handlers<Pick<InboxOperations, 'post' | 'schedule' | 'unschedule'>> = {
+async function refuseExcess(tx: Transaction, { owner, ownersLimit }: NewPost): Promise<void> {
+  if (owner !== undefined && ownersLimit !== undefined) await owners.checkRoom(tx, { owner, ownersLimit });
+}
+
+async function endInterrupted(tx: Transaction, runId: string, taskId: string): Promise<void> {
+  await cancelWork(tx, runId);
+  await endPost(tx, runId, taskId, { ...CANCELLED, reason: 'A later post interrupted it.' });
+}
+
+export const inbox: Handlers<Pick<InboxOperations, 'post' | 'interrupt' | 'schedule' | 'unschedule'>> = {
   async post(tx, post) {
     const { runId, taskId, request, whenBusy } = post;
     if (!(await exists(tx, post))) {
+      await refuseExcess(tx, post);
       await createConversation(tx, post);
       await addPost(tx, post);
       await replan(tx, runId);
@@ -67,6 +84,7 @@ export const inbox: Handlers<Pick<InboxOperations, 'post' | 'schedule' | 'unsche
       throw new RookeryError('conversation_busy', `${runId} has not finished the task ${current.task_id}.`);
     if ((await openPosts(tx, runId)).length >= MAX_OPEN_POSTS)
       throw new RookeryError('inbox_full', `${runId} already has ${MAX_OPEN_POSTS} posts to answer.`);
+    await refuseExcess(tx, post);
 
     const steers = current && whenBusy === 'steer' && canSteer(request, current);
     await addPost(
@@ -74,17 +92,21 @@ export const inbox: Handlers<Pick<InboxOperations, 'post' | 'schedule' | 'unsche
       post,
       steers ? { task: current.task_id, mail: await leaveMail(tx, runId, request.prompt.content) } : undefined,
     );
-    if (current && whenBusy === 'interrupt') {
-      await cancelWork(tx, runId);
-      await endPost(tx, runId, current.task_id, { ...CANCELLED, reason: 'A later post interrupted it.' });
-    }
+    if (current && whenBusy === 'interrupt') await endInterrupted(tx, runId, current.task_id);
     await replan(tx, runId);
     return true;
   },
 
-  async schedule(tx, { runId, agent, name, ...spec }) {
+  async interrupt(tx, { taskId, ...owned }) {
+    await refuseStranger(tx, owned);
+    if ((await currentPost(tx, owned.runId))?.task_id !== taskId) return;
+    await endInterrupted(tx, owned.runId, taskId);
+    await replan(tx, owned.runId);
+  },
+
+  async schedule(tx, { runId, agent, owner, name, ...spec }) {
     const next = nextTime(spec, tx.now) ?? refuse(`The cron line ${JSON.stringify(spec.cron)} names no time to come.`);
-    if (!(await exists(tx, { runId, agent }))) await createConversation(tx, { runId, agent });
+    if (!(await exists(tx, { runId, agent, owner }))) await createConversation(tx, { runId, agent, owner });
     const all = await tx.query<{ name: string; due_at: number; spec: string }>(
       'SELECT * FROM rookery_schedules WHERE run = ?',
       runId,

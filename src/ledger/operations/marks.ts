@@ -15,3 +15,9 @@ export async function markStep(tx: Transaction, kind: 'begin' | 'end', nodeId: s
   if (kind === 'end' && step.kind === 'tool') await mark(tx, nodeId, 'begin', subject);
   await mark(tx, nodeId, kind, subject);
 }
+
+/** The task of a child in a conversation's tree begins, or ends with this status. */
+export async function markChild(tx: Transaction, nodeId: string, task: number, status: string): Promise<void> {
+  if (nodeId !== runIdOf(nodeId) && tx.inConversation(nodeId))
+    await mark(tx, nodeId, status === 'running' ? 'child' : 'child_ended', `${task} ${status} ${nodeId}`);
+}

@@ -1,12 +1,15 @@
 // How conversations stand, and what has happened in them. All of these are reads.
 import { type Checks, integer, shape, string } from '../../core/check.js';
+import type { Status } from '../../core/result.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import type { ConversationFilter, ConversationSummary, InboxOperations, Mark, PostWork } from '../inbox.js';
 import type { JobEnding, JobState } from '../jobs.js';
-import { given, type NodeColumns, parsed, type StepColumns, toStep } from '../rows.js';
+import { given, type NodeColumns, parsed, type StepColumns, toNode, toStep } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { publicWait } from '../waits.js';
+import { lastMark } from './entries.js';
 import { nodes } from './nodes.js';
+import { refuseStranger } from './owners.js';
 import { currentPost, findPost, type PostColumns } from './posts.js';
 import { steps } from './steps.js';
 import { pendingUnder, waits } from './waits.js';
@@ -15,6 +18,7 @@ const MARKS_AT_ONCE = 64;
 
 const checkFilter = shape({
   agent: string,
+  owner: string,
   limit: integer(1, 10_000),
   offset: integer(0),
 } satisfies Checks<ConversationFilter>);
@@ -58,6 +62,12 @@ type MarkColumns = { ref: number; kind: Mark['kind']; subject: string; added_at:
 async function follow(tx: Transaction, runId: string, row: MarkColumns): Promise<Mark | undefined> {
   const { ref, kind, subject, added_at: at } = row;
   if (kind === 'task') return { ref, at, kind, taskId: subject };
+  if (kind === 'child' || kind === 'child_ended') {
+    const [, status, nodeId = ''] = /^\d+ (\w+) (.*)/s.exec(subject) ?? [];
+    if (kind === 'child_ended') return { ref, at, kind, nodeId, status: status as Status };
+    const { meta, purpose } = toNode(await tx.node(nodeId));
+    return { ref, at, kind, nodeId, name: Object(meta).agent ?? purpose };
+  }
   if (kind === 'wait' || kind === 'waited') {
     const wait = await waits.findWait(tx, { id: subject });
     return wait && { ref, at, kind, wait };
@@ -88,7 +98,8 @@ async function follow(tx: Transaction, runId: string, row: MarkColumns): Promise
 type Served = 'standing' | 'needsProcess' | 'markBeforeTask' | 'marksAfter' | 'revisions' | 'conversations';
 
 export const standing: Handlers<Pick<InboxOperations, Served>> = {
-  async standing(tx, { runId, taskId: asked }) {
+  async standing(tx, { runId, owner, taskId: asked }) {
+    await refuseStranger(tx, { runId, owner });
     const latest = 'SELECT * FROM rookery_posts WHERE run = ? ORDER BY ref DESC LIMIT 1';
     const own =
       asked === undefined ? (await tx.query<PostColumns>(latest, runId))[0] : await findPost(tx, runId, asked);
@@ -108,10 +119,12 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
 
     const isHeld = job.state === 'held' && status !== 'queued' && post.due_at <= tx.now;
     const { ending } = parsed<{ ending?: JobEnding }>({ ending: isHeld ? job.ending : null });
-    const pending = post.state === 'begun' && !ending ? await pendingUnder(tx, runId) : [];
+    const pending = ending ? [] : await pendingUnder(tx, runId);
     const open = pending.filter(({ dueAt = Infinity }) => dueAt > tx.now).map(publicWait);
-    const work = (ending || open.length > 0) && (await workOf(tx, runId, post));
-    return { taskId, ending, waits: open, status, ...work };
+    const ahead = post.state !== 'begun' && open.length > 0 && (await currentPost(tx, runId));
+    const waits = post.state === 'begun' ? open : [];
+    const work = (ending || waits.length > 0) && (await workOf(tx, runId, post));
+    return { taskId, ending, waits, status, ...work, ...(ahead && { behind: { taskId: ahead.task_id, waits: open } }) };
   },
 
   async needsProcess(tx, { runId }) {
@@ -123,11 +136,11 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
     const current = await currentPost(tx, runId);
     const start = "SELECT ref - 1 AS ref FROM rookery_marks WHERE run = ? AND kind = 'task' AND subject = ?";
     const [first] = current ? await tx.query<{ ref: number }>(start, runId, current.task_id) : [];
-    const last = 'SELECT coalesce(max(ref), 0) AS ref FROM rookery_marks WHERE run = ?';
-    return (first ?? (await tx.one<{ ref: number }>(last, runId))).ref;
+    return first?.ref ?? lastMark(tx, runId);
   },
 
-  async marksAfter(tx, { runId, after }) {
+  async marksAfter(tx, { runId, owner, after }) {
+    await refuseStranger(tx, { runId, owner });
     const sql = `SELECT * FROM rookery_marks WHERE run = ? AND ref > ? ORDER BY ref LIMIT ${MARKS_AT_ONCE}`;
     const marks: Mark[] = [];
     for (const row of await tx.query<MarkColumns>(sql, runId, after)) {
@@ -149,13 +162,13 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
   async conversations(tx, filter) {
     checkFilter(filter, 'conversations');
     await tx.flush();
-    const { agent, limit = 100, offset = 0 } = filter;
-    const [condition, ...params] =
-      agent === undefined ? ['n.depth = 0 AND n.agent IS NOT NULL'] : ['n.agent = ?', agent];
+    const { agent, owner, limit = 100, offset = 0 } = filter;
+    const wanted = Object.entries({ 'n.agent': agent, 'j.owner': owner }).filter(([, value]) => value !== undefined);
+    const condition = wanted.map(([column]) => `${column} = ?`).join(' AND ') || 'n.depth = 0 AND n.agent IS NOT NULL';
     const rows = await tx.query<NodeColumns & JobColumns>(
       `SELECT n.id, n.agent, n.created_at, n.updated_at, n.spent, j.state, j.due_at, j.ending
         FROM rookery_nodes n JOIN rookery_jobs j ON j.id = n.id WHERE ${condition} ORDER BY n.ref DESC LIMIT ? OFFSET ?`,
-      ...params,
+      ...wanted.map(([, value]) => value as string),
       limit,
       offset,
     );

@@ -5,6 +5,7 @@ import type { Handlers, Transaction } from '../transaction.js';
 import type { AllOperations } from '../views.js';
 import { accounts } from './budgets.js';
 import { delivery } from './delivery.js';
+import { entries } from './entries.js';
 import { events } from './events.js';
 import { history } from './history.js';
 import { inbox } from './inbox.js';
@@ -13,6 +14,7 @@ import { jobs } from './jobs.js';
 import { type Ownership, ownership } from './leases.js';
 import { members } from './members.js';
 import { nodes } from './nodes.js';
+import { owners } from './owners.js';
 import { prune } from './prune.js';
 import { rounds } from './rounds.js';
 import { rootOf, runs, summarise } from './runs.js';
@@ -35,6 +37,8 @@ export const HANDLERS: Handlers<Served> = {
   ...delivery,
   ...inbox,
   ...standing,
+  ...owners,
+  ...entries,
   ...history,
   ...steering,
   ...ownership,
@@ -101,12 +105,17 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   account: false,
   accounts: false,
   post: byRun,
+  interrupt: byRun,
   schedule: byRun,
   unschedule: byRun,
   rewindTo: byRun,
   // It reads one run and writes another.
   fork: () => EVERY_RUN,
   standing: false,
+  isThere: false,
+  checkRoom: false,
+  history: false,
+  findEntry: false,
   needsProcess: false,
   markBeforeTask: false,
   marksAfter: false,

@@ -15,7 +15,7 @@ import {
 import type { Handlers, Transaction } from '../transaction.js';
 import { isBarred, setBar } from './bars.js';
 import { ownership } from './leases.js';
-import { mark } from './marks.js';
+import { mark, markChild } from './marks.js';
 import { nodes } from './nodes.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
@@ -39,6 +39,7 @@ async function create(tx: Transaction, task: TaskSpec): Promise<undefined> {
   );
   node.last_task = ref;
   node.task = { id: task.taskId, ref, status: 'running' };
+  await markChild(tx, node.id, ref, 'running');
 }
 
 /**
@@ -84,7 +85,9 @@ async function write(tx: Transaction, update: TaskKey & TaskUpdate): Promise<und
     ...given.map((column) => toJson(update[column])),
     ref,
   );
-  if (update.status && !UNFINISHED.includes(update.status)) await withdrawWaits(tx, node.id, ref);
+  if (!update.status || UNFINISHED.includes(update.status)) return;
+  await withdrawWaits(tx, node.id, ref);
+  await markChild(tx, node.id, ref, update.status);
 }
 
 /** Ends the unfinished tasks of a subtree, and returns their nodes. */

@@ -182,12 +182,12 @@ export const waits: Handlers<WaitOperations> = {
     return own.map(publicWait);
   },
 
-  async decide(tx, { id, approved, reason, args, always }) {
+  async decide(tx, { id, approved, reason, args, always, declines }) {
     boolean(approved, 'approved');
     if (reason !== undefined) string(reason, 'reason');
     const [row] = await rowsWhere(tx, 'w.id = ?', id);
     if (!row) throw notFound('approval', id);
-    refuseKind(row, 'approval');
+    refuseKind(row, declines ? 'answer' : 'approval');
     if (row.status === 'withdrawn') throw withdrawn(row);
     if (row.decision) return { ...JSON.parse(row.decision), fresh: false };
     const decision: Decision = JSON.parse(JSON.stringify({ approved, reason, args, always }));
@@ -210,7 +210,10 @@ export const waits: Handlers<WaitOperations> = {
     if (row.status === 'withdrawn') throw withdrawn(row);
     if (wait.resolution && 'value' in wait.resolution) return wait.resolution;
     if (wait.resolution || isOverdue(tx, wait))
-      throw new RookeryError('already_decided', `The wait ${id} has timed out.`);
+      throw new RookeryError(
+        'already_decided',
+        `The wait ${id} has ${row.status === 'denied' ? 'been declined' : 'timed out'}.`,
+      );
     if (wait.schema && !checked) return { schema: wait.schema };
     await resolve(tx, wait, 'answered', { value });
     return { value };

@@ -1,0 +1,5 @@
+// `rookery/server`: a runtime's agents behind one fetch handler.
+
+export type { AgentProgress } from './ai-sdk/progress.js';
+export { createHandler } from './handler.js';
+export type { Caller, HandlerOptions } from './options.js';

@@ -1,0 +1,115 @@
+// One caller's dealings with one conversation, whatever the protocol. The ledger refuses those that are not its owner's.
+import { conversationAt } from '../agents/conversation.js';
+import { sourceOf } from '../agents/office.js';
+import type { Source } from '../agents/reading.js';
+import type { Conversation } from '../agents/types.js';
+import { refuse } from '../core/check.js';
+import { checkName } from '../core/ids.js';
+import type { Wait } from '../core/waits.js';
+import type { PostEntry } from '../ledger/inbox.js';
+import type { Prompt } from './body.js';
+import { followReply, readReplies } from './follow.js';
+import type { Caller } from './options.js';
+import { notFound } from './problems.js';
+import type { Part } from './reply.js';
+import type { Site } from './site.js';
+
+/** An approval takes a decision, and any other wait a value. Either may be denied. */
+export type Answer = { value: unknown } | { approved: boolean; reason?: string };
+
+/** Older ones are asked for with `before`. */
+const PAGE = 200;
+
+export class Visit {
+  readonly conversation: Conversation;
+  readonly #source: Source;
+  readonly #owned: { runId: string; owner: string };
+  #hasPosted = false;
+
+  constructor(
+    readonly site: Site,
+    readonly caller: Caller,
+    agent: string,
+    id: string,
+  ) {
+    if (!site.agents.includes(agent)) throw notFound();
+    const { owner } = caller;
+    this.conversation = conversationAt(site.office, agent, id, { owner, ownersLimit: site.limits.posts });
+    this.#source = sourceOf(site.office, agent, id, owner);
+    this.#owned = { runId: this.conversation.id, owner };
+  }
+
+  /** The same id and prompt again is the same post. */
+  async post(taskId: string, { text, images }: Prompt): Promise<void> {
+    checkName(taskId, "The message's id");
+    const { context, accounts } = this.caller;
+    await this.conversation.post(text, { taskId, images, context, accounts });
+    this.#hasPosted = true;
+  }
+
+  /** Posts in place of an earlier post and all that came after it. */
+  async replace(earlier: string, taskId: string, prompt: Prompt): Promise<void> {
+    checkName(taskId, "The message's id");
+    if (await this.find(earlier)) {
+      const { owner } = this.caller;
+      await this.conversation.cancel();
+      // Asked first, so that history is not rewound for a post that is then refused.
+      await this.#source.ledger.call('checkRoom', { owner, ownersLimit: this.site.limits.posts });
+      await this.conversation.rewind({ before: earlier });
+    }
+    await this.post(taskId, prompt);
+  }
+
+  /** By default, the post whose turn it is. */
+  find(taskId?: string): Promise<Omit<PostEntry, 'prompt'> | undefined> {
+    if (taskId !== undefined) checkName(taskId, "The message's id");
+    return this.#source.ledger.call('findEntry', { ...this.#owned, taskId });
+  }
+
+  /** Answers each of the owner's open waits for which `answerTo` has an answer. Nothing else that a client says is heard. */
+  async answerOpen(answerTo: (wait: Wait) => Answer | undefined): Promise<void> {
+    const open = (await this.conversation.waits()).filter(this.site.isForOwner);
+    const answers = open.map((wait) => ({ wait, answer: answerTo(wait) }));
+    await Promise.all(answers.map(({ wait, answer }) => answer && this.answer(wait, answer)));
+  }
+
+  /** For a wait that is known to be the caller's. */
+  async answer({ id, kind }: Wait, answer: Answer): Promise<void> {
+    const { runtime } = this.site;
+    if (kind === 'approval') {
+      if ('value' in answer) refuse('An approval takes { "approved": true } or { "approved": false }.');
+      await (answer.approved ? runtime.approve(id) : runtime.deny(id, answer.reason));
+    } else if ('value' in answer) await runtime.answer(id, answer.value);
+    else
+      await this.#source.ledger.call('decide', {
+        id,
+        declines: true,
+        approved: false,
+        reason: answer.reason || 'the user declined',
+      });
+    this.#source.watch.ring(this.conversation.id);
+  }
+
+  /** Rejects at once if there is no such post. */
+  async reply(taskId: string, signal: AbortSignal): Promise<AsyncGenerator<Part[]>> {
+    const entry = await this.find(taskId);
+    if (!entry) throw notFound();
+    return followReply(this.#source, entry, { isForOwner: this.site.isForOwner, signal, supersedes: this.#hasPosted });
+  }
+
+  async history(before?: string): Promise<(PostEntry & { parts: Part[] })[]> {
+    if (before !== undefined) checkName(before, 'before');
+    const entries = await this.#source.ledger.call('history', { ...this.#owned, before, limit: PAGE });
+    const replies = await readReplies(this.#source, entries, this.site.isForOwner);
+    return entries.map((entry) => ({ ...entry, parts: replies.get(entry.taskId) ?? [] }));
+  }
+
+  async firstPrompt(): Promise<string> {
+    const [first] = await this.#source.ledger.call('history', { ...this.#owned, first: true, limit: 1 });
+    return first?.prompt.content ?? '';
+  }
+
+  async mustExist(): Promise<void> {
+    if (!(await this.#source.ledger.call('isThere', this.#owned))) throw notFound();
+  }
+}
