@@ -29,6 +29,8 @@ const JOB_OPTIONS = {
 } satisfies BullMq.JobsOptions;
 
 export interface Consumer {
+  /** Takes no more jobs until then. */
+  pauseUntil(room: Promise<void>): void;
   /** Takes no more jobs, and resolves once those it has are done. */
   close(): Promise<void>;
 }
@@ -160,7 +162,10 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
       };
       const worker = new bullmq.Worker(nameOf(agent), (job) => handle(job.data), options, bullmq.createPostgresBackend);
       await worker.on('error', complain).waitUntilReady();
-      return worker;
+      return {
+        pauseUntil: (room) => void Promise.all([worker.pause(true), room]).then(() => worker.resume(), complain),
+        close: () => worker.close(),
+      };
     },
 
     listen,

@@ -1,7 +1,7 @@
 // The shifts of one agent in one process, and no more of them at once than its concurrency.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { deferred } from '../core/async.js';
+import { deferred, settlesWithin } from '../core/async.js';
 import type { EngineAgent } from '../core/engine.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import type { Parting } from '../ledger/jobs.js';
@@ -10,6 +10,9 @@ import type { ItemAgent } from './types.js';
 
 /** How long work that could not be run is left alone: briefly if another process only got there first. */
 const RETRY_MS = { owned: 50, failed: 500 };
+
+/** How long a job that was handed to a full desk waits, before another process gets the chance. */
+const ADMIT_MS = 1000;
 
 export interface DeskOptions {
   concurrency: number;
@@ -64,13 +67,21 @@ export class Desk {
     }
   }
 
-  /** Runs a job once there is room. Rejects if it has to be handed out again. */
+  /** Runs a job, if there is room soon. Rejects if it has to be handed out again. */
   async admit(id: string): Promise<void> {
     this.#admitting.add(id);
-    while (!this.#isClosed && (!this.#hasRoom || this.#shifts.has(id))) await this.#freed.promise;
+    const isBlocked = () => !this.#isClosed && (!this.#hasRoom || this.#shifts.has(id));
+    const until = performance.now() + ADMIT_MS;
+    while (isBlocked() && performance.now() < until) await settlesWithin(this.#freed.promise, ADMIT_MS);
     this.#admitting.delete(id);
+    if (isBlocked()) throw new RookeryError('queue_full', `This process has no room for ${id}.`);
     if (this.#isClosed) throw new RookeryError('closed', 'The runtime is closed.');
     await this.options.inEmptyContext(() => this.#start(id));
+  }
+
+  /** Nothing while there is room, and otherwise a promise that a shift has ended. */
+  get whileFull(): Promise<void> | undefined {
+    return this.#hasRoom || this.#isClosed ? undefined : this.#freed.promise;
   }
 
   /** Starts nothing more, and resolves once the shifts are over. */

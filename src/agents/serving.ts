@@ -87,11 +87,17 @@ export class Serving {
     const { services } = this.place;
     const { concurrency, leaseMs: lockMs } = this.options;
     this.#dispatchers.set(desk.name, new Dispatcher(services, broker, desk.name, (id) => desk.has(id)));
-    const consumer = await broker.consume(
+    let consumer: Consumer | undefined;
+    consumer = await broker.consume(
       desk.name,
       async (ticket) => {
         const id = await services.ledger.call('jobFor', ticket);
-        if (id !== undefined) await desk.admit(id);
+        if (id === undefined) return;
+        await desk.admit(id).catch((error) => {
+          // Posts that start here fill the desk without the queue's knowing, and it would send the ticket straight back.
+          if (desk.whileFull) consumer?.pauseUntil(desk.whileFull);
+          throw error;
+        });
       },
       { concurrency, lockMs },
     );

@@ -142,3 +142,17 @@ test('any run can be deleted, and a call in progress ends as cancelled', async (
     'not_found',
   ]);
 });
+
+test('a cut is refused at a post that steered another task, and takes back a post that is still to come', async () => {
+  const { chat, runtime } = await desk(':memory:');
+  const { waits } = await say(chat, 'ask', { taskId: 'first' });
+  await chat.post('secret', { taskId: 'aside', whenBusy: 'steer' });
+  await runtime.answer(waits[0].id, 1);
+  await chat.result();
+  await expect(chat.fork('copy', { before: 'aside' })).rejects.toThrow('steered the task first');
+  await expect(chat.rewind({ before: 'aside' })).rejects.toThrow('steered the task first');
+
+  await chat.post('later', { taskId: 'later', at: new Date(Date.now() + 86_400_000) });
+  await chat.rewind({ before: 'later' });
+  expect((await chat.result()).taskId).toBe('aside');
+});

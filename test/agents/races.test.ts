@@ -3,7 +3,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { connectQueue } from 'rookery';
 import { expect, onTestFinished, test } from 'vitest';
 import { start, tempDir } from '../support/harness.js';
-import { desk, say } from './support.js';
+import { heldTool } from '../support/scripts.js';
+import { desk, onBothStores, say } from './support.js';
 
 test('an interrupt or a cancel ends the post before it and not the one after, however far that had come', async () => {
   const { runtime } = await desk(':memory:', { threads: 0 });
@@ -40,4 +41,25 @@ test("a job whose own error has the code closed fails, and is not taken for its 
   const queue = await connectQueue({ ledger });
   onTestFinished(() => queue.close());
   expect(await (await queue.submit('reply')).result).toMatchObject({ status: 'failed', error: { code: 'closed' } });
+});
+
+onBothStores((newLedger) => {
+  test('work does not wait for a runtime that is full while another has room', async () => {
+    const held = heldTool('hold');
+    const options = { threads: 0, concurrency: 1, agent: { tools: [held.tool] } };
+    const { chat, runtime, again, client } = await desk(await newLedger(), options);
+    await chat.post('hold');
+    await held.entered;
+    const other = runtime.conversation('support', 'bob');
+    await other.post('hi');
+    const second = await again();
+    expect((await other.result()).text).toBe('echo hi');
+
+    // The full one takes work from the queue again once it has room.
+    await second.close();
+    await other.post('more');
+    held.release();
+    await other.result();
+    expect((await say((await client()).conversation('support', 'cy'), 'far')).text).toBe('echo far');
+  });
 });

@@ -1,4 +1,5 @@
 // Copying a run's history into a new run, and taking the end of a conversation's history back.
+import { refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import { lineage, randomId } from '../../core/ids.js';
 import { CANCELLED } from '../../core/result.js';
@@ -33,6 +34,8 @@ async function cutAt(tx: Transaction, root: NodeColumns, taskId: string): Promis
   if (ref !== undefined) return ref;
   const post = await findPost(tx, root.id, taskId);
   if (!post) throw notFound('task', `${taskId} of ${root.id}`);
+  if (post.steers !== null)
+    refuse(`The post ${taskId} steered the task ${post.steers}, and is part of it. Give that task as options.before.`);
   const { next } = await tx.one<{ next: number | null }>(
     'SELECT min(t.ref) AS next FROM rookery_posts p JOIN rookery_tasks t ON t.node = ? AND t.id = p.task_id WHERE p.run = ? AND p.ref > ?',
     root.ref,
@@ -171,6 +174,7 @@ export const history: Handlers<Pick<Controls, 'fork'> & Pick<InboxOperations, 'r
       await tx.query(`DELETE FROM rookery_marks WHERE run = ? AND ref >= (${start})`, runId, runId, taskId);
       await tx.query('DELETE FROM rookery_posts WHERE run = ? AND (task_id = ? OR steers = ?)', runId, taskId, taskId);
     }
+    await tx.query("DELETE FROM rookery_posts WHERE run = ? AND task_id = ? AND state = 'queued'", runId, before);
     // What is left of the later posts never ran.
     const unrun = `FROM rookery_posts WHERE run = ? AND ref >= ? AND state = 'ended'
       AND task_id NOT IN (SELECT id FROM rookery_tasks WHERE node = ?)`;
