@@ -110,11 +110,12 @@ export class Serving {
   }
 
   async #adoptOrphans(): Promise<void> {
-    for (const desk of this.desks.values()) {
+    const adoptions = [...this.desks.values()].map(async (desk) => {
       if (!this.#leases.has(desk.name)) await this.#enrol(desk);
       for (const id of await this.place.services.ledger.call('orphans', { agent: desk.name }))
         if (!desk.has(id)) desk.admit(id).catch(() => {});
-    }
+    });
+    await Promise.all(adoptions);
   }
 
   async #repeat(everyMs: number, chore: () => Promise<unknown>): Promise<void> {

@@ -10,7 +10,7 @@ export async function open(attempt: Attempt): Promise<Finding> {
   const last = journal.steps.at(-1);
   // What the server refused is left out for other tasks. This one is being tried again.
   if (last && !plan.ending) journal.readmit();
-  if (conversation.stale) await conversation.refresh();
+  if (conversation.stale || last) await Promise.all([conversation.stale && conversation.refresh(), journal.reopen()]);
   if (!last) {
     if (attempt.hasMail) await attempt.takeOverdueMail();
     if (plan.notice) attempt.say('notice', { role: 'user', content: plan.notice });
@@ -18,7 +18,6 @@ export async function open(attempt: Attempt): Promise<Finding> {
     return { type: 'opened', roundIsOpen: false, unjudged: false };
   }
 
-  await journal.reopen();
   const reply = journal.openReply ?? (isReply(last) ? last : undefined);
   if (reply && !plan.hasReader && !plan.ending) await showAgain(attempt, reply);
   attempt.overtaken = conversation.latestTask !== undefined && conversation.latestTask !== plan.taskId;

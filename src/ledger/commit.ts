@@ -15,6 +15,9 @@ const MAX_KEPT_NODES = 20_000;
 const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => Promise<unknown>>;
 const writes = WRITES as Record<string, Scope<unknown> | false>;
 
+/** These only get ready for a step, and nothing acts on them until that step has been recorded. */
+const PREPARATIONS = new Set(['claim', 'renew', 'takeJob', 'attach', 'openTask', 'readmit', 'updateNode']);
+
 export interface Committed {
   answers: Answer[];
   notices: Notice[];
@@ -99,6 +102,7 @@ export function committer(
     beforeCommit?: (batch: number, result: Committed) => void,
   ): Promise<Committed> {
     const spoilt = new Map<Invocation, Answer>();
+    const canWait = calls.every(([operation]) => !writes[operation] || PREPARATIONS.has(operation));
     for (;;) {
       const batch = ++batches;
       const readOnly = !calls.some((call) => writes[call[0]] && !spoilt.has(call));
@@ -129,7 +133,7 @@ export function committer(
       };
 
       try {
-        const committed = await store.transaction(work, { readOnly });
+        const committed = await store.transaction(work, { readOnly, canWait });
         if (keepsReads) kept = known;
         return committed;
       } catch (cause) {

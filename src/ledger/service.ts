@@ -1,5 +1,5 @@
 // The one writer of this process: on the ledger thread, or on the main thread when there is none.
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { setInterval as every, setImmediate as nextTurn } from 'node:timers/promises';
 import type { MessagePort } from 'node:worker_threads';
 import { type Deferred, deferred } from '../core/async.js';
 import { isStoreFailure } from '../core/errors.js';
@@ -18,7 +18,7 @@ import type { Answer, Invocation, Listener, Service, Settings } from './wire.js'
 /** How soon word from another process is heard. */
 const POLL_MS = 200;
 /** How soon work is seen that another process has made due, or whose time has come. */
-const DUE_POLL_MS = 50;
+const DUE_POLL_MS = 70;
 
 /** A frozen process holds up the others for at most this long, and never for so long that their leases run out. */
 const MAX_STALL_MS = 5000;
@@ -97,6 +97,7 @@ async function start(
   let hasRow = Boolean(earlier?.transaction);
   let draining: Promise<void> | undefined;
   let isClosed = false;
+  let ownWrites = 0;
   /** The scrub that has been asked for. It may rewrite the whole store, so deletions that come together share one. */
   let scrubbing: Deferred<void> | undefined;
 
@@ -124,13 +125,15 @@ async function start(
     const group = waiting.splice(0, last < 0 ? waiting.length : last + 1);
     const asked = group.flatMap((each) => each.calls);
     const overdue = strays.size > 0 && asked.some(([operation]) => operation === 'claim' || operation === 'renew');
-    const due = asked.some(isWrite) ? owed.splice(0) : [];
+    const writes = asked.some(isWrite);
+    const due = writes ? owed.splice(0) : [];
     const calls = [...due, ...(overdue ? releases(strays) : []), ...asked];
     const leaveReceipt = (number: number, result: Committed) => {
       hasRow = true;
       receipts?.write(number, answersToWrites(group, result.answers, calls.length - asked.length), result.notices);
     };
     const { answers, notices, storeFailed } = await commit(calls, receipts && leaveReceipt);
+    if (writes) ownWrites++;
     for (const [index, call] of calls.entries()) {
       const answer = answers[index] as Answer;
       if (failedInStore(answer)) owed.push(...makeGood(call, storeFailed));
@@ -183,10 +186,21 @@ async function start(
     }, everyMs).unref();
   }
 
+  /** Returns a check of whether anything may have been written since it was last made, which costs far less than a read. */
+  function writeDetector(): () => boolean {
+    let seen: unknown[] = [];
+    return () => {
+      const [before, version] = [seen, store.version?.()];
+      seen = [version, ownWrites];
+      return version === undefined || version !== before[0] || ownWrites !== before[1];
+    };
+  }
+
+  const mayHaveNotices = writeDetector();
   const timers = [
     whileOwning(leaseMs / 4, () => batch([['renew', {}]])),
     whileOwning(POLL_MS, async () => {
-      const [found] = await batch([['hasNotices', {}]]);
+      const [found] = mayHaveNotices() ? await batch([['hasNotices', {}]]) : [];
       if (found && 'value' in found && found.value && leases.size > 0) await batch([['takeNotices', {}]]);
     }),
   ];
@@ -201,10 +215,14 @@ async function start(
       if (draining) await batch([]);
     },
     async untilDue(agents) {
-      const looks = agents.map((agent): Invocation => ['dueJobs', { agent, limit: 1 }]);
-      const isDue = (answer: Answer) => 'value' in answer && (answer.value as unknown[]).length > 0;
-      do await sleep(DUE_POLL_MS, undefined, { ref: false });
-      while (!isClosed && !(await batch(looks)).some(isDue));
+      const looks = agents.map((agent): Invocation => ['nextDueAt', { agent }]);
+      const timeIn = (answer: Answer) => ('value' in answer ? ((answer.value as number | undefined) ?? Infinity) : 0);
+      const mayHaveChanged = writeDetector();
+      let dueAt = Infinity;
+      for await (const _ of every(DUE_POLL_MS, undefined, { ref: false })) {
+        if (!isClosed && mayHaveChanged()) dueAt = Math.min(...(await batch(looks)).map(timeIn));
+        if (isClosed || dueAt <= Date.now()) return;
+      }
     },
     scrub() {
       scrubbing ??= deferred();

@@ -146,13 +146,28 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
     return [];
   };
 
+  let flushes = true;
+  /** The log is flushed as a whole, so a commit that is not flushed becomes durable with the next that is. */
+  function setFlushing(wanted: boolean): void {
+    if (wanted !== flushes) db.exec(`PRAGMA synchronous = ${wanted ? 'FULL' : 'NORMAL'}`);
+    flushes = wanted;
+  }
+
   return {
     dialect: 'sqlite',
-    transaction: (work, { readOnly }) =>
+    version() {
+      try {
+        return (query('PRAGMA data_version', []) as { data_version: number }[])[0]?.data_version;
+      } catch {
+        return undefined;
+      }
+    },
+    transaction: (work, { readOnly, canWait }) =>
       patiently(
         path,
         async () => {
           if (!readOnly) checkFile();
+          if (!readOnly) setFlushing(!canWait);
           query(readOnly ? 'BEGIN' : 'BEGIN IMMEDIATE', []);
           try {
             const result = await work(query);
@@ -167,6 +182,7 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
     async scrub() {
       // Not `secure_delete`, which misses the copies that are left in a page when its rows are moved.
       await patiently(path, () => {
+        setFlushing(true);
         db.pragma('temp_store = FILE');
         try {
           db.exec('VACUUM');

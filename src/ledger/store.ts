@@ -14,9 +14,11 @@ export interface Store {
   /**
    * Runs `work` in a transaction and resolves once that is durable, or rolls back and rejects. A transaction that writes
    * is `BEGIN IMMEDIATE` in SQLite and `READ COMMITTED` in Postgres. `work` may be run again after a failure; in
-   * Postgres, even when the fate of the commit is unknown.
+   * Postgres, even when the fate of the commit is unknown. One that `canWait` need only be durable once a later one is.
    */
-  transaction<T>(work: (query: Query) => Promise<T>, options: { readOnly: boolean }): Promise<T>;
+  transaction<T>(work: (query: Query) => Promise<T>, options: { readOnly: boolean; canWait?: boolean }): Promise<T>;
+  /** A value that changes when another connection has written. With it, a process that has nothing to do reads less. */
+  version?(): unknown;
   /** Called after `runtime.delete`, to erase what the store still keeps of deleted rows. */
   scrub?(): Awaitable<void>;
   close(): Awaitable<void>;

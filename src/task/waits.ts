@@ -3,7 +3,7 @@ import { abortable, deferred } from '../core/async.js';
 import { MAX_TIMER_MS } from '../core/check.js';
 import type { EventBody } from '../core/events.js';
 import type { Fence } from '../ledger/protocol.js';
-import { publicWait, type Resolution, type StoredWait, type WaitSpec } from '../ledger/waits.js';
+import { publicWait, type Resolution, type StoredWait } from '../ledger/waits.js';
 import { validate } from '../tools/schema.js';
 import type { TaskServices } from './services.js';
 
@@ -34,7 +34,8 @@ export function timerAt(dueAt: number, look: () => void): NodeJS.Timeout {
   return setTimeout(look, Math.min(Math.max(1, dueAt - Date.now()), MAX_TIMER_MS));
 }
 
-async function open({ services: { ledger }, fence }: Waiter, spec: WaitSpec): Promise<StoredWait> {
+async function open({ services: { ledger }, fence }: Waiter, spec: StoredWait): Promise<StoredWait> {
+  if (spec.resolution) return spec;
   const wait = await ledger.call('openWait', spec, fence);
   if (!wait.unchecked || !spec.schema) return wait;
   return ledger.call(
@@ -45,7 +46,7 @@ async function open({ services: { ledger }, fence }: Waiter, spec: WaitSpec): Pr
 }
 
 /** Opens the wait, or finds it again, and resolves with how it ended. Rejects if the signal aborts first. */
-export async function waitOut(waiter: Waiter, spec: WaitSpec): Promise<Resolution> {
+export async function waitOut(waiter: Waiter, spec: StoredWait): Promise<Resolution> {
   const { waiters } = waiter.services.leases;
   for (let isFirst = true; ; isFirst = false) {
     const word = deferred();

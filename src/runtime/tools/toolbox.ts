@@ -6,7 +6,7 @@ import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
 import { argumentsOf, type ShownArguments, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
 import { slotOf } from '../../core/waits.js';
-import type { WaitSpec } from '../../ledger/waits.js';
+import type { StoredWait } from '../../ledger/waits.js';
 import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
 import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
@@ -206,8 +206,10 @@ export class Toolbox {
     const tool = this.byName.get(toolCall.name);
     const slot = slotOf(call.node.id, step.n);
     const wait = tool && 'perform' in tool ? undefined : await call.node.services.ledger.call('findWait', { slot });
-    // An answer that came early was stored without the call's arguments.
-    if (wait && tool) return this.#wait(toolCall, { ...wait, args: wait.args ?? shownArguments(step, toolCall) });
+    if (wait && tool && wait.args !== null) return this.#wait(toolCall, wait);
+    // An answer that came early was stored without the call's arguments, and its wait has yet to open.
+    if (wait && tool)
+      return this.#wait(toolCall, { ...wait, args: shownArguments(step, toolCall), resolution: undefined });
     if (wait) return withdraw(call, slot).then(() => ({ outcome: outcomeWithoutTool(wait) }));
     if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
     if (tool) return tool.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
@@ -236,7 +238,7 @@ export class Toolbox {
     });
   }
 
-  #wait(toolCall: ToolCall, wait: Omit<WaitSpec, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
+  #wait(toolCall: ToolCall, wait: Omit<StoredWait, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
     return this.#waiting(wait.slot, UNANSWERED, async (signal) => ({
       outcome: outcomeOfWait(wait, await waitIn(this.call, toolCall, wait, signal)),
     }));
