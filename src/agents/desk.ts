@@ -45,7 +45,10 @@ export class Desk {
   }
 
   /** Starts as much of the ledger's due work as there is room for. Calls that overlap share a further look. */
-  look(): void {
+  look(justDue?: string): void {
+    // With room to spare there is no backlog to go first, so a job that is known to be due needs no search.
+    if (justDue !== undefined && this.#hasRoom && !this.#looking && !this.has(justDue))
+      return void this.options.inEmptyContext(() => this.#start(justDue)).catch(() => {});
     this.#looksAgain = true;
     this.#looking ??= this.options.inEmptyContext(async () => {
       do {

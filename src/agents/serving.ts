@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../core/errors.js';
 import { type Parting, servingKey } from '../ledger/jobs.js';
-import type { Lease } from '../ledger/protocol.js';
+import type { Lease, Signal } from '../ledger/protocol.js';
 import { type Broker, type Consumer, openBroker, type Peers } from './broker.js';
 import { Desk, type DeskOptions } from './desk.js';
 import { Dispatcher } from './dispatch.js';
@@ -80,7 +80,8 @@ export class Serving {
     await ledger.call('enrol', { agent: name, kind: isItemAgent(agent) ? 'item' : 'engine' });
     // It is lost if this process was frozen while another started.
     const lost = () => void this.#leases.delete(name);
-    this.#leases.set(name, await ledger.claim(servingKey(name, ledger.ownerId), { signal: () => desk.look(), lost }));
+    const signal = (word: Signal) => desk.look(word.kind === 'due' ? word.job : undefined);
+    this.#leases.set(name, await ledger.claim(servingKey(name, ledger.ownerId), { signal, lost }));
   }
 
   async #consume(broker: Broker, desk: Desk): Promise<void> {

@@ -8,7 +8,7 @@ import { CANCELLED, type Ending, failure, SUSPENDED } from '../core/result.js';
 import { storable } from '../core/storable.js';
 import type { ItemService } from '../items/index.js';
 import type { Parting, PartingNote, Taken } from '../ledger/jobs.js';
-import type { Signal } from '../ledger/protocol.js';
+import type { Fence, Signal } from '../ledger/protocol.js';
 import { requestFor } from '../runtime/call/requests.js';
 import type { Forest, Spawned } from '../runtime/tree/node.js';
 import { spawnRoot } from '../runtime/tree/spawn.js';
@@ -75,9 +75,12 @@ export class Shift {
   async work(poster?: Poster): Promise<Parting | undefined> {
     const { id } = this;
     const { services, recorder, watch } = this.place;
-    const share = await services.leases.join(id, { nodeId: id, hear: (signal) => this.#hear(signal), lost() {} });
+    let taking: Promise<Taken | undefined> | undefined;
+    const take = (fence: Fence) => (taking ??= services.ledger.call('takeJob', { id }, fence));
+    const holder = { nodeId: id, hear: (signal: Signal) => this.#hear(signal), lost() {} };
+    const share = await services.leases.join(id, holder, (fence) => void take(fence).catch(() => {}));
     try {
-      const taken = await services.ledger.call('takeJob', { id }, share.fence);
+      const taken = await take(share.fence);
       if (!taken) return undefined;
       const taskId = taken.post?.taskId;
       // A cancel heard so far may have been for an earlier post. If it was for this one, opening its task finds that out.

@@ -71,19 +71,18 @@ export class Conversation {
 
   /** Reads what this view lacks. */
   async refresh(): Promise<void> {
-    const latest = this.#ledger.call('summary', { conversation: this.id });
     // A new view skips what the summary covers. One in use reads on, since its own latest round may be among that.
+    const [step, news] = await Promise.all([
+      this.#ledger.call('summary', { conversation: this.id }),
+      this.#ledger.call('rounds', { conversation: this.id, from: this.#loaded ? this.#end : undefined }),
+    ]);
     if (!this.#loaded) {
       this.#end = 0;
       this.#rebuild(this.rounds.filter(({ position }) => position < 0));
-      this.#adopt(await latest);
+      this.#adopt(step);
       this.#end = Math.max(0, this.through + 1);
       this.#loaded = true;
     }
-    const [step, news] = await Promise.all([
-      latest,
-      this.#ledger.call('rounds', { conversation: this.id, from: this.#end }),
-    ]);
     this.#end += news.length;
     // The engine's own latest round goes last, so that the model answers its own task and not a sibling's.
     const own = news.findLastIndex(({ nodeId }) => nodeId === this.#engineId);

@@ -7,7 +7,7 @@ import { entryOf, THREAD_START_MS, threadStartError } from '../threads/entry.js'
 import { Link } from '../threads/link.js';
 import { batchCalls, resending } from './client.js';
 import type { Served } from './operations/table.js';
-import type { Lease, LeaseListener, Ledger } from './protocol.js';
+import type { Fence, Lease, LeaseListener, Ledger } from './protocol.js';
 import type { Store } from './store.js';
 import { checkLedger, fileOf } from './target.js';
 import type { AllOperations } from './views.js';
@@ -34,8 +34,11 @@ export interface LedgerHandle extends Ledger<AllOperations>, Pick<Service, 'unti
   ownerId: string;
   /** The absolute path, if the ledger is a file. */
   path?: string;
-  /** Takes ownership of a node and all below it, or throws `run_owned`. The node need not exist yet. */
-  claim(key: string, listener: LeaseListener): Promise<Lease>;
+  /**
+   * Takes ownership of a node and all below it, or throws `run_owned`. The node need not exist yet. The calls that `along`
+   * makes under the fence share the claim's commit, and fail if it does.
+   */
+  claim(key: string, listener: LeaseListener, along?: (fence: Fence) => void): Promise<Lease>;
   /** A port for `connectLedger`. `drained` resolves once it has closed and all that came over it is committed. */
   connect(): { port: MessagePort; drained: Promise<void> };
   /** Serves a port in place of one that has closed. `ready` rejects if the ledger's thread cannot be replaced. */
@@ -173,12 +176,12 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
     call: (operation, args, fence) =>
       closing ? Promise.reject(closedError()) : (client as Ledger<AllOperations>).call(operation, args, fence),
 
-    async claim(key, holder) {
+    async claim(key, holder, along) {
       if (closing) throw closedError();
       const fence = { key, token: randomId('lease') };
       listeners.set(fence.token, holder);
       try {
-        await client.call('claim', fence);
+        await Promise.all([client.call('claim', fence), along?.(fence)]);
       } catch (error) {
         listeners.delete(fence.token);
         throw error;

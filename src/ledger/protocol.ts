@@ -116,7 +116,7 @@ export type Signal =
   /** The wait in `slot` has ended. `wakes` is the count of the job around it, if one is running. */
   | { kind: 'wait_ended'; nodeId: string; slot: string; wakes?: number }
   /** For the lease by which a process serves an agent: this process has made work due for that agent. */
-  | { kind: 'due'; nodeId: string };
+  | { kind: 'due'; nodeId: string; job?: string };
 
 /** The operations that engines and items run on. Each is atomic. */
 export interface Operations extends WaitOperations {
@@ -166,7 +166,8 @@ export interface Operations extends WaitOperations {
   append(args: TaskKey & { conversation: string; steps: number[] }): undefined;
   /** The numbers of the task's steps that are in some round. */
   appended(task: TaskKey): number[];
-  rounds(args: { conversation: string; from: number }): Round[];
+  /** With no `from`, those after the latest summary. */
+  rounds(args: { conversation: string; from?: number }): Round[];
   /** Marks the rounds at these positions as `refused`. */
   withhold(args: { nodeId: string; conversation: string; positions: number[] }): undefined;
   /** Takes that mark off a task's rounds. */

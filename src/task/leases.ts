@@ -37,9 +37,9 @@ export class Leases {
     private readonly logger: Logger,
   ) {}
 
-  /** Rejects with `run_owned` if another process has the lease on `key`. */
-  async join(key: string, holder: Holder): Promise<Share> {
-    const holding = this.#held.get(key) ?? this.#claim(key);
+  /** Rejects with `run_owned` if another process has the lease on `key`. `along` is called if the lease has to be claimed. */
+  async join(key: string, holder: Holder, along?: (fence: Fence) => void): Promise<Share> {
+    const holding = this.#held.get(key) ?? this.#claim(key, along);
     holding.holders.add(holder);
     const leave = async () => {
       holding.holders.delete(holder);
@@ -53,7 +53,7 @@ export class Leases {
     }
   }
 
-  #claim(key: string): Holding {
+  #claim(key: string, along?: (fence: Fence) => void): Holding {
     const holders = new Set<Holder>();
     const signal = (word: Signal) => {
       if (word.kind === 'wait_ended') this.waiters.get(word.slot)?.();
@@ -65,7 +65,7 @@ export class Leases {
       for (const holder of [...holders])
         holder.lost(hindrance({ name: 'RookeryError', code: 'ownership_lost', message }));
     };
-    const claim = () => this.ledger.claim(key, { signal, lost });
+    const claim = () => this.ledger.claim(key, { signal, lost }, along);
     const holding = { holders, lease: this.#releasing.get(key)?.then(claim) ?? claim() };
     this.#held.set(key, holding);
     return holding;

@@ -182,3 +182,7 @@ test('woken work does not run in the async context of the caller who first impor
   const { stdout, stderr } = await runProgram(new URL('fixtures/late-import.js', import.meta.url), { model });
   expect({ stdout, stderr }).toEqual({ stdout: 'empty\n', stderr: '' });
 });
+
+test("a runtime with agents leaves no hook that slows the process's promises", async () => {
+  expect((await runProgram(new URL('fixtures/untracked.js', import.meta.url))).stdout).toBe('untracked\n');
+});

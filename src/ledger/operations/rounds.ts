@@ -57,6 +57,11 @@ async function messagesOf(tx: Transaction, node: number, from: number): Promise<
 
 type Served = Pick<Operations, 'append' | 'withhold' | 'readmit' | 'appended' | 'rounds' | 'summary'>;
 
+async function latestSummary(tx: Transaction, conversation: string) {
+  const [row] = await tx.query<StepColumns>(`${SUMMARIES} LIMIT 1`, conversation);
+  return row && toStep(row);
+}
+
 export const rounds: Handlers<Served> = {
   async append(tx, args) {
     await addRound(tx, args.conversation, await tx.task(args), args.steps);
@@ -82,13 +87,14 @@ export const rounds: Handlers<Served> = {
   },
 
   async rounds(tx, { conversation, from }) {
+    const summary = from === undefined ? await latestSummary(tx, conversation) : undefined;
     type Row = Record<'position' | 'refused' | 'node', number> & Record<'steps' | 'node_id' | 'task_id', string>;
     const rows = await tx.query<Row>(
       `SELECT r.position, r.steps, r.refused, t.node, n.id AS node_id, t.id AS task_id
         FROM rookery_rounds r JOIN rookery_tasks t ON t.ref = r.task JOIN rookery_nodes n ON n.ref = t.node
         WHERE r.conversation = ? AND r.position >= ? ORDER BY r.position`,
       conversation,
-      from,
+      from ?? (summary?.data?.summary?.through ?? -1) + 1,
     );
     const rounds = rows.map((row) => ({ ...row, steps: JSON.parse(row.steps) as number[] }));
     const firsts = new Map<number, number>();
@@ -106,8 +112,5 @@ export const rounds: Handlers<Served> = {
     }));
   },
 
-  async summary(tx, { conversation }) {
-    const [row] = await tx.query<StepColumns>(`${SUMMARIES} LIMIT 1`, conversation);
-    return row && toStep(row);
-  },
+  summary: (tx, { conversation }) => latestSummary(tx, conversation),
 };

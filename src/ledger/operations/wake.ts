@@ -12,21 +12,22 @@ export const CANCELLED_JOB: JobEnding = { status: 'cancelled', reason: 'The job 
 export const JOB_FELL_SHORT = `j.state = 'ended' AND j.ending NOT LIKE '{"status":"completed"%'`;
 
 /** Tells this process that the agent has work due, if it serves that agent, and otherwise the others. On SQLite they look. */
-export async function announce(tx: Transaction, agent: string): Promise<void> {
+export async function announce(tx: Transaction, agent: string, job?: string): Promise<void> {
   const nodeId = servingKey(agent, tx.owner.id);
   const [own] = await tx.query<{ token: string }>('SELECT token FROM rookery_leases WHERE node_id = ?', nodeId);
-  if (own) tx.notices.push({ token: own.token, signal: { kind: 'due', nodeId } });
+  if (own) tx.notices.push({ token: own.token, signal: { kind: 'due', nodeId, job } });
   else if (tx.dialect === 'postgres') await tx.query(`SELECT pg_notify('${DUE_CHANNEL}', ?)`, agent);
 }
 
 export async function makeDue(tx: Transaction, condition: string, ...params: SqlValue[]): Promise<void> {
-  const jobs = await tx.query<{ agent: string }>(
+  const jobs = await tx.query<{ agent: string; id: string }>(
     `UPDATE rookery_jobs AS j SET state = 'due', due_at = ?, turn = turn + 1, ending = NULL, paused_by = NULL
-      WHERE ${condition} RETURNING agent`,
+      WHERE ${condition} RETURNING agent, id`,
     tx.now,
     ...params,
   );
-  for (const agent of new Set(jobs.map((job) => job.agent))) await announce(tx, agent);
+  for (const agent of new Set(jobs.map((job) => job.agent)))
+    await announce(tx, agent, jobs.length === 1 ? jobs[0]?.id : undefined);
 }
 
 async function unpark(tx: Transaction, id: string): Promise<void> {
