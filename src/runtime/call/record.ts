@@ -69,6 +69,7 @@ export class CallRecord {
     this.#hasChildren = Boolean(known);
     log.replace(progress.steps);
     tools.inherited = progress.last;
+    tools.lookAhead(progress.steps);
     if (known?.status === 'running') await tools.countCrash(progress.steps);
     if (progress.steps.length === 0 && !history && node.unfinished.interrupted)
       this.notice = await setAside(node, { nodeId: node.id, taskId: node.unfinished.interrupted }, progress);

@@ -65,6 +65,7 @@ export class Toolbox {
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
   #givenUp: number[] | undefined;
+  #foreseen: Map<number, Promise<StoredWait | undefined>> | undefined;
   #blocked: Map<string, () => boolean> | undefined;
 
   constructor(private readonly call: ActingCall) {}
@@ -87,6 +88,16 @@ export class Toolbox {
       const crashes = (data?.crashes ?? 0) + 1;
       if (crashes >= MAX_CRASHES) this.#givenUp = [...(this.#givenUp ?? []), begun.n];
       await node.write('begin', { ...task.key, step: { ...begun, data: { ...data, crashes } } });
+    }
+  }
+
+  /** Reads the waits of the calls that were begun while the host is still getting ready, since one has most likely ended. */
+  lookAhead(steps: Step[]): void {
+    const { node } = this.call;
+    for (const { kind, status, n } of steps) {
+      if (kind !== 'tool' || status !== 'begun') continue;
+      const found = node.services.ledger.call('findWait', { slot: slotOf(node.id, n) }).catch(() => undefined);
+      this.#foreseen = (this.#foreseen ?? new Map()).set(n, found);
     }
   }
 
@@ -205,7 +216,9 @@ export class Toolbox {
     const { call } = this;
     const tool = this.byName.get(toolCall.name);
     const slot = slotOf(call.node.id, step.n);
-    const wait = tool && 'perform' in tool ? undefined : await call.node.services.ledger.call('findWait', { slot });
+    let wait = await this.#foreseen?.get(step.n);
+    if (tool && 'perform' in tool) wait = undefined;
+    else if (!wait?.resolution) wait = await call.node.services.ledger.call('findWait', { slot });
     if (wait && tool && wait.args !== null) return this.#wait(toolCall, wait);
     // An answer that came early was stored without the call's arguments, and its wait has yet to open.
     if (wait && tool)

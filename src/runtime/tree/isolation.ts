@@ -40,7 +40,6 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
     copy = await (await stores.of(node.runId)).copyFor(node.id, copy);
   } else if (settings.isolate) {
     const folder = folderOf(settings) ?? nearestFolder(parent) ?? refuse(NO_FOLDER);
-    await stores.check(folder);
     copy = await (await stores.of(node.runId)).copyFor(node.id, folder);
     if (!inCopy(copy.folder, folder)) refuse(`${node.id} has a copy of ${copy.source}, not ${folder}: use another id.`);
   }

@@ -7,6 +7,7 @@ import { randomId } from '../../core/ids.js';
 import type { FileChange } from '../../core/result.js';
 import { findOffer } from './borrow.js';
 import { asFields, type Entry, entriesOf, fieldsOf, type GitOptions, git, NO_CONFIG, sizesOf } from './git.js';
+import { listWithinLimits } from './limits.js';
 import { isReadable, listFolder, type StatsOf, statsIn } from './listing.js';
 
 /** A side is absent where the file is. */
@@ -88,7 +89,9 @@ export class Repository {
     const unchanged = new Set(indexed);
     for (const path of changed) unchanged.delete(path);
     const statsOf = statsIn(this.folder);
-    const { files, ignored } = await listFolder(this.folder, this.dir, { statsOf, unchanged });
+    const { files, ignored } = await (hasIndex
+      ? listFolder(this.folder, this.dir, { statsOf, unchanged })
+      : listWithinLimits(this.folder, this.dir, statsOf, without));
     const barred = new Set([...without, ...(like?.leftOut ?? [])]);
     const isBarred = (path: string): boolean =>
       barred.has(path) || (path.includes('/') && isBarred(path.slice(0, path.lastIndexOf('/'))));

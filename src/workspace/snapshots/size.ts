@@ -1,16 +1,10 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { RookeryError } from '../../core/errors.js';
-import { listFolder, statsIn } from './listing.js';
+import { listWithinLimits } from './limits.js';
+import { statsIn } from './listing.js';
 import { ledgerFilesIn } from './location.js';
 import { Repository } from './repository.js';
-
-/** Above all but the largest source trees. A folder past these is more likely a home folder or a data set. */
-const MAX_FILES = 200_000;
-const MAX_GIB = 2;
-/** Git names no file until it has found them all, so only time can stop it in a folder of millions. */
-const MAX_LISTING_SECONDS = 30;
 
 /** Rejects if there is no git, or the folder is too large for snapshots. Leaves nothing behind. */
 export async function checkFolder(folder: string, ledgerFile: string | undefined): Promise<void> {
@@ -18,18 +12,7 @@ export async function checkFolder(folder: string, ledgerFile: string | undefined
   const spare = await mkdtemp(join(tmpdir(), 'rookery-'));
   try {
     await new Repository(spare, folder).create();
-    const signal = AbortSignal.timeout(MAX_LISTING_SECONDS * 1000);
-    const statsOf = statsIn(folder);
-    const listing = await listFolder(folder, spare, { statsOf, signal }).catch((error) => {
-      if (!signal.aborted) throw error;
-      throw new RookeryError('too_large', `${folder} takes over ${MAX_LISTING_SECONDS} seconds to list.`);
-    });
-    const files = listing.files.filter((path) => !without.includes(path));
-    const tooLarge = (what: string) =>
-      new RookeryError('too_large', `${folder} holds over ${what} that are not ignored.`);
-    if (files.length > MAX_FILES) throw tooLarge(`${MAX_FILES.toLocaleString('en')} files`);
-    const bytes = files.reduce((sum, path) => sum + (statsOf(path)?.size ?? 0), 0);
-    if (bytes > MAX_GIB * 2 ** 30) throw tooLarge(`${MAX_GIB} GiB of files`);
+    await listWithinLimits(folder, spare, statsIn(folder), without);
   } finally {
     await rm(spare, { recursive: true, force: true });
   }
