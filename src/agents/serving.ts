@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../core/errors.js';
 import { type Parting, servingKey } from '../ledger/jobs.js';
-import type { Lease } from '../ledger/protocol.js';
+import type { Lease, Signal } from '../ledger/protocol.js';
 import { type Broker, type Consumer, openBroker, type Peers } from './broker.js';
 import { Desk, type DeskOptions } from './desk.js';
 import { Dispatcher } from './dispatch.js';
@@ -83,18 +83,25 @@ export class Serving {
     await ledger.call('enrol', { agent: name, kind: isItemAgent(agent) ? 'item' : 'engine' });
     // It is lost if this process was frozen while another started.
     const lost = () => void this.#leases.delete(name);
-    this.#leases.set(name, await ledger.claim(servingKey(name, ledger.ownerId), { signal: () => desk.look(), lost }));
+    const signal = (word: Signal) => desk.look(word.kind === 'due' ? word.job : undefined);
+    this.#leases.set(name, await ledger.claim(servingKey(name, ledger.ownerId), { signal, lost }));
   }
 
   async #consume(broker: Broker, desk: Desk): Promise<void> {
     const { services } = this.place;
     const { concurrency, leaseMs: lockMs } = this.options;
     this.#dispatchers.set(desk.name, new Dispatcher(services, broker, desk.name, (id) => desk.has(id)));
-    const consumer = await broker.consume(
+    let consumer: Consumer | undefined;
+    consumer = await broker.consume(
       desk.name,
       async (ticket) => {
         const id = await services.ledger.call('jobFor', ticket);
-        if (id !== undefined) await desk.admit(id);
+        if (id === undefined) return;
+        await desk.admit(id).catch((error) => {
+          // Posts that start here fill the desk without the queue's knowing, and it would send the ticket straight back.
+          if (desk.whileFull) consumer?.pauseUntil(desk.whileFull);
+          throw error;
+        });
       },
       { concurrency, lockMs },
     );
@@ -107,11 +114,12 @@ export class Serving {
   }
 
   async #adoptOrphans(): Promise<void> {
-    for (const desk of this.desks.values()) {
+    const adoptions = [...this.desks.values()].map(async (desk) => {
       if (!this.#leases.has(desk.name)) await this.#enrol(desk);
       for (const id of await this.place.services.ledger.call('orphans', { agent: desk.name }))
         if (!desk.has(id)) desk.admit(id).catch(() => {});
-    }
+    });
+    await Promise.all(adoptions);
   }
 
   async #repeat(everyMs: number, chore: () => Promise<unknown>): Promise<void> {

@@ -6,7 +6,7 @@ import type { ToolCall } from '../../core/messages.js';
 import { type Ending, SUSPENDED } from '../../core/result.js';
 import { argumentsOf, type ShownArguments, type Step, type ToolOutcome, UNKNOWN_OUTCOME } from '../../core/steps.js';
 import { slotOf } from '../../core/waits.js';
-import type { WaitSpec } from '../../ledger/waits.js';
+import type { StoredWait } from '../../ledger/waits.js';
 import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
 import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
@@ -65,6 +65,7 @@ export class Toolbox {
   #waits: AbortController | undefined;
   #aborted: Ending | undefined;
   #givenUp: number[] | undefined;
+  #foreseen: Map<number, Promise<StoredWait | undefined>> | undefined;
   #blocked: Map<string, () => boolean> | undefined;
 
   constructor(private readonly call: ActingCall) {}
@@ -87,6 +88,16 @@ export class Toolbox {
       const crashes = (data?.crashes ?? 0) + 1;
       if (crashes >= MAX_CRASHES) this.#givenUp = [...(this.#givenUp ?? []), begun.n];
       await node.write('begin', { ...task.key, step: { ...begun, data: { ...data, crashes } } });
+    }
+  }
+
+  /** Reads the waits of the calls that were begun while the host is still getting ready, since one has most likely ended. */
+  lookAhead(steps: Step[]): void {
+    const { node } = this.call;
+    for (const { kind, status, n } of steps) {
+      if (kind !== 'tool' || status !== 'begun') continue;
+      const found = node.services.ledger.call('findWait', { slot: slotOf(node.id, n) }).catch(() => undefined);
+      this.#foreseen = (this.#foreseen ?? new Map()).set(n, found);
     }
   }
 
@@ -205,9 +216,13 @@ export class Toolbox {
     const { call } = this;
     const tool = this.byName.get(toolCall.name);
     const slot = slotOf(call.node.id, step.n);
-    const wait = tool && 'perform' in tool ? undefined : await call.node.services.ledger.call('findWait', { slot });
-    // An answer that came early was stored without the call's arguments.
-    if (wait && tool) return this.#wait(toolCall, { ...wait, args: wait.args ?? shownArguments(step, toolCall) });
+    let wait = await this.#foreseen?.get(step.n);
+    if (tool && 'perform' in tool) wait = undefined;
+    else if (!wait?.resolution) wait = await call.node.services.ledger.call('findWait', { slot });
+    if (wait && tool && wait.args !== null) return this.#wait(toolCall, wait);
+    // An answer that came early was stored without the call's arguments, and its wait has yet to open.
+    if (wait && tool)
+      return this.#wait(toolCall, { ...wait, args: shownArguments(step, toolCall), resolution: undefined });
     if (wait) return withdraw(call, slot).then(() => ({ outcome: outcomeWithoutTool(wait) }));
     if (this.#givenUp?.includes(step.n)) return { outcome: GIVEN_UP };
     if (tool) return tool.replay === 'safe' ? undefined : { outcome: UNKNOWN_OUTCOME };
@@ -236,7 +251,7 @@ export class Toolbox {
     });
   }
 
-  #wait(toolCall: ToolCall, wait: Omit<WaitSpec, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
+  #wait(toolCall: ToolCall, wait: Omit<StoredWait, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
     return this.#waiting(wait.slot, UNANSWERED, async (signal) => ({
       outcome: outcomeOfWait(wait, await waitIn(this.call, toolCall, wait, signal)),
     }));
