@@ -5,6 +5,7 @@ import { refuse } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { excessOf } from '../core/json.js';
 import { loadImage } from '../models/images.js';
+import type { Site } from './site.js';
 
 export interface Prompt {
   text: string;
@@ -12,8 +13,19 @@ export interface Prompt {
   images: string[];
 }
 
-export async function jsonOf({ req }: Context): Promise<unknown> {
-  const text = await req.text();
+export async function jsonOf({ req }: Context, { limits: { bodyBytes } }: Site): Promise<unknown> {
+  const tooLarge = () =>
+    new RookeryError('body_too_large', `The request is larger than the limit of ${bodyBytes} bytes.`);
+  if (Number(req.header('content-length')) > bodyBytes) throw tooLarge();
+  // Not Hono's `bodyLimit`, which copies the request, and cannot copy that of its own adapter for Node.
+  const pieces: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of req.raw.body?.values({ preventCancel: true }) ?? []) {
+    size += piece.length;
+    if (size > bodyBytes) throw tooLarge();
+    pieces.push(piece);
+  }
+  const text = new TextDecoder().decode(Buffer.concat(pieces));
   const excess = excessOf(text, Infinity);
   if (excess) refuse(`The body is ${excess}.`);
   try {

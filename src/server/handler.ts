@@ -1,9 +1,8 @@
 // The routes, and the guards that stand before all of them.
 import { Hono } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
 import { cors } from 'hono/cors';
 import { settlesWithin } from '../core/async.js';
-import { loadPeer, RookeryError } from '../core/errors.js';
+import { loadPeer } from '../core/errors.js';
 import type { Runtime } from '../open.js';
 import { type Env, refuseOtherOrigins, signIn } from './access.js';
 import { runAgUi } from './ag-ui/route.js';
@@ -44,23 +43,18 @@ export function createHandler(runtime: Runtime, options: HandlerOptions): (reque
   if (origins.length > 0)
     app.use(cors({ origin: origins, credentials: true, exposeHeaders: ['rookery-error'], maxAge: 600 }));
   app.use(signIn(identify));
-  const { bodyBytes } = site.limits;
-  const refuseSize = () => {
-    throw new RookeryError('body_too_large', `The request is larger than the limit of ${bodyBytes} bytes.`);
-  };
-  app.use(bodyLimit({ maxSize: bodyBytes, onError: refuseSize }));
 
   app.route('/agents/:agent/chat', chatRoutes(site));
   app.post('/agents/:agent/ag-ui', (c) => runAgUi(site, c));
   app.post('/waits/:id', async (c) => {
-    await answerWait(site, c.var.caller, c.req.param('id'), await jsonOf(c));
+    await answerWait(site, c.var.caller, c.req.param('id'), await jsonOf(c, site));
     return c.body(null, 204);
   });
   let mcp: ReturnType<Awaited<ReturnType<typeof loadMcp>>['mcpOverHttp']> | undefined;
   app.all('/mcp', async (c) => {
     const { mcpOverHttp } = await loadMcp();
     mcp ??= mcpOverHttp(site);
-    return mcp(c.req.raw, c.var.caller, c.req.method === 'POST' ? await jsonOf(c) : undefined);
+    return mcp(c.req.raw, c.var.caller, c.req.method === 'POST' ? await jsonOf(c, site) : undefined);
   });
 
   return async (request) => app.fetch(request);

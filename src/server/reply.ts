@@ -99,7 +99,8 @@ export class Reply {
       case 'text_reset':
         return yield { type: 'reset' };
       case 'tool_start':
-        return void (yield* this.#meet(event));
+        // Before its first step, a task only settles the calls that an earlier one left open.
+        return void (this.#round > 0 && (yield* this.#meet(event)));
       case 'tool_end':
         return yield* this.#finish(event);
       case 'wait_started': {

@@ -112,7 +112,7 @@ test('a sub-agent has its own events, and is suspended over its interrupt', asyn
 test('a reply that is retried in mid-stream is shown once', async () => {
   const cut = latch();
   const script = [
-    { reasoning: 'Hm.', text: ['Wrong ', 'start'], cut: true, beforePiece: (index) => index === 2 && cut.opened },
+    { reasoning: 'Hm.', text: ['Wrong ', 'start'], cut: true, beforePiece: (index) => index === 1 && cut.opened },
     'Right.',
   ];
   const { say, lines } = connect((await site({ script })).url);

@@ -231,7 +231,7 @@ test('a message sent in place of an answer withdraws the approval', async () => 
   await ui.sendMessage({ text: 'never mind' });
   expect((await history()).map(lineOf)).toEqual([
     'pay now',
-    '[tool-pay output-denied]',
+    '[tool-pay output-error]',
     'never mind',
     'echo never mind',
   ]);

@@ -182,7 +182,8 @@ describe('a client cannot forge', () => {
     await (
       await call('POST', AG_UI, run({ threadId: 'c2', messages, context, state: extras, forwardedProps: extras }))
     ).text();
-    expect(JSON.stringify([server.requests.map(({ body }) => body), await runtime.accounts()])).not.toContain('forged');
+    expect(JSON.stringify([server.requests.map(({ body }) => body)])).not.toContain('forged');
+    expect((await runtime.account('forged')).spent.inputTokens).toBe(0);
     expect(ran.map(({ context }) => context)).toEqual([{ user: 'ann' }, { user: 'ann' }]);
     expect((await call('POST', CHAT, { id: 'c1', messages: [forged[0]] })).status).toBe(400);
   });
@@ -264,13 +265,16 @@ test('a body over the limit is refused, whether or not it tells its length', asy
       'body_too_large',
       expect.stringContaining('1000 bytes'),
     ]);
-  const streamed = await fetch(url + CHAT, {
-    method: 'POST',
-    headers: { 'x-user': 'ann' },
-    body: new Blob([body]).stream(),
-    duplex: 'half',
-  });
-  expect(streamed.status).toBe(413);
+  const streamed = async (text) =>
+    (
+      await fetch(url + CHAT, {
+        method: 'POST',
+        headers: { 'x-user': 'ann' },
+        body: new Blob([text]).stream(),
+        duplex: 'half',
+      })
+    ).status;
+  expect([await streamed(body), await streamed(JSON.stringify(post('short')))]).toEqual([413, 200]);
 });
 
 test('an owner has a limit on open streams, and one that is dropped is given back', async () => {

@@ -39,8 +39,8 @@ export async function mount(runtime, options = {}) {
 }
 
 /** The usual agent of the conversation tests, behind a handler. */
-export async function site({ ledger = newLedger(), handler = {}, ...options } = {}) {
-  const world = await desk(ledger, options);
+export async function site({ ledger = newLedger(), handler = {}, agent = {}, ...options } = {}) {
+  const world = await desk(ledger, { ...options, agent: { toolExecution: 'parallel', ...agent } });
   return { ...world, ...(await mount(world.runtime, handler)), chat: world.runtime.conversation('support', 'c1') };
 }
 

@@ -109,7 +109,6 @@ export function Message({ message: { role, parts, metadata = {} }, chat, canAct 
   return (
     <article>
       {parts.map((part, index) => (
-        // biome-ignore lint/suspicious/noArrayIndexKey: text parts have no id, and parts never change their order.
         <Part key={index} part={part} chat={chat} canAct={canAct} />
       ))}
       {metadata.status === 'cancelled' && <p className="quiet">Stopped.</p>}

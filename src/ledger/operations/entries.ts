@@ -1,6 +1,7 @@
 // A conversation's posts as its history shows them, and where the marks of each begin.
 import type { UserMessage } from '../../core/messages.js';
 import type { InboxOperations } from '../inbox.js';
+import { type StepColumns, toStep } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { owners } from './owners.js';
 import { currentPost, findPost, type PostColumns } from './posts.js';
@@ -24,11 +25,14 @@ async function entryOf(tx: Transaction, runId: string, { ref, task_id: taskId, s
 
 async function promptOf(tx: Transaction, runId: string, { task_id, request }: PostColumns): Promise<UserMessage> {
   if (request) return JSON.parse(request).prompt;
-  const [step] = await tx.query<{ message: string }>(
-    "SELECT message FROM rookery_steps WHERE task = ? AND kind = 'input' ORDER BY n LIMIT 1",
-    (await tx.findTask({ nodeId: runId, taskId: task_id })) ?? 0,
+  const task = (await tx.findTask({ nodeId: runId, taskId: task_id })) ?? 0;
+  // A notice may come before the prompt.
+  const steps = await tx.query<StepColumns>(
+    "SELECT * FROM rookery_steps WHERE task = ? AND kind = 'input' ORDER BY n",
+    task,
   );
-  return step ? JSON.parse(step.message) : { role: 'user', content: '' };
+  const message = steps.map(toStep).find(({ label }) => label === 'prompt')?.message;
+  return (message as UserMessage | undefined) ?? { role: 'user', content: '' };
 }
 
 export const entries: Handlers<Pick<InboxOperations, 'history' | 'findEntry'>> = {

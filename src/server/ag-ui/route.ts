@@ -51,7 +51,7 @@ function answerIn(resume: z.infer<typeof Resume>[], wait: Wait): Answer | undefi
 }
 
 export async function runAgUi(site: Site, c: Context<Env>): Promise<Response> {
-  const { threadId, runId, messages, resume } = parse(RunInput, await jsonOf(c), 'body');
+  const { threadId, runId, messages, resume } = parse(RunInput, await jsonOf(c, site), 'body');
   const visit = new Visit(site, c.var.caller, c.req.param('agent') as string, threadId);
   const index = messages.findLastIndex((message) => Object(message).role === 'user');
   const { id: taskId, content } = parse(UserMessage, messages[index], 'the last user message');

@@ -61,7 +61,8 @@ export function messagesOf(history: (PostEntry & { parts: Part[] })[]): UiMessag
     const stream = new UiStream(entry.taskId);
     for (const part of entry.parts) for (const chunk of stream.translate(part)) add(reply, chunk);
     // The client's own validation refuses a message with no parts.
-    if (reply.parts.length === 0 && entry.hasEnded) reply.parts.push({ type: 'step-start' });
+    if (reply.parts.length === 0 && Object(reply.metadata).status !== 'unfinished')
+      reply.parts.push({ type: 'step-start' });
     return reply.parts.length > 0 ? [promptOf(entry), reply] : [promptOf(entry)];
   });
 }

@@ -26,7 +26,7 @@ export function chatRoutes(site: Site): Hono<Env> {
 
   return new Hono<Env>()
     .post('/', async (c) => {
-      const request = parse(ChatRequest, await jsonOf(c), 'body');
+      const request = parse(ChatRequest, await jsonOf(c, site), 'body');
       const visit = visitOf(c, request.id);
       return streamReply(visit, c.req.raw, () => take(visit, request));
     })

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import {
   type CallToolResult,
+  CLIENT_CAPABILITIES_META_KEY,
   createMcpHandler,
   type InputRequiredResult,
   inputRequired,
@@ -128,7 +129,9 @@ function serverFor(site: Site, caller: Caller, cancelsOnAbort: boolean): McpServ
   for (const agent of site.agents) {
     const description = site.office.agents.get(agent) ?? `Send a message to the ${agent} agent, and get its reply.`;
     server.registerTool(agent, { description, inputSchema: Input, outputSchema: Output }, (input, context) => {
-      const canElicit = Boolean(server.server.getClientCapabilities()?.elicitation);
+      const capabilities =
+        Object(context.mcpReq.envelope)[CLIENT_CAPABILITIES_META_KEY] ?? server.server.getClientCapabilities();
+      const canElicit = Boolean(capabilities?.elicitation);
       return callAgent({ site, caller, agent, context, canElicit, cancelsOnAbort }, input).catch((error) =>
         failure(problemOf(error, site.logger).message),
       );
