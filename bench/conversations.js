@@ -46,6 +46,26 @@ async function outside(ledger) {
   process.send({ model: server.model });
 }
 
+async function deskOn(ledger, agents) {
+  const runtime = await createRuntime({ ledger, agents });
+  const chat = (n) => runtime.conversation('support', `c${n}`);
+  let parked = 0;
+
+  async function park(n) {
+    await chat(n).post('Hello');
+    assert.equal((await chat(n).result()).status, 'waiting');
+  }
+
+  async function parkUpTo(count) {
+    const lane = async () => {
+      while (parked < count) await park(parked++);
+    };
+    await Promise.all(Array.from({ length: 200 }, lane));
+  }
+
+  return { runtime, chat, park, parkUpTo, parked: () => parked };
+}
+
 async function measure() {
   // Not the system's temporary folder, which may be in memory, where a flush costs nothing.
   const scratch = join(import.meta.dirname, '.rookery');
@@ -61,40 +81,28 @@ async function measure() {
   const model = await told('model');
   const ask = tool({ name: 'ask', description: 'Asks.', execute: () => waitFor({ timeoutMs: DAY_MS }) });
   const agents = { support: { model, tools: [ask] }, long: { model: { ...model, contextWindow: 2000 } } };
-  const runtime = await createRuntime({ ledger, agents });
-  const chat = (n) => runtime.conversation('support', `c${n}`);
+  const large = await deskOn(ledger, agents);
+  const { runtime } = large;
 
-  async function park(n) {
-    await chat(n).post('Hello');
-    assert.equal((await chat(n).result()).status, 'waiting');
+  /** Conversations from all over each ledger are woken one at a time, and parked again. The ledgers take turns. */
+  async function wakeMs(desks, answer) {
+    const times = desks.map(() => []);
+    for (let index = 0; index < WAKES; index++)
+      for (const [which, desk] of desks.entries()) {
+        const n = Math.floor(((index + 0.5) * desk.parked()) / WAKES);
+        const [{ id }] = await desk.chat(n).waits();
+        await pause(Math.random() * 70);
+        const [arrivedAt, answeredAt] = await Promise.all([told('arrivedAt'), answer(id, desk)]);
+        times[which].push(arrivedAt - answeredAt);
+        assert.equal((await desk.chat(n).result()).status, 'completed');
+        await desk.park(n);
+      }
+    return times.map((each) => percentile(each, 0.5));
   }
 
-  let parked = 0;
-  async function parkUpTo(count) {
-    const lane = async () => {
-      while (parked < count) await park(parked++);
-    };
-    await Promise.all(Array.from({ length: 200 }, lane));
-  }
-
-  /** Conversations from all over the ledger are woken one at a time, and parked again. */
-  async function wakeMs(answer) {
-    const times = [];
-    for (let index = 0; index < WAKES; index++) {
-      const n = Math.floor(((index + 0.5) * parked) / WAKES);
-      const [{ id }] = await chat(n).waits();
-      await pause(Math.random() * 50);
-      const [arrivedAt, answeredAt] = await Promise.all([told('arrivedAt'), answer(id)]);
-      times.push(arrivedAt - answeredAt);
-      assert.equal((await chat(n).result()).status, 'completed');
-      await park(n);
-    }
-    return percentile(times, 0.5);
-  }
-
-  async function here(id) {
+  async function here(id, desk) {
     const answeredAt = now();
-    await runtime.answer(id, true);
+    await desk.runtime.answer(id, true);
     return answeredAt;
   }
 
@@ -134,19 +142,22 @@ async function measure() {
   }
 
   console.log(describeMachine(readMachine()));
-  await parkUpTo(few);
-  await wakeMs(here);
-  const amongFew = await wakeMs(here);
-  report(`answer to request among ${few}`, amongFew, 'ms', 10);
+  await large.parkUpTo(few);
   const heapBefore = await liveHeap();
-  await parkUpTo(many);
+  await large.parkUpTo(many);
   report(`heap for each of ${many - few} more`, ((await liveHeap()) - heapBefore) / (many - few), 'bytes', 200);
   report('ledger for each', statSync(ledger).size / many, 'bytes');
   report('CPU while all sleep', await idleShare(), '% of a core', 1);
-  const amongMany = await wakeMs(here);
+
+  const small = await deskOn(join(ledger, '../small.db'), agents);
+  await small.parkUpTo(few);
+  await wakeMs([small, large], here);
+  const [amongFew, amongMany] = await wakeMs([small, large], here);
+  await small.runtime.close();
+  report(`answer to request among ${few}`, amongFew, 'ms', 10);
   report(`answer to request among ${many}`, amongMany, 'ms', 10);
   report(`that over the time among ${few}`, amongMany / amongFew, 'times', 1.25);
-  report('answer to request from another process', await wakeMs(elsewhere), 'ms', 100);
+  report('answer to request from another process', (await wakeMs([large], elsewhere))[0], 'ms', 100);
   await longConversation('warm-up');
   const { tenth, thousandth, largest } = await longConversation('measured');
   report('the tenth post', tenth, 'ms');
@@ -154,7 +165,7 @@ async function measure() {
   report('the largest of the last 50 requests over that of the first 50', largest[1] / largest[0], 'times', 1.25);
 
   const deletedAt = now();
-  await runtime.delete(chat(0).id);
+  await runtime.delete(large.chat(0).id);
   report(`deleting one from ${Math.round(statSync(ledger).size / 1e6)} MB`, now() - deletedAt, 'ms');
 
   other.disconnect();
