@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { devNull } from 'node:os';
 import { delimiter } from 'node:path';
 import { Readable } from 'node:stream';
@@ -33,7 +33,7 @@ export function startGit(
   args: string[],
   { folder, cwd = folder, env, signal }: GitOptions,
   stdout: 'pipe' | number = 'pipe',
-) {
+): ChildProcess {
   // A git hook that runs Rookery passes on variables that point at the user's index.
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('GIT_'));
   return spawn('git', [...NO_MONITOR, ...args], {
