@@ -9,7 +9,12 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { describeMachine, percentile, readMachine } from '../dist/bench.js';
 
-const options = { streams: { type: 'string', default: '1000' }, role: { type: 'string' }, given: { type: 'string' } };
+const options = {
+  streams: { type: 'string', default: '1000' },
+  'peer-node': { type: 'string' },
+  role: { type: 'string' },
+  given: { type: 'string' },
+};
 const { values } = parseArgs({ options });
 const STREAMS = Number(values.streams);
 const PIECES = 50;
@@ -47,7 +52,11 @@ const ROLES = {
 };
 
 async function start(role, given = {}) {
-  const child = fork(import.meta.filename, ['--streams', STREAMS, '--role', role, '--given', JSON.stringify(given)]);
+  // The AI SDK asks for a newer Node than Rookery does, and is faster on it.
+  const execPath = (role === 'streamText' && values['peer-node']) || process.execPath;
+  const child = fork(import.meta.filename, ['--streams', STREAMS, '--role', role, '--given', JSON.stringify(given)], {
+    execPath,
+  });
   const [told] = await once(child, 'message');
   return { told, stop: () => child.kill('SIGKILL') && once(child, 'exit') };
 }
@@ -69,11 +78,11 @@ async function timeReply(url, user, body) {
   return firstMs;
 }
 
-/** Users arrive evenly over the length of one reply, and each sends two messages. Only the second is timed, when all are there. */
+/** Users arrive evenly within the length of one reply, and each sends two messages. Only the second is timed, when all are there. */
 async function load(url, bodyOf) {
   let [open, least] = [0, Infinity];
   async function user(_, n) {
-    await pause((n * REPLY_MS) / STREAMS);
+    await pause((0.9 * n * REPLY_MS) / STREAMS);
     open++;
     await timeReply(url, `u${n}`, bodyOf(`c${n}`, 'm1'));
     least = Math.min(least, open);

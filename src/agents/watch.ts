@@ -86,7 +86,8 @@ export class Watch {
   }
 
   async #look(): Promise<void> {
-    const asked = [...this.#runs];
+    // One that is running here rings by itself, and its live text would change its revision at every look.
+    const asked = [...this.#runs].filter(([id]) => !this.drafts.has(id));
     const rows = await this.ledger.call('revisions', { ids: asked.map(([id]) => id) }).catch(() => undefined);
     const revisions = new Map(rows?.map(({ id, revision }) => [id, revision]));
     for (const [runId, run] of asked) {
