@@ -4,10 +4,14 @@ import type { EngineEvent } from '../core/events.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import { pollWhile } from './follow.js';
 
+/** A reply counts as being written until it has been silent for this long. */
+const WRITING_MS = 500;
+
 /** A reply that is still being written, in the model step with this number. */
 interface Draft {
   step: number;
   owner: string | null;
+  grewAt: number;
   text_delta: string;
   reasoning_delta: string;
 }
@@ -72,9 +76,10 @@ export class Watch {
     { type, text }: EngineEvent<'text_delta' | 'reasoning_delta'>,
   ): number {
     const known = this.drafts.get(runId);
-    const draft = known?.step === step ? known : { step, owner, text_delta: '', reasoning_delta: '' };
+    const draft = known?.step === step ? known : { step, owner, grewAt: 0, text_delta: '', reasoning_delta: '' };
     this.drafts.set(runId, draft);
     draft[type] += text;
+    draft.grewAt = performance.now();
     this.ring(runId, draft !== known);
     return draft[type].length - text.length;
   }
@@ -86,8 +91,9 @@ export class Watch {
   }
 
   async #look(): Promise<void> {
-    // One that is running here rings by itself, and its live text would change its revision at every look.
-    const asked = [...this.#runs].filter(([id]) => !this.drafts.has(id));
+    // Text that is being written here has been heard already, and would change the revision at every look.
+    const quietSince = performance.now() - WRITING_MS;
+    const asked = [...this.#runs].filter(([id]) => (this.drafts.get(id)?.grewAt ?? -Infinity) < quietSince);
     const rows = await this.ledger.call('revisions', { ids: asked.map(([id]) => id) }).catch(() => undefined);
     const revisions = new Map(rows?.map(({ id, revision }) => [id, revision]));
     for (const [runId, run] of asked) {
