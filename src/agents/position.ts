@@ -60,7 +60,8 @@ export class Position {
   /** What is new of a piece of live text that begins at `offset`. Nothing if it does not follow on from what was shown. */
   *live(type: Delta, step: number, offset: number, piece: string): Generator<ConversationEvent> {
     const { length, sum } = this.#shown[type];
-    const text = step === this.#shown.step && offset <= length ? piece.slice(length - offset) : '';
+    // A cursor from the middle of a mark's events may already have had this text from the stored step.
+    const text = this.#skip === 0 && step === this.#shown.step && offset <= length ? piece.slice(length - offset) : '';
     if (!text) return;
     this.#shown[type] = { length: length + text.length, sum: sumOf(text, sum) };
     const seq = this.mark * SEQ_PER_MARK + this.#shown.reasoning_delta.length + this.#shown.text_delta.length;
