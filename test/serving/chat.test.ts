@@ -297,3 +297,15 @@ test('deleting a conversation ends its stream and erases it', async () => {
   await sending;
   expect([await history(), await runtime.runs()]).toEqual([[], []]);
 });
+
+test('an answer to a reply that another tab has regenerated is an error, and is not sent again', async () => {
+  const { open, history, ran } = await site({
+    script: [calls(['note', { text: 'a' }]), calls(['pay', { text: 'b' }]), 'Short.'],
+  });
+  const ui = open({ sendAutomaticallyWhen });
+  await ui.sendMessage({ text: 'go' });
+  await open({ messages: await history() }).regenerate();
+  await ui.addToolApprovalResponse({ id: ui.part('tool-pay').approval.id, approved: true });
+  await eventually(() => ui.error?.message).toMatch(/has been replaced/);
+  expect(ran.map(({ name }) => name)).toEqual(['note']);
+});

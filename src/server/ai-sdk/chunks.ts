@@ -8,6 +8,7 @@ export type Chunk = { type: string; [field: string]: unknown };
 
 const PREVIEW_LENGTH = 500;
 const REPLY_SUFFIX = '-reply';
+const REPLACED = 'This reply has been replaced. Reload the conversation.';
 
 const FINISH_REASONS: Record<string, string> = {
   length: 'length',
@@ -52,8 +53,9 @@ export class UiStream implements Translation {
 
   *translate(part: Part): Generator<Chunk> {
     for (const chunk of this.#chunksOf(part)) {
-      const isLast = chunk.type === 'finish' || chunk.type === 'error';
-      if (this.#steps >= this.knownSteps || isLast) yield chunk;
+      if (this.#steps >= this.knownSteps || chunk.type === 'error') yield chunk;
+      // The client's message is not this reply. After a `finish` it would send its answers again, without end.
+      else if (chunk.type === 'finish') yield { type: 'error', errorText: REPLACED };
     }
   }
 
