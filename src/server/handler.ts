@@ -57,5 +57,9 @@ export function createHandler(runtime: Runtime, options: HandlerOptions): (reque
     return mcp(c.req.raw, c.var.caller, c.req.method === 'POST' ? await jsonOf(c, site) : undefined);
   });
 
-  return async (request) => app.fetch(request);
+  return async (request) => {
+    // Hono's adapter for Node makes the signal when it is first read, and never aborts it for a client that has left by then.
+    void request.signal;
+    return app.fetch(request);
+  };
 }

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { getRequestListener } from '@hono/node-server';
 import { createHandler } from 'rookery/server';
 import { describe, expect, test } from 'vitest';
 import { codeOf, eventually, onBothStores, say } from '../agents/support.js';
@@ -293,6 +294,26 @@ test('an owner has a limit on open streams, and one that is dropped is given bac
   expect((await call('POST', CHAT, post('hello', 'c3'), { user: 'bob' })).status).toBe(200);
   dropping.abort();
   await eventually(async () => (await call('GET', `${CHAT}/c1/stream`)).status).toBe(200);
+});
+
+test('a stream is given back if its client left while it was being identified', async () => {
+  const { runtime } = await site({ script: slowModel().script });
+  await runtime.conversation('support', 'c1', { owner: 'ann' }).post('slow');
+  const [dropping, left, answered] = [new AbortController(), latch(), latch()];
+  const handler = createHandler(runtime, {
+    limits: { streams: 1 },
+    identify() {
+      dropping.abort();
+      return left.opened.then(() => ({ owner: 'ann' }));
+    },
+  });
+  const answer = getRequestListener((request) => handler(request).finally(answered.open), {
+    overrideGlobalObjects: false,
+  });
+  const url = await listen((request, response) => answer(request, response.on('close', left.open)));
+  await fetch(`${url}${CHAT}/c1/stream`, { signal: dropping.signal }).catch(() => {});
+  await answered.opened;
+  expect((await fetch(`${url}${CHAT}/c1/stream`)).status).toBe(200);
 });
 
 test('a silent stream gets keep-alives, and a reader that has stopped holds up no one', async () => {
