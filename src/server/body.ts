@@ -2,7 +2,7 @@
 import type { Context } from 'hono';
 import type { z } from 'zod';
 import { refuse } from '../core/check.js';
-import { RookeryError } from '../core/errors.js';
+import { messageOf, RookeryError } from '../core/errors.js';
 import { excessOf } from '../core/json.js';
 import { loadImage } from '../models/images.js';
 import type { Site } from './site.js';
@@ -49,5 +49,8 @@ export async function promptOf(texts: string[], fileUrls: string[]): Promise<Pro
     throw new RookeryError('file_refused', 'Only images can be attached.');
   const text = texts.join('\n\n');
   if (text.trim() === '' && fileUrls.length === 0) refuse('The message is empty.');
-  return { text, images: await Promise.all(fileUrls.map(loadImage)) };
+  const images = await Promise.all(fileUrls.map(loadImage)).catch((error) => {
+    throw new RookeryError('file_refused', messageOf(error));
+  });
+  return { text, images };
 }

@@ -226,6 +226,7 @@ test('a file part makes the server read no path and fetch no URL', async () => {
     `${link}/a.png`,
     ` ${PIXEL}`,
     'data:application/pdf;base64,AA==',
+    'data:image/svg+xml,<svg/>',
     '',
   ]) {
     const parts = [{ type: 'file', mediaType: 'image/png', url }];
