@@ -23,7 +23,7 @@ const MAX_WAITS = 10_000;
 /** How often a rewind asks again, while a cancelled task is still winding down. */
 const REWIND_MS = 100;
 
-const checkPrompt: check.Check = (value, path) => {
+export const checkPrompt: check.Check = (value, path) => {
   check.string(value, path);
   const { length } = value as string;
   if (length > MAX_JSON_CHARACTERS)

@@ -1,6 +1,7 @@
 // Reading what a client sends.
 import type { Context } from 'hono';
 import type { z } from 'zod';
+import { checkPrompt } from '../agents/conversation.js';
 import { refuse } from '../core/check.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { excessOf } from '../core/json.js';
@@ -49,6 +50,8 @@ export async function promptOf(texts: string[], fileUrls: string[]): Promise<Pro
     throw new RookeryError('file_refused', 'Only images can be attached.');
   const text = texts.join('\n\n');
   if (text.trim() === '' && fileUrls.length === 0) refuse('The message is empty.');
+  // Here, since an edit has rewound the history by the time that it is posted.
+  checkPrompt(text, 'The message');
   const images = await Promise.all(fileUrls.map(loadImage)).catch((error) => {
     throw new RookeryError('file_refused', messageOf(error));
   });

@@ -309,3 +309,12 @@ test('an answer to a reply that another tab has regenerated is an error, and is 
   await eventually(() => ui.error?.message).toMatch(/has been replaced/);
   expect(ran.map(({ name }) => name)).toEqual(['note']);
 });
+
+test('an edit that is too long is refused, and the history stays', async () => {
+  const { open, history } = await site({ handler: { limits: { bodyBytes: 20_000_000 } } });
+  const ui = open();
+  await ui.sendMessage({ text: 'a' });
+  await ui.sendMessage({ text: 'x'.repeat(17_000_000), messageId: ui.messages[0].id });
+  expect(ui.error.message).toMatch(/characters long/);
+  expect((await history()).map(lineOf)).toEqual(['a', 'echo a']);
+});
