@@ -52,7 +52,8 @@ export class Visit {
     checkName(taskId, "The message's id");
     if (await this.find(earlier)) {
       const { owner } = this.caller;
-      await this.conversation.cancel();
+      // A cancel would also end the posts that are set for a later time.
+      if (await this.find()) await this.conversation.cancel();
       // Asked first, so that history is not rewound for a post that is then refused.
       await this.#source.ledger.call('checkRoom', { owner, ownersLimit: this.site.limits.posts });
       await this.conversation.rewind({ before: earlier });

@@ -318,3 +318,13 @@ test('an edit that is too long is refused, and the history stays', async () => {
   expect(ui.error.message).toMatch(/characters long/);
   expect((await history()).map(lineOf)).toEqual(['a', 'echo a']);
 });
+
+test('regenerating a finished reply keeps a post that is set for later', async () => {
+  const { open, chat } = await site();
+  const ui = open();
+  await ui.sendMessage({ text: 'a' });
+  const later = { taskId: 'reminder', at: new Date(Date.now() + 86_400_000) };
+  await chat.post('remind', later);
+  await ui.regenerate();
+  await expect(chat.post('another', later)).rejects.toMatchObject({ code: 'task_changed' });
+});
