@@ -59,9 +59,9 @@ export async function* followReply(
       if (isEnd(event)) return yield [...reply.end(event.result)];
       stage = 'paused';
     } else if (event.type === 'task_started') {
+      // Its own ending was not among the events, so it has been rewound. Its id may have been posted again.
+      if (stage !== 'queued') throw notFound();
       if (event.taskId === taskId) stage = 'begun';
-      // Its own ending was not among the events, so it has been rewound.
-      else if (stage !== 'queued') throw notFound();
     } else if (stage !== 'queued') {
       stage = 'begun';
       const parts = [...reply.hear(event)];

@@ -5,7 +5,7 @@ import {
 } from 'ai';
 import { waitFor } from 'rookery';
 import { expect, test } from 'vitest';
-import { eventually, obedient, onBothStores, say } from '../agents/support.js';
+import { atRest, eventually, obedient, onBothStores, say } from '../agents/support.js';
 import { latch } from '../support/harness.js';
 import { calls, heldTool, quickTool } from '../support/scripts.js';
 import { delegating, lineOf, mount, PIXEL, plain, site, slowModel, WITH_CLERK } from './support.js';
@@ -327,4 +327,22 @@ test('regenerating a finished reply keeps a post that is set for later', async (
   await chat.post('remind', later);
   await ui.regenerate();
   await expect(chat.post('another', later)).rejects.toMatchObject({ code: 'task_changed' });
+});
+
+/** A reply that sleeps after its first words, and a client that reads it from another process. */
+async function readFromElsewhere() {
+  const world = await site({ script: [{ text: 'Old.', ...calls(['nap', { text: 'nap 86400000' }]) }, 'Fresh.'] });
+  await world.runtime.conversation('support', 'c1', { owner: 'ann' }).post('go', { taskId: 'm1' });
+  await atRest(world.runtime, world.chat);
+  const ui = (await mount(await world.client(), { agents: ['support'] })).open({ messages: await world.history() });
+  const reading = ui.resumeStream();
+  await eventually(() => [ui.status, ui.lines[1]]).toEqual(['streaming', 'Old. [tool-nap input-available]']);
+  return { ...world, ui, reading };
+}
+
+test('a reply that is regenerated under a reader is not joined to the new one', async () => {
+  const { open, ui, reading } = await readFromElsewhere();
+  await open({ messages: ui.messages }).regenerate();
+  await reading;
+  expect(ui.lines[1]).not.toContain('Fresh.');
 });
