@@ -15,6 +15,9 @@ interface FollowOptions {
   supersedes: boolean;
 }
 
+/** A rewind takes a task's ending out of the events, so a reply that is silent for this long is looked up. */
+const SILENCE_MS = 5000;
+
 type Ended = Extract<ConversationEvent, { type: 'turn_complete' }>;
 
 /** A pause may be long over by the time that it is read, so only the ledger can tell whether it still holds. */
@@ -30,6 +33,7 @@ export async function* followReply(
   const reply = new Reply(isForOwner);
   let stage: 'queued' | 'begun' | 'paused' = 'queued';
   let askedAt: number | undefined;
+  let knownAt = performance.now();
 
   async function halt(): Promise<Part[] | undefined> {
     const { ending, status, waits, behind } = await ledger.call('standing', { runId, owner, taskId });
@@ -50,8 +54,10 @@ export async function* followReply(
   }
 
   for await (const event of follow(source, new Position(runId, mark), signal)) {
+    const isSilent = performance.now() - knownAt >= SILENCE_MS;
+    if (isSilent || event.type !== 'caught_up') knownAt = performance.now();
     if (event.type === 'caught_up') {
-      const mayHalt = !event.isSame && (stage !== 'begun' || reply.asks.size > 0);
+      const mayHalt = isSilent || (!event.isSame && (stage !== 'begun' || reply.asks.size > 0));
       const last = mayHalt ? await halt() : undefined;
       if (last) return yield last;
     } else if (event.type === 'turn_complete') {

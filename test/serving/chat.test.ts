@@ -346,3 +346,11 @@ test('a reply that is regenerated under a reader is not joined to the new one', 
   await reading;
   expect(ui.lines[1]).not.toContain('Fresh.');
 });
+
+test('a stream ends when its task is rewound and nothing follows', async () => {
+  const { chat, ui, reading } = await readFromElsewhere();
+  await chat.cancel();
+  await chat.rewind({ before: 'm1' });
+  await reading;
+  expect(ui.status).not.toBe('streaming');
+});
