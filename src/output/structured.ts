@@ -6,9 +6,12 @@ import { clip, parseJson } from '../core/text.js';
 /** A long list that is wrong throughout has an issue for each entry, and the first few say it all. */
 const MAX_ISSUES_LENGTH = 4000;
 
+export const ASK_FOR_JSON =
+  'When you have finished, give your final answer as one JSON value that matches this JSON Schema. Write the JSON alone, with no code fence and no other text.\n';
+
 /** Follows the prompt of a task that has an `output` schema. */
 export function outputInstructions(jsonSchema: object): string {
-  return `When you have finished, give your final answer as one JSON value that matches this JSON Schema. Write the JSON alone, with no code fence and no other text.\n${JSON.stringify(jsonSchema)}`;
+  return ASK_FOR_JSON + JSON.stringify(jsonSchema);
 }
 
 export function repairPrompt(issues: string): string {

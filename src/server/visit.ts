@@ -7,6 +7,7 @@ import { refuse } from '../core/check.js';
 import { checkName } from '../core/ids.js';
 import type { Wait } from '../core/waits.js';
 import type { PostEntry } from '../ledger/inbox.js';
+import { withoutInstructions } from '../runtime/call/requests.js';
 import type { Prompt } from './body.js';
 import { followReply, readReplies } from './follow.js';
 import type { Caller } from './options.js';
@@ -102,12 +103,16 @@ export class Visit {
     if (before !== undefined) checkName(before, 'before');
     const entries = await this.#source.ledger.call('history', { ...this.#owned, before, limit: PAGE });
     const replies = await readReplies(this.#source, entries, this.site.isForOwner);
-    return entries.map((entry) => ({ ...entry, parts: replies.get(entry.taskId) ?? [] }));
+    return entries.map((entry) => ({
+      ...entry,
+      prompt: { ...entry.prompt, content: withoutInstructions(entry.prompt.content) },
+      parts: replies.get(entry.taskId) ?? [],
+    }));
   }
 
   async firstPrompt(): Promise<string> {
     const [first] = await this.#source.ledger.call('history', { ...this.#owned, first: true, limit: 1 });
-    return first?.prompt.content ?? '';
+    return withoutInstructions(first?.prompt.content ?? '');
   }
 
   async mustExist(): Promise<void> {

@@ -354,3 +354,14 @@ test('a stream ends when its task is rewound and nothing follows', async () => {
   await reading;
   expect(ui.status).not.toBe('streaming');
 });
+
+test.each([
+  [{ output: { type: 'object' } }, '{"a":1}'],
+  [{ completionPhrases: ['DONE'] }, 'DONE'],
+])("the instructions that %j adds are not in the user's message or the title", async (agent, reply) => {
+  const { open, history, call } = await site({ agent, script: [reply] });
+  const ui = open();
+  await ui.sendMessage({ text: 'go' });
+  await expectSameAfterReload(ui, history);
+  expect(await (await call('GET', '/agents/support/chat')).json()).toMatchObject([{ title: 'go' }]);
+});

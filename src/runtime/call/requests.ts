@@ -6,7 +6,7 @@ import { messageOf } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
 import type { Message, UserMessage } from '../../core/messages.js';
 import { loadImage } from '../../models/images.js';
-import { outputInstructions } from '../../output/structured.js';
+import { ASK_FOR_JSON, outputInstructions } from '../../output/structured.js';
 import { wholeJson } from '../../tools/outcome.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
 
@@ -26,6 +26,8 @@ export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>
 
 type RequestOptions = Partial<Omit<CallRequest, 'prompt'>> & Pick<TaskOptions, 'taskContext'>;
 
+const ASK_FOR_PHRASE = 'When the task is done, write a line that is exactly: ';
+
 export function requestFor(prompt: string | UserMessage, { taskContext, ...options }: RequestOptions): CallRequest {
   const message: UserMessage = typeof prompt === 'string' ? { role: 'user', content: prompt } : prompt;
   const completionPhrases = options.completionPhrases?.map((phrase) => phrase.trim());
@@ -33,7 +35,7 @@ export function requestFor(prompt: string | UserMessage, { taskContext, ...optio
   if (taskContext !== undefined) parts.push(`Context:\n${contextText(taskContext)}`);
   if (options.output) parts.push(outputInstructions(jsonSchemaOf(options.output)));
   if (completionPhrases?.length && !completionPhrases.some((phrase) => message.content.includes(phrase))) {
-    parts.push(`When the task is done, write a line that is exactly: ${completionPhrases[0]}`);
+    parts.push(ASK_FOR_PHRASE + completionPhrases[0]);
   }
   return {
     ...options,
@@ -42,6 +44,14 @@ export function requestFor(prompt: string | UserMessage, { taskContext, ...optio
     taskId: options.taskId ?? randomId('task'),
     prompt: { ...message, content: parts.join('\n\n') },
   };
+}
+
+/** A stored prompt without the instructions that `requestFor` put after it. */
+export function withoutInstructions(content: string): string {
+  const parts = content.split('\n\n');
+  for (const start of [ASK_FOR_PHRASE, ASK_FOR_JSON])
+    if (parts.length > 1 && parts.at(-1)?.startsWith(start)) parts.pop();
+  return parts.join('\n\n');
 }
 
 function contextText(context: unknown): string {
