@@ -365,3 +365,16 @@ test.each([
   await expectSameAfterReload(ui, history);
   expect(await (await call('GET', '/agents/support/chat')).json()).toMatchObject([{ title: 'go' }]);
 });
+
+test('the history is valid while an approved call asks a question', async () => {
+  const both = quickTool('both', () => waitFor(), { needsApproval: true });
+  const { open, history } = await site({ agent: { tools: [both] } });
+  const first = open();
+  await first.sendMessage({ text: 'both now' });
+  await first.addToolApprovalResponse({ id: first.part('tool-both').approval.id, approved: true });
+  await first.sendMessage();
+  const ui = open({ messages: await validateUIMessages({ messages: await history() }), sendAutomaticallyWhen });
+  await ui.addToolOutput({ tool: 'both', toolCallId: ui.part('tool-both').toolCallId, output: 'blue' });
+  await settled(ui);
+  await expectSameAfterReload(ui, history);
+});

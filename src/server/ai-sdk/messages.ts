@@ -14,7 +14,12 @@ export interface UiMessage {
 
 /** What each chunk changes in its call's part. */
 const TOOL_CHANGES: Record<string, (chunk: Chunk) => object> = {
-  'tool-input-available': ({ type: _, toolName: __, ...input }) => ({ state: 'input-available', ...input }),
+  'tool-input-available': ({ type: _, toolName: __, ...input }) => ({
+    state: 'input-available',
+    // An approved call may go on to ask a question, and the client's validation allows no approval in this state.
+    approval: undefined,
+    ...input,
+  }),
   'tool-approval-request': ({ approvalId }) => ({ state: 'approval-requested', approval: { id: approvalId } }),
   'tool-approval-response': ({ approvalId, approved, reason }) => ({
     state: 'approval-responded',
