@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import {
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
@@ -378,3 +379,16 @@ test('the history is valid while an approved call asks a question', async () => 
   await settled(ui);
   await expectSameAfterReload(ui, history);
 });
+
+test.each(['pay+ask now', 'delegate pay+ask now'])(
+  "the manual's sendAutomaticallyWhen sends the answers to `%s`",
+  async (text) => {
+    const [, source] = /sendAutomaticallyWhen: (.*?),\n}\);/s.exec(readFileSync('docs/serving.md', 'utf8'));
+    const { open } = await site({ script: delegating, agent: WITH_CLERK });
+    const ui = open({ sendAutomaticallyWhen: new Function(`return ${source}`)() });
+    await ui.sendMessage({ text });
+    await ui.addToolOutput({ tool: 'ask', toolCallId: ui.part('tool-ask').toolCallId, output: 'blue' });
+    await ui.addToolApprovalResponse({ id: ui.part('tool-pay').approval.id, approved: true });
+    await settled(ui);
+  },
+);
