@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import {
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
@@ -5,7 +6,7 @@ import {
 } from 'ai';
 import { waitFor } from 'rookery';
 import { expect, test } from 'vitest';
-import { eventually, obedient, onBothStores, say } from '../agents/support.js';
+import { atRest, eventually, obedient, onBothStores, say } from '../agents/support.js';
 import { latch } from '../support/harness.js';
 import { calls, heldTool, quickTool } from '../support/scripts.js';
 import { delegating, lineOf, mount, PIXEL, plain, site, slowModel, WITH_CLERK } from './support.js';
@@ -297,3 +298,97 @@ test('deleting a conversation ends its stream and erases it', async () => {
   await sending;
   expect([await history(), await runtime.runs()]).toEqual([[], []]);
 });
+
+test('an answer to a reply that another tab has regenerated is an error, and is not sent again', async () => {
+  const { open, history, ran } = await site({
+    script: [calls(['note', { text: 'a' }]), calls(['pay', { text: 'b' }]), 'Short.'],
+  });
+  const ui = open({ sendAutomaticallyWhen });
+  await ui.sendMessage({ text: 'go' });
+  await open({ messages: await history() }).regenerate();
+  await ui.addToolApprovalResponse({ id: ui.part('tool-pay').approval.id, approved: true });
+  await eventually(() => ui.error?.message).toMatch(/has been replaced/);
+  expect(ran.map(({ name }) => name)).toEqual(['note']);
+});
+
+test('an edit that is too long is refused, and the history stays', async () => {
+  const { open, history } = await site({ handler: { limits: { bodyBytes: 20_000_000 } } });
+  const ui = open();
+  await ui.sendMessage({ text: 'a' });
+  await ui.sendMessage({ text: 'x'.repeat(17_000_000), messageId: ui.messages[0].id });
+  expect(ui.error.message).toMatch(/characters long/);
+  expect((await history()).map(lineOf)).toEqual(['a', 'echo a']);
+});
+
+test('regenerating a finished reply keeps a post that is set for later', async () => {
+  const { open, chat } = await site();
+  const ui = open();
+  await ui.sendMessage({ text: 'a' });
+  const later = { taskId: 'reminder', at: new Date(Date.now() + 86_400_000) };
+  await chat.post('remind', later);
+  await ui.regenerate();
+  await expect(chat.post('another', later)).rejects.toMatchObject({ code: 'task_changed' });
+});
+
+/** A reply that sleeps after its first words, and a client that reads it from another process. */
+async function readFromElsewhere() {
+  const world = await site({ script: [{ text: 'Old.', ...calls(['nap', { text: 'nap 86400000' }]) }, 'Fresh.'] });
+  await world.runtime.conversation('support', 'c1', { owner: 'ann' }).post('go', { taskId: 'm1' });
+  await atRest(world.runtime, world.chat);
+  const ui = (await mount(await world.client(), { agents: ['support'] })).open({ messages: await world.history() });
+  const reading = ui.resumeStream();
+  await eventually(() => [ui.status, ui.lines[1]]).toEqual(['streaming', 'Old. [tool-nap input-available]']);
+  return { ...world, ui, reading };
+}
+
+test('a reply that is regenerated under a reader is not joined to the new one', async () => {
+  const { open, ui, reading } = await readFromElsewhere();
+  await open({ messages: ui.messages }).regenerate();
+  await reading;
+  expect(ui.lines[1]).not.toContain('Fresh.');
+});
+
+test('a stream ends when its task is rewound and nothing follows', async () => {
+  const { chat, ui, reading } = await readFromElsewhere();
+  await chat.cancel();
+  await chat.rewind({ before: 'm1' });
+  await reading;
+  expect(ui.status).not.toBe('streaming');
+});
+
+test.each([
+  [{ output: { type: 'object' } }, '{"a":1}'],
+  [{ completionPhrases: ['DONE'] }, 'DONE'],
+])("the instructions that %j adds are not in the user's message or the title", async (agent, reply) => {
+  const { open, history, call } = await site({ agent, script: [reply] });
+  const ui = open();
+  await ui.sendMessage({ text: 'go' });
+  await expectSameAfterReload(ui, history);
+  expect(await (await call('GET', '/agents/support/chat')).json()).toMatchObject([{ title: 'go' }]);
+});
+
+test('the history is valid while an approved call asks a question', async () => {
+  const both = quickTool('both', () => waitFor(), { needsApproval: true });
+  const { open, history } = await site({ agent: { tools: [both] } });
+  const first = open();
+  await first.sendMessage({ text: 'both now' });
+  await first.addToolApprovalResponse({ id: first.part('tool-both').approval.id, approved: true });
+  await first.sendMessage();
+  const ui = open({ messages: await validateUIMessages({ messages: await history() }), sendAutomaticallyWhen });
+  await ui.addToolOutput({ tool: 'both', toolCallId: ui.part('tool-both').toolCallId, output: 'blue' });
+  await settled(ui);
+  await expectSameAfterReload(ui, history);
+});
+
+test.each(['pay+ask now', 'delegate pay+ask now'])(
+  "the manual's sendAutomaticallyWhen sends the answers to `%s`",
+  async (text) => {
+    const [, source] = /sendAutomaticallyWhen: (.*?),\n}\);/s.exec(readFileSync('docs/serving.md', 'utf8'));
+    const { open } = await site({ script: delegating, agent: WITH_CLERK });
+    const ui = open({ sendAutomaticallyWhen: new Function(`return ${source}`)() });
+    await ui.sendMessage({ text });
+    await ui.addToolOutput({ tool: 'ask', toolCallId: ui.part('tool-ask').toolCallId, output: 'blue' });
+    await ui.addToolApprovalResponse({ id: ui.part('tool-pay').approval.id, approved: true });
+    await settled(ui);
+  },
+);
