@@ -118,8 +118,8 @@ export interface InboxOperations {
   isThere(args: Owned): boolean;
   /** Throws `too_many_posts` as `post` would. */
   checkRoom(args: { owner: string; ownersLimit: number }): void;
-  /** Ends one task as a post with `whenBusy: 'interrupt'` would, unless it has ended. */
-  interrupt(args: Owned & { taskId: string }): void;
+  /** Cancels one post, or by default all that are due, and leaves the others. */
+  cancelPosts(args: Owned & { taskId?: string }): void;
   /** The posts that are due, in the order of their turns: the first few, or the last few before a task or of all. */
   history(args: Owned & { limit: number; before?: string; first?: boolean }): PostEntry[];
   /** By default of the post whose turn it is. Nothing if there is none. */

@@ -126,7 +126,6 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     'CREATE INDEX rookery_run_events ON rookery_events (run, ref)',
 
     `ALTER TABLE rookery_nodes ADD COLUMN agent ${id}`,
-    'CREATE INDEX rookery_conversations ON rookery_nodes (agent, ref) WHERE agent IS NOT NULL',
     `CREATE TABLE rookery_posts (
       ref ${ref}, run ${id} NOT NULL, task_id ${id} NOT NULL, state TEXT NOT NULL, due_at BIGINT NOT NULL,
       fingerprint TEXT NOT NULL, steers ${id}, mail BIGINT, request TEXT, ending TEXT, UNIQUE (run, task_id))`,

@@ -3,7 +3,7 @@
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
-import { SECRET_NAME } from '../core/secrets.js';
+import { longestFirst, SECRET_NAME } from '../core/secrets.js';
 import { checkClient, isAnthropic } from './client.js';
 import { defaultApi, dialectOf, responsesParams } from './providers/dialects.js';
 
@@ -182,12 +182,14 @@ export function checkToolCount(model: Model, count: number): void {
 /** What must appear in no event, log or ledger row: the key, and headers and query values that are named like one. */
 export function secretsOf({ apiKey, headers = {}, baseURL = '', client }: Partial<ModelOptions>): string[] {
   const own = (client ?? {}) as { apiKey?: string; authToken?: string };
-  const query = new URLSearchParams(/\?([^#]*)/.exec(baseURL)?.[1]);
-  const named = [...Object.entries(headers), ...query];
+  const query = /\?([^#]*)/.exec(baseURL)?.[1] ?? '';
+  // Its values with a `+` as a space, with a `+` as itself, and as they are sent.
+  const readings = [query, query.replaceAll('+', '%2B'), query.replace(/[%+]/g, encodeURIComponent)];
+  const named = [...Object.entries(headers), ...readings.flatMap((each) => [...new URLSearchParams(each)])];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
   // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.
   const forms = values.flatMap((value) => [encodeURIComponent(value), value, value.replace(/^\w+ +/, '')]);
-  return [apiKey ?? own.apiKey ?? '', own.authToken ?? '', ...new Set(forms)].filter(Boolean);
+  return [apiKey ?? own.apiKey ?? '', own.authToken ?? '', ...longestFirst(forms)].filter(Boolean);
 }
 
 /** The environment's secrets, whichever server they are for. */

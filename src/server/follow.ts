@@ -41,7 +41,7 @@ export async function* followReply(
     if (ending) return isPause(ending.status) ? [...reply.end(ending, true)] : undefined;
     if (behind?.waits.some(isForOwner)) {
       if (!supersedes) return [{ type: 'end', status: 'unfinished' }];
-      await ledger.call('interrupt', { runId, owner, taskId: behind.taskId });
+      await ledger.call('cancelPosts', { runId, owner, taskId: behind.taskId });
       source.watch.ring(runId);
     }
     const open = waits.filter(isForOwner);

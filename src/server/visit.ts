@@ -53,13 +53,23 @@ export class Visit {
     checkName(taskId, "The message's id");
     if (await this.find(earlier)) {
       const { owner } = this.caller;
-      // A cancel would also end the posts that are set for a later time.
-      if (await this.find()) await this.conversation.cancel();
-      // Asked first, so that history is not rewound for a post that is then refused.
-      await this.#source.ledger.call('checkRoom', { owner, ownersLimit: this.site.limits.posts });
+      // Asked first, so that nothing is cancelled or rewound for a post that is then refused. One that is open makes way.
+      const ownersLimit = this.site.limits.posts + ((await this.#isBusy()) ? 1 : 0);
+      await this.#source.ledger.call('checkRoom', { owner, ownersLimit });
+      await this.cancel();
       await this.conversation.rewind({ before: earlier });
     }
     await this.post(taskId, prompt);
+  }
+
+  /** One post, or by default all that are due. Those that the program has set for later stay. */
+  async cancel(taskId?: string): Promise<void> {
+    await this.#source.ledger.call('cancelPosts', { ...this.#owned, taskId });
+    this.#source.watch.ring(this.conversation.id);
+  }
+
+  #isBusy(): Promise<boolean> {
+    return this.#source.ledger.call('needsProcess', this.#owned);
   }
 
   /** By default, the post whose turn it is. */

@@ -17,11 +17,13 @@ async function startChat(env = {}) {
   return { ...server, url, lookups: () => server.output.stdout.split('Looked up').length - 1 };
 }
 
-/** Sends each request to the next server, whether or not that is alive. */
+/** Sends each request to the next server, and fails it if that is dead. */
 function roundRobin(servers) {
   let turn = 0;
   return listen((incoming, outgoing) => {
-    const { url } = servers[turn++ % servers.length];
+    const { url, child } = servers[turn++ % servers.length];
+    // Its port may be some other test's by now.
+    if (child.killed) return outgoing.writeHead(502).end();
     const { method, headers } = incoming;
     const onward = request(url + incoming.url, { method, headers, agent: false }, (answer) => {
       answer.on('error', () => outgoing.destroy()).pipe(outgoing.writeHead(answer.statusCode, answer.headers));

@@ -26,7 +26,7 @@ test('two owners run items of one run at once, under its one budget', async () =
   const path = ledgerFile();
   const [one, two] = [await worker(path), await worker(path)];
   await one.ledger.call('attach', { id: 'job', kind: 'group', purpose: 'items', budget: { tokens: 150 } });
-  const alone = ({ items }, id, fn) => items.runAlone({ runId: 'job', id }, fn, async () => {});
+  const alone = ({ items }, id, fn) => items.runAlone({ runId: 'job', id }, fn).then(({ result }) => result);
   const call = (item) => item.llmStep('call', () => 'text', { maxInputTokens: 50, maxOutputTokens: 50 });
   const [paid, finish] = [latch(), latch()];
   const first = alone(one, 'a', (item) =>

@@ -142,16 +142,19 @@ test('secrets that a server quotes reach no result, event, log or ledger row', a
   expect(JSON.stringify([result, events, logs, stored])).not.toContain('hush-');
 });
 
-test.each(['sig=hush%2Bhush%2Fhush%3D', 'sig=hush+hush/hush=', 'key=hush-hush#part', 'next=a?b&key=hush-hush'])(
-  'the secret in the query %s is hidden, decoded or not',
-  async (query) => {
-    const server = await serve(({ path }) => answer(400, `${path} ${decodeURIComponent(path)}`));
-    const { engine } = await spawn({ ...server.model, baseURL: `${server.url}?${query}` });
-    const { error } = await engine.runResponse('Go.');
-    expect(error.message).toMatch(/=\[redacted\] .*=\[redacted\]$/);
-    expect(JSON.stringify(error)).not.toContain('hush');
-  },
-);
+test.each([
+  'sig=hush%2Bhush%2Fhush%3D',
+  'sig=hush+hush/hush=',
+  'sig=hush+hush%2fhush/hush',
+  'key=hush-hush#part',
+  'next=a?b&key=hush-hush',
+])('the secret in the query %s is hidden, decoded or not', async (query) => {
+  const server = await serve(({ path }) => answer(400, `${path} ${decodeURIComponent(path)}`));
+  const { engine } = await spawn({ ...server.model, baseURL: `${server.url}?${query}` });
+  const { error } = await engine.runResponse('Go.');
+  expect(error.message).toMatch(/=\[redacted\] .*=\[redacted\]$/);
+  expect(JSON.stringify(error)).not.toContain('hush');
+});
 
 test.each([
   ['chat', 'OPENAI_CUSTOM_HEADERS', 'OPENAI_BASE_URL'],

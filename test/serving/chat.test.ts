@@ -6,10 +6,10 @@ import {
 } from 'ai';
 import { waitFor } from 'rookery';
 import { expect, test } from 'vitest';
-import { atRest, eventually, obedient, onBothStores, say } from '../agents/support.js';
+import { atRest, eventually, obedient, onBothStores, say, travelTo } from '../agents/support.js';
 import { latch } from '../support/harness.js';
 import { calls, heldTool, quickTool } from '../support/scripts.js';
-import { delegating, lineOf, mount, PIXEL, plain, site, slowModel, WITH_CLERK } from './support.js';
+import { delegating, lineOf, message, mount, PIXEL, plain, site, slowModel, WITH_CLERK } from './support.js';
 
 const sendAutomaticallyWhen = (chat) =>
   lastAssistantMessageIsCompleteWithApprovalResponses(chat) || lastAssistantMessageIsCompleteWithToolCalls(chat);
@@ -392,3 +392,25 @@ test.each(['pay+ask now', 'delegate pay+ask now'])(
     await settled(ui);
   },
 );
+
+test("cancel leaves the program's posts for later, and a refused regeneration leaves its approval", async () => {
+  const { open, call, runtime, chat } = await site({
+    script: slowModel().script,
+    threads: 0,
+    handler: { limits: { posts: 1 } },
+  });
+  const ui = open();
+  await ui.sendMessage({ text: 'pay now' });
+  await atRest(runtime, chat);
+  await chat.post('remind', { taskId: 'later', at: new Date(Date.now() + 86_400_000) });
+  await call('POST', '/agents/support/chat', { id: 'c2', messages: [message('slow')] });
+  await ui.regenerate();
+  expect([ui.error.message, (await chat.waits()).length]).toEqual([expect.stringContaining('limit of 1'), 1]);
+
+  await call('POST', '/agents/support/chat/c1/cancel');
+  expect(await chat.waits()).toEqual([]);
+  expect(await call('GET', '/agents/support/chat/c1/stream')).toMatchObject({ status: 204 });
+  await call('POST', '/agents/support/chat/c2/cancel');
+  travelTo(Date.now() + 86_400_001);
+  expect((await chat.result('later')).text).toBe('echo remind');
+});

@@ -116,7 +116,7 @@ export function Conversation({ id, onChange }) {
             onKeyDown={onKeyDown}
           />
           {isBusy ? (
-            <button type="button" onClick={stop}>
+            <button key="stop" type="button" onClick={stop}>
               Stop
             </button>
           ) : (

@@ -17,7 +17,8 @@ function hasAllAnswers({ messages }) {
 }
 
 function isAtRest(messages) {
-  return messages.length === 0 || (messages.at(-1).metadata?.status ?? 'unfinished') !== 'unfinished';
+  const statuses = messages.map(({ metadata }) => metadata?.status ?? 'unfinished');
+  return statuses.at(-1) !== 'unfinished' || statuses.includes('waiting');
 }
 
 /** `onNotice` gets what to tell the user, or nothing once all is well. `onReturn` gets the text of a message that was refused. */
@@ -58,7 +59,7 @@ export function openSession(id, { onNotice, onReturn, onChange }) {
     if (unsent) await chat.sendMessage(unsent);
     else if (isAtRest(stored)) return true;
     else await chat.resumeStream();
-    return false;
+    return !chat.error && !unsent && isAtRest(chat.messages);
   }
 
   async function sync() {

@@ -58,12 +58,7 @@ async function refuseExcess(tx: Transaction, { owner, ownersLimit }: NewPost): P
   if (owner !== undefined && ownersLimit !== undefined) await owners.checkRoom(tx, { owner, ownersLimit });
 }
 
-async function endInterrupted(tx: Transaction, runId: string, taskId: string): Promise<void> {
-  await cancelWork(tx, runId);
-  await endPost(tx, runId, taskId, { ...CANCELLED, reason: 'A later post interrupted it.' });
-}
-
-export const inbox: Handlers<Pick<InboxOperations, 'post' | 'interrupt' | 'schedule' | 'unschedule'>> = {
+export const inbox: Handlers<Pick<InboxOperations, 'post' | 'cancelPosts' | 'schedule' | 'unschedule'>> = {
   async post(tx, post) {
     const { runId, taskId, request, whenBusy } = post;
     if (!(await exists(tx, post))) {
@@ -92,16 +87,24 @@ export const inbox: Handlers<Pick<InboxOperations, 'post' | 'interrupt' | 'sched
       post,
       steers ? { task: current.task_id, mail: await leaveMail(tx, runId, request.prompt.content) } : undefined,
     );
-    if (current && whenBusy === 'interrupt') await endInterrupted(tx, runId, current.task_id);
+    if (current && whenBusy === 'interrupt') {
+      await cancelWork(tx, runId);
+      await endPost(tx, runId, current.task_id, { ...CANCELLED, reason: 'A later post interrupted it.' });
+    }
     await replan(tx, runId);
     return true;
   },
 
-  async interrupt(tx, { taskId, ...owned }) {
+  async cancelPosts(tx, { taskId, ...owned }) {
+    const { runId } = owned;
     await refuseStranger(tx, owned);
-    if ((await currentPost(tx, owned.runId))?.task_id !== taskId) return;
-    await endInterrupted(tx, owned.runId, taskId);
-    await replan(tx, owned.runId);
+    const current = await currentPost(tx, runId);
+    const due = (await openPosts(tx, runId)).filter(({ due_at }) => due_at <= tx.now);
+    for (const { task_id } of due.filter((post) => post.task_id === (taskId ?? post.task_id))) {
+      if (task_id === current?.task_id) await cancelWork(tx, runId);
+      await endPost(tx, runId, task_id, CANCELLED);
+    }
+    await replan(tx, runId);
   },
 
   async schedule(tx, { runId, agent, owner, name, ...spec }) {

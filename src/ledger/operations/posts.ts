@@ -29,8 +29,8 @@ export async function findPost(tx: Transaction, runId: string, taskId: string): 
   return (await tx.query<PostColumns>('SELECT * FROM rookery_posts WHERE run = ? AND task_id = ?', runId, taskId))[0];
 }
 
-export async function openPosts(tx: Transaction, runId: string): Promise<Pick<PostColumns, 'task_id'>[]> {
-  return tx.query(`SELECT task_id FROM rookery_posts WHERE ${OPEN} ORDER BY state, ref`, runId);
+export async function openPosts(tx: Transaction, runId: string): Promise<Pick<PostColumns, 'task_id' | 'due_at'>[]> {
+  return tx.query(`SELECT task_id, due_at FROM rookery_posts WHERE ${OPEN} ORDER BY state, ref`, runId);
 }
 
 /** The post whose turn it is: the one that has begun, or else the first stored of those that are due. */

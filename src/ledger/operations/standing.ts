@@ -164,7 +164,9 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
     await tx.flush();
     const { agent, owner, limit = 100, offset = 0 } = filter;
     const wanted = Object.entries({ 'n.agent': agent, 'j.owner': owner }).filter(([, value]) => value !== undefined);
-    const condition = wanted.map(([column]) => `${column} = ?`).join(' AND ') || 'n.depth = 0 AND n.agent IS NOT NULL';
+    const condition = ['n.depth = 0 AND n.agent IS NOT NULL', ...wanted.map(([column]) => `${column} = ?`)].join(
+      ' AND ',
+    );
     const rows = await tx.query<NodeColumns & JobColumns>(
       `SELECT n.id, n.agent, n.created_at, n.updated_at, n.spent, j.state, j.due_at, j.ending
         FROM rookery_nodes n JOIN rookery_jobs j ON j.id = n.id WHERE ${condition} ORDER BY n.ref DESC LIMIT ? OFFSET ?`,

@@ -105,7 +105,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   account: false,
   accounts: false,
   post: byRun,
-  interrupt: byRun,
+  cancelPosts: byRun,
   schedule: byRun,
   unschedule: byRun,
   rewindTo: byRun,

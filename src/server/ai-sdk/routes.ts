@@ -52,9 +52,7 @@ export function chatRoutes(site: Site): Hono<Env> {
       c.json(messagesOf(await visitOf(c).history(c.req.query('before'))), 200, PRIVATE),
     )
     .post('/:id/cancel', async (c) => {
-      const visit = visitOf(c);
-      await visit.mustExist();
-      await visit.conversation.cancel();
+      await visitOf(c).cancel();
       return c.body(null, 204);
     })
     .delete('/:id', async (c) => {

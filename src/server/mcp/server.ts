@@ -115,7 +115,7 @@ async function callAgent(call: ToolCall, input: z.infer<typeof Input>): Promise<
     if (resumed) await visit.answerOpen((wait) => answerIn(inputResponses, wait));
     else await visit.post(taskId, await promptOf([input.prompt], []));
     const end = await followToEnd(await visit.reply(taskId, signal), call);
-    if (!end && call.cancelsOnAbort && !site.office.services.closing) await visit.conversation.cancel();
+    if (!end && call.cancelsOnAbort && !site.office.services.closing) await visit.cancel(taskId);
     if (end?.status !== 'waiting' || !call.canElicit) return resultOf(end, conversationId);
     const inputRequests = Object.fromEntries(end.asks.map(({ wait }) => [wait.id, formFor(wait)]));
     return inputRequired({ inputRequests, requestState: `${conversationId}/${taskId}` });
