@@ -40,6 +40,7 @@ export { readMcpConfig } from './mcp/config.js';
 export type { McpServer } from './mcp/connect.js';
 export { createRuntime, type Runtime, type RuntimeOptions } from './open.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/options/stop-conditions.js';
+export { type Content, type ContentPart, content } from './tools/content.js';
 export { toolsFrom } from './tools/module.js';
 export { ToolRegistry } from './tools/registry.js';
 export { tool } from './tools/tool.js';

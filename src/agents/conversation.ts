@@ -1,15 +1,15 @@
 // A conversation's address. It holds nothing but its name: every method goes to the ledger.
 import * as check from '../core/check.js';
 import { CUSTOMER_CHECKS, type Customer, customerOf } from '../core/customer.js';
-import type { ImageSource } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
 import { checkName, randomId } from '../core/ids.js';
 import { MAX_JSON_CHARACTERS } from '../core/json.js';
 import type { UserMessage } from '../core/messages.js';
 import { sumUsage } from '../core/usage.js';
 import type { NewPost, PostRequest } from '../ledger/inbox.js';
-import { digest, withImages } from '../runtime/call/requests.js';
-import { checkImages } from '../runtime/options/checks.js';
+import { loadAttachments, type Sources } from '../models/attachments/load.js';
+import { digest } from '../runtime/call/requests.js';
+import { ATTACHMENT_CHECKS } from '../runtime/options/checks.js';
 import { messagesIn } from '../runtime/tree/messages.js';
 import { type Office, sourceOf } from './office.js';
 import { checkAgentName, checkConversationId } from './options.js';
@@ -33,7 +33,7 @@ export const checkPrompt: check.Check = (value, path) => {
 const checkPost = shape({
   ...CUSTOMER_CHECKS,
   taskId: checkName,
-  images: checkImages,
+  ...ATTACHMENT_CHECKS,
   at: check.date,
   whenBusy: check.oneOf('queue', 'steer', 'interrupt', 'refuse'),
 } satisfies check.Checks<PostOptions>);
@@ -65,10 +65,10 @@ const checkSchedule = shape(
   ['cron', 'prompt'],
 );
 
-async function requestOf(content: string, options: Customer & { images?: ImageSource[] }): Promise<PostRequest> {
+async function requestOf(content: string, options: Customer & Sources): Promise<PostRequest> {
   const customer = customerOf(options);
-  const prompt: UserMessage = { role: 'user', content };
-  return { prompt: options.images?.length ? await withImages(prompt, options.images) : prompt, ...customer };
+  const prompt: UserMessage = { role: 'user', content, ...(await loadAttachments(options)) };
+  return { prompt, ...customer };
 }
 
 /** With an `owner`, it is that owner's conversation or none. */
@@ -84,7 +84,7 @@ export function conversationAt(
   const source = sourceOf(office, agent, name, owner);
   const { ledger, watch, runId } = source;
   const desk = office.deskOf(agent);
-  /** Posts and cancels are stored in the order of their calls, though a post may take longer to load its images. */
+  /** Posts and cancels are stored in the order of their calls, though a post may take longer to load its files. */
   let loading: Promise<unknown> = Promise.resolve();
 
   /** Whoever awaits `work` goes on before those who come later. */

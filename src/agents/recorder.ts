@@ -67,7 +67,7 @@ export class Recorder {
       newest.engineId === event.engineId &&
       newest.draft?.step === event.draft?.step;
     if (follows && newest.text.length + event.text.length <= MAX_JOINED_LENGTH) newest.text += event.text;
-    else reel.backlog.push({ ...event, seq: event.seq + (reel.takes - 1) * SEQ_RANGE });
+    else reel.backlog.push({ ...withoutAttachments(event), seq: event.seq + (reel.takes - 1) * SEQ_RANGE });
     this.#unwritten.add(reel);
     this.#schedule();
   }
@@ -90,6 +90,13 @@ export class Recorder {
       if (this.#unwritten.size > 0) this.#schedule();
     }, FLUSH_MS).unref();
   }
+}
+
+/** The ledger has them once already. */
+function withoutAttachments(event: Recorded): Recorded {
+  if (event.type !== 'turn_complete') return event;
+  const messages = event.result.messages.map((message) => ({ ...message, images: undefined, files: undefined }));
+  return { ...event, result: { ...event.result, messages } };
 }
 
 function cut({ id, takes, backlog }: Reel): EventChunk {

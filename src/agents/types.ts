@@ -1,5 +1,5 @@
 import type { Customer } from '../core/customer.js';
-import type { EngineAgent, ImageSource } from '../core/engine.js';
+import type { EngineAgent, FileSource, ImageSource } from '../core/engine.js';
 import type { EngineEvent, EventHeader } from '../core/events.js';
 import type { Logger } from '../core/logger.js';
 import type { Message } from '../core/messages.js';
@@ -94,6 +94,7 @@ export interface PostOptions extends Customer {
   /** Generated when left out. The same id again is the same task. */
   taskId?: string;
   images?: ImageSource[];
+  files?: FileSource[];
   /** The post takes its turn no sooner than this. */
   at?: Date;
   /** What to do if the conversation has not finished an earlier post. The default is `'queue'`. */

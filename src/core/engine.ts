@@ -125,6 +125,9 @@ export interface SubAgent extends Omit<ChildOptions, 'id'> {
 /** A file path, an `http(s):`, `data:` or `file:` URL, or the image's bytes. */
 export type ImageSource = string | URL | Uint8Array;
 
+/** A PDF or a text file: its path, its `http(s):`, `data:` or `file:` URL, or its bytes, which as a string are in base64. */
+export type FileSource = string | URL | { data: string | Uint8Array; mediaType?: string; name?: string };
+
 export interface CallOptions extends Customer {
   signal?: AbortSignal;
   /** A known id returns the stored result if the task completed, and otherwise continues it. */
@@ -138,6 +141,7 @@ export interface SingleTurnOptions extends CallOptions {
 
 export interface StreamOptions extends CallOptions {
   images?: ImageSource[];
+  files?: FileSource[];
   maxRounds?: number;
 }
 

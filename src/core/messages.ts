@@ -7,16 +7,29 @@ export interface ToolCall {
   arguments: string;
 }
 
-interface SystemMessage {
+export interface SystemMessage {
   role: 'system';
   content: string;
 }
 
-export interface UserMessage {
-  role: 'user';
-  content: string;
+/** A PDF, or a text file in UTF-8. */
+export interface MessageFile {
+  name: string;
+  mediaType: string;
+  /** In base64. */
+  data: string;
+}
+
+/** What a prompt or a tool's result carries beside its text. */
+export interface Attachments {
   /** `http(s):` or `data:` URLs. */
   images?: string[];
+  files?: MessageFile[];
+}
+
+export interface UserMessage extends Attachments {
+  role: 'user';
+  content: string;
   /** In a shared conversation, the engine whose round this is. */
   author?: string;
 }
@@ -31,7 +44,7 @@ export interface AssistantMessage {
   author?: string;
 }
 
-export interface ToolMessage {
+export interface ToolMessage extends Attachments {
   role: 'tool';
   callId: string;
   name: string;
@@ -42,3 +55,8 @@ export interface ToolMessage {
 
 /** Rookery never changes a message once it is made, so a message may key a cache. */
 export type Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage;
+
+export function hasAttachments(message: Message | undefined): message is UserMessage | ToolMessage {
+  const { images, files } = (message ?? {}) as Attachments;
+  return Boolean(images?.length || files?.length);
+}

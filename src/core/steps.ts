@@ -1,6 +1,6 @@
 import type { ErrorInfo } from './errors.js';
 import { excessOf } from './json.js';
-import type { Json, Message, ToolCall } from './messages.js';
+import type { Attachments, Json, Message, ToolCall } from './messages.js';
 import type { Ending } from './result.js';
 import { parseJson } from './text.js';
 import type { Overrun, Usage } from './usage.js';
@@ -95,7 +95,7 @@ export interface Step {
 }
 
 /** How a tool call went. `failure` is set exactly when the model is to see an error. */
-export interface ToolOutcome extends Pick<StepData, 'failure' | 'error' | 'json' | 'notes' | 'edited'> {
+export interface ToolOutcome extends Attachments, Pick<StepData, 'failure' | 'error' | 'json' | 'notes' | 'edited'> {
   content: string;
   /** The tool has returned `waitFor()` or `sleep()`, so its outcome is still to come. */
   wait?: WaitTerms;

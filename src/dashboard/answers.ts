@@ -1,9 +1,12 @@
 // The page's requests, answered from the ledger.
+
 import { checkBudget } from '../core/budget.js';
 import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
+import { hasAttachments } from '../core/messages.js';
 import type { Ledger } from '../ledger/protocol.js';
 import type { AllOperations, StepView } from '../ledger/views.js';
+import { namesOf } from '../models/attachments/parts.js';
 import type { Api, Transcript } from './protocol.js';
 
 const { anything, shape } = check;
@@ -29,12 +32,12 @@ type Answers = {
   [K in keyof Api]: (ledger: Ledger<AllOperations>, args: Parameters<Api[K]>[0]) => Promise<ReturnType<Api[K]>>;
 };
 
-/** Images and a provider's opaque data are most of a step's bytes, and the page shows neither. */
+/** Images, files and a provider's opaque data are most of a step's bytes, and the page shows none of them. */
 function lighten(step: StepView): Transcript['steps'][number] {
   const { message } = step;
   if (message?.role === 'assistant') return { ...step, message: { ...message, providerData: undefined } };
-  if (message?.role !== 'user') return step;
-  return { ...step, message: { ...message, images: undefined }, images: message.images?.length };
+  if (!hasAttachments(message)) return step;
+  return { ...step, message: { ...message, images: undefined, files: undefined }, attached: namesOf([message]) };
 }
 
 const ANSWERS: Answers = {

@@ -5,8 +5,8 @@ import type { Controls, Reads, RunView, StepView, TimelineQuery, TranscriptQuery
 import type { Decision } from '../ledger/waits.js';
 
 export interface Transcript {
-  /** Without their images, which `images` counts. */
-  steps: (StepView & { images?: number })[];
+  /** Without their images and files, which `attached` names. */
+  steps: (StepView & { attached?: string })[];
   /** The outputs of an item's completed tasks. */
   values: Record<string, Json>;
   /** Steering messages that the engine has yet to read. */

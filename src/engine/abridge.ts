@@ -1,11 +1,14 @@
 // Shorter forms of messages, for the model's view. The ledger keeps the originals.
-import type { Message } from '../core/messages.js';
-import { clip, plural } from '../core/text.js';
-import type { Round } from '../ledger/protocol.js';
 
-/** The images in one request, and the length of their URLs. Past either, half is kept, so that the prefix seldom changes. */
-const MAX_IMAGES = 20;
-const MAX_IMAGE_CHARACTERS = 12 * 2 ** 20;
+import { hasAttachments, type Message } from '../core/messages.js';
+import { clip } from '../core/text.js';
+import type { Round } from '../ledger/protocol.js';
+import { isPdf, namesOf, needsVision } from '../models/attachments/parts.js';
+import { memoize } from '../models/memo.js';
+
+/** The images and files in one request, and their length in base64. Past either, half is kept, so that the prefix seldom changes. */
+const MAX_ATTACHMENTS = 20;
+const MAX_ATTACHED_CHARACTERS = 12 * 2 ** 20;
 
 const REFUSED_RESULT = '[The call was made, but its result is left out: the server refused the request that held it.]';
 
@@ -17,7 +20,9 @@ export function withheld(round: Round): Round {
   if (!round.refused) return round;
   const messages = round.messages
     .filter(({ role }) => role !== 'user')
-    .map((message) => (message.role === 'tool' ? { ...message, content: REFUSED_RESULT } : message));
+    .map((message) =>
+      message.role === 'tool' ? { ...message, content: REFUSED_RESULT, images: undefined, files: undefined } : message,
+    );
   return { ...round, messages };
 }
 
@@ -44,28 +49,40 @@ export function cutResult(message: Message, length: number): Message {
   return cut.content.length < message.content.length ? cut : message;
 }
 
-function imagesOf({ messages }: Round): string[] {
-  return messages.flatMap((message) => (message.role === 'user' && message.images) || []);
+function attachedIn({ messages }: Round): string[] {
+  return messages
+    .filter(hasAttachments)
+    .flatMap(({ images = [], files = [] }) => [...images, ...files.map(({ data }) => data)]);
 }
 
-function exceeds(images: string[], share: number): boolean {
-  const characters = images.reduce((sum, image) => sum + image.length, 0);
-  return images.length > MAX_IMAGES * share || characters > MAX_IMAGE_CHARACTERS * share;
+function exceeds(attached: string[], share: number): boolean {
+  const characters = attached.reduce((sum, { length }) => sum + length, 0);
+  return attached.length > MAX_ATTACHMENTS * share || characters > MAX_ATTACHED_CHARACTERS * share;
 }
 
-function withoutImages(message: Message): Message {
-  if (message.role !== 'user' || !message.images?.length) return message;
-  const { images, ...rest } = message;
-  return { ...rest, content: `${message.content}\n[${plural(images.length, 'image')} no longer shown]` };
+function withoutAttachments(message: Message): Message {
+  if (!hasAttachments(message)) return message;
+  const { images: _, files: __, ...rest } = message;
+  return { ...rest, content: `${message.content}\n[${namesOf([message])} no longer shown]` };
 }
 
-/** The rounds without their oldest images, or nothing if none need go. The newest round that has images keeps them. */
+/** For a server that takes only text. Text files stay. */
+export const asText = memoize((message: Message): Message => {
+  if (!needsVision(message)) return message;
+  const left = namesOf([{ images: message.images, files: message.files?.filter(isPdf) }]);
+  const content = `${message.content}\n[${left} left out: this model's server does not take them]`;
+  return { ...message, content, images: undefined, files: message.files?.filter((file) => !isPdf(file)) };
+});
+
+/** The rounds without their oldest attachments, or nothing if none need go. The newest round that has any keeps them. */
 export function agedOut(rounds: Round[], spared: (round: Round) => boolean): Round[] | undefined {
-  const pictured = rounds.filter((round) => imagesOf(round).length > 0);
-  if (!exceeds(pictured.flatMap(imagesOf), 1)) return undefined;
-  let first = pictured.length - 1;
-  while (first > 0 && !exceeds(pictured.slice(first - 1).flatMap(imagesOf), 0.5)) first--;
-  const old = new Set(pictured.slice(0, first).filter((round) => !spared(round)));
+  const laden = rounds.filter((round) => attachedIn(round).length > 0);
+  if (!exceeds(laden.flatMap(attachedIn), 1)) return undefined;
+  let first = laden.length - 1;
+  while (first > 0 && !exceeds(laden.slice(first - 1).flatMap(attachedIn), 0.5)) first--;
+  const old = new Set(laden.slice(0, first).filter((round) => !spared(round)));
   if (old.size === 0) return undefined;
-  return rounds.map((round) => (old.has(round) ? { ...round, messages: round.messages.map(withoutImages) } : round));
+  return rounds.map((round) =>
+    old.has(round) ? { ...round, messages: round.messages.map(withoutAttachments) } : round,
+  );
 }

@@ -130,8 +130,10 @@ class OpenRound {
     if (!answer.outcome) return this.#leaveOpen(answer.ending);
 
     this.ending ??= answer.ending;
-    const { content, ...facts } = answer.outcome;
+    const { content, images, files, ...facts } = answer.outcome;
     const message: ToolMessage = { role: 'tool', callId, name, content };
+    if (images) message.images = images;
+    if (files) message.files = files;
     if (facts.failure) message.isError = true;
     return attempt.journal.finish(step, {
       status: facts.failure ? 'failed' : 'done',

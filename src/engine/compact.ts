@@ -1,8 +1,9 @@
 import type { Finding, Tally } from '../../machines/engine.js';
 import { abortable } from '../core/async.js';
-import type { Message } from '../core/messages.js';
+import { hasAttachments, type Message } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import type { Round } from '../ledger/protocol.js';
+import { type AttachmentEncoders, attachedParts } from '../models/attachments/parts.js';
 import { maxOutputTokensOf } from '../models/providers/models.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 import { CHARACTERS_PER_TOKEN, estimateTokens } from '../models/tokens.js';
@@ -133,10 +134,16 @@ function total(rounds: Round[]): number {
   return rounds.reduce((sum, round) => sum + sizeOf(round), 0);
 }
 
+const IN_WORDS: AttachmentEncoders<string> = {
+  text: (text) => text,
+  image: () => '[An image]',
+  pdf: ({ name }) => `[The file ${name}]`,
+};
+
 function transcribe(message: Message): string {
-  if (message.role === 'tool') return `Result of ${message.name}: ${message.content}`;
+  const attached = hasAttachments(message) ? attachedParts(message, IN_WORDS) : [];
+  const content = [message.content, ...attached].join('\n');
+  if (message.role === 'tool') return `Result of ${message.name}: ${content}`;
   const calls = message.role === 'assistant' ? (message.toolCalls ?? []) : [];
-  return [`${message.role}: ${message.content}`, ...calls.map((call) => `Called ${call.name}(${call.arguments})`)].join(
-    '\n',
-  );
+  return [`${message.role}: ${content}`, ...calls.map((call) => `Called ${call.name}(${call.arguments})`)].join('\n');
 }

@@ -1,5 +1,5 @@
 import { parentIdOf } from '../core/ids.js';
-import type { Message } from '../core/messages.js';
+import { hasAttachments, type Message } from '../core/messages.js';
 import type { Step, StepData } from '../core/steps.js';
 import type { Ledger, Round } from '../ledger/protocol.js';
 import { estimateTokens } from '../models/tokens.js';
@@ -30,7 +30,7 @@ export class Conversation {
   readonly #signsPrefix: boolean;
   /** The rounds before this position followed other messages than they now do. */
   #rewrittenEnd = Number.NEGATIVE_INFINITY;
-  #hasNewImages = false;
+  #hasNewAttachments = false;
   #callIds = new Set<string>();
   #estimate = 0;
   /** How far the provider's last count was from the estimate: the system prompt, the tools, and plain error. */
@@ -138,15 +138,16 @@ export class Conversation {
     this.#rebuild(this.rounds.map((each) => (each === round ? { ...round, messages } : each)));
   }
 
-  /** Leaves out the oldest images if there are too many, but none of this task's. */
-  ageImages(taskId: string): void {
-    const rounds =
-      this.#hasNewImages && agedOut(this.rounds, (round) => round.nodeId === this.#engineId && round.taskId === taskId);
+  /** Leaves out the oldest images and files if there are too many, but not those of this task's prompt. */
+  ageAttachments(taskId: string): void {
+    const isPrompt = (round: Round) =>
+      round.nodeId === this.#engineId && round.taskId === taskId && round.messages[0]?.role === 'user';
+    const rounds = this.#hasNewAttachments && agedOut(this.rounds, isPrompt);
     if (rounds) {
       this.#rewrittenEnd = this.#end;
       this.#rebuild(rounds);
     }
-    this.#hasNewImages = false;
+    this.#hasNewAttachments = false;
   }
 
   /** Whether a call may keep the id that the provider gave it. Sharers cannot see each other's ids in time, so none may. */
@@ -190,7 +191,7 @@ export class Conversation {
     this.#estimate += sizeOf(round);
     for (const message of round.messages) {
       if (message.role === 'tool') this.#callIds.add(message.callId);
-      else if (message.role === 'user' && message.images) this.#hasNewImages = true;
+      if (hasAttachments(message)) this.#hasNewAttachments = true;
     }
   }
 

@@ -20,7 +20,7 @@ export async function prepare(attempt: Attempt, { overflows }: Tally): Promise<F
   attempt.overtaken = false;
   if (attempt.hasMail) await attempt.takeMail();
   if (conversation.stale) await conversation.refresh();
-  conversation.ageImages(plan.taskId);
+  conversation.ageAttachments(plan.taskId);
   const { summary } = conversation;
   if (summary !== attempt.reminder?.summary) attempt.reminder = { summary, message: await reminderOf(attempt) };
   const { model } = plan;

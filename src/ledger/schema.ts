@@ -138,6 +138,9 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
       ref ${serial}, run ${id} NOT NULL, kind TEXT NOT NULL, subject ${id} NOT NULL, added_at BIGINT NOT NULL,
       UNIQUE (run, kind, subject))`,
     'CREATE INDEX rookery_run_marks ON rookery_marks (run, ref)',
+
+    `CREATE TABLE rookery_files (run ${id} NOT NULL, digest ${id} NOT NULL, data TEXT NOT NULL, PRIMARY KEY (run, digest))`,
+    "CREATE INDEX rookery_handoffs ON rookery_steps (node, n) WHERE kind = 'handoff'",
   ],
 ];
 

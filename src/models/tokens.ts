@@ -1,6 +1,9 @@
 // Counts tokens without a tokenizer: a bound for budgets, and a guess for the size of a context.
-import type { Message } from '../core/messages.js';
+
+import { hasAttachments, type Message, type MessageFile } from '../core/messages.js';
 import type { ModelRequest, ToolSpec } from '../core/model.js';
+import { pagesIn } from './attachments/pages.js';
+import { isPdf, textOf } from './attachments/parts.js';
 import { memoize } from './memo.js';
 
 export const CHARACTERS_PER_TOKEN = 4;
@@ -21,22 +24,35 @@ export const TOOLS_PREAMBLE = 800;
 /** Images are scaled down before they are metered. gpt-4o-mini counts the most: 2,833 and 5,667 for each of 8 tiles. */
 export const IMAGE_BOUND = 48_169;
 const IMAGE_ESTIMATE = 1_000;
+/** A PDF's page is metered as its text and as an image. */
+const PAGE_BOUND = 8_000;
+const PAGE_ESTIMATE = 1_500;
+
+function filesIn(message: Message): MessageFile[] {
+  return (hasAttachments(message) && message.files) || [];
+}
 
 function textsOf(message: Message): string[] {
-  if (message.role === 'tool') return [message.content, message.name, message.callId];
-  if (message.role !== 'assistant') return [message.content];
+  if (message.role !== 'assistant') {
+    const files = filesIn(message).map((file) => (isPdf(file) ? file.name : textOf(file)));
+    return [message.content, ...files, ...(message.role === 'tool' ? [message.name, message.callId] : [])];
+  }
   const texts = [message.content];
   for (const call of message.toolCalls ?? []) texts.push(call.id, call.name, call.arguments);
   return texts;
 }
 
-function imagesIn(message: Message): number {
-  return (message.role === 'user' && message.images?.length) || 0;
+/** The tokens of what is not text, at these rates. */
+function pictured(message: Message, perImage: number, perPage: number): number {
+  if (!hasAttachments(message)) return 0;
+  const pages = filesIn(message).reduce((sum, file) => sum + (isPdf(file) ? pagesIn(file) : 0), 0);
+  return (message.images?.length ?? 0) * perImage + pages * perPage;
 }
 
 /** No tokenizer makes more than one token of a byte. */
 const boundMessage = memoize((message: Message) => {
-  let tokens = MESSAGE_FRAME + imagesIn(message) * IMAGE_BOUND + Buffer.byteLength(textsOf(message).join(''));
+  let tokens =
+    MESSAGE_FRAME + pictured(message, IMAGE_BOUND, PAGE_BOUND) + Buffer.byteLength(textsOf(message).join(''));
   if (message.role !== 'assistant') return tokens;
   tokens += (message.toolCalls?.length ?? 0) * TOOL_FRAME;
   return tokens + Buffer.byteLength((message.reasoning ?? '') + JSON.stringify(message.providerData ?? 0));
@@ -60,5 +76,5 @@ export const estimateTokens = memoize((subject: Message | readonly ToolSpec[]): 
   if (!('role' in subject)) return subject.length && Math.ceil(JSON.stringify(subject).length / CHARACTERS_PER_TOKEN);
   const replayed = subject.role === 'assistant' && subject.providerData ? (subject.reasoning?.length ?? 0) : 0;
   const characters = textsOf(subject).reduce((sum, text) => sum + text.length, replayed);
-  return Math.ceil(characters / CHARACTERS_PER_TOKEN) + 4 + imagesIn(subject) * IMAGE_ESTIMATE;
+  return Math.ceil(characters / CHARACTERS_PER_TOKEN) + 4 + pictured(subject, IMAGE_ESTIMATE, PAGE_ESTIMATE);
 });

@@ -5,13 +5,13 @@ import { checkPrompt } from '../agents/conversation.js';
 import { refuse } from '../core/check.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import { excessOf } from '../core/json.js';
-import { loadImage } from '../models/images.js';
+import type { Attachments } from '../core/messages.js';
+import { loadAttachments } from '../models/attachments/load.js';
 import type { Site } from './site.js';
 
-export interface Prompt {
+export interface Prompt extends Attachments {
   text: string;
   /** `data:` URLs. */
-  images: string[];
 }
 
 export async function jsonOf({ req }: Context, { limits: { bodyBytes } }: Site): Promise<unknown> {
@@ -43,17 +43,18 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown, name: string): T 
 }
 
 /** A file must come as its own bytes. The library would read a path from this machine, and the provider would fetch a URL. */
-export async function promptOf(texts: string[], fileUrls: string[]): Promise<Prompt> {
-  if (fileUrls.some((url) => !url.startsWith('data:')))
+export async function promptOf(texts: string[], sent: { url: string; name?: string }[]): Promise<Prompt> {
+  if (sent.some(({ url }) => !url.startsWith('data:')))
     throw new RookeryError('file_refused', 'A file must be sent as a data: URL, not as a link or a path.');
-  if (fileUrls.some((url) => !url.startsWith('data:image/')))
-    throw new RookeryError('file_refused', 'Only images can be attached.');
   const text = texts.join('\n\n');
-  if (text.trim() === '' && fileUrls.length === 0) refuse('The message is empty.');
+  if (text.trim() === '' && sent.length === 0) refuse('The message is empty.');
   // Here, since an edit has rewound the history by the time that it is posted.
   checkPrompt(text, 'The message');
-  const images = await Promise.all(fileUrls.map(loadImage)).catch((error) => {
+  const isImage = ({ url }: (typeof sent)[0]) => url.startsWith('data:image/');
+  const images = sent.filter(isImage).map(({ url }) => url);
+  const files = sent.filter((file) => !isImage(file)).map(({ url, name }) => ({ data: url, name }));
+  const attachments = await loadAttachments({ images, files }).catch((error) => {
     throw new RookeryError('file_refused', messageOf(error));
   });
-  return { text, images };
+  return { text, ...attachments };
 }

@@ -41,10 +41,10 @@ export class Visit {
   }
 
   /** The same id and prompt again is the same post. */
-  async post(taskId: string, { text, images }: Prompt): Promise<void> {
+  async post(taskId: string, { text, images, files }: Prompt): Promise<void> {
     checkName(taskId, "The message's id");
     const { context, accounts } = this.caller;
-    await this.conversation.post(text, { taskId, images, context, accounts });
+    await this.conversation.post(text, { taskId, images, files, context, accounts });
     this.#hasPosted = true;
   }
 

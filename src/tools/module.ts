@@ -3,6 +3,7 @@ import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
 import { Unchecked } from './arguments.js';
+import { showing } from './content.js';
 import { assertExists } from './import.js';
 import { ASK_THE_MODULE, type ToolModule, withOrigin } from './origin.js';
 import { ToolPool } from './pool.js';
@@ -68,11 +69,12 @@ export async function toolsFrom(location: URL | string, options: ToolsFromOption
 async function executeAlone(tool: Tool, args: unknown, given?: Partial<ToolContext>) {
   const context = { signal: new AbortController().signal, idempotencyKey: '', engineId: '', ...given } as ToolContext;
   context.signal.throwIfAborted();
-  const { content, json, failure, error, wait } = await withOwnPool((pool) =>
+  const { content, json, failure, error, wait, images, files } = await withOwnPool((pool) =>
     runTool(tool, new Unchecked(args), context, pool),
   );
   if (failure) throw error ? reviveError(error) : new RookeryError(failure, content);
   if (wait) return pending(wait);
+  if (images ?? files) return showing({ content, images, files });
   return json ? JSON.parse(content) : content;
 }
 

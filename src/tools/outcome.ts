@@ -3,6 +3,7 @@ import { describeError, type ErrorInfo, messageOf } from '../core/errors.js';
 import { isInstance, writeJson } from '../core/json.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { clip } from '../core/text.js';
+import { shownIn } from './content.js';
 import { termsIn } from './wait.js';
 
 /** About 12,000 tokens: a long source file, yet a small part of any current context window. */
@@ -16,6 +17,8 @@ export function outcomeOf(value: unknown): ToolOutcome {
   try {
     const wait = termsIn(value);
     if (wait) return { content: '', wait };
+    const shown = shownIn(value);
+    if (shown) return { ...shown, content: clip(shown.content, MAX_RESULT_LENGTH) };
     if (value instanceof Error) return errorOutcome(value);
     if (isOpaque(value)) throw new TypeError(`${tagOf(value)} is not data`);
     // A long result is clipped, so only its depth can refuse it.

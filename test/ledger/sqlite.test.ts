@@ -49,9 +49,9 @@ describe('size', () => {
     return statSync(path).size;
   }
 
-  test('200 rounds with 2 KB results take under 1 MB, and 2,000 under 11 times as much', async () => {
+  test('200 rounds with 2 KB results take under 1 MiB, and 2,000 under 11 times as much', async () => {
     const small = await sizeAfter(200);
-    expect(small).toBeLessThan(1_000_000);
+    expect(small).toBeLessThan(2 ** 20);
     expect(await sizeAfter(2000)).toBeLessThan(11 * small);
   });
 

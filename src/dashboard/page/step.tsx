@@ -4,7 +4,7 @@ import { useMemo } from 'preact/hooks';
 import { isRecord } from '../../core/check.js';
 import type { ToolCall } from '../../core/messages.js';
 import { argumentsOf } from '../../core/steps.js';
-import { parseJson, plural } from '../../core/text.js';
+import { parseJson } from '../../core/text.js';
 import { tokensOf } from '../../core/usage.js';
 import { safe } from '../../core/visible.js';
 import type { Transcript } from '../protocol.js';
@@ -31,9 +31,15 @@ function factsOf({ kind, status, usage, beganAt, endedAt }: FullStep, working: b
   return [...spent, duration((endedAt ?? beganAt) - beganAt)].join(' · ');
 }
 
-function Body({ step: { kind, message, data, images } }: { step: FullStep }) {
+function Body({ step: { kind, message, data, attached } }: { step: FullStep }) {
+  const note = attached && <p class="muted">With {attached}</p>;
   if (message?.role === 'tool')
-    return <Text mono text={data?.json ? pretty(parseJson(message.content) ?? message.content) : message.content} />;
+    return (
+      <>
+        <Text mono text={data?.json ? pretty(parseJson(message.content) ?? message.content) : message.content} />
+        {note}
+      </>
+    );
   // An item's step has a value where an engine's has a message.
   const value = !message && kind !== 'tool' && isRecord(data?.notes) ? data.notes.value : undefined;
   return (
@@ -45,7 +51,7 @@ function Body({ step: { kind, message, data, images } }: { step: FullStep }) {
         </details>
       )}
       {message?.content && <Text text={message.content} />}
-      {images !== undefined && <p class="muted">With {plural(images, 'image')}</p>}
+      {note}
       {value !== undefined && <Text mono text={typeof value === 'string' ? value : pretty(value)} />}
       {data?.error && <Text text={data.error.message} />}
     </>

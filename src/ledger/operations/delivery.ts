@@ -13,6 +13,7 @@ import {
 } from '../jobs.js';
 import { given, PARKED_NODE, parsed, toJson } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
+import { restore } from './files.js';
 import { evictDead, leasesUnder, leasesWhere, ownership } from './leases.js';
 import { mark } from './marks.js';
 import { currentPost, endPost, findPost, rest } from './posts.js';
@@ -141,6 +142,7 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
     await tx.query("UPDATE rookery_posts SET state = 'begun', due_at = 0 WHERE ref = ?", post.ref);
     await mark(tx, id, 'task', post.task_id);
     const { prompt, ...payer }: PostRequest = JSON.parse(post.request as string);
+    await restore(tx, id, [prompt]);
     return { ...taken, ...payer, post: { taskId: post.task_id, prompt, owner: job.owner } };
   },
 

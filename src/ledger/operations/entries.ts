@@ -3,6 +3,7 @@ import type { UserMessage } from '../../core/messages.js';
 import type { InboxOperations } from '../inbox.js';
 import { type StepColumns, toStep } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
+import { restore } from './files.js';
 import { owners } from './owners.js';
 import { currentPost, findPost, type PostColumns } from './posts.js';
 
@@ -52,6 +53,11 @@ export const entries: Handlers<Pick<InboxOperations, 'history' | 'findEntry'>> =
     const found = [];
     for (const post of posts.sort((a, b) => a.ref - b.ref))
       found.push({ ...(await entryOf(tx, runId, post)), prompt: await promptOf(tx, runId, post) });
+    await restore(
+      tx,
+      runId,
+      found.map(({ prompt }) => prompt),
+    );
     return found.sort((a, b) => a.mark - b.mark);
   },
 

@@ -7,6 +7,7 @@ import type { InboxOperations } from '../inbox.js';
 import { type NodeColumns, type StepColumns, type TaskColumns, toJson, toNode, toStep, UNFINISHED } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import type { Controls } from '../views.js';
+import { copyFiles } from './files.js';
 import { createConversation } from './inbox.js';
 import { evictDead } from './leases.js';
 import { mark, markStep } from './marks.js';
@@ -73,6 +74,7 @@ async function copyTask(tx: Transaction, task: Task, source: string, runId: stri
     node.revision,
     task.ref,
   );
+  await copyFiles(tx, source, runId, ref);
   const summaries = 'SELECT n, data FROM rookery_steps WHERE task = ? AND summary_of = ? AND rewound = 0 ORDER BY n';
   for (const { n, data: json } of await tx.query<StepColumns>(summaries, task.ref, source)) {
     const data = JSON.parse(json as string);

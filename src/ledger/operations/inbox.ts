@@ -1,7 +1,9 @@
 // What is sent to a conversation: posts and schedules. Each refuses before it writes.
+
 import { isDeepStrictEqual } from 'node:util';
 import { refuse, suggest } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
+import { hasAttachments } from '../../core/messages.js';
 import { CANCELLED } from '../../core/result.js';
 import { runConflict } from '../conflict.js';
 import type { Address, InboxOperations, NewPost, PostRequest } from '../inbox.js';
@@ -51,7 +53,7 @@ export async function createConversation(tx: Transaction, { runId: id, agent, ow
 function canSteer({ prompt, context, accounts }: PostRequest, current: PostColumns): boolean {
   const running: PostRequest = JSON.parse(current.request as string);
   const agrees = (own: unknown, theirs: unknown) => own === undefined || isDeepStrictEqual(own, theirs);
-  return !prompt.images && agrees(context, running.context) && agrees(accounts, running.accounts);
+  return !hasAttachments(prompt) && agrees(context, running.context) && agrees(accounts, running.accounts);
 }
 
 async function refuseExcess(tx: Transaction, { owner, ownersLimit }: NewPost): Promise<void> {

@@ -5,6 +5,7 @@ import type { NewPost } from '../inbox.js';
 import { isConversation, type JobEnding, type JobState } from '../jobs.js';
 import { PARKED_NODE, subtree, toJson, within } from '../rows.js';
 import type { Transaction } from '../transaction.js';
+import { stow } from './files.js';
 import { mark } from './marks.js';
 import { makeDue } from './wake.js';
 
@@ -53,7 +54,7 @@ export async function addPost(
     post.fingerprint,
     steering?.task ?? null,
     steering?.mail ?? null,
-    toJson(post.request),
+    toJson({ ...post.request, prompt: await stow(tx, post.runId, post.request.prompt) }),
   );
   await tx.change(post.runId);
 }

@@ -21,7 +21,9 @@ const DELETIONS = [
   `DELETE FROM rookery_mail WHERE node IN (${NODES})`,
   `DELETE FROM rookery_tasks WHERE node IN (${NODES})`,
   `DELETE FROM rookery_holds WHERE ${within('node_id')}`,
-  ...['events', 'posts', 'schedules', 'marks'].map((table) => `DELETE FROM rookery_${table} WHERE ${within('run')}`),
+  ...['events', 'posts', 'schedules', 'marks', 'files'].map(
+    (table) => `DELETE FROM rookery_${table} WHERE ${within('run')}`,
+  ),
   `DELETE FROM rookery_jobs WHERE ${within('id')}`,
   `DELETE FROM rookery_nodes WHERE ${within('id')}`,
 ];

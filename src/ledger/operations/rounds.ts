@@ -2,6 +2,7 @@ import type { Message } from '../../core/messages.js';
 import type { Operations } from '../protocol.js';
 import { type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
+import { restore } from './files.js';
 
 const SUMMARIES = 'SELECT * FROM rookery_steps WHERE summary_of = ? AND rewound = 0 ORDER BY ref DESC';
 
@@ -103,13 +104,19 @@ export const rounds: Handlers<Served> = {
     }
     const messages = new Map<number, Map<number, Message>>();
     for (const [node, first] of firsts) messages.set(node, await messagesOf(tx, node, first));
-    return rounds.map(({ position, refused, node, steps, node_id, task_id }) => ({
+    const found = rounds.map(({ position, refused, node, steps, node_id, task_id }) => ({
       nodeId: node_id,
       taskId: task_id,
       position,
       messages: steps.flatMap((n) => messages.get(node)?.get(n) ?? []),
       ...(refused ? { refused: true as const } : {}),
     }));
+    await restore(
+      tx,
+      conversation,
+      found.flatMap((round) => round.messages),
+    );
+    return found;
   },
 
   summary: (tx, { conversation }) => latestSummary(tx, conversation),

@@ -8,6 +8,7 @@ import { given, type NodeColumns, parsed, type StepColumns, toNode, toStep } fro
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { publicWait } from '../waits.js';
 import { lastMark } from './entries.js';
+import { restore } from './files.js';
 import { nodes } from './nodes.js';
 import { refuseStranger } from './owners.js';
 import { currentPost, findPost, type PostColumns } from './posts.js';
@@ -43,7 +44,9 @@ async function workOf(tx: Transaction, runId: string, { task_id: taskId, request
   const children = stored ? [] : await nodes.started(tx, { id: runId, originTask: taskId });
   const parts = [...own.steps.map((step) => step.usage), ...children.map((child) => child.spent)];
   const usage: Usage = stored ? JSON.parse(stored.value) : sumUsage(parts);
-  return { steps: own.steps, usage, prompt: request ? JSON.parse(request).prompt : undefined };
+  const prompt = request ? JSON.parse(request).prompt : undefined;
+  await restore(tx, runId, [prompt]);
+  return { steps: own.steps, usage, prompt };
 }
 
 async function progressAt(tx: Transaction, { task, n }: { task: number; n: number }) {

@@ -1,10 +1,11 @@
-import type { Json } from '../../core/messages.js';
+import { hasAttachments, type Json } from '../../core/messages.js';
 import type { Step } from '../../core/steps.js';
 import { sumUsage } from '../../core/usage.js';
 import type { Operations } from '../protocol.js';
 import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { recordOverrun, refusalOf } from './budgets.js';
+import { restore, stow } from './files.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
 import { markStep } from './marks.js';
 import { addRound, removeRounds } from './rounds.js';
@@ -49,8 +50,14 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
     );
     const sql = 'SELECT * FROM rookery_steps WHERE task = ? ORDER BY n';
     const rows = task === undefined ? [] : await tx.query<StepColumns>(sql, task);
+    const steps = rows.filter((row) => !row.rewound).map(toStep);
+    await restore(
+      tx,
+      node.id,
+      steps.map(({ message }) => message),
+    );
     return {
-      steps: rows.filter((row) => !row.rewound).map(toStep),
+      steps,
       rewound: sumUsage(rows.map((row) => (row.rewound && row.usage ? JSON.parse(row.usage) : undefined))),
       last,
     };
@@ -91,7 +98,12 @@ export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'fin
     const { nodeId, step, mail, conversation } = args;
     const task = await tx.task(args);
     const node = await tx.change(nodeId);
-    await put(tx, node, task, step);
+    await put(
+      tx,
+      node,
+      task,
+      hasAttachments(step.message) ? { ...step, message: await stow(tx, nodeId, step.message) } : step,
+    );
     const hold = (await holdsOf(tx, node)).get(step.n);
     if (hold) await freeHold(tx, node, step.n, hold, step.usage);
     if (tx.inConversation(nodeId)) await markStep(tx, 'end', nodeId, step);

@@ -3,6 +3,7 @@ import { timingOf } from '../../core/steps.js';
 import { type NodeColumns, type StepColumns, subtree, toStep, within } from '../rows.js';
 import type { Transaction } from '../transaction.js';
 import type { Page, Reads, StepView, TimelineQuery, TimelineStep, TranscriptQuery } from '../views.js';
+import { restore } from './files.js';
 import { rootOf } from './runs.js';
 
 const checkTimeline = shape(
@@ -74,8 +75,14 @@ export async function transcript(tx: Transaction, query: TranscriptQuery): Promi
   );
   const sql = 'SELECT id, value FROM rookery_tasks WHERE node = ? AND value IS NOT NULL';
   const values = await tx.query<{ id: string; value: string }>(sql, ref);
+  const page = toPage(rows, limit, 'n', after);
+  await restore(
+    tx,
+    nodeId,
+    page.steps.map(({ message }) => message),
+  );
   return {
-    ...toPage(rows, limit, 'n', after),
+    ...page,
     values: Object.fromEntries(values.map(({ id, value }) => [id, JSON.parse(value)])),
   };
 }

@@ -1,5 +1,6 @@
-import type { Message, ToolCall } from '../../core/messages.js';
+import { hasAttachments, type Message, type ToolCall } from '../../core/messages.js';
 import type { Model, ToolSpec } from '../../core/model.js';
+import { type AttachmentEncoders, attachedParts, splitDataURL } from '../attachments/parts.js';
 import { memoize } from '../memo.js';
 import type { WireRequest } from '../protocol.js';
 import type { Dialect } from '../providers/dialects.js';
@@ -30,23 +31,30 @@ const encodeTools = memoize((tools: readonly ToolSpec[]) => {
   return `[${withBreakpoint(specs.join(','))}]`;
 });
 
-function encodeImage(url: string): object {
-  const [header, type] = /^data:([^;,]+)[^,]*,/i.exec(url) ?? [];
-  const source = header ? { type: 'base64', media_type: type, data: url.slice(header.length) } : { type: 'url', url };
-  return { type: 'image', source };
-}
+const ATTACHED: AttachmentEncoders<object> = {
+  text: PARTS.text,
+  image(url) {
+    const inline = splitDataURL(url);
+    const source = inline ? { type: 'base64', media_type: inline.mediaType, data: inline.data } : { type: 'url', url };
+    return { type: 'image', source };
+  },
+  pdf: ({ name, mediaType, data }) => ({
+    type: 'document',
+    title: name,
+    source: { type: 'base64', media_type: mediaType, data },
+  }),
+};
 
 function encodeBlocks(message: Message, origin: string): object[] {
   if (message.role === 'assistant') {
     return wire.layOut(message, wire.providerDataOf<{ layout: wire.Layout }>(message, origin).layout ?? [], PARTS);
   }
   const text = message.content.trim() ? message.content : wire.NOTHING;
-  if (message.role === 'tool') {
-    const id = wire.legalId(message.callId, CALL_ID);
-    return [{ type: 'tool_result', tool_use_id: id, content: text, is_error: message.isError || undefined }];
-  }
-  const images = (message.role === 'user' && message.images) || [];
-  return [...images.map(encodeImage), PARTS.text(text)];
+  const attached = hasAttachments(message) ? attachedParts(message, ATTACHED) : [];
+  if (message.role !== 'tool') return [...attached, PARTS.text(text)];
+  const id = wire.legalId(message.callId, CALL_ID);
+  const content = attached.length > 0 ? [PARTS.text(text), ...attached] : text;
+  return [{ type: 'tool_result', tool_use_id: id, content, is_error: message.isError || undefined }];
 }
 
 /** Turns alternate, and the user has the first and the last. Even places in the list are therefore the user's. */

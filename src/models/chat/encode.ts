@@ -1,5 +1,11 @@
-import type { AssistantMessage, Message } from '../../core/messages.js';
+import { type AssistantMessage, hasAttachments, type Message } from '../../core/messages.js';
 import type { Model, ToolSpec } from '../../core/model.js';
+import {
+  type AttachmentEncoders,
+  attachedParts,
+  dataURLOf,
+  withAttachmentsAfterResults,
+} from '../attachments/parts.js';
 import { memoize } from '../memo.js';
 import type { WireRequest } from '../protocol.js';
 import type { Dialect } from '../providers/dialects.js';
@@ -21,6 +27,12 @@ const encodeTools = memoize((tools: readonly ToolSpec[]) =>
     })),
   ),
 );
+
+const PARTS: AttachmentEncoders<{ type: string; text?: string }> = {
+  text: (text) => ({ type: 'text', text }),
+  image: (url) => ({ type: 'image_url', image_url: { url } }),
+  pdf: (file) => ({ type: 'file', file: { filename: file.name, file_data: dataURLOf(file) } }),
+};
 
 function callId(id: string, dialect: Dialect): string {
   return wire.legalId(id, dialect.mistral ? /^[a-z\d]{9}$/i : /^.{1,40}$/);
@@ -49,9 +61,10 @@ function encodeMessage(message: Message, origin: string, dialect: Dialect): obje
   const { role, content } = message;
   if (role === 'assistant') return encodeAssistant(message, origin, dialect);
   if (role === 'tool') return { role, tool_call_id: callId(message.callId, dialect), content };
-  if (role === 'system' || !message.images?.length) return { role, content };
-  const images = message.images.map((url) => ({ type: 'image_url', image_url: { url } }));
-  return { role, content: content ? [{ type: 'text', text: content }, ...images] : images };
+  if (!hasAttachments(message)) return { role, content };
+  const parts = [...(content ? [PARTS.text(content)] : []), ...attachedParts(message, PARTS)];
+  // Some servers take only a string.
+  return { role, content: parts.every(({ text }) => text) ? parts.map(({ text }) => text).join('\n\n') : parts };
 }
 
 /** Asks for the prompt to be cached as far as the end of this message. */
@@ -99,6 +112,6 @@ export function encode(model: Model, request: WireRequest, dialect: Dialect): st
   };
   return wire.joinBody(fields, {
     tools: request.tools.length > 0 ? encodeTools(request.tools) : '',
-    messages: encodeHistory(request.messages, wire.originOf(model), dialect),
+    messages: encodeHistory(withAttachmentsAfterResults(request.messages), wire.originOf(model), dialect),
   });
 }

@@ -1,5 +1,6 @@
-import type { Message, ToolCall } from '../../core/messages.js';
+import { hasAttachments, type Message, type ToolCall } from '../../core/messages.js';
 import type { Model, ToolSpec } from '../../core/model.js';
+import { type AttachmentEncoders, attachedParts, dataURLOf } from '../attachments/parts.js';
 import { memoize } from '../memo.js';
 import type { WireRequest } from '../protocol.js';
 import type { Dialect } from '../providers/dialects.js';
@@ -41,16 +42,23 @@ const PARTS = {
   }),
 };
 
+const INPUT: AttachmentEncoders<object> = {
+  text: (text) => ({ type: 'input_text', text }),
+  image: (url) => ({ type: 'input_image', image_url: url, detail: 'auto' }),
+  pdf: (file) => ({ type: 'input_file', filename: file.name, file_data: dataURLOf(file) }),
+};
+
 function encodeMessage(message: Message, origin: string): object[] {
   const { role, content } = message;
   if (role === 'assistant') {
     return wire.layOut(message, wire.providerDataOf<{ layout: wire.Layout }>(message, origin).layout ?? [], PARTS);
   }
-  if (role === 'tool')
-    return [{ type: 'function_call_output', call_id: wire.legalId(message.callId, CALL_ID), output: content }];
-  if (role === 'system' || !message.images?.length) return [{ role, content }];
-  const images = message.images.map((url) => ({ type: 'input_image', image_url: url, detail: 'auto' }));
-  return [{ role, content: content ? [{ type: 'input_text', text: content }, ...images] : images }];
+  const parts = hasAttachments(message) && [
+    ...(content ? [INPUT.text(content)] : []),
+    ...attachedParts(message, INPUT),
+  ];
+  if (role !== 'tool') return [{ role, content: parts || content }];
+  return [{ type: 'function_call_output', call_id: wire.legalId(message.callId, CALL_ID), output: parts || content }];
 }
 
 export function encode(model: Model, request: WireRequest, dialect: Dialect): string {

@@ -9,6 +9,7 @@ import type { EngineEvent, EventBody } from '../../core/events.js';
 import { harmless } from '../../core/logger.js';
 import { CANCELLED, type Ending, failure, isPause, PARKED, type Result, SUSPENDED } from '../../core/result.js';
 import type { TaskRow } from '../../ledger/protocol.js';
+import { loadAttachments } from '../../models/attachments/load.js';
 import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
 import type { HookLimits } from '../../task/hooks.js';
@@ -29,7 +30,7 @@ import type { CallContext } from './context.js';
 import { Narrator } from './narrator.js';
 import { CallRecord, type Progress } from './record.js';
 import { Recovery } from './recovery.js';
-import { type CallRequest, withImages } from './requests.js';
+import type { CallRequest } from './requests.js';
 import { StepLog } from './step-log.js';
 
 const MAX_QUEUED_CALLS = 1_000;
@@ -283,7 +284,11 @@ export class Call implements CallContext {
 
   async #run(): Promise<Result> {
     const { node, request, task, record, narrator } = this;
-    if (request.images?.length) request.prompt = await withImages(request.prompt, request.images.splice(0));
+    if (request.images?.length || request.files?.length) {
+      // Taken out of the request, so that resuming it does not read them again.
+      const sources = { images: request.images?.splice(0), files: request.files?.splice(0) };
+      request.prompt = { ...request.prompt, ...(await loadAttachments(sources)) };
+    }
     if (this.task.ending) return record.close(this.task.ending);
 
     let ending: Ending;

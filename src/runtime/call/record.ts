@@ -40,7 +40,12 @@ export class CallRecord {
   async open(): Promise<Progress> {
     const { node, request, log, tools, task, stops } = this.call;
     const { prompt, history, singleTurn, maxRounds, completionPhrases, toolsEnabled } = request;
-    const fingerprint = digest([prompt.content, prompt.images, history?.map(({ role, content }) => [role, content])]);
+    const fingerprint = digest([
+      prompt.content,
+      prompt.images,
+      history?.map(({ role, content }) => [role, content]),
+      ...(prompt.files ?? []),
+    ]);
     const names = this.#toolNames();
     const meta: TaskMeta = {
       singleTurn,

@@ -1,11 +1,10 @@
 // Each run method is a way to fill in one request.
 import { hash } from 'node:crypto';
 import * as check from '../../core/check.js';
-import type { ImageSource, TaskOptions, TurnOptions } from '../../core/engine.js';
+import type { TaskOptions, TurnOptions } from '../../core/engine.js';
 import { messageOf } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
 import type { Message, UserMessage } from '../../core/messages.js';
-import { loadImage } from '../../models/images.js';
 import { ASK_FOR_JSON, outputInstructions } from '../../output/structured.js';
 import { wholeJson } from '../../tools/outcome.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
@@ -41,6 +40,7 @@ export function requestFor(prompt: string | UserMessage, { taskContext, ...optio
     ...options,
     completionPhrases,
     images: options.images?.slice(),
+    files: options.files?.slice(),
     taskId: options.taskId ?? randomId('task'),
     prompt: { ...message, content: parts.join('\n\n') },
   };
@@ -60,10 +60,6 @@ function contextText(context: unknown): string {
   } catch (error) {
     return check.refuse(`options.taskContext cannot be written as JSON: ${messageOf(error)}`);
   }
-}
-
-export async function withImages(prompt: UserMessage, sources: ImageSource[]): Promise<UserMessage> {
-  return { ...prompt, images: await Promise.all(sources.map(loadImage)) };
 }
 
 /** A short digest of some plain data. */

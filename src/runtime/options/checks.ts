@@ -15,8 +15,10 @@ import type {
   TurnOptions,
 } from '../../core/engine.js';
 import { checkName, checkRunId } from '../../core/ids.js';
+import type { Sources } from '../../models/attachments/load.js';
 import { checkModel } from '../../models/config.js';
 import { checkPricingMap } from '../../models/pricing.js';
+import { checkData } from '../../tools/content.js';
 import { ToolRegistry } from '../../tools/registry.js';
 import { checkSchema } from '../../tools/schema.js';
 import { checkTool } from '../../tools/tool.js';
@@ -104,14 +106,24 @@ const checkSubAgent = shape(subAgent, ['description']);
 
 const call: check.Checks<CallOptions> = { ...CUSTOMER_CHECKS, signal: check.signal, taskId: checkName };
 
-export const checkImages = listOf(
-  check.is(
-    'a path, a URL or bytes',
-    (value) => typeof value === 'string' || value instanceof URL || value instanceof Uint8Array,
-  ),
+const isPlace = (value: unknown) => typeof value === 'string' || value instanceof URL;
+
+const checkFileData = shape({ data: checkData, mediaType: check.string, name: check.string }, ['data']);
+const checkFile = check.is(
+  'a path, a URL or { data, mediaType, name }',
+  (value) => !ArrayBuffer.isView(value) && check.isRecord(value),
 );
 
-const stream: check.Checks<StreamOptions> = { ...call, maxRounds: integer(0), images: checkImages };
+export const ATTACHMENT_CHECKS: check.Checks<Sources> = {
+  images: listOf(check.is('a path, a URL or bytes', (value) => isPlace(value) || value instanceof Uint8Array)),
+  files: listOf((value, path) => {
+    if (isPlace(value)) return;
+    checkFile(value, path);
+    checkFileData(value, path);
+  }),
+};
+
+const stream: check.Checks<StreamOptions> = { ...call, ...ATTACHMENT_CHECKS, maxRounds: integer(0) };
 
 export const checkRunOptions = {
   resume: shape({ signal: check.signal }),

@@ -3,6 +3,13 @@ import type { Message } from '../../core/messages.js';
 
 const text = { role: check.anything, content: check.string, author: check.string };
 
+const file = check.shape({ name: check.name, mediaType: check.name, data: check.string }, [
+  'name',
+  'mediaType',
+  'data',
+]);
+const attached = { ...text, images: check.listOf(check.name), files: check.listOf(file) };
+
 const toolCall = check.shape({ id: check.name, name: check.string, arguments: check.string }, [
   'id',
   'name',
@@ -11,12 +18,12 @@ const toolCall = check.shape({ id: check.name, name: check.string, arguments: ch
 
 const roles: Record<Message['role'], check.Check> = {
   system: check.shape(text, ['content']),
-  user: check.shape({ ...text, images: check.listOf(check.name) }, ['content']),
+  user: check.shape(attached, ['content']),
   assistant: check.shape(
     { ...text, toolCalls: check.listOf(toolCall), reasoning: check.string, providerData: check.json },
     ['content'],
   ),
-  tool: check.shape({ ...text, callId: check.name, name: check.string, isError: check.boolean }, [
+  tool: check.shape({ ...attached, callId: check.name, name: check.string, isError: check.boolean }, [
     'content',
     'callId',
     'name',

@@ -37,9 +37,9 @@ function promptIn(content: z.infer<typeof UserMessage>['content']) {
   const files = content.filter(({ type }) => type !== 'text').map(({ source }) => source);
   return promptOf(
     content.flatMap(({ type, text }) => (type === 'text' ? (text ?? '') : [])),
-    files.map((source) =>
-      source?.type === 'data' ? `data:${source.mimeType};base64,${source.value}` : (source?.value ?? ''),
-    ),
+    files.map((source) => ({
+      url: source?.type === 'data' ? `data:${source.mimeType};base64,${source.value}` : (source?.value ?? ''),
+    })),
   );
 }
 

@@ -1,5 +1,7 @@
 // The history as `UIMessage[]`: each reply is the message that a client builds from its stream.
+
 import type { PostEntry } from '../../ledger/inbox.js';
+import { dataURLOf, splitDataURL } from '../../models/attachments/parts.js';
 import type { Part } from '../reply.js';
 import { type Chunk, replyIdOf, UiStream } from './chunks.js';
 
@@ -55,9 +57,12 @@ function add(message: UiMessage, chunk: Chunk): void {
   }
 }
 
-function promptOf({ taskId, prompt: { content, images = [] } }: PostEntry): UiMessage {
-  const files = images.map((url) => ({ type: 'file', mediaType: /^data:([^;,]+)/.exec(url)?.[1] ?? 'image/*', url }));
-  return { id: taskId, role: 'user', parts: [...files, ...(content ? [{ type: 'text', text: content }] : [])] };
+function promptOf({ taskId, prompt: { content, images = [], files = [] } }: PostEntry): UiMessage {
+  const parts = [
+    ...images.map((url) => ({ type: 'file', mediaType: splitDataURL(url)?.mediaType ?? 'image/*', url })),
+    ...files.map((file) => ({ type: 'file', mediaType: file.mediaType, filename: file.name, url: dataURLOf(file) })),
+  ];
+  return { id: taskId, role: 'user', parts: [...parts, ...(content ? [{ type: 'text', text: content }] : [])] };
 }
 
 export function messagesOf(history: (PostEntry & { parts: Part[] })[]): UiMessage[] {

@@ -20,6 +20,7 @@ const UiPart = z.object({
   type: z.string(),
   text: z.string().optional(),
   url: z.string().optional(),
+  filename: z.string().optional(),
   toolCallId: z.string().optional(),
   state: z.string().optional(),
   output: z.unknown().optional(),
@@ -54,7 +55,7 @@ export async function take(visit: Visit, request: z.infer<typeof ChatRequest>) {
   }
   const prompt = await promptOf(
     parts.flatMap(({ type, text }) => (type === 'text' ? (text ?? '') : [])),
-    parts.flatMap(({ type, url }) => (type === 'file' ? (url ?? '') : [])),
+    parts.flatMap(({ type, url = '', filename }) => (type === 'file' ? { url, name: filename } : [])),
   );
   const earlier = trigger === 'regenerate-message' ? id : messageId;
   await (earlier ? visit.replace(earlier, id, prompt) : visit.post(id, prompt));
