@@ -2,7 +2,7 @@
 // Of several transitions for one event, the first whose guard holds is taken.
 import { setup } from 'xstate';
 import type { ErrorInfo } from '../src/core/errors.js';
-import { type Ending, failure, SUSPENDED } from '../src/core/result.js';
+import { type Ending, failure, HANDED_OFF, SUSPENDED } from '../src/core/result.js';
 import type { When } from './run.js';
 
 export type Phase = 'open' | 'judge' | 'prepare' | 'ask' | 'compact' | 'cut' | 'backOff' | 'act';
@@ -11,6 +11,10 @@ export interface RequestFailed {
   type: 'request_failed';
   error: ErrorInfo;
   retryable: boolean;
+  /** Another model might do better: the error is retryable, or this one has no credit or is not found. */
+  replaceable: boolean;
+  /** The server refuses images or PDFs, and the task's prompt is not what is waiting on them. */
+  canLeaveOut: boolean;
   /** The server is down or overloaded, and `retry.patienceMs` has not run out. */
   outage: boolean;
   /** How long to wait, should it be retried. */
@@ -36,7 +40,7 @@ interface Prepared {
 /** What a phase reports. */
 export type Finding =
   | { type: 'opened'; roundIsOpen: boolean; unjudged: boolean }
-  | { type: 'judged'; ending?: Ending; steered: boolean }
+  | { type: 'judged'; ending?: Ending; steered: boolean; handedOff: boolean }
   | Prepared
   | { type: 'replied'; hasCalls: boolean }
   | RequestFailed
@@ -52,9 +56,11 @@ export type Finding =
 
 /** What the machine tells a phase. */
 export interface Tally {
-  /** Model requests that have failed since the last good one, and used up a try. */
+  /** Which of the plan's models has the request. */
+  model: number;
+  /** Requests to that model that have failed since the last good one, and used up a try. */
   failures: number;
-  /** Those, and the ones that met an outage. */
+  /** Those, the ones that met an outage, and those to the models before it. */
   retries: number;
   /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
   overflows: number;
@@ -70,7 +76,13 @@ export interface Tally {
 
 /** One attempt at a call, as the machine sees it. Tokens and transcripts stay behind this, out of events and context. */
 export interface Work {
-  readonly plan: { maxRounds: number; maxContextTokens?: number; retry: { attempts: number }; hasReader: boolean };
+  readonly plan: {
+    models: readonly unknown[];
+    maxRounds: number;
+    maxContextTokens?: number;
+    retry: { attempts: number };
+    hasReader: boolean;
+  };
   /** The task's replies so far. */
   readonly rounds: number;
   /** How the main thread has told the call to end, if it has. */
@@ -80,6 +92,9 @@ export interface Work {
   run(phase: Phase, tally: Tally): Promise<Finding>;
   /** Tells listeners that a request will be made again: as retry number `retry`, or else after a summary. */
   announceRedo(failed: RequestFailed, retry?: number): void;
+  announceFallback(failed: RequestFailed, from: number, to: number): void;
+  /** Has this model's requests go without their images and PDFs. */
+  leaveOutAttachments(): void;
   /** Leaves what the model has not yet replied to out of later tasks' requests. */
   withholdUnanswered(): void;
   interrupt(ending: Ending): void;
@@ -96,6 +111,10 @@ export interface Context extends Omit<Tally, 'lastTry' | 'lastSummary'> {
   work: Work;
   /** The server's words on the latest overflow, until a summary or a cut has answered it. */
   overflow?: string;
+  /** One of the models that this request has been to is in an outage that is worth waiting out. */
+  mayReturn: boolean;
+  /** The models before this one have already failed a request of this attempt, so each now gets one try. */
+  suspects: number;
 }
 
 /** Each overflow halves what a summary keeps. After this many, it is not the conversation that is too large. */
@@ -105,6 +124,9 @@ const SUMMARY_TRIES = 3;
 
 export const FRESH: Context = {
   work: undefined as never,
+  model: 0,
+  mayReturn: false,
+  suspects: 0,
   failures: 0,
   retries: 0,
   overflows: 0,
@@ -112,6 +134,11 @@ export const FRESH: Context = {
   overflow: undefined,
   backoffMs: 0,
 };
+
+/** The next request goes to the first model again. The one that has answered is no longer a suspect. */
+function answered({ model, suspects }: Context): Partial<Context> {
+  return { model: 0, mayReturn: false, suspects: Math.min(suspects, model), failures: 0, retries: 0 };
+}
 
 type Args<Type> = { context: Context; event: Extract<EngineMachineEvent, { type: Type }> };
 type Guard<Type> = (args: Args<Type>) => unknown;
@@ -153,20 +180,42 @@ function tooLarge({ overflow }: Context): Ending {
   return { status: 'context_limit', reason: overflow ? `${reason} ${overflow}` : reason };
 }
 
+const hasFallback = ({ model, work }: Context) => model + 1 < work.plan.models.length;
+
+function hasTries({ failures, model, suspects, work }: Context): boolean {
+  return model >= suspects && failures + 1 < work.plan.retry.attempts;
+}
+
+/** `stream` or `onChunk` has had some of the reply. */
+const isPastRecall = ({ context, event }: Args<'request_failed'>) => event.shown && context.work.plan.hasReader;
+
 const machine = setup({
   types: { context: {} as Context, events: {} as EngineMachineEvent },
   guards: { when: (args, { test }: When) => Boolean(test(args as never)) },
   actions: {
-    run({ context: { work, failures, retries, overflows, incomplete, backoffMs }, self }, phase: Phase) {
-      const lastTry = failures + 1 >= work.plan.retry.attempts;
+    run({ context, self }, phase: Phase) {
+      const { work, model, failures, retries, overflows, incomplete, backoffMs } = context;
+      const lastTry = !hasTries(context) && !hasFallback(context);
       const lastSummary = incomplete + 1 >= SUMMARY_TRIES;
       work
-        .run(phase, { failures, retries, overflows, lastTry, incomplete, lastSummary, backoffMs })
+        .run(phase, { model, failures, retries, overflows, lastTry, incomplete, lastSummary, backoffMs })
         .then((finding) => self.send(finding));
     },
     retry({ context, event }) {
       context.backoffMs = (event as RequestFailed).delayMs;
       context.work.announceRedo(event as RequestFailed, ++context.retries);
+    },
+    fallBack({ context, event }) {
+      const { model, suspects, retries, mayReturn } = context;
+      const failed = event as RequestFailed;
+      Object.assign(context, {
+        model: model + 1,
+        suspects: Math.max(suspects, model + 1),
+        failures: 0,
+        retries: retries + 1,
+        mayReturn: mayReturn || failed.outage,
+      });
+      context.work.announceFallback(failed, model, model + 1);
     },
     suspendIfDraining({ context: { work } }) {
       if (work.draining) work.interrupt(SUSPENDED);
@@ -216,6 +265,10 @@ export const engineMachine = machine.createMachine({
           on: {
             judged: [
               interrupted,
+              ends<'judged'>(
+                'a handoff: the task goes on with that agent',
+                ({ event }) => event.handedOff && (event.steered || !event.ending) && HANDED_OFF,
+              ),
               goes<'judged'>('a steering message came during the last reply', ({ event }) => event.steered, 'checking'),
               ends<'judged'>('the answer is accepted, or a policy gives up', ({ event }) => event.ending),
               { description: 'there is more to do', target: 'checking' },
@@ -275,9 +328,9 @@ export const engineMachine = machine.createMachine({
             replied: [
               {
                 ...goes<'replied'>('it has tool calls', ({ event }) => event.hasCalls, '#engine.acting'),
-                actions: set({ failures: 0, retries: 0, overflows: 0 }),
+                actions: set(({ context }) => ({ ...answered(context), overflows: 0 })),
               },
-              { target: 'judging', actions: set({ failures: 0, retries: 0, overflows: 0 }) },
+              { target: 'judging', actions: set(({ context }) => ({ ...answered(context), overflows: 0 })) },
             ],
           },
         },
@@ -288,12 +341,12 @@ export const engineMachine = machine.createMachine({
             ...waits,
             summarised: {
               target: 'checking',
-              actions: set({ failures: 0, retries: 0, incomplete: 0, overflow: undefined }),
+              actions: set(({ context }) => ({ ...answered(context), incomplete: 0, overflow: undefined })),
             },
             summary_incomplete: {
               description: 'it is asked for again, with more room',
               target: 'checking',
-              actions: set(({ context }) => ({ failures: 0, retries: 0, incomplete: context.incomplete + 1 })),
+              actions: set(({ context }) => ({ ...answered(context), incomplete: context.incomplete + 1 })),
             },
             nothing_to_summarise: refused('context_limit', ({ context }) => tooLarge(context)),
           },
@@ -322,13 +375,8 @@ export const engineMachine = machine.createMachine({
               error.code === 'step_timeout' && { status: 'step_timeout', reason: error.message },
           ),
           ends<'request_failed'>(
-            'no credit: the task pauses',
-            ({ event: { error } }) =>
-              error.code === 'credit_exhausted' && { status: error.code, reason: error.message, waitsFor: 'credit' },
-          ),
-          ends<'request_failed'>(
             'stream or onChunk has had text that cannot be taken back',
-            ({ context, event }) => event.shown && context.work.plan.hasReader && failure(event.error),
+            (args) => isPastRecall(args) && args.event.error.code !== 'credit_exhausted' && failure(args.event.error),
           ),
           {
             ...goes<'request_failed'>(
@@ -345,16 +393,57 @@ export const engineMachine = machine.createMachine({
             ],
           },
           {
-            ...goes<'request_failed'>('an outage, and patience remains', ({ event }) => event.outage, '.backoff'),
+            ...goes<'request_failed'>(
+              'an outage, patience remains, and there is only one model',
+              ({ context, event }) => event.outage && context.work.plan.models.length === 1,
+              '.backoff',
+            ),
             actions: 'retry',
           },
           {
             ...goes<'request_failed'>(
               'retryable, such as a cut stream, and tries remain',
-              ({ context, event }) => event.retryable && context.failures + 1 < context.work.plan.retry.attempts,
+              ({ context, event }) => event.retryable && hasTries(context),
               '.backoff',
             ),
             actions: [set(({ context }) => ({ failures: context.failures + 1 })), 'retry'],
+          },
+          {
+            ...goes<'request_failed'>(
+              'no tries, no credit or not found, and there is a fallback',
+              (args) => args.event.replaceable && hasFallback(args.context) && !isPastRecall(args),
+              '.checking',
+            ),
+            actions: 'fallBack',
+          },
+          {
+            ...goes<'request_failed'>(
+              'every model has failed, and one has an outage to wait out',
+              (args) => args.event.replaceable && (args.context.mayReturn || args.event.outage) && !isPastRecall(args),
+              '.backoff',
+            ),
+            actions: [
+              set(({ context }) => ({
+                model: 0,
+                mayReturn: false,
+                failures: 0,
+                suspects: context.work.plan.models.length,
+              })),
+              'retry',
+            ],
+          },
+          ends<'request_failed'>(
+            'no credit: the task pauses',
+            ({ event: { error } }) =>
+              error.code === 'credit_exhausted' && { status: error.code, reason: error.message, waitsFor: 'credit' },
+          ),
+          {
+            ...goes<'request_failed'>(
+              "the server refuses images or PDFs that are not the prompt's",
+              ({ event }) => event.canLeaveOut,
+              '.checking',
+            ),
+            actions: ({ context }) => context.work.leaveOutAttachments(),
           },
           refused<'request_failed'>(
             'the server refuses the content',

@@ -61,8 +61,9 @@ function refuseSharedFolder(options: EngineOptions, path: string, isInherited: b
     refuse(
       `${path} is in code mode, so it needs code.workspace: a folder, or a function that gives each context its own.`,
     );
-  for (const [name, agent] of Object.entries(options.subAgents ?? {}))
-    if (!seen.has(agent)) refuseSharedFolder(agent, `${path}.subAgents.${name}`, hasFolder, seen.add(agent));
+  for (const table of ['subAgents', 'handoffs'] as const)
+    for (const [name, agent] of Object.entries(options[table] ?? {}))
+      if (!seen.has(agent)) refuseSharedFolder(agent, `${path}.${table}.${name}`, hasFolder, seen.add(agent));
 }
 
 const checkAgent: check.Check = (value, path) => {
@@ -78,9 +79,7 @@ const checkAgent: check.Check = (value, path) => {
     checkItemOptions(settings, path);
     return;
   }
-  const { description = '', ...options } = agent as EngineAgent & { description?: unknown };
-  check.string(description, `${path}.description`);
-  checkEngineAgent(options, path);
+  checkEngineAgent(agent, path);
   refuseSharedFolder(agent, path, false, new Set());
 };
 

@@ -83,7 +83,7 @@ export interface ItemAgent extends Omit<ItemSettings, 'runId' | 'budget' | 'reru
 /** The default export of the file that `rookery worker` loads. */
 export interface WorkerConfig {
   /** A function is short for `{ run }`. A `description` tells MCP clients what the agent is for. */
-  agents: Record<string, (EngineAgent & { description?: string }) | ItemAgent | ItemAgent['run']>;
+  agents: Record<string, EngineAgent | ItemAgent | ItemAgent['run']>;
   /** How many jobs of each agent the worker runs at once. */
   concurrency?: number;
   /** How long the steps in flight have to finish, once the worker is told to stop. */

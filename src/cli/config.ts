@@ -11,6 +11,7 @@ import { messageOf, RookeryError } from '../core/errors.js';
 import type { RuntimeOptions } from '../open.js';
 import { checkEngineOptions } from '../runtime/options/checks.js';
 import { importModule } from '../tools/import.js';
+import { settled } from '../tools/tool-set.js';
 import { beforeExit } from './exit.js';
 import { sendSpans } from './tracing.js';
 
@@ -32,7 +33,7 @@ async function fixed({ systemPrompt, tools, code, ...rest }: EngineOptions): Pro
     code: code && { ...code, workspace: await called(code.workspace) },
   };
   checkEngineOptions(options, 'config');
-  return options;
+  return { ...options, tools: options.tools && (await settled(options.tools, undefined)) };
 }
 
 export interface Config {

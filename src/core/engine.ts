@@ -3,7 +3,7 @@ import type { CodeOptions } from './code.js';
 import type { Customer, PerTask } from './customer.js';
 import type { EngineEvent, EngineState, EventType } from './events.js';
 import type { Message } from './messages.js';
-import type { Adapter, ModelOptions } from './model.js';
+import type { Adapter, ModelChoice, ToolChoice } from './model.js';
 import type { FileChange, OutcomeCheck, Result } from './result.js';
 import type { Infer, Schema } from './schema.js';
 import type { Budget, PricingMap, Usage } from './usage.js';
@@ -37,6 +37,14 @@ export interface Tool<Args = unknown> {
   readonly needsApproval?: boolean | ApprovalRule<Args>;
   execute(args: Args, context: ToolContext): unknown;
 }
+
+/** A tool of the AI SDK, as its `tool()`, `dynamicTool()` or a provider makes it. */
+export interface AiSdkTool extends Pick<Tool, 'timeoutMs' | 'replay'> {
+  readonly inputSchema: object;
+}
+
+/** An array, a `ToolRegistry`, or an object whose keys name its tools. */
+export type Tools = Iterable<Tool> | Record<string, (Omit<Tool, 'name'> & { name?: string }) | AiSdkTool>;
 
 /** All of a tool but what it does. */
 export type ToolDescription = Omit<Tool, 'execute'>;
@@ -77,11 +85,17 @@ export type Gate = (call: {
 /** Every callback here runs on the main thread. */
 export interface EngineOptions {
   id?: string;
-  model?: string | ModelOptions;
+  /** What the agent is for. A model that may hand work to it reads this, and so do MCP clients. */
+  description?: string;
+  model?: ModelChoice;
   adapter?: Adapter;
+  /** Each takes over a request when the one before it has run out of tries or credit, or is not found. */
+  fallback?: (ModelChoice | Adapter)[];
   systemPrompt?: PerTask<string>;
-  /** An array or a `ToolRegistry`, read afresh at the start of each call. */
-  tools?: PerTask<Iterable<Tool>>;
+  /** Read afresh at the start of each call. */
+  tools?: PerTask<Tools>;
+  /** For the first request of each task. */
+  toolChoice?: ToolChoice;
   /** Model calls per prompt. 0 sets no cap. */
   maxRounds?: number;
   toolExecution?: 'sequential' | 'parallel';
@@ -101,6 +115,8 @@ export interface EngineOptions {
   outcomeChecks?: OutcomeCheck[];
   supervision?: Supervision;
   subAgents?: Record<string, SubAgent>;
+  /** The agents that the model may give the conversation to. */
+  handoffs?: Record<string, Handoff>;
   mode?: 'tools' | 'code';
   code?: CodeOptions<PerTask<string>>;
   gate?: Gate;
@@ -122,6 +138,13 @@ export interface SubAgent extends Omit<ChildOptions, 'id'> {
   output?: Schema;
 }
 
+/** What is left out belongs to the engine, whichever agent has the conversation. */
+export interface Handoff
+  extends Omit<EngineOptions, 'id' | 'broadcast' | 'supervision' | 'stopConditions' | 'mode' | 'code'> {
+  description: string;
+  inheritTools?: boolean;
+}
+
 /** A file path, an `http(s):`, `data:` or `file:` URL, or the image's bytes. */
 export type ImageSource = string | URL | Uint8Array;
 
@@ -139,18 +162,20 @@ export interface SingleTurnOptions extends CallOptions {
   streaming?: boolean;
 }
 
-export interface StreamOptions extends CallOptions {
+export interface StreamOptions<S extends Schema = Schema> extends CallOptions {
+  output?: S;
+  toolChoice?: ToolChoice;
   images?: ImageSource[];
   files?: FileSource[];
   maxRounds?: number;
 }
 
-export interface ResponseOptions extends StreamOptions {
+export interface ResponseOptions<S extends Schema = Schema> extends StreamOptions<S> {
   streaming?: boolean;
   onChunk?: (text: string) => unknown;
 }
 
-export interface TaskOptions<S extends Schema = Schema> extends StreamOptions {
+export interface TaskOptions<S extends Schema = Schema> extends StreamOptions<S> {
   taskName?: string;
   /** Shown to the model after the prompt: a string as it is, anything else as JSON. */
   taskContext?: unknown;
@@ -159,7 +184,6 @@ export interface TaskOptions<S extends Schema = Schema> extends StreamOptions {
   onMessage?: (message: Message) => unknown;
   /** `false` leaves out `task_started` and `task_progressed`. */
   enableEvents?: boolean;
-  output?: S;
 }
 
 export interface TurnOptions extends CallOptions {
@@ -167,8 +191,8 @@ export interface TurnOptions extends CallOptions {
   sink?: (event: EngineEvent) => unknown;
 }
 
-export interface TextStream extends AsyncIterableIterator<string> {
-  readonly result: Promise<Result>;
+export interface TextStream<Output = unknown> extends AsyncIterableIterator<string> {
+  readonly result: Promise<Result<Output>>;
 }
 
 /** The main thread's handle on an engine. Run methods resolve however the call ends, and reject only on misuse. */
@@ -188,9 +212,9 @@ export interface Engine {
   events(): AsyncIterableIterator<EngineEvent>;
 
   runSingleTurn(prompt: string, options?: SingleTurnOptions): Promise<Result>;
-  runResponse(prompt: string, options?: ResponseOptions): Promise<Result>;
+  runResponse<S extends Schema = Schema>(prompt: string, options?: ResponseOptions<S>): Promise<Result<Infer<S>>>;
   runTask<S extends Schema = Schema>(prompt: string, options?: TaskOptions<S>): Promise<Result<Infer<S>>>;
-  stream(prompt: string, options?: StreamOptions): TextStream;
+  stream<S extends Schema = Schema>(prompt: string, options?: StreamOptions<S>): TextStream<Infer<S>>;
   turn(history: readonly Message[], userMessage: string | Message, options?: TurnOptions): Promise<Result>;
   /** Continues the latest call, if it did not complete, with the children it delegated to. */
   resume(options?: Pick<CallOptions, 'signal'>): Promise<Result>;

@@ -25,7 +25,10 @@ export type EventBody =
   | { type: 'reasoning_delta'; text: string }
   | { type: 'text_reset' }
   | { type: 'model_retry'; retry: number; delayMs: number; error: ErrorInfo }
+  | { type: 'model_fallback'; from: string; to: string; error: ErrorInfo }
+  | { type: 'handed_off'; from: string; to: string }
   | { type: 'tool_start'; callId: string; name: string; args: unknown }
+  | { type: 'tool_progress'; callId: string; name: string; result: unknown }
   | { type: 'tool_end'; callId: string; name: string; result: unknown; isError: boolean; error?: ErrorInfo }
   | { type: 'thinking_step'; callId: string; label: string }
   | { type: 'thinking_done'; callId: string; ok: boolean; durationMs: number; reason?: string }
@@ -92,7 +95,10 @@ export const EVENT_TYPES: Record<EventType, true> = {
   reasoning_delta: true,
   text_reset: true,
   model_retry: true,
+  model_fallback: true,
+  handed_off: true,
   tool_start: true,
+  tool_progress: true,
   tool_end: true,
   thinking_step: true,
   thinking_done: true,

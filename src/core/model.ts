@@ -25,6 +25,30 @@ export interface ModelOptions {
   params?: Record<string, unknown>;
 }
 
+/** A language model of the AI SDK, such as `anthropic('claude-sonnet-5')`. */
+export interface LanguageModel {
+  readonly specificationVersion: 'v3' | 'v4';
+  readonly provider: string;
+  readonly modelId: string;
+  doStream(options: never): PromiseLike<unknown>;
+  doGenerate(options: never): PromiseLike<unknown>;
+}
+
+/** An AI SDK model with settings. */
+export interface LanguageModelOptions extends Pick<ModelOptions, 'maxOutputTokens' | 'contextWindow'> {
+  languageModel: LanguageModel;
+  /** Names the model in `pricingMap` and the ledger. Defaults to its `modelId`. */
+  name?: string;
+  /** The AI SDK's call settings, such as `temperature` and `providerOptions`. */
+  params?: Record<string, unknown>;
+}
+
+/** A name is short for `{ name }`. */
+export type ModelChoice = string | ModelOptions | LanguageModel | LanguageModelOptions;
+
+/** Whether the model must call a tool, and which. */
+export type ToolChoice = 'auto' | 'required' | 'none' | { name: string };
+
 /** Model options with the environment's defaults filled in. */
 export interface Model extends ModelOptions {
   baseURL: string;
@@ -48,6 +72,8 @@ export interface ModelRequest {
   /** Under a budget this is always set, and the budget holds only if the model obeys it. */
   maxOutputTokens?: number;
   streaming: boolean;
+  /** Left out for `'auto'`. */
+  toolChoice?: ToolChoice;
 }
 
 /** Tokens as a provider meters them. A count of 0 may be one that it left out. */

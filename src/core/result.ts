@@ -90,6 +90,8 @@ export interface Ending<S extends string = Status> extends Pick<Result, 'reason'
   status: S;
   /** Suspends the task: its unfinished steps stay open in the ledger, to be taken up when it continues. */
   waitsFor?: Need;
+  /** Ends only the attempt: the task goes on with the agent that now has the conversation. */
+  handedOff?: true;
   /** For `budget_exceeded`, the engine, run or account whose budget it was, and when an account's next period begins. */
   budgetOf?: string;
   renewsAt?: number;
@@ -131,3 +133,5 @@ export const SUSPENDED: Ending<'cancelled'> = {
 
 /** How a named agent's task leaves its process when all that it has in hand is waiting. */
 export const PARKED: Ending<'cancelled'> = { status: 'cancelled', reason: 'It is waiting.', waitsFor: 'outside' };
+
+export const HANDED_OFF: Ending<'completed'> = { status: 'completed', handedOff: true };

@@ -10,9 +10,10 @@ import type { WaitTerms } from './waits.js';
  * - `input`: a user message. The label is `prompt`, `steer`, `notice` or a nudge's name.
  * - `model`, `summary`: one request to a model. The label is the model's name.
  * - `tool`: one tool call. The label is the tool's name.
+ * - `handoff`: another agent takes the conversation. The label is its name.
  * - `code`: an item's own step. The label is the user's.
  */
-export type StepKind = 'input' | 'model' | 'summary' | 'tool' | 'code';
+export type StepKind = 'input' | 'model' | 'summary' | 'tool' | 'handoff' | 'code';
 
 /** `lost` is a model call whose thread or process died before it ended. */
 export type StepStatus = 'begun' | 'done' | 'failed' | 'lost';
@@ -53,6 +54,13 @@ export function msSince(start: number): number {
   return Math.round((performance.now() - start) * 10) / 10;
 }
 
+export interface Transfer {
+  from: string;
+  to: string;
+  /** Each agent that has had the conversation, the latest last, as its path of names through the `handoffs` options. */
+  trail: string[];
+}
+
 /** The small facts about a step that are not in its message. */
 export interface StepData extends Timing {
   callId?: string;
@@ -68,6 +76,10 @@ export interface StepData extends Timing {
   error?: ErrorInfo;
   /** The tool message's content is the JSON text of the tool's value. */
   json?: true;
+  /** The tool's value as JSON text, where the model was shown something else. */
+  value?: string;
+  /** On a transfer's tool step, and then on the handoff step that puts it into effect. */
+  handoff?: Transfer;
   /** A summary stands for the rounds of `conversation` up to and including position `through`, and was made when there were `end`. */
   summary?: { conversation: string; through: number; end: number };
   /** A model call took more than was reserved for it, so the run's later calls to that model reserve this much more. */
@@ -95,7 +107,9 @@ export interface Step {
 }
 
 /** How a tool call went. `failure` is set exactly when the model is to see an error. */
-export interface ToolOutcome extends Attachments, Pick<StepData, 'failure' | 'error' | 'json' | 'notes' | 'edited'> {
+export interface ToolOutcome
+  extends Attachments,
+    Pick<StepData, 'failure' | 'error' | 'json' | 'value' | 'handoff' | 'notes' | 'edited'> {
   content: string;
   /** The tool has returned `waitFor()` or `sleep()`, so its outcome is still to come. */
   wait?: WaitTerms;

@@ -2,8 +2,11 @@ import { hash } from 'node:crypto';
 import type { Finding, Tally } from '../../machines/engine.js';
 import type { AssistantMessage, ToolCall } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
+import type { WireRequest } from '../models/protocol.js';
+import { hasJsonModeBesideTools } from '../models/providers/dialects.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 import { inspectReply } from '../output/outcome.js';
+import { asText } from './abridge.js';
 import type { Attempt } from './attempt.js';
 import { modelStep } from './model-step.js';
 
@@ -22,14 +25,7 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
 
   attempt.endSummaryTurn();
   conversation.relieved = false;
-  const messages = strategy.present(conversation.messages(plan.taskId, plan.prompt, attempt.reminder?.message));
-  const answer = await modelStep(
-    attempt,
-    tally,
-    'model',
-    { messages, tools: strategy.tools, followsReply: journal.rounds > 0 },
-    conversation.tokens(strategy.overhead),
-  );
+  const answer = await modelStep(attempt, tally, 'model', requestOf(attempt), conversation.tokens(strategy.overhead));
   if ('type' in answer) return answer;
   const { step, reply } = answer;
   const { text, stopReason } = reply;
@@ -57,6 +53,27 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
   if (toolCalls.length > 0) journal.openReply = finished;
   else conversation.add(plan.taskId, [message]);
   return { type: 'replied', hasCalls: toolCalls.length > 0 };
+}
+
+function requestOf({
+  plan,
+  journal,
+  conversation,
+  strategy,
+  reminder,
+  target,
+  textOnly,
+}: Attempt): Omit<WireRequest, 'streaming'> {
+  const { tools } = strategy;
+  const view = conversation.messages(plan.taskId, plan.prompt, reminder?.message);
+  const toolChoice = journal.rounds === 0 ? plan.toolChoice : undefined;
+  return {
+    messages: strategy.present(textOnly?.has(target) ? view.map(asText) : view),
+    tools,
+    followsReply: journal.rounds > 0,
+    toolChoice,
+    output: plan.output && (tools.length === 0 || hasJsonModeBesideTools(target.model)) ? plan.output : undefined,
+  };
 }
 
 /** Providers send ids that are empty, too long or used before. Nine letters and digits suit even the strictest. */

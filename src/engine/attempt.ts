@@ -7,7 +7,7 @@ import { type Ending, hindrance } from '../core/result.js';
 import type { Step } from '../core/steps.js';
 import type { Ledger, WaitingFor } from '../ledger/protocol.js';
 import type { Link } from '../threads/link.js';
-import type { CallPlan, MainApi, Policies, Report } from '../threads/protocol.js';
+import type { CallPlan, MainApi, PlannedModel, Policies, Report } from '../threads/protocol.js';
 import type { Conversation } from './conversation.js';
 import { Journal } from './journal.js';
 import { type Strategy, strategyFor } from './strategy.js';
@@ -44,6 +44,12 @@ export class Attempt implements Work {
   overtaken = false;
   /** The round that `task_progressed` last announced. */
   announced = 0;
+  /** The model that the machine has the next request go to. */
+  target: PlannedModel;
+  /** The models whose servers have refused an image or a PDF that was not in the prompt. */
+  textOnly: Set<PlannedModel> | undefined;
+  /** The round that has just closed gave the conversation to another agent. */
+  handedOff = false;
   /** The model's context window, as given or as its server reports it. */
   window: number | undefined;
   /** The ledger has said that a budget applies. */
@@ -66,7 +72,8 @@ export class Attempt implements Work {
     private readonly runPhase: (attempt: Attempt, phase: Phase, tally: Tally) => Promise<Finding>,
   ) {
     this.hasMail = plan.hasMail;
-    this.recovered = plan.attempt > 1 || plan.steps.length > 0;
+    this.target = plan.models[0] as PlannedModel;
+    this.recovered = !plan.handedOff && (plan.attempt > 1 || plan.steps.length > 0);
     this.strategy = strategyFor(plan);
     this.journal = new Journal(plan, host, {
       report: (what) => host.report(ticket, what),
@@ -88,6 +95,7 @@ export class Attempt implements Work {
   }
 
   run(phase: Phase, tally: Tally): Promise<Finding> {
+    this.target = this.plan.models[tally.model] as PlannedModel;
     return this.runPhase(this, phase, tally);
   }
 
@@ -126,6 +134,13 @@ export class Attempt implements Work {
 
   /** A reply enters the conversation only with all its results, so the history is valid whatever interrupts. */
   closeRound(steps: Step[]): void {
+    const { journal } = this;
+    const handoff = steps.find(({ data }) => data?.handoff)?.data?.handoff;
+    // Only now, when the old agent's tools are no longer needed, and before the round, so that no crash can lose it.
+    if (handoff && journal.steps.at(-1)?.kind !== 'handoff') {
+      journal.finish(journal.newStep('handoff', handoff.to), { data: { handoff } });
+      this.handedOff = true;
+    }
     this.journal.append(steps);
     this.journal.openReply = undefined;
     this.conversation.add(
@@ -184,6 +199,16 @@ export class Attempt implements Work {
   announceRedo({ error, delayMs, shown, begun }: RequestFailed, retry?: number): void {
     if (shown || (begun && retry)) this.emit({ type: 'text_reset' });
     if (retry) this.emit({ type: 'model_retry', retry, delayMs, error });
+  }
+
+  announceFallback({ error, shown, begun }: RequestFailed, from: number, to: number): void {
+    const [was, now] = [from, to].map((index) => this.plan.models[index]?.model.name) as [string, string];
+    if (shown || begun) this.emit({ type: 'text_reset' });
+    this.emit({ type: 'model_fallback', from: was, to: now, error });
+  }
+
+  leaveOutAttachments(): void {
+    this.textOnly = new Set(this.textOnly).add(this.target);
   }
 
   noteMail(): void {

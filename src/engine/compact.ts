@@ -31,7 +31,7 @@ function instructions(tokens: number): Message {
   return { role: 'system', content };
 }
 
-export function isCrowded({ plan: { model }, conversation, window }: Attempt, tokens: number): boolean {
+export function isCrowded({ target: { model }, conversation, window }: Attempt, tokens: number): boolean {
   if (window === undefined || conversation.rounds.length < 2) return false;
   const replyRoom = Math.min(model.maxOutputTokens ?? 0, window / 2);
   // When the newest round or the fixed part is what crowds the window, summarising a scrap each round would buy nothing.
@@ -101,7 +101,7 @@ async function summarise(attempt: Attempt, tally: Tally): Promise<Finding> {
 }
 
 /** Reasoning counts against the limit, so each further try gets four times the room, as far as the model has it. */
-function outputLimit({ plan: { model }, window }: Attempt, tally: Tally, room: number, input: number): number {
+function outputLimit({ target: { model }, window }: Attempt, tally: Tally, room: number, input: number): number {
   if (tally.incomplete === 0) return Math.min(room, model.maxOutputTokens ?? room);
   const free = window === undefined ? Number.POSITIVE_INFINITY : Math.max(room, Math.floor(window * 0.95) - input);
   const wanted = Math.max(room, 1_024) * 4 ** tally.incomplete;

@@ -26,8 +26,6 @@ export class Conversation {
   #end = 0;
   #loaded: boolean;
   #shared = false;
-  /** Anthropic's signed reasoning is valid only after the very messages that it followed. Other providers' must stay. */
-  readonly #signsPrefix: boolean;
   /** The rounds before this position followed other messages than they now do. */
   #rewrittenEnd = Number.NEGATIVE_INFINITY;
   #hasNewAttachments = false;
@@ -41,7 +39,6 @@ export class Conversation {
     this.#engineId = plan.engineId;
     this.#ledger = ledger;
     this.#loaded = plan.lastStep === 0;
-    this.#signsPrefix = plan.model.api === 'anthropic';
     // The caller's history has the positions before 0, so that a summary can cover it like any other rounds.
     const history = intoRounds(plan.history ?? []);
     for (const [index, messages] of history.entries()) {
@@ -187,7 +184,9 @@ export class Conversation {
 
   #push(round: Round): void {
     const moved = round.nodeId !== this.#engineId || round.position < this.#rewrittenEnd;
-    this.rounds.push(moved && this.#signsPrefix ? { ...round, messages: round.messages.map(unsigned) } : round);
+    this.rounds.push(
+      moved && round.messages.some(signsPrefix) ? { ...round, messages: round.messages.map(unsigned) } : round,
+    );
     this.#estimate += sizeOf(round);
     for (const message of round.messages) {
       if (message.role === 'tool') this.#callIds.add(message.callId);
@@ -208,8 +207,15 @@ export function sizeOf(round: Round): number {
   return round.messages.reduce((sum, message) => sum + estimateTokens(message), 0);
 }
 
+/** Anthropic's signed reasoning is valid only after the very messages that it followed. Other providers' must stay. */
+function signsPrefix(message: Message): boolean {
+  return (
+    message.role === 'assistant' && /^anthropic:|^ai-sdk:.*(anthropic|claude)/.test(Object(message.providerData).origin)
+  );
+}
+
 function unsigned(message: Message): Message {
-  return message.role === 'assistant' && message.providerData ? { ...message, providerData: undefined } : message;
+  return signsPrefix(message) ? ({ ...message, providerData: undefined } as Message) : message;
 }
 
 function intoRounds(history: readonly Message[]): Message[][] {

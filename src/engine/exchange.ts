@@ -1,7 +1,8 @@
 import { abortable } from '../core/async.js';
-import type { AdapterPart, Metered, ModelRequest, Reply, ReplyListener } from '../core/model.js';
+import type { Metered, Reply, ReplyListener } from '../core/model.js';
 import { msSince, type Timing } from '../core/steps.js';
 import { collectReply } from '../models/adapter.js';
+import { sdkOriginOf } from '../models/ai-sdk/options.js';
 import { errorOf, ModelError } from '../models/errors.js';
 import type { WireRequest } from '../models/protocol.js';
 import { refusesLimit } from '../models/providers/errors.js';
@@ -36,8 +37,12 @@ export class Exchange implements ReplyListener {
     private readonly timing: Timing,
   ) {
     this.stream = this.#newStream(presentation.blockPrefix);
-    this.#watch = new StallWatch(attempt.plan, attempt.host.activity, request.streaming, (reason) =>
-      this.#abort.abort(reason),
+    this.#watch = new StallWatch(
+      attempt.target.model,
+      attempt.plan.timeouts,
+      attempt.host.activity,
+      request.streaming,
+      (reason) => this.#abort.abort(reason),
     );
   }
 
@@ -106,7 +111,7 @@ export class Exchange implements ReplyListener {
     if (this.#answered) return;
     this.#answered = true;
     this.timing.firstTokenMs = msSince(this.#sentAt);
-    Atomics.add(this.attempt.plan.limiter, ANSWERS, 1);
+    Atomics.add(this.attempt.target.limiter, ANSWERS, 1);
   }
 
   #newStream(blockPrefix: string): ReplyStream {
@@ -124,34 +129,43 @@ export class Exchange implements ReplyListener {
   }
 
   #send(signal: AbortSignal): Promise<Reply> {
-    const { model } = this.attempt.plan;
+    const { model } = this.attempt.target;
     if (model.api) return requestReply(model, this.request, this, signal, (request) => this.#parts(request, signal));
     const { maxOutputTokens = 0, limitIsBudgets } = this.request;
-    return collectReply(this.#adapterParts(this.request.maxOutputTokens, signal), this).catch((error) => {
+    return this.#collect(this.request.maxOutputTokens, signal).catch((error) => {
       // An adapter under a budget is promised a limit, so one that its provider refuses gives way to one that all accept.
       const refused = limitIsBudgets && error instanceof ModelError && !error.billed && refusesLimit(error.message);
       if (!refused || maxOutputTokens <= USUAL_OUTPUT_TOKENS) throw error;
-      return collectReply(this.#adapterParts(USUAL_OUTPUT_TOKENS, signal), this);
+      return this.#collect(USUAL_OUTPUT_TOKENS, signal);
     });
   }
 
-  #adapterParts(maxOutputTokens: number | undefined, signal: AbortSignal): AsyncIterable<AdapterPart> {
-    const { messages, tools, streaming } = this.request;
-    return this.#parts({ messages, tools, streaming, maxOutputTokens }, signal);
+  async #collect(maxOutputTokens: number | undefined, signal: AbortSignal): Promise<Reply> {
+    const { name, provider } = this.attempt.target.model;
+    const { messages, tools, streaming, toolChoice, output } = this.request;
+    const request = { messages, tools, streaming, maxOutputTokens, ...(toolChoice && { toolChoice }) };
+    if (provider === undefined) return collectReply(this.#parts(request, signal), this);
+    const { collectSdkReply } = await import('../models/ai-sdk/decode.js');
+    return collectSdkReply(this.#parts({ ...request, output }, signal), this, sdkOriginOf({ provider, name }));
   }
 
-  /** A reply that the main thread gets, from the user's adapter or through the user's client. */
-  async *#parts<Part>(request: ModelRequest | ClientRequest, signal: AbortSignal): AsyncGenerator<Part> {
-    this.attempt.notify('openReply', request);
+  /** A reply that the main thread gets, from the user's adapter or AI SDK model, or through the user's client. */
+  async *#parts<Part>(request: WireRequest | ClientRequest, signal: AbortSignal): AsyncGenerator<Part> {
+    const { attempt } = this;
+    signal.throwIfAborted();
+    attempt.notify('openReply', attempt.plan.models.indexOf(attempt.target), request);
     try {
       for (;;) {
-        const next = await abortable(this.attempt.request('readReply'), signal);
-        if (!next) return;
-        if ('fault' in next) throw errorOf(next.fault);
-        yield next.part as Part;
+        const { parts, ended, fault } = await abortable(attempt.request('readReply'), signal);
+        for (const part of parts) {
+          signal.throwIfAborted();
+          yield part as Part;
+        }
+        if (fault) throw errorOf(fault);
+        if (ended) return;
       }
     } finally {
-      this.attempt.notify('closeReply');
+      attempt.notify('closeReply');
     }
   }
 }

@@ -12,11 +12,16 @@ export async function judge(attempt: Attempt): Promise<Finding> {
   const verdict = attempt.ending ? undefined : await review(attempt);
   if (!verdict || 'nudge' in verdict) {
     attempt.nudge = verdict;
-    return { type: 'judged', steered: false };
+    return { type: 'judged', steered: false, handedOff: attempt.handedOff };
   }
   const mayAnswer = verdict.end.status === 'completed' && hasRoundsLeft(attempt, 1);
   // The notification of a steering message may lag, so the ledger is asked.
-  return { type: 'judged', ending: verdict.end, steered: mayAnswer && (await attempt.takeMail()) };
+  return {
+    type: 'judged',
+    ending: verdict.end,
+    steered: mayAnswer && (await attempt.takeMail()),
+    handedOff: attempt.handedOff,
+  };
 }
 
 function hasRoundsLeft({ plan, rounds }: Attempt, needed: number): boolean {

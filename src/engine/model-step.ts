@@ -1,19 +1,23 @@
 import type { Finding, RequestFailed, Tally } from '../../machines/engine.js';
 import { abortable } from '../core/async.js';
-import { describeError } from '../core/errors.js';
+import { describeError, messageOf } from '../core/errors.js';
 import type { EventBody } from '../core/events.js';
 import type { Reply } from '../core/model.js';
 import { msSince, type Step, type Timing } from '../core/steps.js';
+import { clip } from '../core/text.js';
 import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
+import { isPdf, namesOf, needsVision } from '../models/attachments/parts.js';
 import { discover, wasTruncated } from '../models/discovery.js';
-import { isRetryable, LAST_DOUBLING, ModelError, retryDelay, setbackOf } from '../models/errors.js';
+import { callsForFallback, isRetryable, LAST_DOUBLING, ModelError, retryDelay, setbackOf } from '../models/errors.js';
 import type { WireRequest } from '../models/protocol.js';
+import { BLAMES_ATTACHMENT } from '../models/providers/errors.js';
 import { maxOutputTokensOf } from '../models/providers/models.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
 import { inputUpperBound } from '../models/tokens.js';
 import { ownLimitOf } from '../models/wire.js';
 import { Bill } from '../task/bill.js';
 import { WARY } from '../task/limiter.js';
+import type { Try } from '../threads/protocol.js';
 import type { Attempt } from './attempt.js';
 import { Exchange } from './exchange.js';
 import type { Also } from './journal.js';
@@ -50,7 +54,7 @@ export async function modelStep(
   tokens: number,
 ): Promise<Answer | Finding> {
   const { plan, journal } = attempt;
-  const { model } = plan;
+  const { model, limiter } = attempt.target;
   const ownLimit = content.maxOutputTokens ?? (model.api ? ownLimitOf(model) : model.maxOutputTokens);
   const bounds = () => ({ inputTokens: inputUpperBound(content, model.api && model.params), outputTokens: ownLimit });
   const terms = {
@@ -60,7 +64,7 @@ export async function modelStep(
     bounds,
   };
   const bill = await Bill.for(terms, plan.pricingMap);
-  let holdsSlot = Atomics.load(plan.limiter, WARY) !== 0;
+  let holdsSlot = Atomics.load(limiter, WARY) !== 0;
   const release = (used: Tokens | undefined) => {
     if (holdsSlot) attempt.notify('release', used && tokensOf(used));
     holdsSlot = false;
@@ -69,7 +73,7 @@ export async function modelStep(
   const timing: Timing = { queuedMs: 0 };
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
-    if (holdsSlot) timing.queuedMs = await waitForSlot(attempt, tokens, tally.retries > 0);
+    if (holdsSlot) timing.queuedMs = await waitForSlot(attempt, tokens, tally);
     attempt.signal.throwIfAborted();
     const step = journal.newStep(kind, model.name);
     const finish = ({ data, ...fields }: Partial<Step>, also?: Also) =>
@@ -115,13 +119,19 @@ export async function modelStep(
         data: { failure: 'budget', stopReason: reply.stopReason ?? undefined, notes: reply.text },
       });
       return { type: 'over_budget', ending: cut };
-    } catch (error) {
+    } catch (thrown) {
       const { receipt } = exchange;
+      const refusal = refusedAttachments(thrown, request, model.name);
+      const error = refusal ?? thrown;
       const free = error instanceof ModelError && !error.billed && receipt.characters === 0;
       usage = await bill.charge(free ? [] : [receipt]);
       const { stack: _, ...info } = describeError(error);
       finish({ status: 'failed', data: attempt.ending ? { failure: 'aborted' } : { failure: info.code, error: info } });
-      return { ...(await noteFailure(attempt, tally, error)), shown: kind === 'model' && exchange.stream.shown !== '' };
+      return {
+        ...(await noteFailure(attempt, tally, error)),
+        shown: kind === 'model' && exchange.stream.shown !== '',
+        canLeaveOut: refusal !== undefined && !(needsVision(plan.prompt) && journal.rounds === 0),
+      };
     }
   } finally {
     release(usage);
@@ -130,14 +140,14 @@ export async function modelStep(
 
 /** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
 async function refuseUnsound(
-  { plan, conversation }: Attempt,
+  { plan, target, conversation }: Attempt,
   { lastTry }: Tally,
   kind: Step['kind'],
   reply: Reply,
   tokens: number,
   shown: boolean,
 ): Promise<void> {
-  const { model, hasReader } = plan;
+  const { model } = target;
   const found = model.api && (await discover(model));
   const counted = reply.usage?.inputTokens ?? 0;
   if (found && wasTruncated(found, tokens, counted, kind === 'model' ? conversation.counted : 0)) {
@@ -148,27 +158,47 @@ async function refuseUnsound(
   if (found && found.server === 'Ollama' && !reply.usage)
     throw new ModelError('stream_cut', 'Ollama ended its reply before it was whole.');
   // With no try left the reply is kept, and marked as degraded.
-  const mayRetry = !lastTry && !(shown && hasReader);
+  const mayRetry = !lastTry && !(shown && plan.hasReader);
   if (mayRetry && !reply.refused && flawOf(reply.stopReason, reply.toolCalls.length > 0) === 'malformed')
     throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
+}
+
+/** The same error in clearer words, if it was the request's images or PDFs that the server turned down. */
+function refusedAttachments(error: unknown, { messages }: WireRequest, model: string): ModelError | undefined {
+  if (!(error instanceof ModelError) || !/bad_request|model_not_found/.test(error.code)) return undefined;
+  const laden = messages.filter(needsVision);
+  const said = messageOf(error.cause ?? error);
+  if (laden.length === 0 || !BLAMES_ATTACHMENT.test(said)) return undefined;
+  const what = clip(namesOf(laden.map(({ images, files }) => ({ images, files: files?.filter(isPdf) }))), 300);
+  const message = `The server of ${model} cannot take ${what} (${said}). Send the content as text, or use a model that reads it.`;
+  return new ModelError('bad_request', message, { cause: error.cause, status: 400, billed: error.billed });
 }
 
 /** Tells the limiter of a failure that concerns it, and describes the failure for the machine. */
 async function noteFailure(
   attempt: Attempt,
-  { failures, retries }: Tally,
+  tally: Tally,
   thrown: unknown,
-): Promise<Omit<RequestFailed, 'shown'>> {
+): Promise<Omit<RequestFailed, 'shown' | 'canLeaveOut'>> {
+  const { failures, retries } = tally;
   const fault = thrown instanceof ModelError ? thrown : undefined;
   const error = describeError(thrown);
   const doublings = Math.max(failures + 1, Math.min(retries + 1, LAST_DOUBLING));
   const delayMs = retryDelay(fault ?? {}, doublings, attempt.plan.retry.backoffMs);
   const setback = fault && setbackOf(fault, error, delayMs);
   // This thread's other requests need not wait for the main thread to hear of it.
-  if (setback?.throttle !== undefined) Atomics.store(attempt.plan.limiter, WARY, 1);
-  const outage = await attempt.request('failed', setback, retries > 0);
+  if (setback?.throttle !== undefined) Atomics.store(attempt.target.limiter, WARY, 1);
+  const outage = await attempt.request('failed', setback, tryOf(tally));
   const retryable = fault !== undefined && isRetryable(fault.code);
-  return { type: 'request_failed', error, retryable, outage, delayMs, begun: fault?.billed ?? true };
+  return {
+    type: 'request_failed',
+    error,
+    retryable,
+    replaceable: callsForFallback(fault?.code),
+    outage,
+    delayMs,
+    begun: fault?.billed ?? true,
+  };
 }
 
 /** Runs `work`, which calls `onWait` if it has to wait, and shows the machine that wait for as long as it lasts. */
@@ -189,12 +219,18 @@ async function whileWaiting<T>(
   }
 }
 
+function tryOf({ model, retries }: Tally): Try {
+  return { model, isRetry: retries > 0 };
+}
+
 /** Gives how long that took. */
-async function waitForSlot(attempt: Attempt, tokens: number, isRetry: boolean): Promise<number> {
+async function waitForSlot(attempt: Attempt, tokens: number, tally: Tally): Promise<number> {
   const start = performance.now();
   await whileWaiting(attempt, 'limiter', (onWait) => {
     const timer = setTimeout(onWait, NOTABLE_WAIT_MS);
-    return abortable(attempt.request('acquire', tokens, isRetry), attempt.signal).finally(() => clearTimeout(timer));
+    return abortable(attempt.request('acquire', tokens, tryOf(tally)), attempt.signal).finally(() =>
+      clearTimeout(timer),
+    );
   });
   return msSince(start);
 }

@@ -24,7 +24,7 @@ export async function open(attempt: Attempt): Promise<Finding> {
   return {
     type: 'opened',
     roundIsOpen: journal.openReply !== undefined,
-    unjudged: last.kind === 'tool' || isReply(last),
+    unjudged: last.kind === 'tool' || last.kind === 'handoff' || isReply(last),
   };
 }
 

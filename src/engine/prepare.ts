@@ -23,7 +23,7 @@ export async function prepare(attempt: Attempt, { overflows }: Tally): Promise<F
   conversation.ageAttachments(plan.taskId);
   const { summary } = conversation;
   if (summary !== attempt.reminder?.summary) attempt.reminder = { summary, message: await reminderOf(attempt) };
-  const { model } = plan;
+  const { model } = attempt.target;
   const found = model.api && !model.contextWindow && discover(model);
   attempt.window = found ? (await abortable(found, attempt.signal)).contextWindow : model.contextWindow;
   const tokens = conversation.tokens(attempt.strategy.overhead);

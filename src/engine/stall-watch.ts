@@ -2,13 +2,14 @@
 import { hash } from 'node:crypto';
 import { awakeNow } from '../core/awake.js';
 import { RookeryError } from '../core/errors.js';
+import type { ModelFacts } from '../models/backend.js';
 import { ModelError } from '../models/errors.js';
 import { memoize } from '../models/memo.js';
 import { isLocal } from '../models/providers/models.js';
 import type { CallPlan } from '../threads/protocol.js';
 
 /** A local server's number among the counters. Two that share one only delay each other's stalls. */
-const serverNumber = memoize(({ baseURL }: CallPlan['model']) =>
+const serverNumber = memoize(({ baseURL }: ModelFacts) =>
   baseURL && isLocal(baseURL) ? Number.parseInt(hash('md5', new URL(baseURL).origin).slice(0, 4), 16) : undefined,
 );
 
@@ -26,12 +27,13 @@ export class StallWatch {
 
   /** `streaming` is false while silence is to be expected. */
   constructor(
-    private readonly plan: CallPlan,
+    model: ModelFacts,
+    private readonly timeouts: CallPlan['timeouts'],
     private readonly activity: Int32Array,
     public streaming: boolean,
     private readonly abort: (reason: Error) => void,
   ) {
-    const server = serverNumber(plan.model);
+    const server = serverNumber(model);
     this.#counter = server === undefined ? undefined : server % activity.length;
     this.#othersCount = this.#count();
     this.#look();
@@ -48,7 +50,7 @@ export class StallWatch {
     this.alive();
     if (/\S/.test(piece)) this.#blankMs = undefined;
     else this.#blankMs = this.#blankMs === undefined ? 0 : this.#blankMs + this.#heardAt - before;
-    if ((this.#blankMs ?? 0) > this.plan.timeouts.streamIdleMs) this.#stall('only whitespace');
+    if ((this.#blankMs ?? 0) > this.timeouts.streamIdleMs) this.#stall('only whitespace');
   }
 
   stop(): void {
@@ -67,11 +69,11 @@ export class StallWatch {
   }
 
   #stall(what: string): void {
-    this.abort(new ModelError('stream_stalled', `The model sent ${what} for ${this.plan.timeouts.streamIdleMs} ms.`));
+    this.abort(new ModelError('stream_stalled', `The model sent ${what} for ${this.timeouts.streamIdleMs} ms.`));
   }
 
   #look(): void {
-    const { stepMs, streamIdleMs } = this.plan.timeouts;
+    const { stepMs, streamIdleMs } = this.timeouts;
     const now = awakeNow();
     // A local server that is answering others, and has not begun on this request, has it queued for a slot.
     if (this.#othersCount !== undefined && this.#othersCount !== this.#count()) {

@@ -2,7 +2,7 @@
 import type { ErrorInfo } from '../core/errors.js';
 import type { Json, Message } from '../core/messages.js';
 import type { Ending, Status } from '../core/result.js';
-import type { Step } from '../core/steps.js';
+import type { Step, Transfer } from '../core/steps.js';
 import type { Budget, Overrun, StoredBudget, Usage } from '../core/usage.js';
 import type { WaitOperations } from './waits.js';
 
@@ -174,6 +174,8 @@ export interface Operations extends WaitOperations {
   readmit(task: TaskKey): undefined;
   /** The latest summary of this conversation that was not rewound, whichever engine made it. */
   summary(args: { conversation: string }): Step | undefined;
+  /** The engine's latest handoff in this conversation that was not rewound. */
+  handoff(args: { nodeId: string; conversation: string }): Transfer | undefined;
 
   /** Leaves a steering message. Throws `mailbox_full` when 1,000 are waiting. */
   send(args: { nodeId: string; text: string }): undefined;

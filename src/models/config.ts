@@ -4,6 +4,7 @@ import * as check from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import type { Model, ModelOptions } from '../core/model.js';
 import { longestFirst, SECRET_NAME } from '../core/secrets.js';
+import { checkSdkModel, isSdkModel } from './ai-sdk/options.js';
 import { checkClient, isAnthropic } from './client.js';
 import { defaultApi, dialectOf, responsesParams } from './providers/dialects.js';
 
@@ -99,6 +100,7 @@ const checkOptions = check.shape(
 
 export const checkModel: check.Check = (value, path) => {
   if (!check.isRecord(value)) return check.name(value, path);
+  if (isSdkModel(value)) return checkSdkModel(value, path);
   checkOptions(value, path);
   const { client, api = client && isAnthropic(client) ? 'anthropic' : undefined } = value as Partial<ModelOptions>;
   if (client) {

@@ -1,5 +1,6 @@
 import { isRecord } from '../core/check.js';
-import type { ToolCall } from '../core/messages.js';
+import { excessOf } from '../core/json.js';
+import type { Json, ToolCall } from '../core/messages.js';
 import type { Metered, Reply, ReplyListener } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { ModelError } from './errors.js';
@@ -89,6 +90,13 @@ export class Draft {
     if (!usage) return;
     this.reply.usage = usage;
     this.#listener.metered(usage);
+  }
+
+  /** Gives the reply what must go back to the provider with it. */
+  attach(providerData: Json): void {
+    const excess = excessOf(JSON.stringify(providerData));
+    if (excess) throw new ModelError('reply_too_large', `The provider's data in the reply is ${excess}.`);
+    this.reply.providerData = providerData;
   }
 
   restart(): void {

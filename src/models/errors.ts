@@ -61,6 +61,16 @@ export function isRetryable(code: string): boolean {
   return RETRYABLE.some((retryable) => retryable === code);
 }
 
+/** Whether another model might do what this one could not. */
+export function callsForFallback(code = ''): boolean {
+  return isRetryable(code) || ['retry_refused', 'credit_exhausted', 'model_not_found'].includes(code);
+}
+
+/** Whether the same request might be taken without its strict JSON mode. */
+export function mayRefuseJsonMode({ code, billed, message }: Pick<ModelError, 'code' | 'billed' | 'message'>): boolean {
+  return !billed && (code === 'bad_request' || /response_format|json.schema|grammar|structured output/i.test(message));
+}
+
 /** The wait before retry number `retry`, which counts from 1. Jitter keeps engines that failed together apart. */
 export function retryDelay(error: { retryAfterMs?: number }, retry: number, backoffMs: number): number {
   const backoff = Math.min(backoffMs * 2 ** Math.min(retry - 1, 30), MAX_DELAY_MS);

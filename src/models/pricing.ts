@@ -16,7 +16,10 @@ export interface Price {
   contextWindow?: number;
 }
 
-export type PricedModel = Pick<ModelOptions, 'name' | 'baseURL' | 'params' | 'api'>;
+export type PricedModel = Pick<ModelOptions, 'name' | 'baseURL' | 'params' | 'api'> & {
+  /** An AI SDK model's, such as `anthropic.messages`. */
+  provider?: string;
+};
 
 type Service = NonNullable<Metered['service']>;
 
@@ -114,7 +117,8 @@ async function loadTable(file: string) {
 }
 
 async function lookUp(model: PricedModel): Promise<Price | undefined> {
-  const { name, baseURL } = model;
+  const { name, baseURL, provider } = model;
+  const server = provider ? { providerId: provider.replace(/\..*/, '') } : { providerApiUrl: baseURL };
   if (isSelfHosted(model)) return undefined;
   const file = process.env.ROOKERY_PRICES?.trim() ?? '';
   const { calcPrice } = await cached(tables, file, () => loadTable(file));
@@ -122,7 +126,7 @@ async function lookUp(model: PricedModel): Promise<Price | undefined> {
     const priceContext = tier === undefined ? undefined : { service_tier: tier };
     try {
       // A server that the table does not know may be a gateway, so the name alone is tried next.
-      return calcPrice({}, name, { providerApiUrl: baseURL, priceContext }) ?? calcPrice({}, name, { priceContext });
+      return calcPrice({}, name, { ...server, priceContext }) ?? calcPrice({}, name, { priceContext });
     } catch (error) {
       // The library checks an entry only when it reads it.
       if (file) refuseTable(file, error);
@@ -160,7 +164,7 @@ export async function priceOf(model: PricedModel, pricingMap: PricingMap = {}): 
   const { name, baseURL, params } = model;
   const own = Object.hasOwn(pricingMap, name) ? pricingMap[name] : undefined;
   if (!own) {
-    const key = `${name} ${baseURL} ${params?.service_tier} ${params?.speed} ${params?.inference_geo}`;
+    const key = `${name} ${baseURL ?? model.provider} ${params?.service_tier} ${params?.speed} ${params?.inference_geo}`;
     return cached(lookups, key, () => lookUp(model));
   }
   const plain = { input_mtok: own.inputPerM, output_mtok: own.outputPerM, cache_read_mtok: own.cachedInputPerM };

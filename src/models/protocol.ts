@@ -9,6 +9,8 @@ export interface WireRequest extends ModelRequest {
   followsReply?: boolean;
   /** The output limit is the budget's and not the user's, so it is left out for a server that has a lower one of its own. */
   limitIsBudgets?: boolean;
+  /** The answer's schema, in the form that strict JSON modes take. */
+  output?: Record<string, unknown>;
 }
 
 /** Reads one reply into a draft. An error that the provider reports in it is returned, in the provider's form. */

@@ -1,7 +1,6 @@
 // Reads a successful response, stream or JSON, and decides whether the reply in it is whole.
 import { createParser } from 'eventsource-parser';
 import { isRecord } from '../core/check.js';
-import { excessOf } from '../core/json.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { baseURLAdvice, providerError, serverOf } from './complaint.js';
@@ -104,11 +103,7 @@ export function replyReader(
     } else if (!draft.closed && !dropped) parser.feed('\n\n');
     if (!draft.whole) throw cut();
     const data = decoder.providerData();
-    if (data) {
-      draft.reply.providerData = { origin: originOf(model), ...data };
-      const excess = excessOf(JSON.stringify(draft.reply.providerData));
-      if (excess) throw new ModelError('reply_too_large', `The provider's data in the reply is ${excess}.`);
-    }
+    if (data) draft.attach({ origin: originOf(model), ...data });
     return draft.end();
   }
 

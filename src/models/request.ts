@@ -3,11 +3,11 @@ import { abortable } from '../core/async.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
 import { quote, serverOf, statusError } from './complaint.js';
-import { ModelError, type SetupCode } from './errors.js';
+import { ModelError, mayRefuseJsonMode, type SetupCode } from './errors.js';
 import { cached, memoize } from './memo.js';
 import type { WireRequest } from './protocol.js';
 import { PROTOCOLS } from './protocols.js';
-import { type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/dialects.js';
+import { BLAMES_SCHEMA, type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/dialects.js';
 import { excessOf, refusesLimit } from './providers/errors.js';
 import { replyReader } from './reader.js';
 import { type Route, routeTo } from './route.js';
@@ -126,6 +126,7 @@ export async function requestReply(
   const needless = asked.limitIsBudgets && Number(asked.maxOutputTokens) >= endpoint.refusedLimit;
   let request = needless ? { ...asked, maxOutputTokens: undefined, limitIsBudgets: false } : asked;
   let { dialect, refusedLimit } = endpoint;
+  if (request.output && dialect.noJsonMode) request = { ...request, output: undefined };
   const changes: Dialect = {};
   const body = () => protocol.encode(model, request, dialect);
   const reader = (head: ResponseHead, headers?: Model['headers']): BodyReader<Reply | Rejection> => {
@@ -161,6 +162,12 @@ export async function requestReply(
       continue;
     }
     const other = limitChanges++ < MAX_LIMIT_CHANGES && withOtherLimit(answer, model, request);
+    // Servers have too many ways to refuse a JSON mode to list them. The prompt asks for the same in words.
+    if (!other && request.output && mayRefuseJsonMode(answer.error)) {
+      if (!BLAMES_SCHEMA.test(answer.text)) changes.noJsonMode = true;
+      request = { ...request, output: undefined };
+      continue;
+    }
     if (!other) throw answer.error;
     // A refusal that speaks of the input or of credit says nothing of other requests.
     if (!other.maxOutputTokens && answer.error.code === 'bad_request' && !/input|prompt/i.test(answer.text))

@@ -64,10 +64,11 @@ const boundTools = memoize((tools: readonly ToolSpec[]) =>
 
 /** The most input tokens that the request can be billed for. `params` count because a schema in them is input. */
 export function inputUpperBound(
-  { messages, tools }: Pick<ModelRequest, 'messages' | 'tools'>,
+  { messages, tools, output }: Pick<ModelRequest, 'messages' | 'tools'> & { output?: object },
   params?: object,
 ): number {
   let tokens = REQUEST_FRAME + boundTools(tools) + (params ? Buffer.byteLength(JSON.stringify(params)) : 0);
+  if (output) tokens += TOOLS_PREAMBLE + Buffer.byteLength(JSON.stringify(output));
   for (const message of messages) tokens += boundMessage(message);
   return tokens;
 }

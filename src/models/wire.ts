@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { isRecord } from '../core/check.js';
 import type { AssistantMessage, Json, Message, ToolCall } from '../core/messages.js';
-import type { Model } from '../core/model.js';
+import type { Model, ToolChoice } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { LIMIT_FIELDS } from './config.js';
 import type { WireRequest } from './protocol.js';
@@ -46,6 +46,14 @@ export function encodeOnce(message: Message, style: string, encode: (message: Me
 /** Anthropic's API requires a limit, and every current model allows this one. */
 const ANTHROPIC_OUTPUT_TOKENS = 8192;
 
+const MIN_THINKING_TOKENS = 1024;
+
+/** Thinking is part of the output, so its budget must be under the limit. 0 if too little is left to think at all. */
+export function thinkingWithin(budget: number, limit: number): number {
+  if (budget < limit) return budget;
+  return limit / 2 < MIN_THINKING_TOKENS ? 0 : Math.floor(limit / 2);
+}
+
 export function thinkingBudget(thinking: unknown): number {
   return isRecord(thinking) && typeof thinking.budget_tokens === 'number' ? thinking.budget_tokens : 0;
 }
@@ -67,16 +75,48 @@ function unforced(choice: unknown): unknown {
   return isRecord(nested) ? { ...choice, allowed_tools: { ...nested, mode: 'auto' } } : { ...choice, mode: 'auto' };
 }
 
+function toolChoiceFor(api: Model['api'], choice: ToolChoice): unknown {
+  if (typeof choice === 'string')
+    return api === 'anthropic' ? { type: choice === 'required' ? 'any' : choice } : choice;
+  const { name } = choice;
+  return api === 'chat'
+    ? { type: 'function', function: { name } }
+    : { type: api === 'anthropic' ? 'tool' : 'function', name };
+}
+
+/** The fields that turn on the API's strict JSON mode. Nothing if the user's `params` choose a format. */
+function jsonModeFor({ api, params = {} }: Model, schema: object): object | undefined {
+  const format = { name: 'answer', schema, strict: true };
+  if (api === 'chat')
+    return params.response_format ? undefined : { response_format: { type: 'json_schema', json_schema: format } };
+  const field = api === 'anthropic' ? 'output_config' : 'text';
+  const own = Object(params[field]);
+  if (own.format ?? params.output_format) return undefined;
+  return { [field]: { ...own, format: { type: 'json_schema', ...(api === 'anthropic' ? { schema } : format) } } };
+}
+
 /** The user's `params` as they apply to this request, and its output limit. */
 export function settingsOf(model: Model, request: WireRequest) {
   const params = { ...model.params };
   for (const field of LIMIT_FIELDS) delete params[field];
+  if (request.output) Object.assign(params, jsonModeFor(model, request.output));
   if (request.tools.length === 0) {
     delete params.tool_choice;
     delete params.parallel_tool_calls;
-  } else if (request.followsReply && params.tool_choice) params.tool_choice = unforced(params.tool_choice);
+  } else if (request.toolChoice) params.tool_choice = toolChoiceFor(model.api, request.toolChoice);
+  else if (request.followsReply && params.tool_choice) params.tool_choice = unforced(params.tool_choice);
   const limit = Math.min(request.maxOutputTokens ?? Infinity, ownLimitOf(model) ?? Infinity);
   return { params, limit: limit === Infinity ? undefined : limit };
+}
+
+export function forcesCall({ toolChoice = 'auto' }: WireRequest): boolean {
+  return toolChoice !== 'auto' && toolChoice !== 'none';
+}
+
+/** The system prompt, the end of this request, and the end of the one before, whose cache entry this one reads. */
+export function cacheMarksIn(messages: readonly { role: string }[]): number[] {
+  const places = [0, messages.findLastIndex(({ role }) => role === 'assistant') - 1, messages.length - 1];
+  return places.filter((index) => messages[index]?.role !== 'assistant');
 }
 
 /** Marks provider data with the model that it came from, since another would refuse it. */

@@ -90,7 +90,16 @@ export class Audience {
 }
 
 /** What any finished step has to tell: its cost, and a degraded outcome. */
-export function eventsOf({ label, status, usage, data, degraded, beganAt, endedAt = beganAt }: Step): EventBody[] {
+export function eventsOf({
+  kind,
+  label,
+  status,
+  usage,
+  data,
+  degraded,
+  beganAt,
+  endedAt = beganAt,
+}: Step): EventBody[] {
   const events: EventBody[] = [];
   if (usage) {
     const error = status === 'done' ? undefined : (data?.failure ?? status);
@@ -106,6 +115,7 @@ export function eventsOf({ label, status, usage, data, degraded, beganAt, endedA
       ...(error && { error }),
     });
   }
+  if (kind === 'handoff' && data?.handoff) events.push({ type: 'handed_off', from: data.handoff.from, to: label });
   if (degraded) events.push({ type: 'outcome_degraded', reason: degraded });
   return events;
 }

@@ -226,9 +226,9 @@ export class Limiters {
 
   constructor(private readonly limits: RateLimits = {}) {}
 
-  /** A model with no server, such as an adapter, is a provider of its own. */
-  for(model: { name: string; baseURL?: string } | undefined): Limiter {
-    const provider = model?.baseURL?.replace(/(\/v1)?\/*(\?.*)?$/, '') ?? model?.name ?? '';
+  /** An adapter is a provider of its own. */
+  for(model: { name: string; baseURL?: string; provider?: string } | undefined): Limiter {
+    const provider = model?.baseURL?.replace(/(\/v1)?\/*(\?.*)?$/, '') ?? model?.provider ?? model?.name ?? '';
     const limiter = this.#byProvider.get(provider) ?? new Limiter(this.limits);
     this.#byProvider.set(provider, limiter);
     return limiter;

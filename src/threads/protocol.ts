@@ -3,14 +3,35 @@ import type { MessagePort } from 'node:worker_threads';
 import type { StallLimits } from '../code/stall.js';
 import type { EngineState, EventBody } from '../core/events.js';
 import type { Message, ToolCall, UserMessage } from '../core/messages.js';
-import type { Adapter, AdapterPart, Model, ModelRequest, ToolSpec } from '../core/model.js';
+import type { ToolChoice, ToolSpec } from '../core/model.js';
 import type { Ending, OutcomeSubject } from '../core/result.js';
 import type { ShownArguments, Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
+import type { ModelFacts } from '../models/backend.js';
 import type { Fault, Setback } from '../models/errors.js';
-import type { ClientPart, ClientRequest } from '../models/through-client.js';
+import type { WireRequest } from '../models/protocol.js';
+import type { ClientRequest } from '../models/through-client.js';
 import type { Screened } from '../output/guard.js';
+
+export interface PlannedModel {
+  model: ModelFacts;
+  /** The shared memory of the limiter for its server. */
+  limiter: Int32Array;
+}
+
+/** One try of a request. `model` is a place among the plan's. */
+export interface Try {
+  model: number;
+  isRetry: boolean;
+}
+
+/** Some of a reply's parts, and what has come after them. */
+export interface PartBatch {
+  parts: unknown[];
+  ended?: true;
+  fault?: Fault;
+}
 
 /** All that a host needs to run a call, or to take it up where another host left it. */
 export interface CallPlan {
@@ -22,6 +43,8 @@ export interface CallPlan {
   steps: Step[];
   lastStep: number;
   hasMail: boolean;
+  /** The attempt before this one ended cleanly, at a handoff. */
+  handedOff?: boolean;
   /** The call has already ended this way, and is run only to close its last round. */
   ending?: Ending;
   /** Comes before the prompt, to tell of calls that an earlier task left out of the conversation. */
@@ -35,14 +58,17 @@ export interface CallPlan {
   systemPrompt?: string;
   prompt: UserMessage;
 
-  /** One with no `api` stands for the user's adapter. */
-  model: Model | (Omit<Adapter, 'stream'> & { name: string; api?: never; baseURL?: never });
+  /** The engine's own, and then its fallbacks. */
+  models: PlannedModel[];
   pricingMap?: PricingMap;
   accounts?: string[];
   /** A named agent runs the call, so the main thread is told when it is `awaiting`, and which step it is `replying` in. */
   parks: boolean;
   mode: 'tools' | 'code';
   tools: ToolSpec[];
+  toolChoice?: ToolChoice;
+  /** The answer's schema, if a strict JSON mode can take it. */
+  output?: Record<string, unknown>;
   /** The tools whose calls the main thread must clear first, or all of them. */
   gated: string[] | 'all';
   /** The tools whose calls run beside the rest of their round, or all of them. */
@@ -54,8 +80,6 @@ export interface CallPlan {
   maxContextTokens?: number;
   stall?: StallLimits;
   retry: { attempts: number; backoffMs: number };
-  /** The shared memory of the limiter for the model's server. */
-  limiter: Int32Array;
   timeouts: { stepMs: number; streamIdleMs: number };
 
   streaming: boolean;
@@ -117,7 +141,7 @@ export interface MainApi extends CallApi {
 export interface CallApi {
   report(batch: ReportBatch): void;
   /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
-  acquire(ticket: number, tokens: number, isRetry: boolean): Promise<void>;
+  acquire(ticket: number, tokens: number, which: Try): Promise<void>;
   release(ticket: number, tokens?: number): void;
   /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
   awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;
@@ -128,12 +152,11 @@ export interface CallApi {
   /** The attempt can do nothing until one of these tool calls is cleared or answered. */
   awaiting(ticket: number, callIds: string[]): void;
   /** Whether the failure is an outage to wait out. */
-  failed(ticket: number, setback: Setback | undefined, isRetry: boolean): boolean;
+  failed(ticket: number, setback: Setback | undefined, which: Try): boolean;
   policy(ticket: number, name: keyof Policies, argument: unknown): Promise<unknown>;
-  /** Asks the user's adapter, or sends through the user's client. Both live on the main thread. */
-  openReply(ticket: number, request: ModelRequest | ClientRequest): void;
-  /** Nothing at the end of the reply. */
-  readReply(ticket: number): Promise<{ part: AdapterPart | ClientPart } | { fault: Fault } | undefined>;
+  /** Asks the user's adapter or AI SDK model, or sends through the user's client. All live on the main thread. */
+  openReply(ticket: number, model: number, request: WireRequest | ClientRequest): void;
+  readReply(ticket: number): Promise<PartBatch>;
   closeReply(ticket: number): void;
 }
 

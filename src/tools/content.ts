@@ -4,6 +4,7 @@ import type { Attachments } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import { bytesOf, fileOf, imageOf } from '../models/attachments/formats.js';
 import { isPdf, textOf } from '../models/attachments/parts.js';
+import { answering } from './outcome.js';
 
 /** `data` is the bytes, or those in base64. */
 export type ContentPart =
@@ -15,13 +16,6 @@ export type ContentPart =
 export interface Content {
   toJSON(): never;
 }
-
-export interface Shown extends Attachments {
-  content: string;
-}
-
-/** Registered, because a config file may import another copy of this package than the one that runs it. */
-const SHOWN = Symbol.for('rookery.content');
 
 /** As many as one request holds. */
 const MAX_ATTACHMENTS = 20;
@@ -83,18 +77,9 @@ export function content(parts: readonly ContentPart[]): Content {
     }
   }
   const { images, files } = shown;
-  return showing({
+  return answering({
     content: lines.join('\n'),
     ...(images.length > 0 && { images }),
     ...(files.length > 0 && { files }),
   });
-}
-
-export function showing(shown: Shown): Content {
-  const toJSON = () => check.refuse('it holds what content() gave, which a tool must return by itself');
-  return Object.assign({ toJSON }, { [SHOWN]: shown });
-}
-
-export function shownIn(value: unknown): Shown | undefined {
-  return (value as { [SHOWN]?: Shown } | undefined)?.[SHOWN];
 }

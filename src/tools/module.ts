@@ -3,9 +3,9 @@ import * as check from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError, reviveError } from '../core/errors.js';
 import { Unchecked } from './arguments.js';
-import { showing } from './content.js';
 import { assertExists } from './import.js';
 import { ASK_THE_MODULE, type ToolModule, withOrigin } from './origin.js';
+import { answering } from './outcome.js';
 import { ToolPool } from './pool.js';
 import { runTool } from './run.js';
 import { pending } from './wait.js';
@@ -74,7 +74,7 @@ async function executeAlone(tool: Tool, args: unknown, given?: Partial<ToolConte
   );
   if (failure) throw error ? reviveError(error) : new RookeryError(failure, content);
   if (wait) return pending(wait);
-  if (images ?? files) return showing({ content, images, files });
+  if (images ?? files) return answering({ content, images, files });
   return json ? JSON.parse(content) : content;
 }
 

@@ -1,9 +1,8 @@
-import { isRecord } from '../core/check.js';
+import { isRecord, refuse } from '../core/check.js';
 import { describeError, type ErrorInfo, messageOf } from '../core/errors.js';
 import { isInstance, writeJson } from '../core/json.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { clip } from '../core/text.js';
-import { shownIn } from './content.js';
 import { termsIn } from './wait.js';
 
 /** About 12,000 tokens: a long source file, yet a small part of any current context window. */
@@ -11,13 +10,22 @@ const MAX_RESULT_LENGTH = 50_000;
 const MAX_ERROR_LENGTH = 8_000;
 const MAX_NAME_LENGTH = 200;
 
+/** Registered, because a config file may import another copy of this package than the one that runs it. */
+const OUTCOME = Symbol.for('rookery.outcome');
+
+/** A value for a tool to return, which stands for this outcome. */
+export function answering(outcome: ToolOutcome): { toJSON(): never } {
+  const toJSON = () => refuse('it holds what content() gave, which a tool must return by itself');
+  return Object.assign({ toJSON }, { [OUTCOME]: outcome });
+}
+
 /** What the model sees of a tool's return value. Never throws. */
 export function outcomeOf(value: unknown): ToolOutcome {
   if (typeof value === 'string') return { content: clip(value, MAX_RESULT_LENGTH) };
   try {
     const wait = termsIn(value);
     if (wait) return { content: '', wait };
-    const shown = shownIn(value);
+    const shown = (value as { [OUTCOME]?: ToolOutcome } | undefined)?.[OUTCOME];
     if (shown) return { ...shown, content: clip(shown.content, MAX_RESULT_LENGTH) };
     if (value instanceof Error) return errorOutcome(value);
     if (isOpaque(value)) throw new TypeError(`${tagOf(value)} is not data`);

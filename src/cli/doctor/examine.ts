@@ -45,7 +45,9 @@ export async function examine(flags: DoctorFlags): Promise<void> {
   await checkMachine(ledger, engine, report);
   if (model && 'api' in model) await checkModel(model, engine, flags.timeout, report);
   else if (model) report('key', model);
-  const reason = model ? 'Not checked, because of a failure above.' : 'The config file has an adapter of its own.';
+  const reason = model
+    ? 'Not checked, because of a failure above.'
+    : 'The config file has an adapter or an AI SDK model.';
   for (const name of MODEL_CHECKS) if (!checks.some(({ check }) => check === name)) report(name, skipped(reason));
 
   const failures = checks.filter(({ status }) => status === 'failed').map(({ check }) => check);

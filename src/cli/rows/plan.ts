@@ -9,11 +9,11 @@ import { fingerprint } from '../../items/fingerprint.js';
 import { isKept } from '../../items/open.js';
 import { Tally } from '../../items/progress.js';
 import type { Rerun } from '../../items/types.js';
+import { factsOf, modelNameOf } from '../../models/backend.js';
 import { priceOf } from '../../models/pricing.js';
-import { modelNameOf, settingsFor } from '../../runtime/options/settings.js';
+import { settingsFor } from '../../runtime/options/settings.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
-import { leavesServer, withoutKeys } from '../run/keys.js';
-import { DEFAULT_BUDGET_USD, modelFor } from '../run/options.js';
+import { DEFAULT_BUDGET_USD, withModel } from '../run/options.js';
 import { cellsOf, type Entry, fill } from './input.js';
 import type { BatchFlags } from './record.js';
 
@@ -28,12 +28,8 @@ export interface Choice {
 export function agentFor(flags: BatchFlags, { id: _, budget: __, ...config }: EngineAgent & { id?: string }) {
   const { prompt: template, schema = config.output, maxRounds = config.maxRounds } = flags;
   if (template === undefined && !config.prompt) refuse("Give a prompt, as in --prompt 'Classify: {{text}}'.");
-  const model = modelFor(flags, config);
   const agent: EngineAgent = {
-    ...config,
-    model,
-    adapter: model && !config.model ? undefined : config.adapter,
-    subAgents: leavesServer(flags, config) ? withoutKeys(config.subAgents, model?.api) : config.subAgents,
+    ...withModel(flags, config),
     prompt: template === undefined ? config.prompt : (row) => fill(template, row),
     output: schema,
     maxRounds,
@@ -57,7 +53,7 @@ export async function budgetFor(
   const budget = { usd: usd === 'none' ? undefined : (usd ?? kept?.usd), tokens: tokens ?? kept?.tokens };
   const settings = settingsFor(agent);
   const name = modelNameOf(settings);
-  if (budget.usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
+  if (budget.usd !== undefined && !(await priceOf(factsOf(settings), settings.pricingMap))) {
     const message = `The price of ${name} is unknown: add it to a config file's pricingMap, or use --budget-tokens.`;
     throw new RookeryError('price_unknown', message);
   }

@@ -88,7 +88,11 @@ export function serversOf(options: EngineOptions): Record<string, Server> {
   const seen = new Set<unknown>();
   function visit(name: string, settings: Settings): void {
     if (settings.model) servers[name] = serverAt(settings.model.baseURL);
-    for (const [key, agent] of Object.entries(settings.subAgents ?? {})) {
+    for (const [index, { model }] of settings.standbys.entries())
+      if (model) servers[`${name} (fallback ${index + 1})`] = serverAt(model.baseURL);
+    for (const [key, agent] of [settings.subAgents, settings.handoffs].flatMap((agents) =>
+      Object.entries(agents ?? {}),
+    )) {
       if (seen.has(agent)) continue;
       seen.add(agent);
       try {

@@ -6,8 +6,8 @@ import { randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { Result } from '../../core/result.js';
 import type { Budget } from '../../core/usage.js';
+import { factsOf, modelNameOf } from '../../models/backend.js';
 import { priceOf } from '../../models/pricing.js';
-import { modelNameOf } from '../../runtime/options/settings.js';
 import type { Spawned } from '../../runtime/tree/node.js';
 import { spawnRoot } from '../../runtime/tree/spawn.js';
 import { type FixedOptions, loadConfig } from '../config.js';
@@ -133,7 +133,7 @@ async function makeWay({ node }: Spawned, record: RunRecord, prompt: string): Pr
 
 async function raiseBudget({ settings, handle }: Spawned, budget: Budget): Promise<void> {
   const name = modelNameOf(settings);
-  if (budget.usd !== undefined && !(await priceOf(settings.model ?? { name }, settings.pricingMap))) {
+  if (budget.usd !== undefined && !(await priceOf(factsOf(settings), settings.pricingMap))) {
     const message = `The price of ${name} is unknown: add it to the config file's pricingMap, or use --budget-tokens.`;
     throw new RookeryError('price_unknown', message);
   }

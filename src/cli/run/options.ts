@@ -2,9 +2,10 @@
 
 import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
-import type { SubAgent, Tool } from '../../core/engine.js';
+import type { EngineOptions, SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
 import { readMcpConfig } from '../../mcp/config.js';
+import { ownOptionsOf } from '../../models/backend.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
 import { RUN_COMMAND } from '../../workspace/shell.js';
@@ -28,14 +29,14 @@ const WORKER_PROMPT = `You do one part of a larger task, in a folder that you re
 it is plainly too large. Your last reply is your report, and all that the agent who asked will see: give the findings, \
 name the files, and say what you could not do or check.`;
 
-/** `undefined` when the config file brings its own adapter. */
+/** `undefined` when the config file brings an adapter or an AI SDK model, and no flag replaces it. */
 export function modelFor(
   flags: EngineFlags,
   config: Pick<FixedOptions, 'model' | 'adapter'>,
 ): ModelOptions | undefined {
   const { baseUrl, api } = flags;
-  if (config.adapter && !config.model && (flags.model ?? baseUrl ?? api) === undefined) return undefined;
-  const own: Partial<ModelOptions> = typeof config.model === 'string' ? { name: config.model } : { ...config.model };
+  const own: Partial<ModelOptions> = { ...ownOptionsOf(config.model) };
+  if ((config.model ?? config.adapter) && !own.name && (flags.model ?? baseUrl ?? api) === undefined) return undefined;
   if (flags.model?.trim() === '') refuse('--model is empty.');
   if (baseUrl !== undefined) checkBaseUrl(baseUrl);
   if (baseUrl) own.client = undefined;
@@ -43,6 +44,14 @@ export function modelFor(
   const name = flags.model ?? own.name ?? (process.env.ROOKERY_MODEL?.trim() || process.env.OPENAI_MODEL?.trim());
   if (!name && api === 'anthropic') refuse('Name a model with --model or ROOKERY_MODEL.');
   return { ...own, name: name || DEFAULT_MODEL, baseURL: baseUrl ?? own.baseURL, api: api ?? own.api };
+}
+
+/** The config file's agent, with the model that the flags choose. */
+export function withModel<Agent extends EngineOptions>(flags: EngineFlags, config: Agent): Agent {
+  const model = modelFor(flags, config);
+  if (!model) return config;
+  const adapter = config.model ? config.adapter : undefined;
+  return { ...config, model, adapter, ...(leavesServer(flags, config) && withoutKeys(config, model.api)) };
 }
 
 function checkBaseUrl(baseURL: string): void {
@@ -70,13 +79,10 @@ export function codeFor(flags: EngineFlags, { code }: FixedOptions): CodeOptions
 /** All but the tools of MCP servers, which need a runtime. */
 export function optionsFor(flags: EngineFlags, config: FixedOptions): FixedOptions {
   const { budget: usd = config.budget?.usd, budgetTokens: tokens = config.budget?.tokens } = flags;
-  const model = modelFor(flags, config);
   const mode = flags.mode ?? config.mode;
   const code = codeFor(flags, config);
   const options: FixedOptions = {
-    ...config,
-    model,
-    adapter: model && !config.model ? undefined : config.adapter,
+    ...withModel(flags, config),
     mode,
     code,
     maxRounds: flags.maxRounds ?? config.maxRounds,
@@ -88,8 +94,7 @@ export function optionsFor(flags: EngineFlags, config: FixedOptions): FixedOptio
 
   const own = [...(config.tools ?? [])];
   const builtIn = builtInTools(code.workspace, flags).filter(({ name }) => !own.some((tool) => tool.name === name));
-  const agents = leavesServer(flags, config) ? withoutKeys(config.subAgents, model?.api) : config.subAgents;
-  const subAgents = flags.delegate === false ? undefined : (agents ?? { worker: workerFor(config) });
+  const subAgents = flags.delegate === false ? undefined : (options.subAgents ?? { worker: workerFor(config) });
   const delegates = Object.keys(subAgents ?? {}).length > 0;
   const systemPrompt = config.systemPrompt ?? (delegates ? `${LEAD_PROMPT}\n\n${DELEGATION_ADVICE}` : LEAD_PROMPT);
   return { ...options, tools: [...builtIn, ...own], subAgents, systemPrompt };

@@ -13,7 +13,9 @@ const paint = paintFor(process.stdout);
 
 function headingOf(step: StepView): string {
   const { kind, label, status, beganAt, endedAt, usage, failure, degraded, rewound, queuedMs = 0, firstTokenMs } = step;
-  const who = { input: 'user', model: 'assistant', summary: 'summary', tool: 'tool', code: 'step' }[kind];
+  const who = { input: 'user', model: 'assistant', summary: 'summary', tool: 'tool', handoff: 'handoff', code: 'step' }[
+    kind
+  ];
   const facts = [
     label !== 'prompt' && label,
     kind !== 'input' && endedAt !== undefined && time(endedAt - beganAt),

@@ -143,7 +143,7 @@ function timeline({ steps: every, live, createdAt, updatedAt }: RunView, all: bo
     steps.map((step) => [
       paint('dim', `+${time(step.beganAt - createdAt)}`),
       fit(pathInRun(step.nodeId), 28),
-      fit(oneLine(step.kind === 'summary' || step.kind === 'input' ? `${step.kind} ${step.label}` : step.label), 24),
+      fit(oneLine(['summary', 'input', 'handoff'].includes(step.kind) ? `${step.kind} ${step.label}` : step.label), 24),
       time(endAt(step) - step.beganAt),
       endOf(step, live),
     ]),

@@ -21,6 +21,7 @@ const INPUTS: Record<string, string> = { prompt: 'Prompt', steer: 'Steering' };
 
 function titleOf({ kind, label }: FullStep): string {
   if (kind === 'input') return Object.hasOwn(INPUTS, label) ? (INPUTS[label] as string) : `Nudge: ${label}`;
+  if (kind === 'handoff') return `Handed to ${label}`;
   return kind === 'summary' ? `Summary by ${label}` : label;
 }
 

@@ -68,7 +68,7 @@ async function copyTask(tx: Transaction, task: Task, source: string, runId: stri
   const facts = 'n, kind, status, rewound, label, attempt, began_at, ended_at, degraded, failure, data, message';
   await tx.query(
     `INSERT INTO rookery_steps (node, task, revision, ${facts}) SELECT ?, ?, ?, ${facts} FROM rookery_steps
-      WHERE task = ? AND rewound = 0 AND (message IS NOT NULL OR kind = 'tool') ORDER BY n`,
+      WHERE task = ? AND rewound = 0 AND (message IS NOT NULL OR kind IN ('tool', 'handoff')) ORDER BY n`,
     node.ref,
     ref,
     node.revision,

@@ -56,7 +56,7 @@ async function messagesOf(tx: Transaction, node: number, from: number): Promise<
   return new Map(rows.map(({ n, message }) => [n, JSON.parse(message)]));
 }
 
-type Served = Pick<Operations, 'append' | 'withhold' | 'readmit' | 'appended' | 'rounds' | 'summary'>;
+type Served = Pick<Operations, 'append' | 'withhold' | 'readmit' | 'appended' | 'rounds' | 'summary' | 'handoff'>;
 
 async function latestSummary(tx: Transaction, conversation: string) {
   const [row] = await tx.query<StepColumns>(`${SUMMARIES} LIMIT 1`, conversation);
@@ -120,4 +120,14 @@ export const rounds: Handlers<Served> = {
   },
 
   summary: (tx, { conversation }) => latestSummary(tx, conversation),
+
+  async handoff(tx, { nodeId, conversation }) {
+    const [row] = await tx.query<StepColumns>(
+      `SELECT * FROM rookery_steps s WHERE node = ? AND kind = 'handoff' AND rewound = 0
+        AND (SELECT conversation FROM rookery_rounds WHERE task = s.task LIMIT 1) = ? ORDER BY n DESC LIMIT 1`,
+      (await tx.node(nodeId)).ref,
+      conversation,
+    );
+    return row && toStep(row).data?.handoff;
+  },
 };

@@ -92,6 +92,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   appended: false,
   rounds: false,
   summary: false,
+  handoff: false,
   send: byNode,
   mail: false,
   parked: false,

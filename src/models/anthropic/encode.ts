@@ -6,7 +6,6 @@ import type { WireRequest } from '../protocol.js';
 import type { Dialect } from '../providers/dialects.js';
 import * as wire from '../wire.js';
 
-const MIN_THINKING_TOKENS = 1024;
 const CALL_ID = /^[\w-]{1,64}$/;
 
 const PARTS = {
@@ -75,14 +74,10 @@ function encodeTurns(messages: readonly Message[], blocksOf: (message: Message) 
   return `[${encoded.join(',')}]`;
 }
 
-/** Thinking is part of the output, so its budget must be under the limit. If too little is left, it is turned off. */
 function fitOutput(thinking: unknown, max_tokens = 0) {
   if (wire.thinkingBudget(thinking) < max_tokens) return { max_tokens, thinking };
-  const budget_tokens = Math.floor(max_tokens / 2);
-  return {
-    max_tokens,
-    thinking: budget_tokens < MIN_THINKING_TOKENS ? undefined : { ...(thinking as object), budget_tokens },
-  };
+  const budget_tokens = wire.thinkingWithin(wire.thinkingBudget(thinking), max_tokens);
+  return { max_tokens, thinking: budget_tokens ? { ...(thinking as object), budget_tokens } : undefined };
 }
 
 export function encode(model: Model, request: WireRequest, dialect: Dialect): string {
@@ -92,7 +87,9 @@ export function encode(model: Model, request: WireRequest, dialect: Dialect): st
   const blocksOf = (message: Message) => wire.encodeOnce(message, origin, toBlocks);
   const [first] = request.messages;
   const hasSystem = first?.role === 'system';
-  const fields = { ...params, model: model.name, stream: request.streaming, ...fitOutput(params.thinking, limit) };
+  // The API refuses to force a call from a model that is thinking.
+  const thinking = wire.forcesCall(request) ? undefined : params.thinking;
+  const fields = { ...params, model: model.name, stream: request.streaming, ...fitOutput(thinking, limit) };
   return wire.joinBody(fields, {
     tools: request.tools.length > 0 ? encodeTools(request.tools) : '',
     system: hasSystem && first.content.trim() ? `[${withBreakpoint(blocksOf(first))}]` : '',

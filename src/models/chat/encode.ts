@@ -74,12 +74,6 @@ function withCacheMark(encoded: { content?: unknown }): object {
   return { ...encoded, content: parts.with(-1, { ...parts.at(-1), cache_control: { type: 'ephemeral' } }) };
 }
 
-/** The system prompt, the end of this request, and the end of the one before, whose cache entry this one reads. */
-function cacheMarksIn(messages: readonly Message[]): number[] {
-  const places = [0, messages.findLastIndex(({ role }) => role === 'assistant') - 1, messages.length - 1];
-  return places.filter((index) => messages[index]?.role !== 'assistant');
-}
-
 function encodeHistory(messages: readonly Message[], origin: string, given: Dialect): string {
   const reasoningContent =
     given.reasoningContent ??
@@ -87,7 +81,7 @@ function encodeHistory(messages: readonly Message[], origin: string, given: Dial
   const dialect = { ...given, reasoningContent };
   const style = origin + JSON.stringify(dialect);
   const encode = (message: Message) => [encodeMessage(message, origin, dialect)];
-  const marked = dialect.cacheMarks ? cacheMarksIn(messages) : [];
+  const marked = dialect.cacheMarks ? wire.cacheMarksIn(messages) : [];
   const parts = messages.map((message, index) => {
     const json = marked.includes(index)
       ? wire.toJson(withCacheMark(encodeMessage(message, origin, dialect)))

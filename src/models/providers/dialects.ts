@@ -19,6 +19,8 @@ export interface Dialect {
   noEncryptedReasoning?: boolean;
   /** The server finds this conversation's signed reasoning invalid. That says nothing of other conversations. */
   staleReasoning?: boolean;
+  /** The server has no strict JSON mode. */
+  noJsonMode?: boolean;
   /** The most tools that one request may list. */
   maxTools?: number;
 }
@@ -74,6 +76,15 @@ export const REMEDIES: Record<Model['api'], { says: RegExp[]; change: Dialect }[
   ],
   anthropic: [{ says: [/thinking/, /signature|cannot be modified/], change: { staleReasoning: true } }],
 };
+
+/** Elsewhere a strict JSON mode constrains every reply, so that the model could call no tool. */
+export function hasJsonModeBesideTools({ name, baseURL }: { name: string; baseURL?: string }): boolean {
+  const isKnown = baseURL !== undefined && /(^|\.)(openai|anthropic)\.com$/.test(new URL(baseURL).hostname);
+  return isKnown || /^(openai\/)?(gpt-(?!oss)|o\d)/.test(name);
+}
+
+/** A refusal in these words is of one schema, and says nothing of the server's JSON mode. */
+export const BLAMES_SCHEMA = /invalid schema|schema (is )?too|recursi|nesting|conversion failed/i;
 
 /** OpenAI's models that Chat Completions serves not at all, or not with both tools and reasoning. */
 const RESPONSES_MODELS = /^gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*chat)|-pro\b|codex|deep-research|^computer-use/;

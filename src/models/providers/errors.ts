@@ -52,6 +52,11 @@ const RULES: Rule[] = [
       /context (length|window|size|limit)|(prompt|input) (is )?too long|input token count.*exceeds|maximum prompt length|model token limit|prompt exceeds max length|range of input length|reduce the length of the messages/i,
   },
   { means: 'reply_malformed', kind: /tool_use_failed|output_parse_failed|json_validate_failed/ },
+  // Local servers give these the status 500.
+  {
+    means: 'bad_request',
+    message: /(image|audio) input is not supported|unsupported content\[\]\.type|missing data required for image/i,
+  },
   { means: 'server_error', status: /5..|408|409/ },
   { means: 'model_not_found', status: /404/, kind: /model_not_found|not_found_error/ },
   {
@@ -81,6 +86,10 @@ export const DENIALS: [RegExp, string][] = [
   [/region|country|territory|location/i, 'the provider does not serve this region'],
   [/permission|scope|verif|member of an organization|access to/i, 'the account or its key lacks a permission'],
 ];
+
+/** How servers that take only text speak of a request with an image or a file in it. */
+export const BLAMES_ATTACHMENT =
+  /image|file|pdf|document|vision|modal|media|content(\[\])?\W+(\d+\W+)?(type|must be a string)|invalid (message format|content type)/i;
 
 const NAMES_LIMIT = /max_?(new_|completion_|output_?)?tokens|(completion|output) tokens|in the (completion|output)/i;
 const TOO_HIGH = /too (large|big|high)|less than|at most|<=|between|exceed|\brange|maximum|fewer|above/i;

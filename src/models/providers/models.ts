@@ -26,6 +26,9 @@ const HOSTED_ONLY =
 /** The names of downloaded weights, such as Ollama's `qwen3:8b`. */
 const DOWNLOADED = /:(latest$|\d+(\.\d+)?[bm]\b)|\.gguf$/i;
 
+/** An AI SDK model does not tell its address, so its provider's name must do. */
+const LOCAL_PROVIDER = /^(ollama|lm-?studio|llama|vllm|sglang|local)/i;
+
 const PRIVATE_NAME = /^[^.]+$|\.(localhost|local|internal|lan|home\.arpa)$/;
 const PRIVATE_NETWORKS =
   '127.0.0.0/8 0.0.0.0/32 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 ::1/128 fc00::/7';
@@ -54,8 +57,13 @@ export function isLocal(baseURL: string): boolean {
 }
 
 /** Whether the user runs the model, so that no provider's price list applies to it. */
-export function isSelfHosted({ name, baseURL }: Pick<ModelOptions, 'name' | 'baseURL'>): boolean {
-  return DOWNLOADED.test(name) || (baseURL !== undefined && !HOSTED_ONLY.test(name) && isLocal(baseURL));
+export function isSelfHosted({
+  name,
+  baseURL,
+  provider = '',
+}: Pick<ModelOptions, 'name' | 'baseURL'> & { provider?: string }): boolean {
+  const isNear = baseURL === undefined ? LOCAL_PROVIDER.test(provider) : isLocal(baseURL);
+  return DOWNLOADED.test(name) || (isNear && !HOSTED_ONLY.test(name));
 }
 
 /** Anthropic's multipliers on every rate, which the price table lacks. The first row that matches in each group applies. */

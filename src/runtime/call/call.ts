@@ -10,23 +10,26 @@ import { harmless } from '../../core/logger.js';
 import { CANCELLED, type Ending, failure, isPause, PARKED, type Result, SUSPENDED } from '../../core/result.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import { loadAttachments } from '../../models/attachments/load.js';
+import { modelNameOf } from '../../models/backend.js';
 import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
 import type { HookLimits } from '../../task/hooks.js';
 import { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
+import { gatesOn, settingsAt, trailIn } from '../options/agents.js';
 import { dependsOnTask, settingsIn } from '../options/per-task.js';
-import { modelNameOf, type Settings, toolsOf } from '../options/settings.js';
+import { type Settings, toolsOf } from '../options/settings.js';
 import { combineStops } from '../options/stop-conditions.js';
 import { changeTools } from '../tools/change-tools.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { Delegations } from '../tools/delegations.js';
 import { equip } from '../tools/sandbox.js';
 import { type BuiltInTool, Toolbox } from '../tools/toolbox.js';
+import { transferTools } from '../tools/transfer-tools.js';
 import { ownCopy, toolIn } from '../tree/isolation.js';
 import { type EngineNode, gatesOver, type Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
-import type { CallContext } from './context.js';
+import { type CallContext, conversationOf } from './context.js';
 import { Narrator } from './narrator.js';
 import { CallRecord, type Progress } from './record.js';
 import { Recovery } from './recovery.js';
@@ -48,11 +51,11 @@ function inheritedBy({ origin, parent, tree }: EngineNode): Customer | undefined
 export class Call implements CallContext {
   readonly node: EngineNode;
   readonly result: Promise<Result>;
-  /** Both are replaced before the task opens, if some options are functions of its context. */
+  /** Replaced before the task opens if some options are functions of its context, and at each handoff. */
   settings: Settings;
   customer: Customer;
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
-  readonly gates: Gate[];
+  gates: Gate[];
   readonly stops: ReturnType<typeof combineStops>;
   readonly hookLimits: HookLimits;
   readonly task: Task;
@@ -70,6 +73,8 @@ export class Call implements CallContext {
   readonly #serves: LiveCall | undefined;
   /** The parent's call that started this engine, if it was still at work when this call was made. */
   readonly #origin: LiveCall | undefined;
+  /** The engine as it was before any handoff, and the agents that have had the conversation since. */
+  #handed: { engine: Spawned; trail: string[] } | undefined;
   #delegations: Delegations | undefined;
   #delegated: Set<string> | undefined;
   readonly #recovery: Recovery = new Recovery(this);
@@ -133,6 +138,10 @@ export class Call implements CallContext {
     return (
       this.#pause !== undefined || (this.#recovery.attempt?.awaited?.every((id) => this.tools.isBlocked(id)) ?? false)
     );
+  }
+
+  get engineSettings(): Settings {
+    return this.#handed?.engine.settings ?? this.settings;
   }
 
   get replying(): number | undefined {
@@ -208,15 +217,37 @@ export class Call implements CallContext {
   /** Calls the options that are functions. A task that is continued with no context has the one that it was given before. */
   async #settleOptions(): Promise<void> {
     const { node, task } = this;
-    const { ledger, logger } = node.services;
-    const last = this.customer.context === undefined ? await ledger.call('lastTask', task.key) : undefined;
+    const last =
+      this.customer.context === undefined ? await node.services.ledger.call('lastTask', task.key) : undefined;
     if (last?.taskId === task.key.taskId) this.recall(last);
-    const settings = await this.tools.unlessAborted(settingsIn(this.customer.context, this.settings, logger));
-    this.spawned = { ...this.spawned, settings };
-    if (this.settings.workspaceFor) await equip(this.spawned, settings);
+    await this.#become(this.spawned, this.settings);
+  }
+
+  async #become(engine: Spawned, given: Settings): Promise<void> {
+    const { context } = this.customer;
+    const settings = dependsOnTask(given)
+      ? await this.tools.unlessAborted(settingsIn(context, given, this.node.services.logger))
+      : given;
+    this.spawned = { ...engine, settings };
+    if (given.workspaceFor) await equip(this.spawned, settings);
     this.settings = settings;
+    this.gates = gatesOver(this.spawned);
     this.tools.byName.clear();
     this.#gatherTools();
+  }
+
+  async followHandoffs(): Promise<void> {
+    const { engine = this.spawned } = this.#handed ?? {};
+    const { node, request } = this;
+    if (!engine.settings.handoffs) return;
+    const latest = await node.services.ledger.call('handoff', { nodeId: node.id, conversation: conversationOf(this) });
+    const trail = latest?.trail ?? trailIn(engine.settings, request.history ?? []);
+    if (trail.join() === (this.#handed?.trail.join() ?? '')) return;
+    this.#handed = { engine, trail };
+    await this.#become(
+      { ...engine, handedGates: gatesOn(engine.settings, trail) },
+      settingsAt(engine.settings, trail.at(-1) ?? ''),
+    );
   }
 
   recall({ meta }: TaskRow): void {
@@ -229,6 +260,7 @@ export class Call implements CallContext {
     if (this.request.toolsEnabled === false) return;
     for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, toolIn(spawned.copy, tool));
     const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents), ...changeTools(spawned, settings)];
+    if (settings.handoffs) builtIns.push(...transferTools(settings, this.engineSettings, this.#handed?.trail ?? []));
     const { code } = spawned;
     if (code) {
       tools.code = code;

@@ -13,11 +13,18 @@ export interface CallContext extends LiveCall {
   readonly spawned: Spawned;
   /** The caller's async context, in which all of the user's code for this call runs. */
   readonly caller: AsyncResource;
-  /** The engine's settings when the call was made. */
+  /** The engine's settings when the call was made, or those of the agent that the conversation has been handed to. */
   readonly settings: Settings;
   readonly hookLimits: HookLimits;
   readonly log: StepLog;
   emit(body: EventBody): void;
   /** Takes the context and accounts of a continued task, unless the caller has given its own. */
   recall(task: TaskRow): void;
+  /** Takes the settings and tools of the agent that the ledger says has the conversation. */
+  followHandoffs(): Promise<void>;
+}
+
+/** The log that the call's rounds go to. A slash cannot follow a slash in an id, so a turn's log is no engine's. */
+export function conversationOf({ node, request }: Pick<CallContext, 'node' | 'request'>): string {
+  return request.history ? `${node.id}//${request.taskId}` : node.conversation;
 }

@@ -6,7 +6,8 @@ import { isReply, type Step } from '../../core/steps.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import { staysEnded } from '../../ledger/rows.js';
-import { modelNameOf } from '../options/settings.js';
+import { modelNameOf } from '../../models/backend.js';
+import { listOf } from '../../tools/tool-set.js';
 import { setAside, type TaskMeta } from '../tree/unfinished.js';
 import { checkOutcome, type JudgedCall, parseOutput } from './policies.js';
 import { digest } from './requests.js';
@@ -16,6 +17,8 @@ export interface Progress {
   steps: Step[];
   last: number;
   hasMail: boolean;
+  /** The last attempt ended cleanly, at a handoff. */
+  handedOff?: boolean;
 }
 
 /** A call's record in the ledger: opening it, reading it back, and closing it with a result. */
@@ -72,6 +75,7 @@ export class CallRecord {
     if (known && staysEnded(known.status, request.automatic))
       this.stored = { status: known.status as Status, reason: known.reason, error: known.error as Ending['error'] };
     this.#hasChildren = Boolean(known);
+    if (this.call.settings.handoffs) await this.call.followHandoffs();
     log.replace(progress.steps);
     tools.inherited = progress.last;
     tools.lookAhead(progress.steps);
@@ -195,7 +199,7 @@ export class CallRecord {
     const { tools, settings } = this.call;
     const agents = Object.entries(settings.subAgents ?? {}).flatMap(([agent, options]) => [
       `sub-agent ${agent}`,
-      ...[...(typeof options.tools === 'object' ? options.tools : [])].map(
+      ...[...(typeof options.tools === 'object' ? listOf(options.tools) : [])].map(
         ({ name }) => `${name} of sub-agent ${agent}`,
       ),
     ]);

@@ -111,9 +111,10 @@ export class Recovery {
       ward = undefined;
       if (!host) continue;
       const ending = await this.#attemptOn(host, planFor(call, progress));
-      if (ending) return ending;
+      if (ending && !ending.handedOff) return ending;
 
-      progress = await this.#catchUp();
+      progress = { ...(await this.#catchUp()), handedOff: ending?.handedOff };
+      if (ending) continue;
       const late = this.#reasonToEnd();
       if (late) return late;
       if (++this.#deaths > SUSPECT_DEATHS && host.busy === 1) {
@@ -158,6 +159,7 @@ export class Recovery {
   async #catchUp(): Promise<Progress> {
     const progress = await this.call.record.read();
     this.call.narrator.catchUp(progress.steps);
+    await this.call.followHandoffs();
     return progress;
   }
 

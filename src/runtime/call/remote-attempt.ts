@@ -1,15 +1,19 @@
 import { describeError } from '../../core/errors.js';
-import type { AdapterPart, ModelRequest } from '../../core/model.js';
 import { type Ending, failure } from '../../core/result.js';
-import { classify, type Setback } from '../../models/errors.js';
-import { type ClientPart, type ClientRequest, sendThrough } from '../../models/through-client.js';
+import type { Backend } from '../../models/backend.js';
+import type { Setback } from '../../models/errors.js';
+import type { WireRequest } from '../../models/protocol.js';
+import type { ClientRequest } from '../../models/through-client.js';
 import type { Slot } from '../../task/limiter.js';
 import type { Tries } from '../../task/outage.js';
-import type { CallApi, CallPlan, MainApi, Report } from '../../threads/protocol.js';
+import type { CallApi, CallPlan, PartBatch, Report, Try } from '../../threads/protocol.js';
+import { sdkFieldsOf } from '../../tools/ai-sdk.js';
 import type { Host } from '../hosts/host.js';
+import { backendsOf } from '../options/settings.js';
 import type { Narrator } from './narrator.js';
 import { limiterOf } from './plan.js';
 import { type JudgedCall, POLICIES } from './policies.js';
+import { ReplySource } from './reply-source.js';
 import { summaryTurn } from './summary-turns.js';
 
 let lastTicket = 0;
@@ -23,8 +27,9 @@ export class RemoteAttempt {
   awaited: string[] | undefined;
   #slot: Slot | undefined;
   #summaryTurn: { end(): void } | undefined;
-  #tries: Tries | undefined;
-  #reply: { abort: AbortController; parts: AsyncGenerator<AdapterPart | ClientPart> } | undefined;
+  /** The request's tries at each of the engine's models. */
+  #tries: Tries[] = [];
+  #reply: ReplySource | undefined;
 
   constructor(
     readonly call: JudgedCall & { narrator: Narrator },
@@ -61,14 +66,22 @@ export class RemoteAttempt {
     this.host.link.tell('interrupt', this.ticket, ending);
   }
 
-  #triesOf(isRetry: boolean): Tries {
-    const { attempts, patienceMs } = this.call.settings.retry;
-    if (!isRetry || !this.#tries) this.#tries = { patienceMs: attempts === undefined ? patienceMs : 0 };
-    return this.#tries;
+  #backend(index: number): Backend {
+    return backendsOf(this.call.settings)[index] as Backend;
   }
 
-  acquire(tokens: number, isRetry: boolean): Promise<void> {
-    this.#slot = limiterOf(this.call).acquire(tokens, this.#triesOf(isRetry));
+  #triesOf({ model, isRetry }: Try): Tries {
+    const { attempts, patienceMs } = this.call.settings.retry;
+    if (!isRetry) this.#tries = [];
+    this.#tries[model] ??= { patienceMs: attempts === undefined ? patienceMs : 0 };
+    return this.#tries[model];
+  }
+
+  acquire(tokens: number, which: Try): Promise<void> {
+    const tries = this.#triesOf(which);
+    // A request that has other models to go to does not wait in line for one that is down.
+    const waiting = this.call.settings.standbys.length > 0 ? { patienceMs: 0 } : tries;
+    this.#slot = limiterOf(this.call, this.#backend(which.model)).acquire(tokens, waiting);
     return this.#slot.granted;
   }
 
@@ -77,9 +90,9 @@ export class RemoteAttempt {
     this.#slot = undefined;
   }
 
-  failed(setback: Setback | undefined, isRetry: boolean): boolean {
-    const tries = this.#triesOf(isRetry);
-    return setback !== undefined && limiterOf(this.call).failed(setback, tries, this.#slot);
+  failed(setback: Setback | undefined, which: Try): boolean {
+    const tries = this.#triesOf(which);
+    return setback !== undefined && limiterOf(this.call, this.#backend(which.model)).failed(setback, tries, this.#slot);
   }
 
   async awaitSummaryTurn(conversation: string): Promise<void> {
@@ -92,32 +105,22 @@ export class RemoteAttempt {
     this.#summaryTurn?.end();
   }
 
-  openReply(request: ModelRequest | ClientRequest): void {
-    const { adapter, model } = this.call.settings;
-    const abort = new AbortController();
-    async function* parts() {
-      if (adapter) yield* adapter.stream({ ...(request as ModelRequest), signal: abort.signal });
-      else if (model) yield* sendThrough(model, request as ClientRequest, abort.signal);
-    }
-    this.#reply = { abort, parts: parts() };
+  openReply(model: number, request: WireRequest | ClientRequest): void {
+    this.#reply = new ReplySource(this.#backend(model), request, (name) =>
+      sdkFieldsOf(this.call.tools.byName.get(name)),
+    );
   }
 
-  async readReply(): ReturnType<MainApi['readReply']> {
+  async readReply(): Promise<PartBatch> {
     const reply = this.#reply;
-    try {
-      const next = await reply?.parts.next();
-      if (next && !next.done) return { part: structuredClone(next.value) };
-    } catch (error) {
-      return { fault: classify(error) };
-    }
+    const batch = (await reply?.read()) ?? { parts: [], ended: true };
     // A stalled reply may end long after its retry has begun.
-    if (this.#reply === reply) this.#reply = undefined;
-    return undefined;
+    if (batch.ended && this.#reply === reply) this.#reply = undefined;
+    return batch;
   }
 
   closeReply(): void {
-    this.#reply?.abort.abort();
-    this.#reply?.parts.return(undefined).catch(() => {});
+    this.#reply?.close();
     this.#reply = undefined;
   }
 }
@@ -143,7 +146,7 @@ export const mainApi: CallApi = {
       }
     }
   },
-  acquire: (ticket, tokens, isRetry) => attempt(ticket).acquire(tokens, isRetry),
+  acquire: (ticket, tokens, which) => attempt(ticket).acquire(tokens, which),
   release: (ticket, tokens) => attempt(ticket).release(tokens),
   awaitSummaryTurn: (ticket, conversation) => attempt(ticket).awaitSummaryTurn(conversation),
   endSummaryTurn: (ticket) => attempt(ticket).endSummaryTurn(),
@@ -152,11 +155,11 @@ export const mainApi: CallApi = {
     found.awaited = callIds;
     found.call.node.tree.parking?.look();
   },
-  failed: (ticket, setback, isRetry) => attempt(ticket).failed(setback, isRetry),
+  failed: (ticket, setback, which) => attempt(ticket).failed(setback, which),
   clear: (ticket, reply, toolCall) => forCaller(ticket, ({ call }) => call.tools.clear(reply, toolCall)),
   runTool: (ticket, step, toolCall) => forCaller(ticket, ({ call }) => call.tools.run(step, toolCall)),
   policy: (ticket, name, argument) => forCaller(ticket, ({ call }) => POLICIES[name](call, argument as never)),
-  openReply: (ticket, request) => attempt(ticket).openReply(request),
+  openReply: (ticket, model, request) => attempt(ticket).openReply(model, request),
   readReply: (ticket) => forCaller(ticket, (found) => found.readReply()),
   closeReply: (ticket) => forCaller(ticket, (found) => found.closeReply()),
 };

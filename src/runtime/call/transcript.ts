@@ -16,7 +16,8 @@ export function isTaskMessage({ kind, label }: Step): boolean {
 export function resultOfTool({ message, data }: Step): Pick<ToolResult, 'result' | 'isError' | 'error'> {
   const { content: told, isError = false } = message as ToolMessage;
   const content = data?.edited === undefined ? told : told.slice(told.indexOf('\n') + 1);
-  return { result: data?.json ? JSON.parse(content) : content, isError, ...(data?.error && { error: data.error }) };
+  const json = data?.value ?? (data?.json && content);
+  return { result: json ? JSON.parse(json) : content, isError, ...(data?.error && { error: data.error }) };
 }
 
 /** The work so far. A call that is still open is given a stand-in result, so that `messages` is a valid history. */

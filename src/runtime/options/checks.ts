@@ -16,12 +16,14 @@ import type {
 } from '../../core/engine.js';
 import { checkName, checkRunId } from '../../core/ids.js';
 import type { Sources } from '../../models/attachments/load.js';
+import { isAdapter } from '../../models/backend.js';
 import { checkModel } from '../../models/config.js';
 import { checkPricingMap } from '../../models/pricing.js';
 import { checkData } from '../../tools/content.js';
-import { ToolRegistry } from '../../tools/registry.js';
 import { checkSchema } from '../../tools/schema.js';
-import { checkTool } from '../../tools/tool.js';
+import { MAX_TOOL_NAME_LENGTH } from '../../tools/tool.js';
+import { checkTools } from '../../tools/tool-set.js';
+import { TRANSFER } from './agents.js';
 import { checkStopCondition } from './stop-conditions.js';
 
 const { shape, integer, milliseconds, oneOf, listOf, callback, boolean } = check;
@@ -35,32 +37,47 @@ const checkAdapter: check.Check = (value, path) => {
   fields({ stream, name, maxOutputTokens, contextWindow }, path);
 };
 
-export const checkTools: check.Check = (value, path) => {
-  if (!(value instanceof ToolRegistry)) listOf(checkTool)(value, path);
+/** Each may use up its tries before the next is asked. */
+const MAX_FALLBACKS = 8;
+
+const checkFallback: check.Check = (value, path) => {
+  listOf((each, at) => (isAdapter(each) ? checkAdapter : checkModel)(each, at))(value, path);
+  if ((value as unknown[]).length > MAX_FALLBACKS) check.refuse(`${path} may name at most ${MAX_FALLBACKS} models.`);
 };
 
-/** An agent may list itself among its sub-agents, so each table is walked once. */
-const walking = new Set<unknown>();
+const checkToolChoice: check.Check = (value, path) =>
+  (check.isRecord(value) ? shape({ name: check.name }, ['name']) : oneOf('auto', 'required', 'none'))(value, path);
 
-const checkSubAgents: check.Check = (value, path) => {
-  if (walking.has(value)) return;
-  walking.add(value);
-  try {
-    check.mapOf(checkSubAgent)(value, path);
-  } finally {
-    walking.delete(value);
-  }
-  for (const name of Object.keys(value as object)) {
-    if (!/^[\w-]{1,64}$/.test(name))
-      check.refuse(`${path}.${name} must be named with 1 to 64 letters, digits, - or _.`);
-  }
-};
+/** Agents may name each other in a circle, so each is checked once in each role. */
+function agentsBy(checkAgent: () => check.Check, maxNameLength: number): check.Check {
+  let seen: Set<unknown> | undefined;
+  return (value, path) => {
+    const isOutermost = !seen;
+    const checked = seen ?? new Set();
+    seen = checked;
+    try {
+      check.mapOf((agent, at) => void (checked.has(agent) || (checked.add(agent) && checkAgent()(agent, at))))(
+        value,
+        path,
+      );
+    } finally {
+      if (isOutermost) seen = undefined;
+    }
+    for (const name of Object.keys(value as object)) {
+      if (name.length > maxNameLength || !/^[\w-]+$/.test(name))
+        check.refuse(`${path}.${name} must be named with 1 to ${maxNameLength} letters, digits, - or _.`);
+    }
+  };
+}
 
 const engine: check.Checks<Omit<EngineOptions, 'id'>> = {
+  description: check.string,
   model: checkModel,
   adapter: checkAdapter,
+  fallback: checkFallback,
   systemPrompt: check.orFunction(check.string),
   tools: check.orFunction(checkTools),
+  toolChoice: checkToolChoice,
   maxRounds: integer(0),
   toolExecution: oneOf('sequential', 'parallel'),
   stopConditions: listOf(checkStopCondition),
@@ -82,7 +99,8 @@ const engine: check.Checks<Omit<EngineOptions, 'id'>> = {
     backoffMs: milliseconds(0),
     onExhausted: oneOf('report', 'escalate'),
   }),
-  subAgents: checkSubAgents,
+  subAgents: agentsBy(() => checkSubAgent, 64),
+  handoffs: agentsBy(() => checkHandoff, MAX_TOOL_NAME_LENGTH - TRANSFER.length),
   mode: oneOf('tools', 'code'),
   code: checkCode,
   gate: callback,
@@ -104,6 +122,21 @@ export const checkEngineOptions = shape({ ...engine, id: checkRunId });
 export const checkChildOptions = shape({ ...child, id: checkName });
 const checkSubAgent = shape(subAgent, ['description']);
 
+const enginesOwn: check.Check = (_, path) =>
+  check.refuse(`${path} cannot be set for one agent: it belongs to the engine, whichever agent has the conversation.`);
+
+const checkHandoff = shape(
+  {
+    ...engine,
+    ...Object.fromEntries(
+      ['id', 'broadcast', 'supervision', 'stopConditions', 'mode', 'code'].map((name) => [name, enginesOwn]),
+    ),
+    description: check.name,
+    inheritTools: boolean,
+  },
+  ['description'],
+);
+
 const call: check.Checks<CallOptions> = { ...CUSTOMER_CHECKS, signal: check.signal, taskId: checkName };
 
 const isPlace = (value: unknown) => typeof value === 'string' || value instanceof URL;
@@ -123,7 +156,13 @@ export const ATTACHMENT_CHECKS: check.Checks<Sources> = {
   }),
 };
 
-const stream: check.Checks<StreamOptions> = { ...call, ...ATTACHMENT_CHECKS, maxRounds: integer(0) };
+const stream: check.Checks<StreamOptions> = {
+  ...call,
+  ...ATTACHMENT_CHECKS,
+  maxRounds: integer(0),
+  output: checkSchema,
+  toolChoice: checkToolChoice,
+};
 
 export const checkRunOptions = {
   resume: shape({ signal: check.signal }),
@@ -143,6 +182,5 @@ export const checkRunOptions = {
     onCompletion: callback,
     onMessage: callback,
     enableEvents: boolean,
-    output: checkSchema,
   } satisfies check.Checks<TaskOptions>),
 };

@@ -2,16 +2,15 @@
 import * as check from '../../core/check.js';
 import type { Tool } from '../../core/engine.js';
 import type { Logger } from '../../core/logger.js';
-import { checkToolCount } from '../../models/config.js';
 import { runHook } from '../../task/hooks.js';
+import { awaitsTask, checkTools, listOf, settled } from '../../tools/tool-set.js';
 import { forTaskOf } from '../../workspace/isolated.js';
-import { checkTools } from './checks.js';
-import { type Settings, toolsOf } from './settings.js';
+import { checkOffer, type Settings } from './settings.js';
 
 export function dependsOnTask({ promptFor, workspaceFor, toolLists }: Settings): boolean {
   return (
     Boolean(promptFor ?? workspaceFor) ||
-    toolLists.some((list) => typeof list === 'function' || [...list].some(forTaskOf))
+    toolLists.some((list) => typeof list === 'function' || awaitsTask(list) || [...listOf(list)].some(forTaskOf))
   );
 }
 
@@ -28,7 +27,7 @@ export function settingsIn(context: unknown, settings: Settings, logger: Logger)
   async function toolsIn(list: Settings['toolLists'][number]): Promise<Tool[]> {
     const tools = typeof list === 'function' ? await given('tools', checkTools, list(task)) : list;
     return Promise.all(
-      [...tools].map(async (tool) => {
+      [...(await settled(tools, context))].map(async (tool) => {
         const execute = await forTaskOf(tool)?.(task);
         return execute ? { ...tool, execute } : tool;
       }),
@@ -40,7 +39,7 @@ export function settingsIn(context: unknown, settings: Settings, logger: Logger)
     if (promptFor) fixed.systemPrompt = await given('systemPrompt', check.string, promptFor(task));
     if (workspaceFor)
       fixed.code = { ...rest.code, workspace: await given('code.workspace', check.name, workspaceFor(task)) };
-    if (fixed.model && fixed.mode !== 'code') checkToolCount(fixed.model, toolsOf(fixed).size);
+    checkOffer(fixed, 0);
     return fixed;
   });
 }

@@ -2,11 +2,12 @@
 import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
 import type { PerTask } from '../../core/customer.js';
-import type { ChildOptions, EngineOptions, Tool } from '../../core/engine.js';
-import type { Model } from '../../core/model.js';
-import { resolveModel } from '../../models/config.js';
-import { defaultApi } from '../../models/providers/dialects.js';
+import type { ChildOptions, EngineOptions, Tool, Tools } from '../../core/engine.js';
+import { type Backend, backendFor } from '../../models/backend.js';
+import { checkToolCount } from '../../models/config.js';
 import { bothGuardrails } from '../../output/guard.js';
+import { sdkFieldsOf } from '../../tools/ai-sdk.js';
+import { awaitsTask, listOf } from '../../tools/tool-set.js';
 
 const DEFAULTS = {
   maxRounds: 50,
@@ -16,17 +17,20 @@ const DEFAULTS = {
   supervision: { strategy: 'one_for_one', maxRestarts: 3, withinMs: 60_000, backoffMs: 100, onExhausted: 'report' },
 } as const;
 
+const NONE: readonly Backend[] = [];
+
 type Filled<K extends keyof EngineOptions> = { [Key in K]: Required<NonNullable<EngineOptions[Key]>> };
 
 export interface Settings
-  extends Omit<ChildOptions, 'model' | 'tools' | 'systemPrompt' | 'code' | keyof typeof DEFAULTS>,
+  extends Backend,
+    Omit<ChildOptions, 'model' | 'fallback' | 'tools' | 'systemPrompt' | 'code' | keyof typeof DEFAULTS>,
     Filled<'timeouts' | 'supervision'> {
   retry: EngineOptions['retry'] & { backoffMs: number };
-  /** Left out exactly when there is an adapter. */
-  model?: Model;
+  /** The fallbacks. */
+  standbys: readonly Backend[];
   maxRounds: number;
   /** Inherited lists first. They are kept apart so that a registry's later changes are seen. */
-  toolLists: PerTask<Iterable<Tool>>[];
+  toolLists: PerTask<Tools>[];
   systemPrompt?: string;
   code?: CodeOptions;
   /** The functions that stand for `systemPrompt` and `code.workspace`, until a task calls them. */
@@ -39,8 +43,8 @@ function defined<T extends object>(options: T | undefined): Partial<T> {
 }
 
 export function settingsFor(options: ChildOptions, parent?: Settings): Settings {
-  const { model, tools, systemPrompt, code, ...own } = defined(options);
-  const inherited = parent ? inheritance(parent, own.inheritTools) : { ...DEFAULTS, toolLists: [] };
+  const { model, adapter, fallback, tools, systemPrompt, code, ...own } = defined(options);
+  const inherited = parent ? inheritance(parent, own.inheritTools) : { ...DEFAULTS, toolLists: [], standbys: NONE };
   const settings: Settings = {
     ...inherited,
     ...own,
@@ -62,10 +66,14 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
   if (parent?.subAgents && own.subAgents && own.inheritTools)
     settings.subAgents = { ...parent.subAgents, ...own.subAgents };
 
-  if (model && own.adapter) refuse('Give an engine a model or an adapter, not both.');
-  if (own.adapter) settings.model = undefined;
-  if (model) Object.assign(settings, { model: modelFor(model, parent?.model), adapter: undefined });
-  if (!settings.model && !settings.adapter) refuse('An engine needs a model or an adapter.');
+  if (model && adapter) refuse('Give an engine a model or an adapter, not both.');
+  const given = model ?? adapter;
+  if (!given && !parent) refuse('An engine needs a model or an adapter.');
+  // A child with a model of its own may have it so that its requests go nowhere else.
+  if (given) Object.assign(settings, backendFor(given, parent?.model), { standbys: NONE });
+  if (fallback) settings.standbys = fallback.map((each) => backendFor(each, settings.model));
+  if (settings.handoffs && settings.mode === 'code')
+    refuse("handoffs cannot be used with mode: 'code', where the model calls no tools.");
   return settings;
 }
 
@@ -78,25 +86,22 @@ function inheritance(parent: Settings, withTools: boolean | undefined): Settings
     parent;
   // Those below an isolated engine share its copy, unless they ask for their own.
   rest.isolate = undefined;
+  if (rest.handoffs ?? rest.toolChoice) rest.handoffs = rest.toolChoice = undefined;
   return withTools ? rest : { ...rest, toolLists: [], subAgents: undefined };
 }
 
-/** A child that names a model but no server uses its parent's. A key never follows a child to another server. */
-function modelFor(given: NonNullable<EngineOptions['model']>, parent: Model | undefined): Model {
-  const own = typeof given === 'string' ? { name: given } : given;
-  if (!parent || own.client || (own.baseURL ?? parent.baseURL) !== parent.baseURL) return resolveModel(own);
-  if ((own.api ?? parent.api) !== parent.api && [own.api, parent.api].includes('anthropic')) return resolveModel(own);
-  const { baseURL, apiKey, headers, client } = parent;
-  if (client && (own.apiKey ?? own.headers) !== undefined && !own.baseURL)
-    refuse("model.apiKey and model.headers cannot be used with the parent's model.client: give a client or a baseURL.");
-  // An API that was chosen for the parent's model may not be the one for the child's.
-  const api = parent.api === defaultApi(parent) ? undefined : parent.api;
-  const server = client ? { client: own.baseURL ? undefined : client } : { baseURL, apiKey, headers };
-  return resolveModel({ ...server, api, ...defined(own), name: own.name });
+/** The engine's own first, and then its fallbacks. */
+export function backendsOf(settings: Settings): Backend[] {
+  return [settings, ...settings.standbys];
 }
 
-export function modelNameOf({ model, adapter }: Settings): string {
-  return model?.name ?? adapter?.name ?? 'adapter';
+/** Refuses what a model could not be sent: too many tools, or a provider's own tool where that provider is not asked. */
+export function checkOffer(settings: Settings, builtIns: number): void {
+  if (settings.mode === 'code') return;
+  const tools = [...toolsOf(settings).values()];
+  for (const { model } of backendsOf(settings)) if (model) checkToolCount(model, tools.length + builtIns);
+  const foreign = !settings.sdk && tools.find((tool) => sdkFieldsOf(tool)?.type === 'provider');
+  if (foreign) refuse(`The tool ${foreign.name} belongs to an AI SDK provider, so it needs a model of that provider.`);
 }
 
 /** The engine's tools by name. Its own replace inherited ones of the same name. Those that a function has yet to give are left out. */
@@ -105,7 +110,7 @@ export function toolsOf({ toolLists }: Settings): Map<string, Tool> {
   for (const list of toolLists) {
     if (typeof list === 'function') continue;
     const names = new Set<string>();
-    for (const tool of list) {
+    for (const tool of listOf(list)) {
       if (names.has(tool.name)) refuse(`tools has two tools named ${tool.name}.`);
       names.add(tool.name);
       tools.set(tool.name, tool);
@@ -125,9 +130,10 @@ export function checkRestartFrom(settings: Settings): void {
 
 function unsafeTool(settings: Settings, seen: Set<unknown>): string | undefined {
   if (settings.mode === 'code') return 'code blocks';
-  if (settings.toolLists.some((list) => typeof list === 'function')) return 'what a tools function gives';
+  if (settings.toolLists.some((list) => typeof list === 'function' || awaitsTask(list)))
+    return 'what a tools function gives';
   for (const tool of toolsOf(settings).values()) if (tool.replay !== 'safe') return `the tool ${tool.name}`;
-  for (const agent of Object.values(settings.subAgents ?? {})) {
+  for (const agent of [settings.subAgents, settings.handoffs].flatMap((agents) => Object.values(agents ?? {}))) {
     if (seen.has(agent)) continue;
     const unsafe = unsafeTool(settingsFor(agent, settings), seen.add(agent));
     if (unsafe) return unsafe;

@@ -11,9 +11,11 @@ import { runHook } from '../../task/hooks.js';
 import { type Checked, Unchecked } from '../../tools/arguments.js';
 import { asksTheModule } from '../../tools/origin.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
+import { SERVING } from '../../tools/serving.js';
 import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 import { resolveArguments, showArguments } from './resolve.js';
+import { servingOf } from './serving.js';
 import { type WaitingCall, waitIn } from './waiting.js';
 
 export interface ClearedCall extends WaitingCall {
@@ -88,11 +90,12 @@ async function passGates(
   return { ...checked, isAsked };
 }
 
-async function needsApproval({ customer, hookLimits }: CallContext, { tool, signal }: Request, checked: Checked) {
+async function needsApproval(call: CallContext, { tool, toolCall, signal }: Request, checked: Checked) {
   const rule = tool.needsApproval;
   if (typeof rule !== 'function') return rule;
   if (asksTheModule(tool)) return checked.shown.needsApproval !== false;
-  const answer = runHook('needsApproval', hookLimits, () => rule(seen(checked), { context: customer.context }));
+  const task = Object.defineProperty({ context: call.customer.context }, SERVING, { value: servingOf(call, toolCall) });
+  const answer = runHook('needsApproval', call.hookLimits, () => rule(seen(checked), task));
   return (await abortable(answer, signal)) !== false;
 }
 

@@ -286,7 +286,7 @@ export class Toolbox {
     const run = () =>
       'perform' in tool
         ? tool.perform(args as never, { call, step: step.n, callId: toolCall.id, signal })
-        : runUserTool(call, tool, args, step, controller);
+        : runUserTool(call, tool, args, { step, toolCall }, controller);
     return call.spawned.copy ? run() : (call.node.tree.aroundTool?.(tool.name, run) ?? run());
   }
 

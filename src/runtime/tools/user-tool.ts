@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Deadline, deadline } from '../../core/awake.js';
 import type { ChildOptions, Tool } from '../../core/engine.js';
-import type { Json } from '../../core/messages.js';
+import type { Json, ToolCall } from '../../core/messages.js';
 import { NOTEBOOK, type Notebook } from '../../core/notebook.js';
 import { CANCELLED, SUSPENDED } from '../../core/result.js';
 import { SHELL } from '../../core/shell.js';
@@ -9,10 +9,12 @@ import type { Step } from '../../core/steps.js';
 import { waitIdOf } from '../../core/waits.js';
 import type { ToolAnswer } from '../../threads/protocol.js';
 import { runTool } from '../../tools/run.js';
+import { SERVING } from '../../tools/serving.js';
 import type { CallContext } from '../call/context.js';
 import { digest } from '../call/requests.js';
 import type { EngineNode } from '../tree/node.js';
 import { shellOf } from './sandbox.js';
+import { servingOf } from './serving.js';
 
 export type StepId = Pick<Step, 'n' | 'beganAt' | 'data'>;
 
@@ -27,7 +29,7 @@ export async function runUserTool(
   call: CallContext,
   tool: Tool,
   args: unknown,
-  step: StepId,
+  { step, toolCall }: { step: StepId; toolCall: ToolCall },
   controller: AbortController,
 ): Promise<ToolAnswer> {
   const { node } = call;
@@ -75,6 +77,7 @@ export async function runUserTool(
     spawnChild,
     [NOTEBOOK]: notebook,
     [SHELL]: shellOf(call.spawned),
+    [SERVING]: servingOf(call, toolCall),
   };
   const outcome = await runTool(tool, args, context, node.services.toolPool, startTimer);
   timer?.clear();

@@ -88,18 +88,18 @@ class EngineHandle implements Engine {
     return this.#call('runSingleTurn', prompt, options, { singleTurn: true }).result;
   }
 
-  async runResponse(prompt: string, options: ResponseOptions = {}) {
-    return this.#call('runResponse', prompt, options).result;
+  async runResponse<S extends Schema>(prompt: string, options: ResponseOptions<S> = {}) {
+    return this.#call('runResponse', prompt, options).result as Promise<Result<Infer<S>>>;
   }
 
   async runTask<S extends Schema>(prompt: string, options: TaskOptions<S> = {}) {
     return this.#call('runTask', prompt, options).result as Promise<Result<Infer<S>>>;
   }
 
-  stream(prompt: string, options: StreamOptions = {}): TextStream {
+  stream<S extends Schema>(prompt: string, options: StreamOptions<S> = {}): TextStream<Infer<S>> {
     const chunks = new Channel<string>();
     const call = this.#call('stream', prompt, options, { streamed: true, onChunk: (text) => chunks.push(text) });
-    const { result } = call;
+    const result = call.result as Promise<Result<Infer<S>>>;
     result.then(
       () => chunks.close(),
       (error) => chunks.close(error),

@@ -40,16 +40,20 @@ export interface Spawned {
   code?: CodeSession;
   /** The copy that it works in: its own, or that of an engine above. */
   copy?: Copy;
+  /** The gates of the agents that its conversation has been handed to. */
+  handedGates?: Gate[];
   /** What must agree before a turn ends. */
   review?: Review;
 }
 
 /** Root first. A gate that an ancestor has been given since covers the children that it already had. */
-export function gatesOver({ parent, parentsLatest, settings }: Spawned): Gate[] {
+export function gatesOver({ parent, parentsLatest, settings, handedGates = [] }: Spawned): Gate[] {
   const gates = parent ? gatesOver(parent) : [];
   const later = parent?.node.latest === parentsLatest ? undefined : parent?.node.settings.gate;
   if (later && !gates.includes(later)) gates.push(later);
-  return settings.gate ? [...gates, settings.gate] : gates;
+  if (settings.gate) gates.push(settings.gate);
+  for (const gate of handedGates) if (!gates.includes(gate)) gates.push(gate);
+  return gates;
 }
 
 /** How long engines that have been told to end are waited for. */
@@ -71,6 +75,8 @@ export class EngineNode {
   ready!: Promise<unknown>;
   latest!: Spawned;
 
+  /** The named agent, if this is the root of a conversation. */
+  agent: string | undefined;
   state: EngineState = 'idle';
   host: Host | undefined;
   threadId = 0;

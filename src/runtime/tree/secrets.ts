@@ -2,6 +2,7 @@ import type { EngineOptions } from '../../core/engine.js';
 import { longestFirst, redactData } from '../../core/secrets.js';
 import type { ToolOutcome } from '../../core/steps.js';
 import { parseJson, redact } from '../../core/text.js';
+import { ownOptionsOf } from '../../models/backend.js';
 import { environmentSecrets, secretsOf } from '../../models/config.js';
 
 /** Local servers take words such as `lm-studio` for a key, and a result may hold those for good reason. */
@@ -16,13 +17,20 @@ export class TreeSecrets {
     this.#add(environmentSecrets());
   }
 
-  /** Takes in an engine's keys, and those of the sub-agents that it has yet to start. */
-  learn({ model, subAgents }: Pick<EngineOptions, 'model' | 'subAgents'>): void {
-    if (typeof model === 'object' && this.#isNew(model)) this.#add(secretsOf(model));
-    if (subAgents && this.#isNew(subAgents)) for (const agent of Object.values(subAgents)) this.learn(agent);
+  /** Takes in an engine's keys, and those of the agents that it has yet to start or hand over to. */
+  learn({ model, fallback = [], subAgents, handoffs }: EngineOptions): void {
+    for (const given of [model, ...fallback]) {
+      if (typeof given !== 'object' || !this.#isNew(given)) continue;
+      const headers = 'languageModel' in given ? (given.params?.headers as Record<string, string>) : undefined;
+      this.#add(secretsOf(ownOptionsOf(given) ?? { headers }));
+    }
+    for (const agents of [subAgents, handoffs])
+      if (agents && this.#isNew(agents)) for (const agent of Object.values(agents)) this.learn(agent);
   }
 
-  hideIn(outcome: ToolOutcome): ToolOutcome {
+  hideIn(given: ToolOutcome): ToolOutcome {
+    const hidesValue = given.value !== undefined && redact(given.value, this.values) !== given.value;
+    const outcome = hidesValue ? { ...given, value: undefined } : given;
     const content = redact(outcome.content, this.values);
     if (content === outcome.content && !outcome.error) return outcome;
     const error = outcome.error && redactData(outcome.error, this.values);

@@ -6,12 +6,13 @@ import type { Json } from '../../core/messages.js';
 import type { Ending } from '../../core/result.js';
 import type { Signal } from '../../ledger/protocol.js';
 import { isWithin } from '../../ledger/rows.js';
-import { checkToolCount } from '../../models/config.js';
+import { factsOf, modelNameOf } from '../../models/backend.js';
 import { priceOf } from '../../models/pricing.js';
 import type { Payer } from '../../task/services.js';
+import { agentsOf, settingsAt } from '../options/agents.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { dependsOnTask, settingsIn } from '../options/per-task.js';
-import { checkRestartFrom, modelNameOf, type Settings, settingsFor, toolsOf } from '../options/settings.js';
+import { backendsOf, checkOffer, checkRestartFrom, type Settings, settingsFor } from '../options/settings.js';
 import { delegationTools } from '../tools/delegation-tools.js';
 import { equip } from '../tools/sandbox.js';
 import { spawnedAs } from './handle.js';
@@ -87,8 +88,8 @@ export async function spawnChild(from: Spawned, options: ChildOptions, origin?: 
 async function spawn(services: Forest, birth: Birth): Promise<Spawned> {
   const { id, settings, origin } = birth;
   const parent = birth.parent?.node;
-  const toolCount = toolsOf(settings).size + delegationTools(settings.subAgents).length;
-  if (settings.model && settings.mode !== 'code') checkToolCount(settings.model, toolCount);
+  for (const each of agentsIn(settings))
+    checkOffer(each, delegationTools(each.subAgents).length + Object.keys(each.handoffs ?? {}).length);
   while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
   parent?.refuseIfStopped(Boolean(origin));
   if (!parent && services.closing) throw new RookeryError('closed', 'The runtime is closed.');
@@ -178,7 +179,8 @@ async function claim(root: EngineNode, { onPark, payer, aroundTool, appliesFreel
 async function configure(spawned: Spawned, { settings: given, origin, meta, defaultUsd, agent }: Birth) {
   const { node } = spawned;
   const { parent } = node;
-  node.tree.secrets.learn(given);
+  node.agent = agent;
+  for (const each of [spawned.options, given]) node.tree.secrets.learn(each);
   await refuseUnpriced(node, given);
   const settings = await isolate(spawned, given);
   if (!settings.workspaceFor) await equip(spawned, settings);
@@ -213,10 +215,19 @@ async function configure(spawned: Spawned, { settings: given, origin, meta, defa
 async function refuseUnpriced(node: EngineNode, settings: Settings): Promise<void> {
   let budgeted = settings.budget?.usd !== undefined;
   for (let above = node.parent; above; above = above.parent) budgeted ||= above.settings.budget?.usd !== undefined;
-  const name = modelNameOf(settings);
-  if (!budgeted || (await priceOf(settings.model ?? { name }, settings.pricingMap))) return;
-  throw new RookeryError(
-    'price_unknown',
-    `A dollar budget needs the price of ${name}, which is unknown. Add it to pricingMap, or load newer prices with ROOKERY_PRICES.`,
-  );
+  if (!budgeted) return;
+  for (const agent of agentsIn(settings))
+    for (const model of backendsOf(agent).map(factsOf))
+      if (!(await priceOf(model, agent.pricingMap)))
+        throw new RookeryError(
+          'price_unknown',
+          `A dollar budget needs the price of ${model.name}, which is unknown. Add it to pricingMap, or load newer prices with ROOKERY_PRICES.`,
+        );
+}
+
+/** The engine's own settings, and those of each agent that it may hand over to. */
+function agentsIn(settings: Settings): Settings[] {
+  return settings.handoffs
+    ? [settings, ...[...agentsOf(settings).values()].map((path) => settingsAt(settings, path))]
+    : [settings];
 }

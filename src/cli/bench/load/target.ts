@@ -3,11 +3,11 @@ import { scriptedAgent } from '../../../bench/agent.js';
 import { startModel, UNWANTED_ENV } from '../../../bench/processes.js';
 import type { EngineOptions } from '../../../core/engine.js';
 import { plural } from '../../../core/text.js';
+import { modelNameOf } from '../../../models/backend.js';
 import type { RuntimeOptions } from '../../../open.js';
-import { modelNameOf, settingsFor } from '../../../runtime/options/settings.js';
+import { settingsFor } from '../../../runtime/options/settings.js';
 import { loadConfig } from '../../config.js';
-import { leavesServer, withoutKeys } from '../../run/keys.js';
-import { DEFAULT_BUDGET_USD, modelFor } from '../../run/options.js';
+import { DEFAULT_BUDGET_USD, withModel } from '../../run/options.js';
 import { conditionsOf } from '../labels.js';
 import type { LoadFlags } from './flags.js';
 import { readPrompts } from './prompts.js';
@@ -35,9 +35,7 @@ export async function openTarget(flags: LoadFlags, signal: AbortSignal): Promise
 /** Just the agent of the config file. The tools and prompts that `rookery run` adds would change the load. */
 async function ownTarget(flags: LoadFlags, prompts: string[]): Promise<Target> {
   const { engine, runtime } = await loadConfig(flags.config);
-  const model = modelFor(flags, engine);
-  const subAgents = leavesServer(flags, engine) ? withoutKeys(engine.subAgents, model?.api) : engine.subAgents;
-  const agent = { ...engine, model, adapter: model && !engine.model ? undefined : engine.adapter, subAgents };
+  const agent = withModel(flags, engine);
   const settings = settingsFor(agent);
   const server = settings.model ? ` at ${new URL(settings.model.baseURL).host}` : '';
   const description = `${modelNameOf(settings)}${server}, with ${plural(prompts.length, 'prompt')}`;

@@ -1,0 +1,149 @@
+// Gathers an AI SDK model's parts into a reply.
+import type { LanguageModelV4FinishReason, LanguageModelV4Usage, SharedV4ProviderMetadata } from '@ai-sdk/provider';
+import type { Json } from '../../core/messages.js';
+import type { Metered, Reply, ReplyListener } from '../../core/model.js';
+import { parseJson } from '../../core/text.js';
+import { Draft } from '../draft.js';
+import { ModelError } from '../errors.js';
+import { stopKindOf } from '../providers/stop-reasons.js';
+import { readUsage } from '../usage.js';
+import type { Layout } from '../wire.js';
+import type { SdkPart } from './send.js';
+
+/** A part as it goes back to the provider, which reads its own metadata as options. */
+interface Block {
+  type: string;
+  text?: string;
+  providerOptions?: SharedV4ProviderMetadata;
+  [field: string]: unknown;
+}
+
+/** The AI SDK's counts, with what only the provider's own form of them tells: a cost, a service tier, hidden reasoning. */
+function usageOf({ inputTokens, outputTokens, raw }: LanguageModelV4Usage): Metered | undefined {
+  const counted = readUsage({
+    prompt_tokens: inputTokens?.total,
+    completion_tokens: outputTokens?.total,
+    prompt_tokens_details: { cached_tokens: inputTokens?.cacheRead, cache_write_tokens: inputTokens?.cacheWrite },
+  });
+  const own = readUsage(raw);
+  // A form that is read to the same input is one that Rookery knows.
+  if (!counted || own?.inputTokens !== counted.inputTokens) return counted;
+  return {
+    ...own,
+    ...counted,
+    ...(own.outputTokens > counted.outputTokens && { outputTokens: own.outputTokens, unlisted: own.unlisted }),
+    longCacheWriteTokens: own.longCacheWriteTokens,
+    webSearches: own.webSearches,
+    costUsd: own.costUsd,
+    service: own.service,
+  };
+}
+
+/** The provider's own word, unless only the AI SDK's shows that something went wrong. */
+function stopReasonOf({ unified, raw }: LanguageModelV4FinishReason): string {
+  return raw && (stopKindOf(raw) || !stopKindOf(unified) || unified === 'tool-calls') ? raw : unified;
+}
+
+function layoutOf(blocks: Block[]): Layout {
+  return blocks.map((block) => {
+    const { type, providerOptions, providerExecuted } = block;
+    // What the provider's own tools did goes back as it came, like reasoning.
+    if (type !== 'text' && (type !== 'tool-call' || providerExecuted)) return { reasoning: block as Json };
+    return { slot: type === 'text' ? type : 'call', ...(providerOptions && { fields: { providerOptions } as never }) };
+  });
+}
+
+export async function collectSdkReply(
+  parts: AsyncIterable<SdkPart>,
+  listener: ReplyListener,
+  origin: string,
+): Promise<Reply> {
+  const draft = new Draft(listener);
+  const blocks: Block[] = [];
+  const open = new Map<string, Block>();
+  /** The calls whose arguments were streamed, and so have been counted. */
+  const streamed = new Set<string>();
+
+  function add(block: Block, providerOptions: SharedV4ProviderMetadata | undefined): void {
+    blocks.push(providerOptions ? { ...block, providerOptions: draft.keep(providerOptions) } : block);
+  }
+
+  function write(
+    type: 'text' | 'reasoning',
+    id: string,
+    piece: string,
+    metadata: SharedV4ProviderMetadata | undefined,
+  ): void {
+    const block = open.get(type + id) ?? { type, text: '' };
+    if (!open.has(type + id)) blocks.push(block);
+    open.set(type + id, block);
+    draft[type](piece);
+    // The message holds the text, after any guardrail has seen it.
+    if (type === 'reasoning') block.text += piece;
+    if (metadata) block.providerOptions = draft.keep(metadata);
+  }
+
+  for await (const part of parts) {
+    switch (part.type) {
+      case 'text':
+      case 'reasoning':
+        write(part.type, `whole-${blocks.length}`, part.text, part.providerMetadata);
+        break;
+      case 'text-start':
+      case 'text-delta':
+      case 'text-end':
+      case 'reasoning-start':
+      case 'reasoning-delta':
+      case 'reasoning-end': {
+        const type = part.type.startsWith('text') ? 'text' : 'reasoning';
+        write(type, part.id, 'delta' in part ? part.delta : '', part.providerMetadata);
+        if (part.type.endsWith('end')) open.delete(type + part.id);
+        break;
+      }
+      case 'tool-input-delta':
+        streamed.add(part.id);
+        draft.progress(part.delta);
+        break;
+      case 'tool-call': {
+        const { type, toolCallId, toolName, input, providerExecuted } = part;
+        if (providerExecuted)
+          add(
+            draft.keep({ type, toolCallId, toolName, input: parseJson(input) ?? {}, providerExecuted }),
+            part.providerMetadata,
+          );
+        else {
+          const call = draft.call(toolCallId, toolName, streamed.has(toolCallId) ? '' : input);
+          if (streamed.has(toolCallId)) call.arguments = input;
+          add({ type }, part.providerMetadata);
+        }
+        break;
+      }
+      case 'tool-result': {
+        const { type, toolCallId, toolName, result, isError, preliminary } = part;
+        const output = { type: isError ? 'error-json' : typeof result === 'string' ? 'text' : 'json', value: result };
+        if (!preliminary) add(draft.keep({ type, toolCallId, toolName, output }), part.providerMetadata);
+        break;
+      }
+      case 'custom':
+        add({ type: part.type, kind: part.kind }, part.providerMetadata);
+        break;
+      case 'tool-approval-request':
+        throw new ModelError(
+          'adapter_error',
+          'The provider asks for approval of a tool that it runs itself, which Rookery cannot give. Connect that server with runtime.mcp instead.',
+        );
+      case 'finish':
+        draft.meter(usageOf(part.usage));
+        // Providers end with a finish even when the server's stream has broken off, and then give no reason of their own.
+        if (part.finishReason.raw || !/other|error|interrupted/.test(part.finishReason.unified))
+          draft.finish(stopReasonOf(part.finishReason));
+        break;
+      case 'ping':
+        listener.alive();
+    }
+  }
+  if (!draft.whole) throw new ModelError('stream_cut', 'The model ended its reply before it was whole.');
+  const layout = layoutOf(blocks);
+  if (layout.some((entry) => 'reasoning' in entry || entry.fields)) draft.attach({ origin, layout: layout as Json });
+  return draft.end();
+}

@@ -1,0 +1,59 @@
+// The tools with which a model hands its conversation to another agent.
+import type { Handoff } from '../../core/engine.js';
+import { nameOf } from '../../core/ids.js';
+import { unreported } from '../../core/reports.js';
+import { type Budget, tokensOf } from '../../core/usage.js';
+import { lastReply } from '../call/transcript.js';
+import { TRANSFER, trailAfter } from '../options/agents.js';
+import type { Settings } from '../options/settings.js';
+import type { EngineNode } from '../tree/node.js';
+import type { BuiltInTool } from './toolbox.js';
+
+/** In one task. Each of the user's messages seldom needs more than two. */
+const MAX_HANDOFFS = 8;
+
+/** Lowers the engine's budget, so that no more than the agent's own is left of it. */
+async function narrowBudget(node: EngineNode, own: Budget): Promise<void> {
+  const row = await node.services.ledger.call('node', { id: node.id });
+  if (!row) return;
+  const lower = (limit: number | undefined, spent: number, allowed: number | undefined) =>
+    allowed === undefined ? limit : Math.min(limit ?? Infinity, spent + allowed);
+  const usd = lower(row.budget?.usd, row.spent.costUsd, own.usd);
+  const tokens = lower(row.budget?.tokens, tokensOf(row.spent), own.tokens);
+  await node.write('setBudget', { id: node.id, budget: { ...row.budget, usd, tokens } });
+}
+
+function isTransfer(tool: string, { handoffs = {} }: Settings): boolean {
+  return tool.startsWith(TRANSFER) && Object.hasOwn(handoffs, tool.slice(TRANSFER.length));
+}
+
+const refused = (why: string) => ({ outcome: { failure: 'refused', content: `Not transferred: ${why}` } });
+
+function transferTo(name: string, { description, budget }: Handoff, engine: Settings, trail: string[]): BuiltInTool {
+  return {
+    name: TRANSFER + name,
+    description: `Hand the conversation to ${name}, who then answers in your place. ${description}`,
+    replay: 'safe',
+    async perform(_, { call, callId }) {
+      const { steps } = call.log;
+      const first = lastReply(steps)?.toolCalls?.find((each) => isTransfer(each.name, call.settings));
+      if (first && first.id !== callId)
+        return refused('a reply can make only one transfer, and this was not its first.');
+      const waiting = unreported(steps);
+      if (waiting.length > 0) return refused(`first call wait_for_agents or stop_agent for ${waiting.join(', ')}.`);
+      if (steps.filter(({ kind }) => kind === 'handoff').length >= MAX_HANDOFFS) {
+        const reason = `The conversation has been handed over ${MAX_HANDOFFS} times in this task, which is the limit.`;
+        return { ...refused(reason), ending: { status: 'stalled', reason } };
+      }
+      if (budget) await narrowBudget(call.node, budget);
+      const from = nameOf(trail.at(-1) ?? call.node.agent ?? call.node.id);
+      const handoff = { from, to: name, trail: trailAfter(engine, trail, name) };
+      return { outcome: { content: `Transferred. You are now ${name}, and the conversation is yours.`, handoff } };
+    },
+  };
+}
+
+/** `engine` is the engine's own settings, and `agent` those of the last on the trail. */
+export function transferTools(agent: Settings, engine: Settings, trail: string[]): BuiltInTool[] {
+  return Object.entries(agent.handoffs ?? {}).map(([name, target]) => transferTo(name, target, engine, trail));
+}
