@@ -435,7 +435,11 @@ export const engineMachine = machine.createMachine({
           ends<'request_failed'>(
             'no credit: the task pauses',
             ({ event: { error } }) =>
-              error.code === 'credit_exhausted' && { status: error.code, reason: error.message, waitsFor: 'credit' },
+              error.code === 'credit_exhausted' && {
+                status: 'credit_exhausted',
+                reason: error.message,
+                waitsFor: 'credit',
+              },
           ),
           {
             ...goes<'request_failed'>(

@@ -4,8 +4,10 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { apiReport } from './check/api.js';
-import { brokenLinks, brokenSamples, unnamedCodes } from './check/docs.js';
+import { driftingCodes } from './check/codes.js';
+import { brokenLinks, brokenSamples, unnamedExports } from './check/docs.js';
 import { importCircles, upwardImports } from './check/layers.js';
+import { complaintsOf } from './check/source.js';
 import { statecharts } from './check/statecharts.js';
 import { unused } from './check/unused.js';
 
@@ -26,16 +28,17 @@ function compare(path, text) {
 /** Each returns what is wrong, as lines. */
 const CHECKS = {
   api() {
-    const { text, problems } = apiReport();
-    return [...problems, ...compare('api-report.txt', text)];
+    const { text, exports, problems } = apiReport();
+    return [...problems, ...unnamedExports(exports), ...compare('api-report.txt', text)];
   },
+  types: () => complaintsOf('tsc', '-p', 'test/types', '--pretty', 'false'),
   statecharts: () => compare('docs/statecharts.md', statecharts()),
   layers: upwardImports,
   circles: importCircles,
   unused,
   samples: brokenSamples,
   links: brokenLinks,
-  codes: unnamedCodes,
+  codes: driftingCodes,
 };
 
 for (const name of positionals.length > 0 ? positionals : Object.keys(CHECKS)) {

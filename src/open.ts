@@ -27,7 +27,7 @@ import type { Parting } from './ledger/jobs.js';
 import { checkLedger, defaultLedger, LEASE_MS, openLedger } from './ledger/open.js';
 import type { Store } from './ledger/store.js';
 import { isPostgres } from './ledger/target.js';
-import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
+import type { RunFilter, RunSummary, RunView } from './ledger/views.js';
 import { connectMcp, type McpServer } from './mcp/connect.js';
 import { type Accounts, accountsOn } from './runtime/accounts.js';
 import { Call } from './runtime/call/call.js';
@@ -45,20 +45,21 @@ import { ToolPool } from './tools/pool.js';
 import type { TraceCall, TracingOptions } from './tracing/types.js';
 import { RunStores } from './workspace/snapshots/stores.js';
 
-interface Limits extends RateLimits {
+export interface RuntimeLimits extends RateLimits {
   /** How many levels deep models may delegate. */
   maxDepth?: number;
   /** How many children models may start for one task, at all levels together. */
   maxDelegations?: number;
 }
 
-export interface RuntimeOptions {
+/** `Contexts` has the type of each named agent's `context`, by name. */
+export interface RuntimeOptions<Contexts = Record<string, unknown>> {
   /** The most host threads to start. 0 runs machines and ledger on the calling thread. */
   threads?: number;
   /** A path, `':memory:'`, a `postgres://` URL or a `Store`. Defaults to `ROOKERY_LEDGER`, or `.rookery/ledger.db`. */
   ledger?: string | URL | Store;
   logger?: Logger;
-  limits?: Limits;
+  limits?: RuntimeLimits;
   /** How long a host thread may fail to answer before it is replaced. */
   watchdogMs?: number;
   /** How long a process that has fallen silent keeps its runs before another may take them over. */
@@ -66,18 +67,22 @@ export interface RuntimeOptions {
   /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
   tracing?: boolean | TracingOptions;
   /** The named agents whose conversations and jobs this runtime runs. */
-  agents?: WorkerConfig['agents'];
+  agents?: WorkerConfig<Contexts>['agents'];
   /** How many tasks of each named agent run here at once. */
   concurrency?: number;
 }
 
-export interface Runtime extends Items, Decisions, Accounts, AsyncDisposable {
-  spawn(options: EngineOptions): Promise<Engine>;
+export interface Runtime<Contexts = Record<string, unknown>> extends Items, Decisions, Accounts, AsyncDisposable {
+  spawn<Context = unknown>(options: EngineOptions<Context>): Promise<Engine<Context>>;
   /**
    * An address, which any runtime on the ledger may use. Making it reads and writes nothing.
    * With an `owner`, a new conversation becomes that owner's, and anyone else's is `not_found`.
    */
-  conversation(agent: string, id: string, options?: { owner?: string }): Conversation;
+  conversation<Name extends string>(
+    agent: Name,
+    id: string,
+    options?: { owner?: string },
+  ): Conversation<(Contexts & Record<string, unknown>)[Name]>;
   /** Newest first. */
   conversations(filter?: ConversationFilter): Promise<ConversationSummary[]>;
   /** Cancels a run and erases it. Accounts keep what it spent. */
@@ -85,7 +90,8 @@ export interface Runtime extends Items, Decisions, Accounts, AsyncDisposable {
   /** Connects to an MCP server and returns its tools. The connection ends with the runtime. */
   mcp(server: McpServer): Promise<Tool[]>;
   runs(filter?: RunFilter): Promise<RunSummary[]>;
-  inspect(runId: string, page?: Pick<TimelineQuery, 'after' | 'limit'>): Promise<RunView>;
+  /** `after` is the `next` of the page before. A page has `limit` steps: 5,000 by default, and at most 50,000. */
+  inspect(runId: string, page?: { after?: number; limit?: number }): Promise<RunView>;
   /** Stops every engine and item, leaving unfinished tasks to be continued. Steps in flight get `drainMs` to finish first. */
   close(options?: { drainMs?: number }): Promise<void>;
 }
@@ -102,7 +108,7 @@ const checkOptions = shape({
     tokensPerMinute: integer(1),
     maxDepth: integer(0),
     maxDelegations: integer(0),
-  } satisfies check.Checks<Limits>),
+  } satisfies check.Checks<RuntimeLimits>),
   watchdogMs: milliseconds(100),
   leaseMs: milliseconds(100),
   tracing: (value, path) => (check.isRecord(value) ? shape({ content: check.boolean }) : check.boolean)(value, path),
@@ -116,8 +122,11 @@ const DEFAULT_CONCURRENCY = 256;
 /** Hosts mostly wait on the network, so a few serve thousands of engines. One core is left for the other threads. */
 const DEFAULT_THREADS = Math.max(1, Math.min(4, availableParallelism() - 1));
 
-export async function createRuntime(options?: RuntimeOptions): Promise<Runtime> {
-  return (await openRuntime(options)).runtime;
+/** Where no agent states its context this is a plain `Runtime`, so that runtimes with different agents have one type. */
+export async function createRuntime<Contexts = Record<string, unknown>>(
+  options?: RuntimeOptions<Contexts>,
+): Promise<Record<keyof Contexts, unknown> extends Contexts ? Runtime : Runtime<Contexts>> {
+  return (await openRuntime(options as RuntimeOptions)).runtime as Runtime & Runtime<Contexts>;
 }
 
 /** A runtime with its insides, for the command line. */
@@ -178,7 +187,8 @@ export async function openRuntime(
   }
 
   const runtime: Runtime = {
-    spawn: async (engineOptions) => (await spawnRoot(services, engineOptions, { payer: items.current() })).handle,
+    spawn: async (engineOptions) =>
+      (await spawnRoot(services, engineOptions as EngineOptions, { payer: items.current() })).handle,
     conversation(agent, id, settings = {}) {
       shape({ owner: check.string })(settings, 'options');
       return conversationAt(office, agent, id, settings);

@@ -41,7 +41,16 @@ function find(files, file, name, member) {
   });
 }
 
+/** The nodes that name what an interface extends, directly or through `Pick` or `Omit`. */
+function basesOf(node) {
+  return (node.extends ?? []).map((base) =>
+    ['Pick', 'Omit'].includes(base.expression.name) ? base.typeArguments.params[0] : base,
+  );
+}
+
+/** A reference with `isBase` only lends its members to an interface, so a user never has to name it. */
 function referencesOf(files, { file, node }) {
+  const bases = basesOf(node);
   return [...descendants(node)].flatMap((part) => {
     if (part.type === 'TSImportType') {
       const next = files.get(imported(file.path, part.source.value, '.d.ts'));
@@ -50,7 +59,8 @@ function referencesOf(files, { file, node }) {
     const heritage = part.type === 'TSInterfaceHeritage' || part.type === 'TSClassImplements';
     const name = part.typeName ?? part.exprName ?? part.superClass ?? (heritage ? part.expression : undefined);
     if (!name) return [];
-    return find(files, file, (name.left ?? name.object ?? name).name, (name.right ?? name.property)?.name);
+    const found = find(files, file, (name.left ?? name.object ?? name).name, (name.right ?? name.property)?.name);
+    return found.map((each) => ({ ...each, isBase: bases.includes(part) }));
   });
 }
 
@@ -65,36 +75,50 @@ function print({ file, node }) {
   return (text + file.text.slice(at, node.end)).replace(/^declare /, '').replace(/\s*\n/g, '\n');
 }
 
-function describeEntry(specifier, path, problems) {
-  const files = new Map();
-  load(path, files);
+function exportsOf(files, path) {
   const entry = files.get(path);
-  const exported = entry.program.body.flatMap(({ specifiers = [], declaration }) =>
-    declaration ? declaredBy(declaration) : specifiers.flatMap((each) => each.exported?.name ?? []),
-  );
-  const lines = new Map();
+  return entry.program.body
+    .flatMap(({ specifiers = [], declaration }) =>
+      declaration ? declaredBy(declaration) : specifiers.flatMap((each) => each.exported?.name ?? []),
+    )
+    .flatMap((name) => find(files, entry, name).map((found) => ({ ...found, as: name })));
+}
+
+/** All that the exports lead to and no entry exports. Only a base or another package's type may be among those. */
+function reachedFrom(files, exports, problems) {
+  const exported = new Set(exports.map(({ node }) => node));
+  const reached = new Map(exports.map((found) => [found.node, found]));
   const foreign = new Set();
-  const queue = exported.flatMap((name) => find(files, entry, name).map((found) => ({ ...found, as: name })));
-  for (const found of queue) {
-    if (found.foreign) foreign.add(found.foreign);
-    if (found.foreign || lines.has(found.node)) continue;
-    const renamed = found.as && found.as !== found.name ? `/* as ${found.as} */ ` : '';
-    lines.set(found.node, { ...found, text: `${found.as ? 'export ' : ''}${renamed}${print(found)}` });
-    if ([...descendants(found.node)].some(({ type }) => type === 'TSAnyKeyword')) {
-      problems.push(`${found.name} in ${found.file.path} is public and has an \`any\`.`);
+  for (const user of reached.values()) {
+    if ([...descendants(user.node)].some(({ type }) => type === 'TSAnyKeyword')) {
+      problems.add(`${user.name} in ${user.file.path} is public and has an \`any\`.`);
     }
-    queue.push(...referencesOf(files, found));
-  }
-  for (const file of files.values()) {
-    for (const name of importsOf(file.program)) {
-      const installed = /^(\.|node:)/.test(name) || /^(@[^/]+\/)?[^/]+/.exec(name)[0] in manifest.dependencies;
-      if (!installed) problems.push(`${file.path} needs the types of ${name}, which a user may not have.`);
+    for (const found of referencesOf(files, user)) {
+      if (found.foreign) foreign.add(found.foreign);
+      if (found.foreign || exported.has(found.node)) continue;
+      if (!found.isBase) problems.add(`${user.name} is public and names ${found.name}, which no entry exports.`);
+      reached.set(found.node, found);
     }
   }
-  const sorted = [...lines.values()].sort((a, b) => a.name.localeCompare(b.name, 'en'));
-  const texts = (isExport) => sorted.filter(({ as }) => Boolean(as) === isExport).map(({ text }) => text);
-  const referred = [...[...foreign].sort(), ...texts(false)];
-  return [`## ${specifier}`, ...texts(true), `## Types that the exports of ${specifier} refer to`, ...referred];
+  return { foreign: [...foreign].sort(), unexported: [...reached.values()].filter(({ as }) => !as) };
+}
+
+function missingPackages(files) {
+  const installed = (name) => /^(\.|node:)/.test(name) || /^(@[^/]+\/)?[^/]+/.exec(name)[0] in manifest.dependencies;
+  return [...files.values()].flatMap(({ path, program }) =>
+    importsOf(program)
+      .filter((name) => !installed(name))
+      .map((name) => `${path} needs the types of ${name}, which a user may not have.`),
+  );
+}
+
+function describeAll(declarations) {
+  return declarations
+    .toSorted((a, b) => a.name.localeCompare(b.name, 'en'))
+    .map((found) => {
+      const renamed = found.as && found.as !== found.name ? `/* as ${found.as} */ ` : '';
+      return `${found.as ? 'export ' : ''}${renamed}${print(found)}`;
+    });
 }
 
 /** Usage lines and flags. Descriptions may be reworded, and some defaults depend on the machine. */
@@ -113,13 +137,24 @@ function describeCommand(...words) {
 }
 
 export function apiReport() {
-  const problems = [];
-  const entries = Object.entries(manifest.exports).filter(([, { types }]) => types);
+  const files = new Map();
+  const entries = Object.entries(manifest.exports)
+    .filter(([, { types }]) => types)
+    .map(([at, { types }]) => {
+      load(posix.join(types), files);
+      return { specifier: posix.join(manifest.name, at), exports: exportsOf(files, posix.join(types)) };
+    });
+  const exports = entries.flatMap((entry) => entry.exports);
+  const problems = new Set(missingPackages(files));
+  const { foreign, unexported } = reachedFrom(files, exports, problems);
   const parts = [
     '# The public API. Written by `npm run check:update`, and compared by `npm run check`.',
-    ...entries.flatMap(([at, { types }]) => describeEntry(posix.join(manifest.name, at), posix.join(types), problems)),
+    ...entries.flatMap((entry) => [`## ${entry.specifier}`, ...describeAll(entry.exports)]),
+    '## What the exports import or extend',
+    ...foreign,
+    ...describeAll(unexported),
     '## Command line',
     ...describeCommand(),
   ];
-  return { text: `${parts.join('\n\n')}\n`, problems };
+  return { text: `${parts.join('\n\n')}\n`, exports: exports.map(({ as }) => as), problems: [...problems] };
 }

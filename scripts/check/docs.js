@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import { Parser } from 'commonmark';
-import { complaintsOf, descendants, filesIn, parse } from './source.js';
+import { complaintsOf, filesIn } from './source.js';
 
 const pages = () => [
   ...readdirSync('.').filter((name) => name.endsWith('.md')),
@@ -74,23 +74,9 @@ export function brokenLinks() {
   );
 }
 
-/** Programs never meet the errors of these folders, nor these, which are caught or printed before they get that far. */
-const UNSEEN = {
-  folders: /^src\/(cli|bench|dashboard\/page)\//,
-  codes: ['link_closed', 'ticket_void', 'listen_failed'],
-};
-
-/** An error's code is a promise, so the manual must name it. */
-export function unnamedCodes() {
-  const named = filesIn('docs', /\.md$/).flatMap((page) => nodesOf(page, 'code').map(({ literal }) => literal));
-  const known = new Set([...named, ...UNSEEN.codes]);
-  return filesIn('src', /\.ts$/)
-    .filter((file) => !UNSEEN.folders.test(file))
-    .flatMap((file) =>
-      [...descendants(parse(file).program)]
-        .filter(({ type, callee }) => type === 'NewExpression' && /^(Rookery|Model)Error$/.test(callee.name))
-        .map(({ arguments: [code] }) => code.value)
-        .filter((code) => code && !known.has(code))
-        .map((code) => `${file}: no page in docs names the code ${code}.`),
-    );
+/** An export is a promise, so the manual must name it. */
+export function unnamedExports(names) {
+  const spans = filesIn('docs', /\.md$/).flatMap((page) => nodesOf(page, 'code', 'code_block'));
+  const named = new Set(spans.flatMap(({ literal }) => literal.match(/\w+/g) ?? []));
+  return names.filter((name) => !named.has(name)).map((name) => `No page in docs names the export ${name}.`);
 }

@@ -4,17 +4,18 @@ import { refuse } from '../core/check.js';
 import type { EventBody } from '../core/events.js';
 import { parentIdOf } from '../core/ids.js';
 import type { AssistantMessage } from '../core/messages.js';
+import type { Status } from '../core/result.js';
 import { argumentsOf, isReply } from '../core/steps.js';
 import type { Mark } from '../ledger/inbox.js';
 import { resultOfTool } from '../runtime/call/transcript.js';
 import { eventsOf } from '../task/audience.js';
 import { eventsOfClosing, eventsOfOpening } from '../task/waits.js';
 import { resultOfPost } from './result.js';
-import type { ChildEventBody, ConversationEvent } from './types.js';
+import type { ConversationEvent } from './types.js';
 
 export const DELTAS = ['reasoning_delta', 'text_delta'] as const;
 
-type Body = EventBody | ChildEventBody;
+type Body = EventBody | { type: 'child_started'; name: string } | { type: 'child_ended'; status: Status };
 
 type Delta = (typeof DELTAS)[number];
 

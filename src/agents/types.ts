@@ -6,7 +6,7 @@ import type { Message } from '../core/messages.js';
 import type { Result, Status } from '../core/result.js';
 import type { Budget, Usage } from '../core/usage.js';
 import type { Wait } from '../core/waits.js';
-import type { Inputs, Item, ItemSettings } from '../items/types.js';
+import type { Item, ItemSettings } from '../items/types.js';
 import type { WhenBusy } from '../ledger/inbox.js';
 import type { Decisions } from '../runtime/decisions.js';
 
@@ -62,7 +62,7 @@ export interface Queue extends Decisions, AsyncDisposable {
   /** Submits a job for each input. `key` names each, as its index does by default. */
   map<Input>(
     agent: string,
-    inputs: Inputs<Input>,
+    inputs: Iterable<Input> | AsyncIterable<Input>,
     options?: SubmitOptions & { key?: (input: Input, index: number) => string | number },
   ): Promise<Batch>;
   /** The jobs of a run that any process submitted. */
@@ -80,17 +80,17 @@ export interface ItemAgent extends Omit<ItemSettings, 'runId' | 'budget' | 'reru
   run(input: unknown, item: Item): unknown;
 }
 
-/** The default export of the file that `rookery worker` loads. */
-export interface WorkerConfig {
+/** The default export of the file that `rookery worker` loads. `Contexts` has the type of each agent's `context`, by name. */
+export interface WorkerConfig<Contexts = Record<string, unknown>> {
   /** A function is short for `{ run }`. A `description` tells MCP clients what the agent is for. */
-  agents: Record<string, EngineAgent | ItemAgent | ItemAgent['run']>;
+  agents: { [Name in keyof Contexts]: EngineAgent<unknown, Contexts[Name]> | ItemAgent | ItemAgent['run'] };
   /** How many jobs of each agent the worker runs at once. */
   concurrency?: number;
   /** How long the steps in flight have to finish, once the worker is told to stop. */
   drainMs?: number;
 }
 
-export interface PostOptions extends Customer {
+export interface PostOptions<Context = unknown> extends Customer<Context> {
   /** Generated when left out. The same id again is the same task. */
   taskId?: string;
   images?: ImageSource[];
@@ -101,7 +101,7 @@ export interface PostOptions extends Customer {
   whenBusy?: WhenBusy;
 }
 
-export interface Schedule extends Customer {
+export interface Schedule<Context = unknown> extends Customer<Context> {
   /** Five fields, or six with seconds first. */
   cron: string;
   /** UTC by default. */
@@ -116,20 +116,21 @@ export interface ConversationResult extends Omit<Result, 'status'> {
   waits: Wait[];
 }
 
-/** A task of the sub-agent or other child in `engineId` has begun, or has ended. */
-export type ChildEventBody = { type: 'child_started'; name: string } | { type: 'child_ended'; status: Status };
-
-export type ConversationEvent = (EngineEvent | (ChildEventBody & EventHeader)) & {
+/** `child_started` and `child_ended` tell of a task of the sub-agent or other child in `engineId`. */
+export type ConversationEvent = (
+  | EngineEvent
+  | (({ type: 'child_started'; name: string } | { type: 'child_ended'; status: Status }) & EventHeader)
+) & {
   /** Pass it as `after` to go on from this event. */
   cursor: string;
 };
 
 /** The address of a named agent's conversation. It owns nothing, and there is nothing to close. */
-export interface Conversation {
+export interface Conversation<Context = unknown> {
   /** The run id, which is `agent:id`. */
   readonly id: string;
   /** Resolves once the post is in the ledger. */
-  post(prompt: string, options?: PostOptions): Promise<{ taskId: string }>;
+  post(prompt: string, options?: PostOptions<Context>): Promise<{ taskId: string }>;
   /** Resolves when the task, by default the latest, has ended, paused or begun to wait. */
   result(taskId?: string): Promise<ConversationResult>;
   /** From the start of the task in progress, or from `after` with no gap or repeat, until the signal aborts or the runtime closes. */
@@ -140,11 +141,11 @@ export interface Conversation {
   /** Ends the task in progress and those that are queued. New posts are taken as before. */
   cancel(): Promise<void>;
   /** Posts the prompt at each of its times, in place of any schedule of that name. Times that were missed post once. */
-  schedule(name: string, schedule: Schedule): Promise<{ nextAt: Date }>;
+  schedule(name: string, schedule: Schedule<Context>): Promise<{ nextAt: Date }>;
   /** Resolves with whether there was such a schedule. */
   unschedule(name: string): Promise<boolean>;
   /** A new conversation of the same agent, with the history before a task, or with all of it. */
-  fork(id: string, options?: { before?: string }): Promise<Conversation>;
+  fork(id: string, options?: { before?: string }): Promise<Conversation<Context>>;
   /** Takes a task and all that came after it out of the history. What they spent stays spent. */
   rewind(options: { before: string }): Promise<void>;
 }

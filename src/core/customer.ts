@@ -6,15 +6,15 @@ import { checkName } from './ids.js';
 import { storable } from './storable.js';
 
 /** Children and inner engines inherit both. */
-export interface Customer {
+export interface Customer<Context = unknown> {
   /** Plain JSON for your tools and other functions. It is stored with the task, and never sent to the model. */
-  context?: unknown;
+  context?: Context;
   /** The accounts that pay for the task's model calls. */
   accounts?: string[];
 }
 
 /** An option's value, or a function that gives it each time that a task starts or wakes. */
-export type PerTask<T> = T | ((task: { context: unknown }) => Awaitable<T>);
+export type PerTask<T, Context = unknown> = T | ((task: { context: Context }) => Awaitable<T>);
 
 /** It is copied for every tool call, so it should name things and not hold them. */
 const MAX_CONTEXT_CHARACTERS = 65_536;

@@ -4,29 +4,30 @@ import type { Customer, PerTask } from './customer.js';
 import type { EngineEvent, EngineState, EventType } from './events.js';
 import type { Message } from './messages.js';
 import type { Adapter, ModelChoice, ToolChoice } from './model.js';
-import type { FileChange, OutcomeCheck, Result } from './result.js';
+import type { FileChange, OutcomeCheck, Result, TypedResult } from './result.js';
 import type { Infer, Schema } from './schema.js';
 import type { Budget, PricingMap, Usage } from './usage.js';
 
-export interface ToolContext {
+export interface ToolContext<Context = unknown> {
   signal: AbortSignal;
   /** The same each time this call is run, across restarts, and different for every other call. */
   idempotencyKey: string;
   engineId: string;
   /** The task's `context`. */
-  context: unknown;
+  context: Context;
   /** The id that this call's wait will have, should it return `waitFor()`. It can be answered from now on. */
   waitId: string;
   /** The folder of the engine's copy of the workspace, if it is isolated. */
   workspace?: string;
   /** Starts a child of the calling engine. Only an inline tool can: elsewhere it rejects. */
-  spawnChild(options?: ChildOptions): Promise<Engine>;
+  spawnChild(options?: ChildOptions<Context>): Promise<Engine<Context>>;
 }
 
-/** Taken from a method, so that a tool with typed arguments is still a `Tool`. */
-type ApprovalRule<Args> = { rule(args: Args, task: { context: unknown }): Awaitable<boolean> }['rule'];
-
-export interface Tool<Args = unknown> {
+/**
+ * Its functions are typed as methods, so that a tool with typed arguments is still a `Tool`. `in` keeps that leniency from
+ * the context: an agent must have all that its tools need.
+ */
+export interface Tool<Args = unknown, in Context = unknown> {
   readonly name: string;
   readonly description: string;
   readonly parameters?: Schema;
@@ -34,8 +35,8 @@ export interface Tool<Args = unknown> {
   /** `'safe'` lets a call that a crash interrupted run again. */
   readonly replay?: 'safe' | 'unsafe';
   /** A function lets a call run unasked only by returning `false`. */
-  readonly needsApproval?: boolean | ApprovalRule<Args>;
-  execute(args: Args, context: ToolContext): unknown;
+  readonly needsApproval?: boolean | { rule(args: Args, task: { context: Context }): Awaitable<boolean> }['rule'];
+  execute(args: Args, context: ToolContext<Context>): unknown;
 }
 
 /** A tool of the AI SDK, as its `tool()`, `dynamicTool()` or a provider makes it. */
@@ -44,7 +45,17 @@ export interface AiSdkTool extends Pick<Tool, 'timeoutMs' | 'replay'> {
 }
 
 /** An array, a `ToolRegistry`, or an object whose keys name its tools. */
-export type Tools = Iterable<Tool> | Record<string, (Omit<Tool, 'name'> & { name?: string }) | AiSdkTool>;
+export type Tools<Context = unknown> =
+  | Iterable<Tool<unknown, Context>>
+  | Record<
+      string,
+      | (Omit<Tool<unknown, Context>, 'name'> & {
+          name?: string;
+          /** As a property, so that the context is checked as strictly as in a `Tool`. */
+          execute: (args: never, context: ToolContext<Context>) => unknown;
+        })
+      | AiSdkTool
+    >;
 
 /** All of a tool but what it does. */
 export type ToolDescription = Omit<Tool, 'execute'>;
@@ -75,15 +86,15 @@ export interface Supervision {
 export type GateDecision = 'allow' | 'ask' | { deny: string };
 
 /** A gate that throws denies the call. */
-export type Gate = (call: {
+export type Gate<Context = unknown> = (call: {
   engineId: string;
   name: string;
   args: unknown;
-  context: unknown;
+  context: Context;
 }) => Awaitable<GateDecision>;
 
-/** Every callback here runs on the main thread. */
-export interface EngineOptions {
+/** Every callback here runs on the main thread. `Context` is the type of its tasks' `context`. */
+export interface EngineOptions<Context = unknown> {
   id?: string;
   /** What the agent is for. A model that may hand work to it reads this, and so do MCP clients. */
   description?: string;
@@ -91,9 +102,9 @@ export interface EngineOptions {
   adapter?: Adapter;
   /** Each takes over a request when the one before it has run out of tries or credit, or is not found. */
   fallback?: (ModelChoice | Adapter)[];
-  systemPrompt?: PerTask<string>;
+  systemPrompt?: PerTask<string, Context>;
   /** Read afresh at the start of each call. */
-  tools?: PerTask<Tools>;
+  tools?: PerTask<Tools<Context>, Context>;
   /** For the first request of each task. */
   toolChoice?: ToolChoice;
   /** Model calls per prompt. 0 sets no cap. */
@@ -114,15 +125,15 @@ export interface EngineOptions {
   guardrailWindow?: number;
   outcomeChecks?: OutcomeCheck[];
   supervision?: Supervision;
-  subAgents?: Record<string, SubAgent>;
+  subAgents?: Record<string, SubAgent<Context>>;
   /** The agents that the model may give the conversation to. */
-  handoffs?: Record<string, Handoff>;
+  handoffs?: Record<string, Handoff<Context>>;
   mode?: 'tools' | 'code';
-  code?: CodeOptions<PerTask<string>>;
-  gate?: Gate;
+  code?: CodeOptions<PerTask<string, Context>>;
+  gate?: Gate<Context>;
 }
 
-export interface ChildOptions extends EngineOptions {
+export interface ChildOptions<Context = unknown> extends EngineOptions<Context> {
   purpose?: string;
   inheritTools?: boolean;
   /** Gives the child, and all below it, a copy of the folder that its workspace tools or code mode use. */
@@ -132,15 +143,15 @@ export interface ChildOptions extends EngineOptions {
   restartFrom?: 'checkpoint' | 'start';
 }
 
-export interface SubAgent extends Omit<ChildOptions, 'id'> {
+export interface SubAgent<Context = unknown> extends Omit<ChildOptions<Context>, 'id'> {
   /** Tells the model what this agent is for. */
   description: string;
   output?: Schema;
 }
 
 /** What is left out belongs to the engine, whichever agent has the conversation. */
-export interface Handoff
-  extends Omit<EngineOptions, 'id' | 'broadcast' | 'supervision' | 'stopConditions' | 'mode' | 'code'> {
+export interface Handoff<Context = unknown>
+  extends Omit<EngineOptions<Context>, 'id' | 'broadcast' | 'supervision' | 'stopConditions' | 'mode' | 'code'> {
   description: string;
   inheritTools?: boolean;
 }
@@ -151,18 +162,18 @@ export type ImageSource = string | URL | Uint8Array;
 /** A PDF or a text file: its path, its `http(s):`, `data:` or `file:` URL, or its bytes, which as a string are in base64. */
 export type FileSource = string | URL | { data: string | Uint8Array; mediaType?: string; name?: string };
 
-export interface CallOptions extends Customer {
+export interface CallOptions<Context = unknown> extends Customer<Context> {
   signal?: AbortSignal;
   /** A known id returns the stored result if the task completed, and otherwise continues it. */
   taskId?: string;
 }
 
-export interface SingleTurnOptions extends CallOptions {
+export interface SingleTurnOptions<Context = unknown> extends CallOptions<Context> {
   toolsEnabled?: boolean;
   streaming?: boolean;
 }
 
-export interface StreamOptions<S extends Schema = Schema> extends CallOptions {
+export interface StreamOptions<S extends Schema = Schema, Context = unknown> extends CallOptions<Context> {
   output?: S;
   toolChoice?: ToolChoice;
   images?: ImageSource[];
@@ -170,33 +181,33 @@ export interface StreamOptions<S extends Schema = Schema> extends CallOptions {
   maxRounds?: number;
 }
 
-export interface ResponseOptions<S extends Schema = Schema> extends StreamOptions<S> {
+export interface ResponseOptions<S extends Schema = Schema, Context = unknown> extends StreamOptions<S, Context> {
   streaming?: boolean;
   onChunk?: (text: string) => unknown;
 }
 
-export interface TaskOptions<S extends Schema = Schema> extends StreamOptions<S> {
+export interface TaskOptions<S extends Schema = Schema, Context = unknown> extends StreamOptions<S, Context> {
   taskName?: string;
   /** Shown to the model after the prompt: a string as it is, anything else as JSON. */
   taskContext?: unknown;
   completionPhrases?: string[];
-  onCompletion?: (result: Result<Infer<S>>) => unknown;
+  onCompletion?: (result: TypedResult<Infer<S>>) => unknown;
   onMessage?: (message: Message) => unknown;
   /** `false` leaves out `task_started` and `task_progressed`. */
   enableEvents?: boolean;
 }
 
-export interface TurnOptions extends CallOptions {
+export interface TurnOptions<Context = unknown> extends CallOptions<Context> {
   /** Gets the events of this turn, as `broadcast` does. */
   sink?: (event: EngineEvent) => unknown;
 }
 
 export interface TextStream<Output = unknown> extends AsyncIterableIterator<string> {
-  readonly result: Promise<Result<Output>>;
+  readonly result: Promise<TypedResult<Output>>;
 }
 
 /** The main thread's handle on an engine. Run methods resolve however the call ends, and reject only on misuse. */
-export interface Engine {
+export interface Engine<Context = unknown> {
   readonly id: string;
   readonly state: EngineState;
   /** The thread that hosts the engine now. */
@@ -211,15 +222,18 @@ export interface Engine {
   /** Events from now until the engine stops. */
   events(): AsyncIterableIterator<EngineEvent>;
 
-  runSingleTurn(prompt: string, options?: SingleTurnOptions): Promise<Result>;
-  runResponse<S extends Schema = Schema>(prompt: string, options?: ResponseOptions<S>): Promise<Result<Infer<S>>>;
-  runTask<S extends Schema = Schema>(prompt: string, options?: TaskOptions<S>): Promise<Result<Infer<S>>>;
-  stream<S extends Schema = Schema>(prompt: string, options?: StreamOptions<S>): TextStream<Infer<S>>;
-  turn(history: readonly Message[], userMessage: string | Message, options?: TurnOptions): Promise<Result>;
+  runSingleTurn(prompt: string, options?: SingleTurnOptions<Context>): Promise<Result>;
+  runResponse<S extends Schema = Schema>(
+    prompt: string,
+    options?: ResponseOptions<S, Context>,
+  ): Promise<TypedResult<Infer<S>>>;
+  runTask<S extends Schema = Schema>(prompt: string, options?: TaskOptions<S, Context>): Promise<TypedResult<Infer<S>>>;
+  stream<S extends Schema = Schema>(prompt: string, options?: StreamOptions<S, Context>): TextStream<Infer<S>>;
+  turn(history: readonly Message[], userMessage: string | Message, options?: TurnOptions<Context>): Promise<Result>;
   /** Continues the latest call, if it did not complete, with the children it delegated to. */
-  resume(options?: Pick<CallOptions, 'signal'>): Promise<Result>;
+  resume(options?: { signal?: AbortSignal }): Promise<Result>;
 
-  spawnChild(options?: ChildOptions): Promise<Engine>;
+  spawnChild(options?: ChildOptions<Context>): Promise<Engine<Context>>;
   /** Resolves once the message is in the ledger. The model sees it in the engine's next request. */
   send(text: string): Promise<void>;
   cancel(): Promise<void>;
@@ -241,8 +255,8 @@ export interface Engine {
 }
 
 /** An engine for each input: a row of a batch, or a worker's job. Its `budget` is each input's own. */
-export interface EngineAgent<Input = unknown>
-  extends Omit<EngineOptions, 'id'>,
+export interface EngineAgent<Input = unknown, Context = unknown>
+  extends Omit<EngineOptions<Context>, 'id'>,
     Pick<TaskOptions, 'output' | 'completionPhrases'> {
   /** Without it a string is the prompt, and any other input is shown as JSON. It must give the same prompt each time. */
   prompt?(input: Input): string;

@@ -1,8 +1,10 @@
+import type { ErrorCode } from './error-codes.js';
+
 /** An error as plain data: what crosses a port, rests in the ledger and appears in results. */
 export interface ErrorInfo {
   name: string;
   message: string;
-  code?: string;
+  code?: ErrorCode;
   status?: number;
   stack?: string;
   cause?: ErrorInfo;
@@ -11,9 +13,9 @@ export interface ErrorInfo {
 /** Every error that Rookery throws. `code` is stable; the message is for people. */
 export class RookeryError extends Error {
   override name = 'RookeryError';
-  readonly code: string;
+  readonly code: ErrorCode;
 
-  constructor(code: string, message: string, options?: { cause?: unknown }) {
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
     this.code = code;
   }

@@ -8,9 +8,6 @@ export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
 
 export type BlockKind = `h${1 | 2 | 3 | 4 | 5 | 6}` | 'paragraph' | 'code' | 'list_item' | 'quote' | 'table' | 'rule';
 
-/** Of a table's column. */
-export type Alignment = 'left' | 'center' | 'right' | null;
-
 /** An event before the main thread says whose it is. */
 export type EventBody =
   | { type: 'engine_spawned'; purpose: string; threadId: number }
@@ -39,7 +36,7 @@ export type EventBody =
       depth: number;
       language?: string;
       number?: number;
-      align?: Alignment[];
+      align?: ('left' | 'center' | 'right' | null)[];
     }
   | { type: 'block_delta'; id: string; text: string }
   | { type: 'block_end'; id: string; kind?: BlockKind }
@@ -80,6 +77,9 @@ export type EventType = EventBody['type'];
 
 /** Plain data that survives `JSON.stringify`. */
 export type EngineEvent<Type extends EventType = EventType> = Extract<EventBody, { type: Type }> & EventHeader;
+
+/** Of a table's column. */
+export type Alignment = NonNullable<EngineEvent<'block_start'>['align']>[number];
 
 /** Every type at run time, so that listening for a misspelt one can be refused. */
 export const EVENT_TYPES: Record<EventType, true> = {

@@ -1,11 +1,9 @@
-type Log = (fields: object, message: string) => void;
-
 /** The part of a pino logger that Rookery uses. */
 export interface Logger {
-  debug: Log;
-  info: Log;
-  warn: Log;
-  error: Log;
+  debug: (fields: object, message: string) => void;
+  info: (fields: object, message: string) => void;
+  warn: (fields: object, message: string) => void;
+  error: (fields: object, message: string) => void;
 }
 
 /** Calls one of the user's callbacks, whose failure, at once or later, is logged and harms nothing. */

@@ -43,8 +43,8 @@ export interface LanguageModelOptions extends Pick<ModelOptions, 'maxOutputToken
   params?: Record<string, unknown>;
 }
 
-/** A name is short for `{ name }`. */
-export type ModelChoice = string | ModelOptions | LanguageModel | LanguageModelOptions;
+/** A name is short for `{ name }`. The `never` keeps out an AI SDK provider, which as a function has a `name`. */
+export type ModelChoice = string | (ModelOptions & { languageModel?: never }) | LanguageModel | LanguageModelOptions;
 
 /** Whether the model must call a tool, and which. */
 export type ToolChoice = 'auto' | 'required' | 'none' | { name: string };

@@ -1,3 +1,4 @@
+import type { ErrorCode } from './error-codes.js';
 import type { ErrorInfo } from './errors.js';
 import type { Message } from './messages.js';
 import type { Usage } from './usage.js';
@@ -67,8 +68,17 @@ export interface Result<Output = unknown> {
   changes?: FileChange[];
   /** For any status but `completed`, a sentence on why. */
   reason?: string;
-  error?: ErrorInfo & { code: string };
+  error?: Omit<ErrorInfo, 'code'> & { code: ErrorCode };
 }
+
+/**
+ * A `Result` that has its `output` when its status is `completed`. It is a type of its own because programs extend `Result`,
+ * which a union would forbid. With no schema it is a plain `Result`, so that one variable can hold either.
+ */
+export type TypedResult<Output> = Result<Output> &
+  (undefined extends Output
+    ? unknown
+    : { status: 'completed'; output: Output } | { status: Exclude<Status, 'completed'> });
 
 export type ItemStatus =
   | Extract<Status, 'completed' | 'failed' | 'cancelled' | 'wall_clock' | 'step_timeout'>
@@ -81,6 +91,12 @@ export interface ItemResult<Output = unknown> extends Pick<Result, 'usage' | 'ou
   status: ItemStatus;
   output?: Output;
 }
+
+/** An `ItemResult` that has its `output` when its status is `completed`. */
+export type TypedItemResult<Output> = ItemResult<Output> &
+  (undefined extends Output
+    ? unknown
+    : { status: 'completed'; output: Output } | { status: Exclude<ItemStatus, 'completed'> });
 
 /** What a suspended task needs before it can go on. `process` is any process that runs it again, and `outside` the end of a wait. */
 export type Need = 'process' | 'outside' | 'budget' | 'credit';

@@ -90,7 +90,8 @@ export interface StepData extends Timing {
   notes?: Json;
 }
 
-export interface Step {
+/** All of a step but what it holds. */
+export interface StepHeader {
   /** Counts up through all the tasks of one engine or item, from 1. */
   n: number;
   kind: StepKind;
@@ -99,10 +100,13 @@ export interface Step {
   attempt: number;
   beganAt: number;
   endedAt?: number;
-  message?: Message;
   usage?: Usage;
   /** Why the step's outcome is degraded, if it is. */
   degraded?: string;
+}
+
+export interface Step extends StepHeader {
+  message?: Message;
   data?: StepData;
 }
 

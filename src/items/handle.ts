@@ -1,6 +1,6 @@
 import { type Check, callback } from '../core/check.js';
 import { checkName } from '../core/ids.js';
-import type { ItemResult } from '../core/result.js';
+import type { TypedItemResult } from '../core/result.js';
 import { storable } from '../core/storable.js';
 import type { WaitTerms } from '../core/waits.js';
 import { answerTerms, sleepTerms } from '../tools/wait.js';
@@ -46,7 +46,7 @@ export function handleOf(item: RunningItem): Item {
       }),
     wait: (label, options = {}) => wait(label, () => answerTerms(options)),
     sleep: (label, ms) => wait(label, () => sleepTerms({ ms })),
-    complete: <Output>(output?: Output) => end(completed(item, output)) as Promise<ItemResult<Output>>,
+    complete: <Output>(output?: Output) => end(completed(item, output)) as Promise<TypedItemResult<Output>>,
     fail: (error) => end(failed(error)),
   };
 }

@@ -3,7 +3,7 @@
 import { callback } from '../core/check.js';
 import { RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
-import type { Ending, ItemResult } from '../core/result.js';
+import type { Ending, ItemResult, TypedItemResult } from '../core/result.js';
 import { runConflict } from '../ledger/conflict.js';
 import { ROWS } from '../ledger/members.js';
 import type { Payer, TaskServices } from '../task/services.js';
@@ -86,10 +86,13 @@ export function createItems(services: TaskServices): ItemService {
     return opening;
   }
 
-  async function run<Output>(starting: Promise<RunningItem>, fn: (item: Item) => unknown): Promise<ItemResult<Output>> {
+  async function run<Output>(
+    starting: Promise<RunningItem>,
+    fn: (item: Item) => unknown,
+  ): Promise<TypedItemResult<Output>> {
     const item = await starting;
     drive(item, fn);
-    return item.result as Promise<ItemResult<Output>>;
+    return item.result as Promise<TypedItemResult<Output>>;
   }
 
   return {

@@ -2,7 +2,7 @@ import type { Awaitable } from '../core/async.js';
 import type { Customer } from '../core/customer.js';
 import type { EngineAgent } from '../core/engine.js';
 import type { EngineEvent } from '../core/events.js';
-import type { ItemResult, OutcomeCheck } from '../core/result.js';
+import type { ItemResult, OutcomeCheck, TypedItemResult } from '../core/result.js';
 import type { Infer, Schema } from '../core/schema.js';
 import type { Budget, PricingMap, Usage } from '../core/usage.js';
 import type { WaitOptions } from '../tools/wait.js';
@@ -51,13 +51,11 @@ export interface Item {
   /** A step that ends `ms` after it was first reached. */
   sleep(label: string, ms: number): Promise<void>;
   /** The first ending stands: on an item that has ended, this and `fail` return its result. */
-  complete<Output = undefined>(output?: Output): Promise<ItemResult<Output>>;
+  complete<Output = undefined>(output?: Output): Promise<TypedItemResult<Output>>;
   fail(error: unknown): Promise<ItemResult>;
 }
 
-export type Rerun = 'failed' | 'degraded';
-
-export interface ItemSettings extends Customer {
+export interface ItemSettings<Context = unknown> extends Customer<Context> {
   /** Generated when left out, which makes the run a new one. */
   runId?: string;
   /** For the whole run. */
@@ -68,7 +66,7 @@ export interface ItemSettings extends Customer {
   wallClockMs?: number;
   maxSteps?: number;
   /** Finished items to do again. */
-  rerun?: Rerun | readonly Rerun[];
+  rerun?: 'failed' | 'degraded' | readonly ('failed' | 'degraded')[];
   outcomeChecks?: OutcomeCheck[];
   /** `null`, a blank string or an empty collection is a good result of an item and of its code steps. */
   allowEmpty?: boolean;
@@ -76,6 +74,8 @@ export interface ItemSettings extends Customer {
   /** Gets the events of each item and of the engines inside it. */
   broadcast?: (event: EngineEvent) => unknown;
 }
+
+export type Rerun = Extract<ItemSettings['rerun'], string>;
 
 export interface ItemOptions extends ItemSettings {
   id?: string;
@@ -98,11 +98,7 @@ export interface BatchProgress {
   etaMs: number | undefined;
 }
 
-/** Its answer is the value that fits `output`, or with no schema the last reply. */
-type RowAgent<Input, S> = Omit<EngineAgent<Input>, 'output'> & { output?: S };
-type Answer<S> = S extends Schema ? Infer<S> : string;
-
-interface MapOptions<Input> extends ItemSettings {
+export interface MapOptions<Input, Context = unknown> extends ItemSettings<Context> {
   /** Names an input's item. By default its index does. */
   key?: (input: Input, index: number) => string | number;
   concurrency?: number;
@@ -112,17 +108,10 @@ interface MapOptions<Input> extends ItemSettings {
   onProgress?: (progress: BatchProgress) => unknown;
 }
 
-export interface IterOptions<Input> extends MapOptions<Input> {
+export interface IterOptions<Input, Context = unknown> extends MapOptions<Input, Context> {
   /** `false` yields results as they finish, instead of in input order. */
   ordered?: boolean;
 }
-
-interface AgentOptions<Input> extends ItemSettings {
-  /** Names a call's item. With neither this nor an `id`, each call is new. */
-  key?: (input: Input) => string | number;
-}
-
-type Agent<Input, Output> = (input: Input, options?: Omit<ItemOptions, 'input'>) => Promise<ItemResult<Output>>;
 
 export type ItemFunction<Input, Output> = (input: Input, item: Item) => Awaitable<Output>;
 
@@ -133,31 +122,34 @@ export interface Items {
   /** Opens an item for the caller to end with `complete` or `fail`. */
   item(options?: ItemOptions): Promise<Item>;
   map<Input, Output>(
-    inputs: Inputs<Input>,
+    inputs: Iterable<Input> | AsyncIterable<Input>,
     fn: ItemFunction<Input, Output>,
     options?: MapOptions<Input>,
-  ): Promise<ItemResult<Output>[]>;
-  /** Gives each input to an engine of its own. */
-  map<Input, S extends Schema | undefined = undefined>(
-    inputs: Inputs<Input>,
-    agent: RowAgent<Input, S>,
-    options?: MapOptions<Input>,
-  ): Promise<ItemResult<Answer<S>>[]>;
+  ): Promise<TypedItemResult<Output>[]>;
+  /** Gives each input to an engine of its own. The output is the value that fits `output`, or with no schema the last reply. */
+  map<Input, S extends Schema | undefined = undefined, Context = unknown>(
+    inputs: Iterable<Input> | AsyncIterable<Input>,
+    agent: Omit<EngineAgent<Input, Context>, 'output'> & { output?: S },
+    options?: MapOptions<Input, NoInfer<Context>>,
+  ): Promise<TypedItemResult<S extends Schema ? Infer<S> : string>[]>;
   /** Takes an input only when there is room for it. Leaving early cancels the items that are running. */
   iter<Input, Output>(
-    inputs: Inputs<Input>,
+    inputs: Iterable<Input> | AsyncIterable<Input>,
     fn: ItemFunction<Input, Output>,
     options?: IterOptions<Input>,
-  ): AsyncIterableIterator<ItemResult<Output>>;
-  iter<Input, S extends Schema | undefined = undefined>(
-    inputs: Inputs<Input>,
-    agent: RowAgent<Input, S>,
-    options?: IterOptions<Input>,
-  ): AsyncIterableIterator<ItemResult<Answer<S>>>;
+  ): AsyncIterableIterator<TypedItemResult<Output>>;
+  iter<Input, S extends Schema | undefined = undefined, Context = unknown>(
+    inputs: Iterable<Input> | AsyncIterable<Input>,
+    agent: Omit<EngineAgent<Input, Context>, 'output'> & { output?: S },
+    options?: IterOptions<Input, NoInfer<Context>>,
+  ): AsyncIterableIterator<TypedItemResult<S extends Schema ? Infer<S> : string>>;
   /** Makes each call of `fn` an item, by default in the run that has the agent's name. */
   agent<Input = void, Output = unknown>(
     name: string,
     fn: ItemFunction<Input, Output>,
-    options?: AgentOptions<Input>,
-  ): Agent<Input, Output>;
+    options?: ItemSettings & {
+      /** Names a call's item. With neither this nor an `id`, each call is new. */
+      key?: (input: Input) => string | number;
+    },
+  ): (input: Input, options?: Omit<ItemOptions, 'input'>) => Promise<TypedItemResult<Output>>;
 }

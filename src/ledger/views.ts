@@ -1,6 +1,6 @@
 // What the ledger shows of a run, to the library, the command line and the dashboard.
 import type { Json } from '../core/messages.js';
-import type { Step, Timing } from '../core/steps.js';
+import type { Step, StepHeader, Timing } from '../core/steps.js';
 import type { Account, AccountBudget, StoredBudget, Usage } from '../core/usage.js';
 import type { InboxOperations } from './inbox.js';
 import type { JobOperations } from './jobs.js';
@@ -11,11 +11,9 @@ import type { Decision, WaitSpec } from './waits.js';
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
 export type RunStatus = TaskStatus | 'interrupted' | 'queued' | 'idle';
 
-type OutcomeStatus = 'ok' | 'degraded' | 'failed';
-
 export interface RunSummary {
   id: string;
-  kind: NodeSpec['kind'];
+  kind: NodeView['kind'];
   purpose: string;
   model?: string;
   /** For a conversation, its named agent. */
@@ -30,7 +28,7 @@ export interface RunSummary {
   engineCount: number;
   itemCount: number;
   /** `failed` if any task failed or was ended by a limit. Pauses and cancellations do not count. */
-  worstOutcomeStatus: OutcomeStatus;
+  worstOutcomeStatus: 'ok' | 'degraded' | 'failed';
   /** The tasks that are degraded or have a degraded step. */
   degradedCount: number;
   pendingApprovals: number;
@@ -43,7 +41,7 @@ export interface RunFilter {
   status?: RunStatus;
   /** Text to find in the run's id, purpose, model or meta, in any case. */
   search?: string;
-  outcome?: OutcomeStatus;
+  outcome?: RunSummary['worstOutcomeStatus'];
   /** 100 by default, and at most 10,000. */
   limit?: number;
   offset?: number;
@@ -79,7 +77,7 @@ export interface ApprovalView extends Pick<WaitSpec, 'id' | 'nodeId' | 'taskId' 
 }
 
 /** A step without its message and data. `nodeId` and `n` identify it. */
-export interface TimelineStep extends Omit<Step, 'message' | 'data'>, Timing {
+export interface TimelineStep extends StepHeader, Timing {
   nodeId: string;
   taskId: string;
   failure?: string;

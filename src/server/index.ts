@@ -2,4 +2,4 @@
 
 export type { AgentProgress } from './ai-sdk/progress.js';
 export { createHandler } from './handler.js';
-export type { Caller, HandlerOptions } from './options.js';
+export type { Caller, HandlerLimits, HandlerOptions } from './options.js';

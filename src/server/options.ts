@@ -11,7 +11,7 @@ export interface Caller extends Customer {
   owner: string;
 }
 
-export interface Limits {
+export interface HandlerLimits {
   /** The size of a request's body. */
   bodyBytes: number;
   /** How many of one owner's posts may be queued or running, in all processes together. */
@@ -31,13 +31,13 @@ export interface HandlerOptions {
   origins?: string[];
   /** Whether a conversation's owner may see and answer this approval or `waitFor`. By default they may answer all. */
   ownerAnswers?(wait: Wait): boolean;
-  limits?: Partial<Limits>;
+  limits?: Partial<HandlerLimits>;
   /** How long a stream may be silent before it is sent a comment. */
   keepAliveMs?: number;
 }
 
 /** `useChat` sends the whole history with each message, images included. */
-export const DEFAULT_LIMITS: Limits = { bodyBytes: MAX_JSON_CHARACTERS, posts: 64, streams: 64 };
+export const DEFAULT_LIMITS: HandlerLimits = { bodyBytes: MAX_JSON_CHARACTERS, posts: 64, streams: 64 };
 
 /** Well inside the minute after which most proxies close a silent connection. */
 export const KEEP_ALIVE_MS = 15_000;
@@ -63,7 +63,7 @@ export const checkHandlerOptions = check.shape(
       bodyBytes: check.integer(1, 256 * 1024 * 1024),
       posts: check.integer(1),
       streams: check.integer(1),
-    } satisfies check.Checks<Limits>),
+    } satisfies check.Checks<HandlerLimits>),
     keepAliveMs: check.milliseconds(1),
   } satisfies check.Checks<HandlerOptions>,
   ['identify'],

@@ -6,7 +6,7 @@ import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Wait } from '../core/waits.js';
 import type { Runtime } from '../open.js';
-import { DEFAULT_LIMITS, type HandlerOptions, KEEP_ALIVE_MS, type Limits } from './options.js';
+import { DEFAULT_LIMITS, type HandlerLimits, type HandlerOptions, KEEP_ALIVE_MS } from './options.js';
 
 const LINGER_MS = 100;
 
@@ -14,7 +14,7 @@ export class Site {
   readonly office: Office;
   readonly logger: Logger;
   readonly agents: string[];
-  readonly limits: Limits;
+  readonly limits: HandlerLimits;
   readonly keepAliveMs: number;
   readonly #streams = new Map<string, number>();
 

@@ -1,2 +1,9 @@
 export { startScriptedServer } from './server.js';
-export type { Script, ScriptedReply, ScriptedRequest, ScriptedServer, ScriptedServerOptions } from './types.js';
+export type {
+  Script,
+  ScriptedReply,
+  ScriptedRequest,
+  ScriptedServer,
+  ScriptedServerOptions,
+  WireMessage,
+} from './types.js';

@@ -3,15 +3,15 @@ import { RookeryError } from '../core/errors.js';
 import { checkTool } from './tool.js';
 
 /** A set of tools that may change. An engine reads it at the start of each call. */
-export class ToolRegistry implements Iterable<Tool> {
-  readonly #tools = new Map<string, Tool>();
+export class ToolRegistry<Context = unknown> implements Iterable<Tool<unknown, Context>> {
+  readonly #tools = new Map<string, Tool<unknown, Context>>();
 
-  constructor(tools: Iterable<Tool> = []) {
+  constructor(tools: Iterable<Tool<unknown, Context>> = []) {
     this.register(...tools);
   }
 
   /** Adds all of the tools or, if one is refused, none. */
-  register(...tools: Tool[]): this {
+  register(...tools: Tool<unknown, Context>[]): this {
     const names = new Set(this.#tools.keys());
     for (const tool of tools) {
       checkTool(tool, 'tool');
@@ -29,7 +29,7 @@ export class ToolRegistry implements Iterable<Tool> {
     return this.#tools.delete(name);
   }
 
-  get(name: string): Tool | undefined {
+  get(name: string): Tool<unknown, Context> | undefined {
     return this.#tools.get(name);
   }
 
@@ -38,11 +38,11 @@ export class ToolRegistry implements Iterable<Tool> {
   }
 
   /** In the order they were registered. */
-  list(): Tool[] {
+  list(): Tool<unknown, Context>[] {
     return [...this.#tools.values()];
   }
 
-  [Symbol.iterator](): Iterator<Tool> {
+  [Symbol.iterator](): Iterator<Tool<unknown, Context>> {
     return this.#tools.values();
   }
 }

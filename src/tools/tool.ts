@@ -5,7 +5,8 @@ import type { Infer, Schema } from '../core/schema.js';
 import { portable } from './portable.js';
 import { checkSchema, jsonSchemaOf } from './schema.js';
 
-export interface ToolOptions<S extends Schema = Schema> extends Omit<Tool<Infer<S>>, 'parameters'> {
+export interface ToolOptions<S extends Schema = Schema, Context = unknown>
+  extends Omit<Tool<Infer<S>, Context>, 'parameters'> {
   /** Describes an object. Left out, the tool takes no arguments. */
   readonly parameters?: S;
 }
@@ -41,8 +42,10 @@ const OPTIONS: check.Checks<Tool> = {
 /** By shape, so that `{ ...tool, timeoutMs }` is a tool too. */
 export const checkTool: check.Check = check.shape(OPTIONS, ['name', 'description', 'execute']);
 
-/** Defines a tool. The type of `execute`'s arguments comes from `parameters`. */
-export function tool<S extends Schema = Record<string, unknown>>(options: ToolOptions<S>): Tool<Infer<S>> {
+/** Defines a tool. The type of `execute`'s arguments comes from `parameters`, and that of its context from the agent around it. */
+export function tool<S extends Schema = Record<string, unknown>, Context = unknown>(
+  options: ToolOptions<S, Context>,
+): Tool<Infer<S>, Context> {
   checkTool(options, 'tool');
   return Object.freeze({ ...options, execute: options.execute });
 }

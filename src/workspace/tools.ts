@@ -128,13 +128,18 @@ const FILE_FAULTS: Record<string, string> = {
 };
 
 /** Tools that list, read and search one folder, and can reach nothing outside it. */
-export function workspaceTools(dir: PerTask<string>, options: WorkspaceOptions = {}): Tool[] {
+export function workspaceTools<Context = unknown>(
+  dir: PerTask<string, Context>,
+  options: WorkspaceOptions = {},
+): Tool<unknown, Context>[] {
   check.orFunction(check.name)(dir, "workspaceTools's folder");
   check.shape({ write: check.boolean, shell: check.boolean } satisfies check.Checks<WorkspaceOptions>)(
     options,
     'options',
   );
-  return typeof dir === 'string' ? toolsOver(new Workspace(dir), options) : toolsPerTask(dir, options);
+  return typeof dir === 'string'
+    ? toolsOver(new Workspace(dir), options)
+    : toolsPerTask(dir as Exclude<PerTask<string>, string>, options);
 }
 
 const definitionsFor = ({ write }: WorkspaceOptions) => [...READING, ...(write ? WRITING : [])];

@@ -22,7 +22,7 @@ const SIGNATURES = Object.entries({
 const TEXT_TYPE = /^text\/[\w.+-]+|^application\/([\w.-]+\+)?(json|xml|yaml)\b/i;
 
 export function refusal(kind: Kind, message: string, cause?: unknown): RookeryError {
-  return new RookeryError(`invalid_${kind}`, message, cause ? { cause } : undefined);
+  return new RookeryError(kind === 'image' ? 'invalid_image' : 'invalid_file', message, cause ? { cause } : undefined);
 }
 
 /** `isPart` says that more may follow. */

@@ -14,7 +14,7 @@ import type {
 } from '../../core/engine.js';
 import { type EngineEvent, EVENT_TYPES } from '../../core/events.js';
 import type { Message, UserMessage } from '../../core/messages.js';
-import { CANCELLED, type Result } from '../../core/result.js';
+import { CANCELLED, type TypedResult } from '../../core/result.js';
 import type { Infer, Schema } from '../../core/schema.js';
 import { type Budget, sumUsage, type Usage } from '../../core/usage.js';
 import { Channel } from '../../task/backlog.js';
@@ -89,17 +89,17 @@ class EngineHandle implements Engine {
   }
 
   async runResponse<S extends Schema>(prompt: string, options: ResponseOptions<S> = {}) {
-    return this.#call('runResponse', prompt, options).result as Promise<Result<Infer<S>>>;
+    return this.#call('runResponse', prompt, options).result as Promise<TypedResult<Infer<S>>>;
   }
 
   async runTask<S extends Schema>(prompt: string, options: TaskOptions<S> = {}) {
-    return this.#call('runTask', prompt, options).result as Promise<Result<Infer<S>>>;
+    return this.#call('runTask', prompt, options).result as Promise<TypedResult<Infer<S>>>;
   }
 
   stream<S extends Schema>(prompt: string, options: StreamOptions<S> = {}): TextStream<Infer<S>> {
     const chunks = new Channel<string>();
     const call = this.#call('stream', prompt, options, { streamed: true, onChunk: (text) => chunks.push(text) });
-    const result = call.result as Promise<Result<Infer<S>>>;
+    const result = call.result as Promise<TypedResult<Infer<S>>>;
     result.then(
       () => chunks.close(),
       (error) => chunks.close(error),
