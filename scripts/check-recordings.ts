@@ -1,13 +1,17 @@
-// Replays recorded provider streams over loopback HTTP, whole and split at arbitrary bytes.
+// Replays recorded provider streams over loopback HTTP, whole and split at arbitrary bytes, and through the AI SDK's providers.
 // Usage: node --import tsx scripts/check-recordings.ts <folder>
 // The folder has chat/, responses/ and anthropic/. In each, NAME.jsonl holds one event's data a line, and
 // NAME.expected.json the text, reasoning, toolCalls, finishReason and usage, or the error.
 import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import type { Model, Reply } from '../src/core/model.js';
+import { createAnthropic } from '@ai-sdk/anthropic';
+import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
+import type { LanguageModel, Model, Reply } from '../src/core/model.js';
 import { parseJson } from '../src/core/text.js';
+import { collectSdkReply } from '../src/models/ai-sdk/decode.js';
+import { sendToSdk } from '../src/models/ai-sdk/send.js';
 import { ModelError } from '../src/models/errors.js';
 import { requestReply } from '../src/models/request.js';
 import { startScriptedServer } from '../src/testing/index.js';
@@ -20,6 +24,22 @@ const SPLITS = [Infinity, 1000, 100, 10];
 const ERROR_CODES: Record<string, string> = {
   insufficient_quota: 'credit_exhausted',
   tool_use_failed: 'reply_malformed',
+  no_finish: 'stream_cut',
+};
+
+const NO_FINISH = { error: { code: 'no_finish', message: 'Response stream ended without a finish reason.' } };
+
+const SDK_MODELS: Partial<Record<Api, (server: { baseURL: string; apiKey: string }) => LanguageModel>> = {
+  chat: (server) => createOpenAICompatible({ ...server, name: 'recorded' })('recorded'),
+  anthropic: ({ baseURL, apiKey }) => createAnthropic({ baseURL, apiKey })('claude-sonnet-4-5'),
+};
+
+/** Where the provider package itself reads a recording otherwise. */
+const SDK_DIFFERENCES: Record<string, object> = {
+  'groq-usage-in-x-groq': { usage: null },
+  'openai-refusal': { finishReason: 'content-filter' },
+  'openrouter-kimi-repeated-id-no-finish': NO_FINISH,
+  'snowflake-no-finish-reason': NO_FINISH,
 };
 
 function frame(api: Api, lines: string[]): Buffer {
@@ -41,7 +61,7 @@ function split(bytes: Buffer, largest: number): Buffer[] {
   return pieces;
 }
 
-async function replay(api: Api, raw: Buffer[]): Promise<Reply> {
+async function replay(api: Api, raw: Buffer[], throughSdk: boolean): Promise<Reply> {
   const server = await startScriptedServer([{ raw, beforePiece: () => setImmediate() }]);
   const heard = { text: '', reasoning: '' };
   const listener = {
@@ -54,7 +74,15 @@ async function replay(api: Api, raw: Buffer[]): Promise<Reply> {
   };
   try {
     const request = { messages: [{ role: 'user' as const, content: 'Go.' }], tools: [], streaming: true };
-    const reply = await requestReply({ ...server.model, api }, request, listener, AbortSignal.timeout(60_000));
+    const signal = AbortSignal.timeout(60_000);
+    const languageModel = throughSdk && SDK_MODELS[api]?.(server.model);
+    const reply = await (languageModel
+      ? collectSdkReply(
+          sendToSdk({ languageModel, name: 'recorded' }, request, () => ({}), signal),
+          listener,
+          'recorded',
+        )
+      : requestReply({ ...server.model, api }, request, listener, signal));
     assert.deepEqual(heard, { text: reply.text, reasoning: reply.reasoning });
     return reply;
   } finally {
@@ -80,10 +108,11 @@ function unreportedReasoning(lines: string[]): number {
   return reasoning && usage.prompt_tokens + usage.completion_tokens + reasoning === usage.total_tokens ? reasoning : 0;
 }
 
-async function check(api: Api, stem: string, largest: number): Promise<void> {
+async function check(api: Api, stem: string, largest: number, throughSdk = false): Promise<void> {
   const lines = readFileSync(`${stem}.jsonl`, 'utf8').split('\n').filter(Boolean);
-  const { error, refusal = '', ...expected } = JSON.parse(readFileSync(`${stem}.expected.json`, 'utf8'));
-  const replying = replay(api, split(frame(api, lines), largest));
+  const recorded = JSON.parse(readFileSync(`${stem}.expected.json`, 'utf8'));
+  const { error, refusal = '', ...expected } = { ...recorded, ...(throughSdk && SDK_DIFFERENCES[basename(stem)]) };
+  const replying = replay(api, split(frame(api, lines), largest), throughSdk);
   if (error) {
     return assert.rejects(replying, (thrown) => {
       assert.ok(thrown instanceof ModelError);
@@ -95,7 +124,7 @@ async function check(api: Api, stem: string, largest: number): Promise<void> {
   const reply = await replying;
   if (expected.usage) expected.usage.outputTokens += unreportedReasoning(lines);
   assert.deepEqual(describe(reply), { ...expected, text: expected.text + refusal });
-  assert.equal(reply.refused, refusal !== '' || expected.finishReason === 'refusal');
+  assert.equal(reply.refused, (refusal !== '' && !throughSdk) || expected.finishReason === 'refusal');
 }
 
 const root = process.argv[2] ?? '.';
@@ -109,7 +138,9 @@ for (const api of ['chat', 'responses', 'anthropic'] as const) {
   }
   for (const file of files) {
     try {
-      for (const largest of SPLITS) await check(api, join(folder, file.replace(/\.jsonl$/, '')), largest);
+      const stem = join(folder, file.replace(/\.jsonl$/, ''));
+      for (const largest of SPLITS) await check(api, stem, largest);
+      if (SDK_MODELS[api]) await check(api, stem, 100, true);
       tally.passed++;
     } catch (error) {
       console.error(`${api}/${file}:`, error);

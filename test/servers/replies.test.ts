@@ -62,14 +62,12 @@ describe.each(SERVERS)('$name', ({ launch }) => {
       expect(ringed).toEqual(Array(5).fill('Ada'));
     });
 
-    // `output` is an option of runTask, which always streams.
-    if (streaming)
-      test('structured output', async () => {
-        const { engine } = await setUp();
-        const output = z.object({ count: z.number(), tree: z.string() });
-        const result = await engine.runTask(PROMPTS.json, { output });
-        expect(result).toMatchObject({ ...OK, rounds: 1, output: { count: 12, tree: 'elm' } });
-      });
+    test.each(['beside tools', 'in strict mode'])('structured output %s', async (how) => {
+      const { engine } = await setUp(how === 'in strict mode' ? { tools: [] } : {});
+      const output = z.object({ count: z.number(), tree: z.string() });
+      const result = await engine.runResponse(PROMPTS.json, { output, streaming });
+      expect(result).toMatchObject({ ...OK, rounds: 1, output: { count: 12, tree: 'elm' } });
+    });
 
     test('a reply that the output limit cuts is degraded', async () => {
       const { engine } = await engineFor({ ...modelAt(server, api), maxOutputTokens: 20 });

@@ -1,6 +1,6 @@
 // Gathers an AI SDK model's parts into a reply.
 import type { LanguageModelV4FinishReason, LanguageModelV4Usage, SharedV4ProviderMetadata } from '@ai-sdk/provider';
-import type { Json } from '../../core/messages.js';
+import type { Json, ToolCall } from '../../core/messages.js';
 import type { Metered, Reply, ReplyListener } from '../../core/model.js';
 import { parseJson } from '../../core/text.js';
 import { Draft } from '../draft.js';
@@ -61,8 +61,8 @@ export async function collectSdkReply(
   const draft = new Draft(listener);
   const blocks: Block[] = [];
   const open = new Map<string, Block>();
-  /** The calls whose arguments were streamed, and so have been counted. */
-  const streamed = new Set<string>();
+  /** The calls whose arguments are still arriving. */
+  const arriving = new Map<string, ToolCall>();
 
   function add(block: Block, providerOptions: SharedV4ProviderMetadata | undefined): void {
     blocks.push(providerOptions ? { ...block, providerOptions: draft.keep(providerOptions) } : block);
@@ -83,6 +83,13 @@ export async function collectSdkReply(
     if (metadata) block.providerOptions = draft.keep(metadata);
   }
 
+  /** What has been counted as it arrived is not counted again. */
+  function addCall({ id, name, arguments: args }: ToolCall): void {
+    const counted = arriving.get(id)?.arguments.length ?? 0;
+    arriving.delete(id);
+    draft.call(id, name, args.slice(counted)).arguments = args;
+  }
+
   for await (const part of parts) {
     switch (part.type) {
       case 'text':
@@ -100,22 +107,20 @@ export async function collectSdkReply(
         if (part.type.endsWith('end')) open.delete(type + part.id);
         break;
       }
-      case 'tool-input-delta':
-        streamed.add(part.id);
-        draft.progress(part.delta);
+      case 'tool-input-start':
+        if (!part.providerExecuted) arriving.set(part.id, { id: part.id, name: part.toolName, arguments: '' });
         break;
+      case 'tool-input-delta': {
+        const piece = draft.progress(part.delta);
+        const call = arriving.get(part.id);
+        if (call) call.arguments += piece;
+        break;
+      }
       case 'tool-call': {
         const { type, toolCallId, toolName, input, providerExecuted } = part;
-        if (providerExecuted)
-          add(
-            draft.keep({ type, toolCallId, toolName, input: parseJson(input) ?? {}, providerExecuted }),
-            part.providerMetadata,
-          );
-        else {
-          const call = draft.call(toolCallId, toolName, streamed.has(toolCallId) ? '' : input);
-          if (streamed.has(toolCallId)) call.arguments = input;
-          add({ type }, part.providerMetadata);
-        }
+        const own = providerExecuted && { toolCallId, toolName, input: parseJson(input) ?? {}, providerExecuted };
+        add(own ? draft.keep({ type, ...own }) : { type }, part.providerMetadata);
+        if (!own) addCall({ id: toolCallId, name: toolName, arguments: input });
         break;
       }
       case 'tool-result': {
@@ -143,6 +148,8 @@ export async function collectSdkReply(
     }
   }
   if (!draft.whole) throw new ModelError('stream_cut', 'The model ended its reply before it was whole.');
+  // The model is to be told of a call that the output limit cut off.
+  if (stopKindOf(draft.reply.stopReason) === 'length') for (const call of arriving.values()) addCall(call);
   const layout = layoutOf(blocks);
   if (layout.some((entry) => 'reasoning' in entry || entry.fields)) draft.attach({ origin, layout: layout as Json });
   return draft.end();
