@@ -3,9 +3,9 @@ import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { content } from 'rookery';
 import { describe, expect, test } from 'vitest';
 import { PDF } from '../support/files.js';
+import { PROMPTS } from '../support/prompts.js';
 import { quickTool } from '../support/scripts.js';
 import { APIS, engineFor, SERVERS, sharedServer } from './support/matrix.js';
-import { AFTER_TOOLS, PROMPTS } from './support/replies.js';
 import { modelAt } from './support/servers.js';
 
 /** One grey pixel. */
