@@ -12,6 +12,7 @@ const entries = {
   'ledger-thread': 'workers/ledger.ts',
   'tool-thread': 'workers/tool.ts',
   'tool-process': 'workers/tool-process.ts',
+  'mcp-reaper': 'workers/mcp-reaper.ts',
   bench: 'src/bench/index.ts',
   'bench-server': 'src/bench/entries/server.ts',
   'bench-point': 'src/bench/entries/point.ts',

@@ -28,7 +28,8 @@ import { checkLedger, defaultLedger, LEASE_MS, openLedger } from './ledger/open.
 import type { Store } from './ledger/store.js';
 import { isPostgres } from './ledger/target.js';
 import type { RunFilter, RunSummary, RunView, TimelineQuery } from './ledger/views.js';
-import { connectMcp, type McpServer } from './mcp/connect.js';
+import { McpConnections } from './mcp/connect.js';
+import type { McpServer } from './mcp/server.js';
 import { type Accounts, accountsOn } from './runtime/accounts.js';
 import { Call } from './runtime/call/call.js';
 import { mainApi } from './runtime/call/remote-attempt.js';
@@ -82,7 +83,7 @@ export interface Runtime extends Items, Decisions, Accounts, AsyncDisposable {
   conversations(filter?: ConversationFilter): Promise<ConversationSummary[]>;
   /** Cancels a run and erases it. Accounts keep what it spent. */
   delete(runId: string): Promise<void>;
-  /** Connects to an MCP server and returns its tools. The connection ends with the runtime. */
+  /** Connects to an MCP server and returns its tools. The connection ends with the runtime, at the latest. */
   mcp(server: McpServer): Promise<Tool[]>;
   runs(filter?: RunFilter): Promise<RunSummary[]>;
   inspect(runId: string, page?: Pick<TimelineQuery, 'after' | 'limit'>): Promise<RunView>;
@@ -133,8 +134,8 @@ export async function openRuntime(
   const services = await scopes.outside(() => startServices(options));
   const { ledger, logger } = services;
   const items = createItems(services);
-  const connections = new Set<ReturnType<typeof connectMcp>>();
   const closing = new AbortController();
+  const connections = new McpConnections(logger, closing.signal);
   const cutShort = deferred();
   let closed: Promise<void> | undefined;
 
@@ -165,8 +166,8 @@ export async function openRuntime(
         Promise.race([Promise.all(office.lingering.map((linger) => linger())), cutShort.promise]),
         lingerMs,
       );
-    const servers = [...connections].map((connecting) => connecting.then((connection) => connection.close()));
-    await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), ...servers]);
+    const servers = connections.close();
+    await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), servers]);
     await ledger.close().finally(() => watch.close());
   }
 
@@ -191,12 +192,7 @@ export async function openRuntime(
     iter: <Input>(inputs: Inputs<Input>, doer: Doer<Input>, settings?: IterOptions<Input>) =>
       items.iter<Input, never>(inputs, workOf(doer), settings),
     agent: items.agent,
-    async mcp(server) {
-      if (services.closing) throw new RookeryError('closed', 'The runtime is closed.');
-      const connecting = connectMcp(server, logger, closing.signal);
-      connections.add(connecting);
-      return (await connecting).tools;
-    },
+    mcp: (server) => connections.connect(server),
     runs: (filter = {}) => ledger.call('runs', filter),
     async inspect(runId, page = {}) {
       check.name(runId, 'runId');

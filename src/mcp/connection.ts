@@ -1,133 +1,125 @@
-import { createRequire } from 'node:module';
-import { type CallToolResult, Client, type Tool as McpTool } from '@modelcontextprotocol/client';
+import type { CallToolResult, Client, Tool as ListedTool } from '@modelcontextprotocol/client';
 import { abortable } from '../core/async.js';
 import { MAX_TIMER_MS } from '../core/check.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import { clip } from '../core/text.js';
-import { httpWire } from './http.js';
-import { isLocal, labelOf, type McpServer, withoutSecrets } from './server.js';
-import { stdioWire } from './stdio.js';
-import type { Wire } from './wire.js';
-
-interface Session {
-  client: Client;
-  wire: Wire;
-  /** Settles when the handshake ends. */
-  ready: Promise<void>;
-  calls: number;
-  closed?: Promise<void>;
-}
-
-/** Long, because `npx` may have to download the server first. */
-const CONNECT_MS = 60_000;
-/** An end to a server whose cursors never run out. */
-const MAX_PAGES = 1_000;
-const MAX_REASON_LENGTH = 2_000;
+import { isAuthFailure } from './http/oauth.js';
+import { finishAuth } from './http/wires.js';
+import { Secrets } from './secrets.js';
+import { isLocal, labelOf, type McpServer } from './server.js';
+import { CONNECT_MS, Session } from './session.js';
+import { CONNECTION_CLOSED, type WireContext } from './wire.js';
 
 /** One connection to a server, shared by all callers. When it is lost, the next call makes another. */
 export class Connection {
+  readonly context: WireContext;
   readonly #server: McpServer;
-  readonly #logger: Logger;
   /** The current one, and any that calls are still leaving. */
   readonly #sessions = new Set<Session>();
   #current: Session | undefined;
+  #idle: NodeJS.Timeout | undefined;
   #closed = false;
 
   constructor(server: McpServer, logger: Logger) {
     this.#server = server;
-    this.#logger = logger;
+    const secrets = new Secrets(server);
+    const label = labelOf(server);
+    const hidden = (text: unknown) => secrets.hideInError(String(text));
+    this.context = {
+      secrets,
+      debug: (text) => logger.debug({ server: label, text: hidden(text) }, 'MCP server output'),
+      warn: (text) => logger.warn({ server: label }, `MCP server ${label}: ${hidden(text)}`),
+    };
   }
 
-  /** Every page of them. */
-  async listTools(signal?: AbortSignal): Promise<McpTool[]> {
-    signal?.throwIfAborted();
-    const options = { signal, timeout: CONNECT_MS };
-    const { tools } = await this.#request((client) => client.listTools(undefined, options), signal);
+  /** Connects for the first time, and gives every page of the server's tools. */
+  async start(signal: AbortSignal): Promise<ListedTool[]> {
+    const server = this.#server;
+    if (!isLocal(server) && server.authCallback) {
+      await abortable(finishAuth(server, server.authCallback, this.context), signal).catch((error) => {
+        signal.throwIfAborted();
+        throw this.#unauthorized(this.context.secrets.hideInError(messageOf(error)));
+      });
+    }
+    const { tools } = await this.#request(
+      (client) => client.listTools(undefined, { signal, timeout: CONNECT_MS }),
+      signal,
+    );
     return tools;
   }
 
   /** The signal cancels the call on the server too. It is the only limit on how long the call may take. */
-  callTool(name: string, args: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
-    const options = { signal, timeout: MAX_TIMER_MS };
-    return this.#request((client) => client.callTool({ name, arguments: args }, options), signal);
+  callTool(tool: ListedTool, args: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
+    // A later session has listed no tools, and the definition says which arguments also go in HTTP headers.
+    const options = { signal, timeout: MAX_TIMER_MS, toolDefinition: tool };
+    return this.#request((client) => client.callTool({ name: tool.name, arguments: args }, options), signal);
   }
 
+  /** Never rejects. */
   async close(): Promise<void> {
     this.#closed = true;
+    clearTimeout(this.#idle);
     await Promise.all([...this.#sessions].map((session) => this.#end(session)));
   }
 
-  async #request<T>(send: (client: Client) => Promise<T>, signal?: AbortSignal, isRetry = false): Promise<T> {
+  async #request<T>(send: (client: Client) => Promise<T>, signal: AbortSignal, isRetry = false): Promise<T> {
     if (this.#closed) throw new RookeryError('closed', `The connection to ${this.#subject} is closed.`);
+    clearTimeout(this.#idle);
     this.#current ??= this.#open();
     const session = this.#current;
-    await (signal ? abortable(session.ready, signal) : session.ready);
+    let client: Client | undefined;
     session.calls++;
     try {
-      return await send(session.client);
+      client = await abortable(session.ready, signal);
+      return await send(client);
     } catch (error) {
-      signal?.throwIfAborted();
-      if (isRetry || !isSessionUnknown(error)) throw this.#callError(session, error);
+      signal.throwIfAborted();
+      if (!client || isRetry || !isSessionUnknown(error)) throw this.#errorOf(session, error, client !== undefined);
       // The server refused the call without running it, so it is safe to send again.
       this.#forget(session);
       return await this.#request(send, signal, true);
     } finally {
-      if (--session.calls === 0 && session !== this.#current) void this.#end(session);
+      if (--session.calls === 0) this.#rest(session);
     }
   }
 
   #open(): Session {
-    const server = this.#server;
-    const log = (text: unknown) => {
-      this.#logger.debug({ server: labelOf(server), text: withoutSecrets(String(text), server) }, 'MCP server output');
-    };
-    const wire = isLocal(server) ? stdioWire(server, log) : httpWire(server);
-    const { name, version } = createRequire(import.meta.url)('../package.json');
-    const logger = { debug: log, info: log, warn: log, error: log };
-    const client = new Client({ name, version }, { listMaxPages: MAX_PAGES, logger });
-    client.onerror = (error) => log(error.message);
-    client.onclose = () => {
-      this.#forget(session);
-      const wasConnected = client.getServerVersion() !== undefined;
-      if (wasConnected && !session.closed) this.#logger.warn({ server: labelOf(server) }, 'an MCP server has gone');
-      this.#sessions.delete(session);
-    };
-    const ready = client.connect(wire.transport, { timeout: CONNECT_MS }).catch(async (error) => {
-      const reason = this.#reason(session, error);
-      await this.#end(session);
-      throw new RookeryError('mcp_connect_failed', `Could not connect to ${this.#subject}: ${reason}`);
-    });
-    const session: Session = { client, wire, ready, calls: 0 };
+    const session: Session = new Session(this.#server, this.context, () => void this.#end(session));
     this.#sessions.add(session);
     return session;
+  }
+
+  #rest(session: Session): void {
+    const { idleMs } = this.#server;
+    if (session !== this.#current) void this.#end(session);
+    else if (idleMs) this.#idle = setTimeout(() => void this.#end(session), idleMs).unref();
   }
 
   #forget(session: Session): void {
     if (this.#current === session) this.#current = undefined;
   }
 
-  #end(session: Session): Promise<void> {
+  async #end(session: Session): Promise<void> {
     this.#forget(session);
-    session.closed ??= Promise.resolve()
-      .then(() => session.wire.close())
-      .catch((err) => this.#logger.warn({ err }, 'an MCP connection did not close cleanly'))
-      .finally(() => this.#sessions.delete(session));
-    return session.closed;
+    await session.close();
+    this.#sessions.delete(session);
   }
 
-  #callError(session: Session, error: unknown): RookeryError {
-    const reason = this.#reason(session, error);
+  #errorOf(session: Session, error: unknown, wasConnected: boolean): RookeryError {
+    const reason = session.explain(error);
+    const subject = this.#subject;
+    if (isAuthFailure(error)) return this.#unauthorized(reason);
+    if (!wasConnected) return new RookeryError('mcp_connect_failed', `Could not connect to ${subject}: ${reason}`);
     const { name, code, status } = describeError(error);
     // A 5xx is no refusal: a gateway that gave up waiting sends one while the tool runs on.
-    const isRefusal = status === undefined ? name === 'ProtocolError' && code !== '-32000' : status < 500;
-    if (isRefusal) return new RookeryError('mcp_error', `The call to ${this.#subject} failed: ${reason}`);
-    const message = `The call to ${this.#subject} failed, and its outcome is unknown: ${reason}`;
-    return new RookeryError('mcp_disconnected', message);
+    const isRefusal =
+      status === undefined ? name === 'ProtocolError' && Number(code) !== CONNECTION_CLOSED : status < 500;
+    if (isRefusal) return new RookeryError('mcp_error', `The call to ${subject} failed: ${reason}`);
+    return new RookeryError('mcp_disconnected', `The call to ${subject} failed, and its outcome is unknown: ${reason}`);
   }
 
-  #reason({ wire }: Session, error: unknown): string {
-    return clip(withoutSecrets(wire.explain(error) ?? messageOf(error), this.#server), MAX_REASON_LENGTH);
+  #unauthorized(reason: string): RookeryError {
+    return new RookeryError('mcp_unauthorized', `Could not sign in to ${this.#subject}: ${reason}`);
   }
 
   get #subject(): string {

@@ -1,6 +1,4 @@
 import * as check from '../core/check.js';
-import { longestFirst, secretsIn } from '../core/secrets.js';
-import { redact } from '../core/text.js';
 
 interface CommonOptions {
   /** Prefixes the names of its tools: `files` makes `files_read_file`. */
@@ -11,6 +9,14 @@ interface CommonOptions {
   needsApproval?: boolean;
   /** The tools that run unasked, by the server's own names. Any other is held, unless it is marked read-only. */
   autoApprove?: string[];
+  /** Offers only these tools, by the server's own names. `*` matches any text. */
+  includeTools?: string[];
+  /** Leaves these tools out, even if `includeTools` has them. */
+  excludeTools?: string[];
+  /** Disconnects after this long with no call. The next call connects again. */
+  idleMs?: number;
+  /** Closes the connection for good. */
+  signal?: AbortSignal;
 }
 
 /** A server that Rookery starts, and speaks to over stdio. */
@@ -22,10 +28,16 @@ export interface LocalServer extends CommonOptions {
   cwd?: string;
 }
 
-/** A server that speaks streamable HTTP. */
+/** A server that is reached over HTTP. */
 export interface RemoteServer extends CommonOptions {
   url: string | URL;
   headers?: Record<string, string>;
+  /** `'sse'` is the older transport. By default it is tried only if the server refuses streamable HTTP. */
+  transport?: 'http' | 'sse';
+  /** An `OAuthClientProvider` or an `AuthProvider` of `@modelcontextprotocol/client`. */
+  authProvider?: object;
+  /** The query that the user's browser came back with. Its code is exchanged for tokens before connecting. */
+  authCallback?: URLSearchParams;
 }
 
 export type McpServer = LocalServer | RemoteServer;
@@ -35,6 +47,10 @@ const COMMON: check.Checks<CommonOptions> = {
   timeoutMs: check.milliseconds(1),
   needsApproval: check.boolean,
   autoApprove: check.listOf(check.string),
+  includeTools: check.listOf(check.string),
+  excludeTools: check.listOf(check.string),
+  idleMs: check.milliseconds(1),
+  signal: check.signal,
 };
 
 const LOCAL: check.Checks<LocalServer> = {
@@ -55,16 +71,23 @@ const REMOTE: check.Checks<RemoteServer> = {
     check.string(value, path);
     if (/[^\t -\xff]/.test(value as string)) check.refuse(`${path} has a line break or a character that HTTP forbids.`);
   }),
+  transport: check.oneOf('http', 'sse'),
+  authProvider: check.is('an object with tokens() and clientInformation(), or with token()', (value) => {
+    const has = (method: string) => check.isRecord(value) && typeof value[method] === 'function';
+    return has('token') || (has('tokens') && has('clientInformation'));
+  }),
+  authCallback: check.is('a URLSearchParams', (value) => value instanceof URLSearchParams),
 };
 
 export const checkServer: check.Check = (value, path) => {
   check.shape({ ...LOCAL, ...REMOTE })(value, path);
-  const { command, url } = value as Record<string, unknown>;
+  const { command, url, authProvider, authCallback } = value as Record<string, unknown>;
   if ((command === undefined) === (url === undefined)) check.refuse(`${path} must have either a command or a url.`);
   for (const [key, given] of Object.entries(value as object)) {
     if (given === undefined || key in (url === undefined ? LOCAL : REMOTE)) continue;
     check.refuse(`${path}.${key} is not an option of a server with a ${url === undefined ? 'command' : 'url'}.`);
   }
+  if (authCallback && !authProvider) check.refuse(`${path}.authCallback needs an authProvider.`);
 };
 
 export function isLocal(server: McpServer): server is LocalServer {
@@ -74,26 +97,4 @@ export function isLocal(server: McpServer): server is LocalServer {
 /** Names the server in messages. Arguments and a URL's path are left out, since either may hold a key. */
 export function labelOf(server: McpServer): string {
   return server.name ?? (isLocal(server) ? server.command : new URL(server.url).host);
-}
-
-/** What the server was given that must not come back in a result. */
-export function secretsOf(server: McpServer): string[] {
-  if (!isLocal(server)) return secretsIn([...Object.entries(server.headers ?? {}), ['', String(server.url)]]);
-  const { args = [], env = {} } = server;
-  const flagBefore = (index: number) => /^-[\w-]+$/.exec(args[index - 1] ?? '')?.[0] ?? '';
-  return secretsIn([...Object.entries(env), ...args.map((arg, index): [string, string] => [flagBefore(index), arg])]);
-}
-
-/** Servers echo their configuration in errors. Nothing is built on an error's text, so there every value is hidden. */
-export function withoutSecrets(text: string, server: McpServer): string {
-  const values = isLocal(server)
-    ? Object.values(server.env ?? {})
-    : [...Object.values(server.headers ?? {}), ...keysIn(new URL(server.url))];
-  const bare = values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''));
-  return redact(text, longestFirst([...values, ...bare, ...secretsOf(server)]));
-}
-
-/** Query values, both as they are meant and as they are sent, and the parts of the path that are too long to be words. */
-function keysIn({ pathname, search, searchParams }: URL): string[] {
-  return [...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? []), ...(pathname.match(/[^/]{16,}/g) ?? [])];
 }

@@ -12,6 +12,10 @@ export function toolProcessEntry(): URL {
   return new URL('./tool-process.js', import.meta.url);
 }
 
+export function mcpReaperEntry(): URL {
+  return new URL('./mcp-reaper.js', import.meta.url);
+}
+
 export function packageEntry(): URL {
   return new URL('./index.js', import.meta.url);
 }

@@ -4,7 +4,7 @@ import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
 import type { SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
-import { readMcpConfig } from '../../mcp/config.js';
+import { readMcpConfig } from '../../mcp/config/read.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
 import { RUN_COMMAND } from '../../workspace/shell.js';

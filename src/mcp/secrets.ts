@@ -1,0 +1,61 @@
+import { longestFirst, redactData, secretsIn } from '../core/secrets.js';
+import { redact } from '../core/text.js';
+import { isLocal, type McpServer } from './server.js';
+
+/** Each refresh brings new tokens. One that is this far back has long expired. */
+const MAX_TOKENS = 64;
+
+/** What a server was given that must not come back from it. */
+export class Secrets {
+  readonly #secrets: string[];
+  readonly #settings: string[];
+  readonly #tokens = new Set<string>();
+
+  constructor(server: McpServer) {
+    this.#secrets = secretsOf(server);
+    this.#settings = settingsOf(server);
+  }
+
+  addToken(token: string): void {
+    this.#tokens.delete(token);
+    this.#tokens.add(token);
+    const [oldest] = this.#tokens;
+    if (oldest && this.#tokens.size > MAX_TOKENS) this.#tokens.delete(oldest);
+  }
+
+  hideInData<T>(data: T): T {
+    return redactData(data, this.#all());
+  }
+
+  /** Servers echo their configuration in errors. Nothing is built on an error's text, so there every value is hidden. */
+  hideInError(text: string): string {
+    return redact(text, longestFirst([...this.#settings, ...this.#all()]));
+  }
+
+  #all(): string[] {
+    const tokens = secretsIn([...this.#tokens].map((token) => ['token', token]));
+    return longestFirst([...this.#secrets, ...tokens]);
+  }
+}
+
+function secretsOf(server: McpServer): string[] {
+  if (!isLocal(server)) {
+    const { headers = {}, url, authCallback } = server;
+    return secretsIn([...Object.entries(headers), ['', String(url)], ['token', authCallback?.get('code') ?? '']]);
+  }
+  const { args = [], env = {} } = server;
+  const flagBefore = (index: number) => /^-[\w-]+$/.exec(args[index - 1] ?? '')?.[0] ?? '';
+  return secretsIn([...Object.entries(env), ...args.map((arg, index): [string, string] => [flagBefore(index), arg])]);
+}
+
+function settingsOf(server: McpServer): string[] {
+  const values = isLocal(server)
+    ? Object.values(server.env ?? {})
+    : [...Object.values(server.headers ?? {}), ...keysIn(new URL(server.url))];
+  return [...values, ...values.map((value) => value.replace(/^(Bearer|Basic|Token) +/i, ''))];
+}
+
+/** Query values, both as they are meant and as they are sent, and the parts of the path that are too long to be words. */
+function keysIn({ pathname, search, searchParams }: URL): string[] {
+  return [...searchParams.values(), ...(search.match(/(?<==)[^&]+/g) ?? []), ...(pathname.match(/[^/]{16,}/g) ?? [])];
+}
