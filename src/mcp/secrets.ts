@@ -33,8 +33,10 @@ export class Secrets {
   }
 
   #all(): string[] {
-    const tokens = secretsIn([...this.#tokens].map((token) => ['token', token]));
-    return longestFirst([...this.#secrets, ...tokens]);
+    const tokens = [...this.#tokens];
+    // A token is sent in a form, whose encoding is not quite a URL's.
+    const inForms = tokens.map((token) => new URLSearchParams({ '': token }).toString().slice(1));
+    return longestFirst([...this.#secrets, ...inForms, ...secretsIn(tokens.map((token) => ['token', token]))]);
   }
 }
 

@@ -116,7 +116,7 @@ export class Session {
       { name, version },
       {
         listMaxPages: MAX_PAGES,
-        logger: { debug, warn, error: debug },
+        logger: { debug, warn },
         versionNegotiation: { mode: way.version, probe: { timeoutMs: way.probeMs } },
       },
     );

@@ -4,7 +4,7 @@ import { chromium } from 'playwright-core';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 
-const executablePath =
+export const executablePath =
   process.env.CHROMIUM_PATH ||
   (process.env.PATH ?? '')
     .split(delimiter)

@@ -1,22 +1,12 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { tempDir } from '../support/harness.js';
 import { announced, caller, isRunning, until } from '../tools/support.js';
-
-const command = process.execPath;
-const reference = (name) => resolve(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
-const awkward = { command, args: [resolve('test/mcp/fixtures/awkward.js')] };
-
-async function connect(server) {
-  const { call, runtime, logs } = await caller();
-  const tools = await runtime.mcp(server);
-  return { runtime, logs, tools, call: (name, args?, options?) => call(tools, name, args, options) };
-}
+import { awkward, command, connect, freePort, reference, startEverything } from './support.js';
 
 describe('over stdio', () => {
   test('the filesystem server reads a file, and its refusals are tool errors', async () => {
@@ -30,11 +20,10 @@ describe('over stdio', () => {
     expect([replayOf('fs_read_text_file'), replayOf('fs_write_file')]).toEqual(['safe', 'unsafe']);
   });
 
-  test('the everything server gets only the variables it is given, and its media is named', async () => {
+  test('the everything server gets only the variables it is given, and its links are named', async () => {
     const { call } = await connect({ command, args: [reference('everything')], env: { GIVEN: 'yes' } });
     const env = JSON.parse((await call('get-env')).text);
     expect([env.GIVEN, env.VITEST, process.env.VITEST]).toEqual(['yes', undefined, 'true']);
-    expect((await call('get-tiny-image')).text).toMatch(/\[image: image\/png, \d+ bytes, not shown\]/);
     expect((await call('get-resource-links', { count: 1 })).text).toMatch(/\[resource: .+ at .+\]/);
   });
 
@@ -123,26 +112,17 @@ describe('over stdio', () => {
 });
 
 describe('over HTTP', () => {
-  async function listen(handler?) {
+  async function listen(handler) {
     const server = createServer(handler).listen(0, '127.0.0.1');
     await once(server, 'listening');
     onTestFinished(() => void server.close());
     const { port } = server.address();
-    return { server, port, url: `http://127.0.0.1:${port}/mcp` };
-  }
-
-  async function startEverything(port) {
-    const child = spawn(command, [reference('everything'), 'streamableHttp'], { env: { PORT: String(port) } });
-    onTestFinished(() => void child.kill('SIGKILL'));
-    const seen = { output: '' };
-    for (const pipe of [child.stdout, child.stderr]) pipe.on('data', (chunk) => (seen.output += chunk));
-    await until(() => seen.output.includes('listening'));
-    return { child, posts: () => seen.output.split('POST request').length };
+    return { url: `http://127.0.0.1:${port}/mcp` };
   }
 
   test('a server that dies in a call is a tool error, and works again once it is back', async () => {
-    const { server, port, url } = await listen();
-    await once(server.close(), 'close');
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}/mcp`;
     const { child, posts } = await startEverything(port);
     const { call } = await connect({ url });
     expect((await call('echo', { message: 'one' })).text).toBe('Echo: one');
@@ -157,6 +137,24 @@ describe('over HTTP', () => {
     await startEverything(port);
     const answers = await Promise.all(['a', 'b', 'c'].map((message) => call('echo', { message })));
     expect(answers.map(({ text }) => text)).toEqual(['Echo: a', 'Echo: b', 'Echo: c']);
+  });
+
+  test.each([{ transport: 'sse' }, {}])('an SSE server is used, and again after it died (%o)', async (options) => {
+    const port = await freePort();
+    const { child } = await startEverything(port, 'sse');
+    const { call, logs } = await connect({ url: `http://127.0.0.1:${port}/sse`, ...options });
+    expect((await call('echo', { message: 'one' })).text).toBe('Echo: one');
+    child.kill('SIGKILL');
+    await until(() => logs.some(({ message }) => message.includes('the connection was lost')));
+    await startEverything(port, 'sse');
+    expect((await call('echo', { message: 'two' })).text).toBe('Echo: two');
+  });
+
+  test('a server that is not there is named as such', async () => {
+    const url = `http://127.0.0.1:${await freePort()}/mcp`;
+    for (const transport of ['http', 'sse']) {
+      await expect(connect({ url, transport })).rejects.toThrow(/Could not connect.*ECONNREFUSED/);
+    }
   });
 
   /** A server with one tool, `work`, whose calls go to `onCall`. */

@@ -1,15 +1,14 @@
-import { execFile, execFileSync, spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
-import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { promisify } from 'node:util';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { nextEvent, ofType, tempDir } from '../support/harness.js';
+import { nextEvent, ofType } from '../support/harness.js';
+import { certificate, noOpenssl } from '../support/tls.js';
 import { chunk, connect, DONE, listen, modelServedBy, spawn } from './streams.js';
 
 const hello = chunk({ content: 'Hello' }) + DONE;
@@ -56,7 +55,7 @@ test('cancelling a call ends its HTTP request', async () => {
   expect((await running).status).toBe('cancelled');
 });
 
-describe.skipIf(spawnSync('openssl', ['version']).error)('over TLS', () => {
+describe.skipIf(noOpenssl)('over TLS', () => {
   const program = `
     import { createRuntime } from 'rookery';
     const runtime = await createRuntime({ threads: 1, ledger: ':memory:' });
@@ -67,11 +66,7 @@ describe.skipIf(spawnSync('openssl', ['version']).error)('over TLS', () => {
 
   /** Certificates are trusted at start-up, so the engine runs in a process of its own. */
   async function callThrough(environmentFor) {
-    const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(tempDir(), name));
-    const options =
-      'req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1';
-    execFileSync('openssl', [...options.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
-    const identity = { key: readFileSync(key), cert: readFileSync(cert) };
+    const { cert, identity } = certificate();
     const port = await listen(https.createServer(identity, (_, response) => response.end(hello)));
 
     let tunnels = 0;

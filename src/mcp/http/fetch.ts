@@ -1,6 +1,5 @@
 // The `fetch` that the official client is given. Node's own knows nothing of `HTTPS_PROXY`.
 import type { IncomingMessage } from 'node:http';
-import { Readable } from 'node:stream';
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { type Route, routeTo } from '../../models/route.js';
 import type { RemoteServer } from '../server.js';
@@ -41,7 +40,7 @@ async function send(route: Route, method: string, body: Buffer, signal?: AbortSi
   });
   const { statusCode: status = 0, headersDistinct } = response;
   const headers = Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(', ')]);
-  if (!WITHOUT_BODY.includes(status)) return new Response(Readable.toWeb(response), { status, headers });
+  if (!WITHOUT_BODY.includes(status)) return new Response(response, { status, headers });
   response.resume();
   return new Response(null, { status, headers });
 }

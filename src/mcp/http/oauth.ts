@@ -1,6 +1,8 @@
 // The official client does OAuth. This adds what many engines on one connection, and a ledger, need of it.
 import {
   type AuthProvider,
+  auth,
+  extractWWWAuthenticateParams,
   type FetchLike,
   OAuthClientFlowError,
   type OAuthClientProvider,
@@ -8,11 +10,14 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { isRecord } from '../../core/check.js';
-import { parseJson } from '../../core/text.js';
+import type { RemoteServer } from '../server.js';
 import type { WireContext } from '../wire.js';
 
 /** The provider's methods that hand out a secret, or an object with some. */
 const SECRET_SOURCES: unknown[] = ['token', 'tokens', 'clientInformation', 'codeVerifier'];
+
+/** Every call waits for a renewal, so an authorization server that hangs must not hold it for long. */
+const AUTH_REQUEST_MS = 30_000;
 
 export function isAuthFailure(error: unknown): boolean {
   return [UnauthorizedError, OAuthError, OAuthClientFlowError].some((kind) => error instanceof kind);
@@ -28,9 +33,10 @@ export function watched(provider: object, { secrets, debug, warn }: WireContext)
   };
   // The target is a stand-in, so that a frozen provider, or one with private fields, works too.
   return new Proxy({} as AuthProvider, {
+    has: (_, key) => key in provider,
     get(_, key) {
       const member: unknown = Reflect.get(provider, key);
-      if (key === 'sdkLogger') return member ?? { debug, warn, error: warn };
+      if (key === 'sdkLogger') return member ?? { debug, warn };
       if (typeof member !== 'function') return member;
       if (!SECRET_SOURCES.includes(key)) return member.bind(provider);
       return async (...args: unknown[]) => note(await member.apply(provider, args));
@@ -38,33 +44,39 @@ export function watched(provider: object, { secrets, debug, warn }: WireContext)
   });
 }
 
-/** The latest refresh of each provider: its URL and token, and its response. */
-const refreshes = new WeakMap<object, { key: string; response: Promise<Response> }>();
+/** Each provider's renewal that is under way. */
+const renewals = new WeakMap<object, Promise<void>>();
 
 /**
- * When a token expires, every call in flight tries to refresh it. A refresh token may be good for one use, and a second
- * would sign the user out. So those who send the same one share the first's response.
+ * When a token expires, the client has every call in flight refresh it. But a refresh token may be good for one use, and
+ * a second would sign the user out. So this takes the 401 first: one call renews the token, and all are sent again.
  */
-export function sharingRefreshes(fetch: FetchLike, provider: object): FetchLike {
-  return async (url, init) => {
-    const token = init?.body instanceof URLSearchParams ? init.body.get('refresh_token') : null;
-    if (token === null) return fetch(url, init);
-    const key = `${url} ${token}`;
-    let refresh = refreshes.get(provider);
-    if (refresh?.key !== key) {
-      const started = { key, response: fetch(url, init) };
-      refreshes.set(provider, started);
-      void isSpent(token, started.response).then((spent) => {
-        if (!spent && refreshes.get(provider) === started) refreshes.delete(provider);
-      });
-      refresh = started;
-    }
-    return (await refresh.response).clone();
-  };
-}
+export function renewingOnce(fetch: FetchLike, server: RemoteServer, provider: OAuthClientProvider): FetchLike {
+  const bearer = async () => `Bearer ${(await provider.tokens())?.access_token}`;
+  const fetchFn: FetchLike = (url, init) => fetch(url, { ...init, signal: AbortSignal.timeout(AUTH_REQUEST_MS) });
 
-/** Whether the response replaces the token. If so, a late caller that still has the old one needs this response too. */
-async function isSpent(token: string, response: Promise<Response>): Promise<boolean> {
-  const answer = await response.then((each) => each.clone().text()).then(parseJson, () => undefined);
-  return isRecord(answer) && typeof answer.refresh_token === 'string' && answer.refresh_token !== token;
+  async function renew(refused: string, response: Response): Promise<void> {
+    if ((await bearer()) !== refused) return;
+    const { resourceMetadataUrl, scope } = extractWWWAuthenticateParams(response);
+    const outcome = await auth(provider, { serverUrl: server.url, resourceMetadataUrl, scope, fetchFn });
+    if (outcome !== 'AUTHORIZED') throw new UnauthorizedError();
+  }
+
+  // The user's own object, which several connections may share.
+  const key = server.authProvider ?? provider;
+  return async (url, init) => {
+    const response = await fetch(url, init);
+    const headers = new Headers(init?.headers);
+    const sent = headers.get('authorization');
+    // Ending a session is not worth a sign-in.
+    if (response.status !== 401 || !sent?.startsWith('Bearer ') || init?.method === 'DELETE') return response;
+    if (!renewals.has(key))
+      renewals.set(
+        key,
+        renew(sent, response).finally(() => renewals.delete(key)),
+      );
+    await Promise.all([renewals.get(key), response.body?.cancel()]);
+    headers.set('authorization', await bearer());
+    return fetch(url, { ...init, headers });
+  };
 }

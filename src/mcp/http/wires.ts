@@ -12,16 +12,16 @@ import { describeError } from '../../core/errors.js';
 import type { RemoteServer } from '../server.js';
 import { noAnswer, type Wire, type WireContext } from '../wire.js';
 import { fetchFor } from './fetch.js';
-import { sharingRefreshes, watched } from './oauth.js';
+import { renewingOnce, watched } from './oauth.js';
 
 /** Ending the session is a courtesy, which a dead server must not hold up. */
 const GOODBYE_MS = 1_000;
 
 function optionsFor(server: RemoteServer, context: WireContext) {
-  const { authProvider } = server;
   const fetch = fetchFor(server);
-  if (!authProvider) return { fetch };
-  return { fetch: sharingRefreshes(fetch, authProvider), authProvider: watched(authProvider, context) };
+  const authProvider = server.authProvider && watched(server.authProvider, context);
+  const isOAuth = authProvider && 'tokens' in authProvider;
+  return { authProvider, fetch: isOAuth ? renewingOnce(fetch, server, authProvider) : fetch };
 }
 
 /** Exchanges the code that the user came back with for tokens, which the provider saves. */
@@ -79,7 +79,9 @@ export function httpWire(server: RemoteServer, context: WireContext): Wire {
 }
 
 export function sseWire(server: RemoteServer, context: WireContext): Wire {
-  const transport = new SSEClientTransport(new URL(server.url), optionsFor(server, context));
+  // The stream's own 401 is left to the transport: an error thrown in its `fetch` would come out as mere text.
+  const eventSourceInit = { fetch: fetchFor(server) };
+  const transport = new SSEClientTransport(new URL(server.url), { ...optionsFor(server, context), eventSourceInit });
   // The session ends with its stream. Left alone, the transport would open another and never shake hands on it.
   transport.onerror = (error) => {
     if (error instanceof SseError) queueMicrotask(() => void transport.close());
