@@ -56,7 +56,8 @@ export function renewingOnce(fetch: FetchLike, server: RemoteServer, provider: O
   const fetchFn: FetchLike = (url, init) => fetch(url, { ...init, signal: AbortSignal.timeout(AUTH_REQUEST_MS) });
 
   async function renew(refused: string, response: Response): Promise<void> {
-    if ((await bearer()) !== refused) return;
+    const isRenewed = (await provider.tokens()) && (await bearer()) !== refused;
+    if (isRenewed) return;
     const { resourceMetadataUrl, scope } = extractWWWAuthenticateParams(response);
     const outcome = await auth(provider, { serverUrl: server.url, resourceMetadataUrl, scope, fetchFn });
     if (outcome !== 'AUTHORIZED') throw new UnauthorizedError();
