@@ -4,7 +4,7 @@ import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
 import type { EngineOptions, SubAgent, Tool } from '../../core/engine.js';
 import type { ModelOptions } from '../../core/model.js';
-import { readMcpConfig } from '../../mcp/config.js';
+import { readMcpConfig } from '../../mcp/config/read.js';
 import { ownOptionsOf } from '../../models/backend.js';
 import { checkModel, secretsOf } from '../../models/config.js';
 import type { Runtime } from '../../open.js';
