@@ -1,4 +1,4 @@
-// Asks a server that the user runs how large a context it gives the model.
+// Asks a server that the user runs how large a context it gives the model, and whether that can see.
 import type { Model } from '../core/model.js';
 import { cached, memoize } from './memo.js';
 import { isLocal, isSelfHosted } from './providers/models.js';
@@ -6,6 +6,8 @@ import { isLocal, isSelfHosted } from './providers/models.js';
 export interface Discovered {
   server?: 'llama.cpp' | 'Ollama';
   contextWindow?: number;
+  /** The server says that the model cannot see images. */
+  textOnly?: boolean;
 }
 
 type Ask = <Body>(path: string, body?: object) => Promise<Body | undefined>;
@@ -30,9 +32,10 @@ const PROBES: ((ask: Ask, name: string) => Promise<Discovered | undefined>)[] = 
     const running = await ask<{ models: { name: string; context_length?: number }[] }>('/api/ps');
     if (!running?.models) return undefined;
     const loaded = running.models.find((model) => [name, `${name}:latest`].includes(model.name));
-    const shown = loaded ? undefined : await ask<{ parameters?: string }>('/api/show', { model: name });
+    const shown = await ask<{ parameters?: string; capabilities?: string[] }>('/api/show', { model: name });
     const written = /^num_ctx\s+(\d+)/m.exec(shown?.parameters ?? '')?.[1];
-    return { server: 'Ollama', contextWindow: size(loaded?.context_length ?? Number(written)) };
+    const textOnly = shown?.capabilities?.includes('vision') === false;
+    return { server: 'Ollama', contextWindow: size(loaded?.context_length ?? Number(written)), textOnly };
   },
   // vLLM and SGLang.
   async (ask, name) => {

@@ -2,7 +2,9 @@
 import { abortable } from '../core/async.js';
 import { messageOf, RookeryError } from '../core/errors.js';
 import type { Model, Reply, ReplyListener } from '../core/model.js';
+import { isPdf, needsVision, withAttachmentsAfterResults } from './attachments/parts.js';
 import { quote, serverOf, statusError } from './complaint.js';
+import { discover } from './discovery.js';
 import { ModelError, mayRefuseJsonMode, type SetupCode } from './errors.js';
 import { cached, memoize } from './memo.js';
 import type { WireRequest } from './protocol.js';
@@ -101,6 +103,17 @@ function withOtherLimit({ error }: Rejection, model: Model, request: WireRequest
   return lower >= MIN_OUTPUT_TOKENS && lower < limit ? { ...request, maxOutputTokens: lower } : undefined;
 }
 
+/** Without a word, local servers may drop a PDF, an image inside a tool's result, or one that the model cannot see. */
+async function withAttachmentsFor(model: Model, request: WireRequest, signal: AbortSignal): Promise<WireRequest> {
+  const finding = discover(model);
+  const { server, textOnly } = finding ? await abortable(finding, signal) : {};
+  if (!server) return request;
+  if (request.messages.some((message) => needsVision(message) && message.files?.some(isPdf)))
+    throw new ModelError('bad_request', `${server} does not read PDF files`, { billed: false });
+  if (textOnly) throw new ModelError('bad_request', `${server} says that this model has no vision`, { billed: false });
+  return { ...request, messages: withAttachmentsAfterResults(request.messages) };
+}
+
 const onResponses = memoize(
   (model: Model): Model => ({ ...model, api: 'responses', params: responsesParams(model.params) }),
 );
@@ -126,6 +139,7 @@ export async function requestReply(
   const needless = asked.limitIsBudgets && Number(asked.maxOutputTokens) >= endpoint.refusedLimit;
   let request = needless ? { ...asked, maxOutputTokens: undefined, limitIsBudgets: false } : asked;
   let { dialect, refusedLimit } = endpoint;
+  if (request.messages.some(needsVision)) request = await withAttachmentsFor(model, request, signal);
   if (request.output && dialect.noJsonMode) request = { ...request, output: undefined };
   const changes: Dialect = {};
   const body = () => protocol.encode(model, request, dialect);

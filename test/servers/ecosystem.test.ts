@@ -2,10 +2,12 @@ import { createAnthropic } from '@ai-sdk/anthropic';
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { content } from 'rookery';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { PDF } from '../support/files.js';
 import { PROMPTS } from '../support/prompts.js';
 import { quickTool } from '../support/scripts.js';
 import { APIS, engineFor, SERVERS, sharedServer } from './support/matrix.js';
+import { AFTER_TOOLS } from './support/replies.js';
 import { modelAt } from './support/servers.js';
 
 /** One grey pixel. */
@@ -35,12 +37,11 @@ describe.each(SERVERS)('$name', ({ launch }) => {
     });
 
     test('finishes a task in which a tool returns an image', async () => {
-      const ring = quickTool('ring', () =>
-        content([
-          { type: 'text', text: 'Ringed.' },
-          { type: 'image', data: PIXEL },
-        ]),
-      );
+      const picture = content([
+        { type: 'text', text: 'Ringed.' },
+        { type: 'image', data: PIXEL },
+      ]);
+      const ring = quickTool('ring', () => picture, { parameters: z.object({ bird: z.string() }) });
       const { engine } = await engineFor(modelAt(server, api), { tools: [ring], retry: { attempts: 1 } });
       expect(await engine.runTask(PROMPTS.oneCall)).toMatchObject({ status: 'completed', text: AFTER_TOOLS });
     });

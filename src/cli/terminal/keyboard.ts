@@ -90,7 +90,7 @@ export class Keyboard {
 
   /**
    * Holds the keyboard while `work` goes on. What is typed is not echoed into the output, and Ctrl-C reaches this process
-   * alone, where the terminal would also send it to the MCP servers that later replies need.
+   * alone, where the terminal would also send it to the tool processes that later replies need.
    */
   async watch<T>(work: () => Promise<T>): Promise<T> {
     this.#isWatching = true;

@@ -68,7 +68,8 @@ async function download(url: URL): Promise<MessageFile> {
   const label = `The file ${clip(url.origin + url.pathname, 200)}`;
   let mediaType: string | undefined;
   const bytes = await readAll('file', label, async () => {
-    const response = await fetch(url, { signal: AbortSignal.timeout(DOWNLOAD_MS) });
+    const { routedFetch } = await import('../fetch.js');
+    const response = await routedFetch(url, { signal: AbortSignal.timeout(DOWNLOAD_MS) });
     mediaType = response.headers.get('content-type') ?? undefined;
     if (response.ok && response.body) return response.body;
     await response.body?.cancel();

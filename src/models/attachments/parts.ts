@@ -54,14 +54,10 @@ export function namesOf(messages: Attachments[]): string {
   return [...(images > 0 ? [plural(images, 'image')] : []), ...new Set(files)].join(' and ');
 }
 
-const attachmentsAlone = memoize(
-  ({ name, callId, images, files }: ToolMessage): UserMessage => ({
-    role: 'user',
-    content: `[Attached to the result of ${name}, call ${callId}]`,
-    images,
-    files,
-  }),
-);
+const parted = memoize(({ images, files, ...result }: ToolMessage): [ToolMessage, UserMessage] => [
+  result,
+  { role: 'user', content: `[Attached to the result of ${result.name}, call ${result.callId}]`, images, files },
+]);
 
 /** For an API whose tool results are text alone: their attachments follow the round's last result, as the user's. */
 export function withAttachmentsAfterResults(messages: readonly Message[]): readonly Message[] {
@@ -69,7 +65,8 @@ export function withAttachmentsAfterResults(messages: readonly Message[]): reado
   const held: Message[] = [];
   return messages.flatMap((message, index) => {
     if (message.role !== 'tool') return message;
-    if (hasAttachments(message)) held.push(attachmentsAlone(message));
-    return messages[index + 1]?.role === 'tool' ? message : [message, ...held.splice(0)];
+    const [result, ...attached] = hasAttachments(message) ? parted(message) : [message];
+    held.push(...attached);
+    return messages[index + 1]?.role === 'tool' ? result : [result, ...held.splice(0)];
   });
 }
