@@ -127,7 +127,7 @@ export type {
   TimelineStep,
 } from './ledger/views.js';
 export type { Decision } from './ledger/waits.js';
-export { readMcpConfig } from './mcp/config.js';
+export { readMcpConfig } from './mcp/config/read.js';
 export type { LocalServer, McpServer, RemoteServer } from './mcp/server.js';
 export { createRuntime, type Runtime, type RuntimeLimits, type RuntimeOptions } from './open.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/options/stop-conditions.js';

@@ -60,6 +60,7 @@ export type ErrorCode =
   | 'mcp_tool_error'
   | 'mcp_error'
   | 'mcp_disconnected'
+  | 'mcp_unauthorized'
   // Supervision
   | 'child_failed'
   | 'restarts_exhausted'
