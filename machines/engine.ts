@@ -45,6 +45,7 @@ export type Finding =
   | { type: 'replied'; hasCalls: boolean }
   | RequestFailed
   | { type: 'over_budget'; ending: Ending }
+  | { type: 'played_out'; ending: Ending }
   | { type: 'blocked'; label: string }
   | { type: 'summarised' }
   | { type: 'summary_incomplete' }
@@ -456,6 +457,7 @@ export const engineMachine = machine.createMachine({
           ends<'request_failed'>('otherwise the call fails', ({ event }) => failure(event.error)),
         ],
         over_budget: ends<'over_budget'>('the task pauses', ({ event }) => event.ending),
+        played_out: ends<'played_out'>('in a replay, the recording ends here', ({ event }) => event.ending),
         blocked: ends<'blocked'>('by a guardrail', ({ event }) => ({
           status: 'guardrail_blocked',
           reason: `A guardrail blocked the reply: ${event.label}`,

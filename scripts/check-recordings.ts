@@ -14,7 +14,7 @@ import { collectSdkReply } from '../src/models/ai-sdk/decode.js';
 import { sendToSdk } from '../src/models/ai-sdk/send.js';
 import { ModelError } from '../src/models/errors.js';
 import { requestReply } from '../src/models/request.js';
-import { startScriptedServer } from '../src/testing/index.js';
+import { startScriptedServer } from '../src/testing/server.js';
 
 type Api = Model['api'];
 

@@ -2,8 +2,8 @@ import { filesIn, imported, importsOf, parse } from './source.js';
 
 /** From the top. A file may import from its own place and from lower rows, but not from a neighbour in its row. */
 const LAYERS = [
-  ['workers/', 'src/cli/', 'src/index.ts'],
-  ['src/bench/', 'src/server/'],
+  ['workers/', 'src/cli/', 'src/index.ts', 'src/testing/index.ts'],
+  ['src/bench/', 'src/server/', 'src/replay/'],
   ['src/open.ts'],
   ['src/agents/'],
   ['src/batch/'],

@@ -23,7 +23,7 @@ export interface FixedOptions extends EngineOptions {
 }
 
 /** A command gives its tasks no context, so each function need be called only once. */
-async function fixed({ systemPrompt, tools, code, ...rest }: EngineOptions): Promise<FixedOptions> {
+export async function fixed({ systemPrompt, tools, code, ...rest }: EngineOptions): Promise<FixedOptions> {
   const called = async <T>(option: PerTask<T>) =>
     option instanceof Function ? option({ context: undefined }) : option;
   const options = {

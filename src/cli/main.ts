@@ -12,9 +12,11 @@ import { approve, deny } from './commands/decide.js';
 import { deleteRuns } from './commands/delete.js';
 import { diff } from './commands/diff.js';
 import { doctor } from './commands/doctor.js';
+import { exportRun } from './commands/export.js';
 import { fork } from './commands/fork.js';
 import { map } from './commands/map.js';
 import { prune } from './commands/prune.js';
+import { replay } from './commands/replay.js';
 import { results } from './commands/results.js';
 import { resume } from './commands/resume.js';
 import { run } from './commands/run.js';
@@ -49,6 +51,8 @@ const COMMANDS = [
   apply,
   undo,
   fork,
+  replay,
+  exportRun,
   deleteRuns,
   prune,
   accounts,

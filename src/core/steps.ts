@@ -54,6 +54,14 @@ export function msSince(start: number): number {
   return Math.round((performance.now() - start) * 10) / 10;
 }
 
+/** What a request holds beside the conversation: the model's name, and digests of the rest. */
+export interface Offer {
+  model: string;
+  system: string;
+  /** By name. */
+  tools: Record<string, string>;
+}
+
 export interface Transfer {
   from: string;
   to: string;
@@ -71,6 +79,10 @@ export interface StepData extends Timing {
   /** The arguments that ran, if an approver changed them. The first line of the tool's message tells the model so. */
   edited?: Json;
   stopReason?: string;
+  /** On an attempt's first reply, and true of its later ones too. */
+  offer?: Offer;
+  /** A replay has put this step here from its recording. */
+  cued?: true;
   /** Why a tool call or a model call failed, in a word: `timeout`, `denied`, `rate_limited`. */
   failure?: string;
   error?: ErrorInfo;

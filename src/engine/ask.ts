@@ -9,6 +9,7 @@ import { inspectReply } from '../output/outcome.js';
 import { asText } from './abridge.js';
 import type { Attempt } from './attempt.js';
 import { modelStep } from './model-step.js';
+import { playReply } from './playback.js';
 
 /** The ids that every provider accepts back. */
 const LEGAL_CALL_ID = /^[\w-]{1,40}$/;
@@ -25,7 +26,9 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
 
   attempt.endSummaryTurn();
   conversation.relieved = false;
-  const answer = await modelStep(attempt, tally, 'model', requestOf(attempt), conversation.tokens(strategy.overhead));
+  const answer =
+    (plan.playback && (await playReply(attempt))) ??
+    (await modelStep(attempt, tally, 'model', requestOf(attempt), conversation.tokens(strategy.overhead)));
   if ('type' in answer) return answer;
   const { step, reply } = answer;
   const { text, stopReason } = reply;
@@ -34,7 +37,8 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
   const flaw = reply.refused ? 'refusal' : flawOf(stopReason, reply.toolCalls.length > 0);
   const cut = flaw === 'length';
   // The calls in a reply that was withdrawn, or that came out wrong, are not ones that the model stands by.
-  const calls = flaw && !cut && flaw !== 'paused' ? [] : strategy.callsIn(reply, cut);
+  const calls =
+    flaw && !cut && flaw !== 'paused' ? [] : plan.playback?.replies ? reply.toolCalls : strategy.callsIn(reply, cut);
   const toolCalls = calls.map((toolCall, index) => withUniqueId(attempt, step, toolCall, index));
   const message: AssistantMessage = { role: 'assistant', content: text };
   if (toolCalls.length > 0) message.toolCalls = toolCalls;
@@ -47,7 +51,8 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
     // The reply is paid for, so it is kept even if an interrupt cuts the checks short.
     degraded = await attempt.consult('checkOutcome', { kind: 'model', text, stopReason }).catch(() => undefined);
   }
-  const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined };
+  const data = { stopReason: stopReason ?? undefined, failure: cut ? 'length' : undefined, offer: attempt.offer };
+  attempt.offer = undefined;
   const finished = answer.finish({ message, degraded, data }, { isRound: toolCalls.length === 0 });
 
   if (toolCalls.length > 0) journal.openReply = finished;

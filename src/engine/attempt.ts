@@ -4,7 +4,7 @@ import { describeError } from '../core/errors.js';
 import type { EngineState } from '../core/events.js';
 import type { Message, UserMessage } from '../core/messages.js';
 import { type Ending, hindrance } from '../core/result.js';
-import type { Step } from '../core/steps.js';
+import type { Offer, Step } from '../core/steps.js';
 import type { Ledger, WaitingFor } from '../ledger/protocol.js';
 import type { Link } from '../threads/link.js';
 import type { CallPlan, MainApi, PlannedModel, Policies, Report } from '../threads/protocol.js';
@@ -48,6 +48,8 @@ export class Attempt implements Work {
   target: PlannedModel;
   /** The models whose servers have refused an image or a PDF that was not in the prompt. */
   textOnly: Set<PlannedModel> | undefined;
+  /** Until a reply's step has recorded it. */
+  offer: Offer | undefined;
   /** The round that has just closed gave the conversation to another agent. */
   handedOff = false;
   /** The model's context window, as given or as its server reports it. */
@@ -72,6 +74,7 @@ export class Attempt implements Work {
     private readonly runPhase: (attempt: Attempt, phase: Phase, tally: Tally) => Promise<Finding>,
   ) {
     this.hasMail = plan.hasMail;
+    this.offer = plan.offer;
     this.target = plan.models[0] as PlannedModel;
     this.recovered = !plan.handedOff && (plan.attempt > 1 || plan.steps.length > 0);
     this.strategy = strategyFor(plan);

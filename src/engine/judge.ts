@@ -6,6 +6,7 @@ import type { Verdict } from '../core/steps.js';
 import { isReply } from '../core/steps.js';
 import { stopKindOf } from '../models/providers/stop-reasons.js';
 import type { Attempt } from './attempt.js';
+import { playCues } from './playback.js';
 
 /** Judges the latest reply and its actions. */
 export async function judge(attempt: Attempt): Promise<Finding> {
@@ -19,7 +20,7 @@ export async function judge(attempt: Attempt): Promise<Finding> {
   return {
     type: 'judged',
     ending: verdict.end,
-    steered: mayAnswer && (await attempt.takeMail()),
+    steered: mayAnswer && ((await attempt.takeMail()) || playCues(attempt, true)),
     handedOff: attempt.handedOff,
   };
 }

@@ -26,7 +26,7 @@ import type { Also } from './journal.js';
 const NOTABLE_WAIT_MS = 20;
 
 /** A reply whose step is still to be finished, since only the caller knows what message it makes. */
-interface Answer {
+export interface Answer {
   step: Step;
   reply: Reply;
   finish(fields: Partial<Step>, also?: Also): Step;

@@ -4,6 +4,7 @@ import { discover } from '../models/discovery.js';
 import type { Attempt } from './attempt.js';
 import { isCrowded } from './compact.js';
 import { isCuttable } from './cut.js';
+import { playCues } from './playback.js';
 import { reminderOf } from './reminder.js';
 
 /** Brings the conversation up to date for the next request, and measures it. */
@@ -20,6 +21,7 @@ export async function prepare(attempt: Attempt, { overflows }: Tally): Promise<F
   attempt.overtaken = false;
   if (attempt.hasMail) await attempt.takeMail();
   if (conversation.stale) await conversation.refresh();
+  if (plan.playback && playCues(attempt) && conversation.stale) await conversation.refresh();
   conversation.ageAttachments(plan.taskId);
   const { summary } = conversation;
   if (summary !== attempt.reminder?.summary) attempt.reminder = { summary, message: await reminderOf(attempt) };

@@ -27,6 +27,8 @@ export interface LedgerOptions {
   leaseMs?: number;
   /** With `false`, a ledger that does not exist is a `ledger_not_found` error. */
   create?: boolean;
+  /** With `false`, a ledger of an older format is left as it is, and is a `ledger_too_old` error. */
+  upgrade?: boolean;
 }
 
 export interface LedgerHandle extends Ledger<AllOperations>, Pick<Service, 'untilDue' | 'scrub'> {
@@ -86,7 +88,7 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
   const hasThread = options.thread && typeof place === 'string';
   // A ledger in memory dies with its thread.
   const memory = hasThread && place !== ':memory:' ? new SharedArrayBuffer(RECEIPT_BYTES) : undefined;
-  const fixed = { leaseMs: options.leaseMs ?? LEASE_MS, ownerId: randomId('owner') };
+  const fixed = { leaseMs: options.leaseMs ?? LEASE_MS, upgrade: options.upgrade, ownerId: randomId('owner') };
 
   const listeners = new Map<string, LeaseListener>();
   const listener: Listener = {

@@ -161,7 +161,12 @@ export function noLedger(name: string): RookeryError {
 }
 
 /** Brings the store to the format of the last migration. A store that is already there is only read. */
-export async function migrate(store: Store, name: string, create: boolean, migrations = MIGRATIONS): Promise<void> {
+export async function migrate(
+  store: Store,
+  name: string,
+  create: boolean,
+  { migrations = MIGRATIONS, upgrade: mayUpgrade = true } = {},
+): Promise<void> {
   async function versionOf(query: Query): Promise<number> {
     if ((await query(FIND_FORMAT[store.dialect], [])).length === 0) return 0;
     const version = Number((await query('SELECT version FROM rookery_format', []))[0]?.version);
@@ -184,5 +189,10 @@ export async function migrate(store: Store, name: string, create: boolean, migra
 
   const found = await store.transaction(versionOf, { readOnly: true });
   if (found === 0 && !create) throw noLedger(name);
+  if (found < migrations.length && !mayUpgrade)
+    throw new RookeryError(
+      'ledger_too_old',
+      `The ledger at ${name} has format ${found}, and cannot be read without being upgraded. Any other command upgrades it, such as \`rookery runs\`. Run that on a copy if an older Rookery still uses it.`,
+    );
   if (found < migrations.length) await store.transaction(upgrade, { readOnly: false });
 }

@@ -26,13 +26,13 @@ const MAX_STALL_MS = 5000;
 /** Keeps a transaction short enough for other processes to get their turn. One port's batch is never split. */
 const MAX_GROUP = 2000;
 
-async function openStore(target: string | Store, { create, leaseMs }: Settings): Promise<Store> {
+async function openStore(target: string | Store, { create, upgrade, leaseMs }: Settings): Promise<Store> {
   let store: Store | undefined;
   try {
     if (typeof target !== 'string') store = target;
     else if (!isPostgres(target)) store = await openSqlite(target, create);
     else store = await (await import('./postgres.js')).openPostgres(target, Math.min(MAX_STALL_MS, leaseMs / 3));
-    await migrate(store, typeof target === 'string' ? describeTarget(target) : 'the given store', create);
+    await migrate(store, typeof target === 'string' ? describeTarget(target) : 'the given store', create, { upgrade });
     return store;
   } catch (error) {
     await store?.close();

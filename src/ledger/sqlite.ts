@@ -109,7 +109,8 @@ function configure(db: Sqlite.Database, path: string, create: boolean): void {
     db.pragma('page_size = 8192');
     db.pragma('auto_vacuum = FULL');
   }
-  db.pragma('journal_mode = WAL');
+  // A backup is in another mode, and changing that is a write.
+  if (create) db.pragma('journal_mode = WAL');
   db.pragma('synchronous = FULL');
   db.pragma('temp_store = MEMORY');
   db.pragma(`journal_size_limit = ${16 * 2 ** 20}`);

@@ -6,6 +6,7 @@ import type { InboxOperations } from './inbox.js';
 import type { JobOperations } from './jobs.js';
 import type { BatchSummary, Member, MemberQuery } from './members.js';
 import type { NodeSpec, Operations, TaskState, TaskStatus, WaitingFor } from './protocol.js';
+import type { Recording } from './recording.js';
 import type { Decision, WaitSpec } from './waits.js';
 
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
@@ -142,6 +143,7 @@ export interface Reads {
   timeline(query: TimelineQuery): Page<TimelineStep>;
   /** One node's steps with their messages, and the values of its completed tasks, by task id. */
   transcript(query: TranscriptQuery): Page<StepView> & { values: Record<string, Json> };
+  recording(args: { runId: string }): Recording;
   /** A cheap token that changes whenever the run does. Nothing for an unknown run. */
   version(args: { runId: string }): string | undefined;
 }
@@ -157,7 +159,7 @@ export interface Controls {
 
 export interface AccountOperations {
   /** Also wakes the jobs and conversations that the account had paused. */
-  setAccount(args: { name: string; budget: AccountBudget }): undefined;
+  setAccount(args: { name: string; budget: AccountBudget & StoredBudget }): undefined;
   account(args: { name: string }): Account;
   /** By name. */
   accounts(args: { limit: number; offset: number }): ({ name: string } & Account)[];

@@ -19,6 +19,7 @@ export const RECEIPT_BYTES = 2 ** 24;
 export interface Settings {
   leaseMs: number;
   create: boolean;
+  upgrade?: boolean;
   ownerId: string;
   /** Given if this thread would be replaced, with the tokens of the leases that are wanted as it starts. */
   succession?: { memory: SharedArrayBuffer; tokens: string[] };

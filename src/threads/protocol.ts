@@ -5,7 +5,7 @@ import type { EngineState, EventBody } from '../core/events.js';
 import type { Message, ToolCall, UserMessage } from '../core/messages.js';
 import type { ToolChoice, ToolSpec } from '../core/model.js';
 import type { Ending, OutcomeSubject } from '../core/result.js';
-import type { ShownArguments, Step, ToolOutcome, Verdict } from '../core/steps.js';
+import type { Offer, ShownArguments, Step, ToolOutcome, Verdict } from '../core/steps.js';
 import type { PricingMap } from '../core/usage.js';
 import type { Fence } from '../ledger/protocol.js';
 import type { ModelFacts } from '../models/backend.js';
@@ -31,6 +31,16 @@ export interface PartBatch {
   parts: unknown[];
   ended?: true;
   fault?: Fault;
+}
+
+/** What a replay takes from the recording of a task. */
+export interface Playback {
+  /** The steering messages and summaries that are still to come, each with the number of replies before it. */
+  cues: { after: number; step: Step }[];
+  /** All of the task's replies, if they stand in for the model. */
+  replies?: Step[];
+  /** How the task ends, if it comes to ask for more than so many replies. */
+  stop?: { after: number; ending: Ending };
 }
 
 /** All that a host needs to run a call, or to take it up where another host left it. */
@@ -66,6 +76,8 @@ export interface CallPlan {
   parks: boolean;
   mode: 'tools' | 'code';
   tools: ToolSpec[];
+  offer: Offer;
+  playback?: Playback;
   toolChoice?: ToolChoice;
   /** The answer's schema, if a strict JSON mode can take it. */
   output?: Record<string, unknown>;

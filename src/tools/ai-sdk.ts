@@ -39,12 +39,17 @@ interface Definition extends AiSdkTool {
   toModelOutput?(options: { toolCallId: string; input: unknown; output: unknown }): Awaitable<ModelOutput>;
 }
 
+type SdkFields = Pick<
+  Definition,
+  'type' | 'id' | 'args' | 'isProviderExecuted' | 'strict' | 'inputExamples' | 'providerOptions'
+>;
+
 const WRAPPED = Symbol.for('vercel.ai.schema');
 
 /** What a tool is to an AI SDK model beyond its description and schema, by its `execute`, which a copy of it keeps. */
-const sdkFields = new WeakMap<Tool['execute'], { type?: string }>();
+const sdkFields = new WeakMap<Tool['execute'], SdkFields>();
 
-export function sdkFieldsOf(tool: object | undefined): { type?: string } | undefined {
+export function sdkFieldsOf(tool: object | undefined): SdkFields | undefined {
   return tool && 'execute' in tool ? sdkFields.get(tool.execute as Tool['execute']) : undefined;
 }
 
@@ -156,8 +161,8 @@ export function fromAiSdk(name: string, given: AiSdkTool, path: string): Tool {
   sdkFields.set(
     execute,
     tool.type === 'provider'
-      ? ({ type: 'provider', id: tool.id, args: tool.args } as object)
-      : ({ strict, inputExamples, providerOptions } as object),
+      ? { type: 'provider', id: tool.id, args: tool.args, isProviderExecuted: tool.isProviderExecuted }
+      : { strict, inputExamples, providerOptions },
   );
   return {
     name,

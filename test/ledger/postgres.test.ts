@@ -136,7 +136,7 @@ describe.skipIf(noPostgres)('Postgres', () => {
   test('a ledger of format 1 keeps its summaries', async () => {
     const url = await server.database();
     const store = await openPostgres(url, 60_000);
-    await migrate(store, 'old', true, MIGRATIONS.slice(0, 1));
+    await migrate(store, 'old', true, { migrations: MIGRATIONS.slice(0, 1) });
     await store.close();
     await sql(
       url,

@@ -214,7 +214,7 @@ describe('migrations', () => {
   async function upgrade(path, ...later) {
     const store = await openSqlite(path, false);
     try {
-      await migrate(store, path, false, [...MIGRATIONS, ...later]);
+      await migrate(store, path, false, { migrations: [...MIGRATIONS, ...later] });
     } finally {
       await store.close();
     }

@@ -1,5 +1,6 @@
 import type { Tool } from '../../core/engine.js';
 import { waitFor } from '../../tools/wait.js';
+import type { FixedOptions } from '../config.js';
 
 export const askUser: Tool<{ question: string }> = {
   name: 'ask_user',
@@ -14,3 +15,10 @@ export const askUser: Tool<{ question: string }> = {
   replay: 'safe',
   execute: ({ question }) => waitFor({ data: { question } }),
 };
+
+/** The lead's options, with further tools and the one to ask its user. */
+export function withAskUser(options: FixedOptions, more: Tool[]): FixedOptions {
+  const tools = [...(options.tools ?? []), ...more];
+  if (options.mode !== 'code' && !tools.some(({ name }) => name === askUser.name)) tools.push(askUser);
+  return { ...options, tools };
+}

@@ -12,7 +12,7 @@ import type { Spawned } from '../../runtime/tree/node.js';
 import { spawnRoot } from '../../runtime/tree/spawn.js';
 import { type FixedOptions, loadConfig } from '../config.js';
 import { changesIn, type RunChanges } from '../views/changes.js';
-import { askUser } from './ask-user.js';
+import { withAskUser } from './ask-user.js';
 import { continued, refuseMove, serversOf, taskMeant } from './continued.js';
 import { isolatedOptions } from './isolate.js';
 import { DEFAULT_BUDGET_USD, mcpTools, modelFor, optionsFor } from './options.js';
@@ -80,14 +80,13 @@ async function spawnLead(stage: Stage, casting: Casting, config: FixedOptions): 
   if (known && !isDone) refuseMove(id, known.record, servers, casting.baseUrl);
   if (known) await watcher.asker.recall(id);
   const aroundTool = await recordChanges({ id, target: stage.ledger, stores, flags, options, warn });
-  const tools = [...(options.tools ?? []), ...(await mcpTools(runtime, flags))];
-  if (options.mode !== 'code' && !tools.some(({ name }) => name === askUser.name)) tools.push(askUser);
+  const lead = withAskUser(options, await mcpTools(runtime, flags));
   // The model's name may have come from the environment, which the next terminal need not share.
   const model = config.model ? flags.model : modelFor(flags, config)?.name;
   const meta = { ...record, flags: { ...flags, model }, servers: { ...record.servers, ...servers } };
   const root = await spawnRoot(
     services,
-    { ...options, id, tools },
+    { ...lead, id },
     {
       meta: meta as Json,
       aroundTool,

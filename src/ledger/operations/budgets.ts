@@ -28,6 +28,7 @@ async function limitsOver(tx: Transaction, { nodeId, hold, accounts }: Request):
   for (const account of accounts ?? []) {
     const { budget, spent } = await accountOf(tx, account);
     if (!budget || (budget.usd ?? budget.tokens) === undefined) continue;
+    if ((budget as StoredBudget).isDefault && hold.usage.unpriced) continue;
     const renewsAt = budget.per && periodStart(budget.per, tx.now, 1);
     limits.push({ nodeId: budgetOfAccount(account), account, budget, spent, renewsAt });
   }
@@ -107,11 +108,11 @@ export async function refusalOf(tx: Transaction, request: Request): Promise<Refu
 }
 
 export const accounts: Handlers<AccountOperations> = {
-  async setAccount(tx, { name, budget: { usd, tokens, per } }) {
+  async setAccount(tx, { name, budget: { usd, tokens, per, isDefault } }) {
     await lockAccounts(tx);
     const sql =
       "INSERT INTO rookery_accounts VALUES (?, ?, '{}') ON CONFLICT (name) DO UPDATE SET budget = excluded.budget";
-    await tx.query(sql, name, toJson({ usd, tokens, per }));
+    await tx.query(sql, name, toJson({ usd, tokens, per, isDefault }));
     await wakePausedBy(tx, budgetOfAccount(name));
   },
 

@@ -16,6 +16,7 @@ import { members } from './members.js';
 import { nodes } from './nodes.js';
 import { owners } from './owners.js';
 import { prune } from './prune.js';
+import { recording } from './recording.js';
 import { rounds } from './rounds.js';
 import { rootOf, runs, summarise } from './runs.js';
 import { standing } from './standing.js';
@@ -54,6 +55,7 @@ export const HANDLERS: Handlers<Served> = {
   approvals: approvalsOf,
   timeline,
   transcript,
+  recording,
   version,
   prune,
 };
@@ -136,6 +138,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   approvals: false,
   timeline: false,
   transcript: false,
+  recording: false,
   version: false,
   claim: byKey,
   release: byKey,

@@ -15,6 +15,7 @@ import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
 import type { HookLimits } from '../../task/hooks.js';
 import { Task } from '../../task/task.js';
+import { sdkFieldsOf } from '../../tools/ai-sdk.js';
 import type { CallTrace } from '../../tracing/types.js';
 import { gatesOn, settingsAt, trailIn } from '../options/agents.js';
 import { dependsOnTask, settingsIn } from '../options/per-task.js';
@@ -259,6 +260,13 @@ export class Call implements CallContext {
     const { tools, settings, spawned } = this;
     if (this.request.toolsEnabled === false) return;
     for (const [name, tool] of toolsOf(settings)) tools.byName.set(name, toolIn(spawned.copy, tool));
+    const remote =
+      this.node.tree.standIn?.hasModels &&
+      [...tools.byName.values()].find((tool) => sdkFieldsOf(tool)?.isProviderExecuted);
+    if (remote)
+      refuse(
+        `The provider would run ${remote.name} itself, and a replay runs no tool. Leave that tool out, or use recorded models.`,
+      );
     const builtIns: BuiltInTool[] = [...delegationTools(settings.subAgents), ...changeTools(spawned, settings)];
     if (settings.handoffs) builtIns.push(...transferTools(settings, this.engineSettings, this.#handed?.trail ?? []));
     const { code } = spawned;

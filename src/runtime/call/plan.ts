@@ -2,13 +2,14 @@ import { stallLimits } from '../../code/stall.js';
 import { refuse, suggest } from '../../core/check.js';
 import type { ToolChoice } from '../../core/model.js';
 import { isReply } from '../../core/steps.js';
-import { type Backend, factsOf } from '../../models/backend.js';
+import { type Backend, factsOf, modelNameOf } from '../../models/backend.js';
 import { strictFormOf } from '../../output/strict.js';
 import type { CallPlan } from '../../threads/protocol.js';
 import { jsonSchemaOf } from '../../tools/schema.js';
 import { specOf } from '../../tools/tool.js';
 import { backendsOf, type Settings } from '../options/settings.js';
 import { conversationOf } from './context.js';
+import { offerOf } from './offer.js';
 import type { JudgedCall } from './policies.js';
 import type { CallRecord, Progress } from './record.js';
 
@@ -54,6 +55,7 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
   const opening = history?.findIndex(({ role }) => role !== 'system') ?? 0;
   const instructions = history?.slice(0, opening < 0 ? undefined : opening).map(({ content }) => content) ?? [];
   const mode = call.tools.code ? 'code' : 'tools';
+  const specs = mode === 'code' ? [] : tools.map(specOf);
   return {
     engineId: node.id,
     taskId: request.taskId,
@@ -79,7 +81,9 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
     accounts: call.customer.accounts,
     parks: node.tree.parking !== undefined,
     mode,
-    tools: mode === 'code' ? [] : tools.map(specOf),
+    tools: specs,
+    offer: offerOf(modelNameOf(settings), mode, settings.systemPrompt ?? '', specs),
+    playback: node.tree.standIn?.playbackFor(call.task.key, progress.steps),
     // After the first reply it has done its work, and may name a tool of the agent that has handed over.
     toolChoice: progress.steps.some(isReply) ? undefined : toolChoiceOf(call),
     // A completion phrase and a block of code are not JSON.

@@ -55,6 +55,7 @@ export class CallRecord {
       maxRounds,
       completionPhrases,
       toolsEnabled,
+      toolChoice: request.toolChoice,
       tools: names.length > 0 ? names : undefined,
       basis: this.#basis(),
       ...this.call.customer,

@@ -33,6 +33,7 @@ export async function childCopy({ node }: Pick<Spawned, 'node'>, name: string) {
 
 /** For an isolated child's report. One that was stopped before it had a copy has changed nothing. */
 export async function changesOf({ node }: CallContext, id: string) {
+  if (node.tree.standIn) return node.tree.standIn.changesOf(id);
   const copy = await (await node.services.stores.of(node.runId)).findCopy(id);
   return listed((await copy?.changes()) ?? []);
 }

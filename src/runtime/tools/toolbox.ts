@@ -53,7 +53,7 @@ function shownArguments(step: StepId, toolCall: ToolCall) {
 /** A call's tools, and the tool calls in flight. They run here, so they outlive a host, which finds them again by step. */
 export class Toolbox {
   readonly byName = new Map<string, Tool | BuiltInTool>();
-  code: CodeSession | undefined;
+  code: Pick<CodeSession, 'execute'> | undefined;
   /** Steps up to this one were begun before this call, so nothing here knows whether they ran. */
   inherited = 0;
 
@@ -283,10 +283,13 @@ export class Toolbox {
     if (args instanceof Unchecked) args = new Unchecked(args.args, start);
     else if (resolved.shown) start(resolved.shown);
     if (signal.aborted) return { outcome: NOT_RUN };
-    const run = () =>
+    const perform =
       'perform' in tool
-        ? tool.perform(args as never, { call, step: step.n, callId: toolCall.id, signal })
-        : runUserTool(call, tool, args, { step, toolCall }, controller);
+        ? (given: unknown, n: number) => tool.perform(given as never, { call, step: n, callId: toolCall.id, signal })
+        : undefined;
+    const { standIn } = call.node.tree;
+    if (standIn) return standIn.answer(call.task.key, { toolCall, step: step.n, args, perform });
+    const run = () => perform?.(args, step.n) ?? runUserTool(call, tool as Tool, args, { step, toolCall }, controller);
     return call.spawned.copy ? run() : (call.node.tree.aroundTool?.(tool.name, run) ?? run());
   }
 

@@ -29,6 +29,10 @@ const NO_FOLDER = 'isolate needs a folder to copy: give the engine or its parent
 export async function isolate(spawned: Spawned, settings: Settings): Promise<Settings> {
   const { node, parent } = spawned;
   const { stores } = node.services;
+  if (settings.isolate && parent) parent.node.hasIsolated = true;
+  const { standIn } = node.tree;
+  if (standIn && (settings.isolate || standIn.isolated.has(node.parentId ?? ''))) standIn.isolated.add(node.id);
+  if (standIn) return settings;
   let copy = parent?.copy;
   if ((settings.isolate || copy) && settings.workspaceFor)
     refuse('A child of spawnChild cannot be isolated while code.workspace is a function: give it the folder itself.');
@@ -44,7 +48,6 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
     if (!inCopy(copy.folder, folder)) refuse(`${node.id} has a copy of ${copy.source}, not ${folder}: use another id.`);
   }
   spawned.copy = copy;
-  if (settings.isolate && parent) parent.node.hasIsolated = true;
   if (!copy) {
     if (settings.subAgents && !dependsOnTask(settings))
       await checkSubAgents(spawned, settings, () => folderOf(settings) ?? nearestFolder(parent));

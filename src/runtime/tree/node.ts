@@ -37,7 +37,7 @@ export interface Spawned {
   readonly options: ChildOptions;
   settings: Settings;
   /** The sandbox and workspace, in code mode. */
-  code?: CodeSession;
+  code?: Pick<CodeSession, 'execute'>;
   /** The copy that it works in: its own, or that of an engine above. */
   copy?: Copy;
   /** The gates of the agents that its conversation has been handed to. */

@@ -21,7 +21,7 @@ import { childIdFor } from './names.js';
 import { EngineNode, type Forest, type Spawned } from './node.js';
 import { parkingFor } from './parking.js';
 import { TreeSecrets } from './secrets.js';
-import type { AroundTool, Origin } from './types.js';
+import type { AroundTool, Origin, StandIn } from './types.js';
 
 /** What the command line, a job or an item may ask for a root, beyond a program's options. */
 export interface RootExtras {
@@ -36,6 +36,7 @@ export interface RootExtras {
   onPark?: () => void;
   payer?: Payer;
   aroundTool?: AroundTool;
+  standIn?: StandIn;
   appliesFreely?: boolean;
   /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
   listener?: (event: EngineEvent) => void;
@@ -154,7 +155,7 @@ async function begin(node: EngineNode, birth: Birth): Promise<void> {
   node.emit({ type: 'engine_spawned', purpose: row.purpose, threadId: node.threadId });
 }
 
-async function claim(root: EngineNode, { onPark, payer, aroundTool, appliesFreely }: Birth): Promise<void> {
+async function claim(root: EngineNode, { onPark, payer, aroundTool, standIn, appliesFreely }: Birth): Promise<void> {
   const { id, services } = root;
   const hear = (signal: Signal) => {
     // A signal for the item above is the item's to act on.
@@ -172,6 +173,7 @@ async function claim(root: EngineNode, { onPark, payer, aroundTool, appliesFreel
     parking: onPark && parkingFor(root, onPark),
     payer,
     aroundTool,
+    standIn,
     appliesFreely,
   };
 }

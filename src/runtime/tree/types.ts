@@ -1,16 +1,44 @@
 import type { Order } from '../../../machines/supervisor.js';
 import type { Customer } from '../../core/customer.js';
 import type { EngineEvent } from '../../core/events.js';
+import type { ToolCall } from '../../core/messages.js';
 import type { Ending, Result } from '../../core/result.js';
+import type { Step, ToolOutcome } from '../../core/steps.js';
+import type { TaskKey } from '../../ledger/protocol.js';
 import type { Share } from '../../task/leases.js';
 import type { Payer } from '../../task/services.js';
 import type { Task } from '../../task/task.js';
+import type { Playback, ToolAnswer } from '../../threads/protocol.js';
 import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
 import type { TreeSecrets } from './secrets.js';
 
 /** Wraps a tool call that has been cleared to run, outside any copy. If it rejects without calling `run`, the model gets the error. */
 export type AroundTool = <T>(name: string, run: () => Promise<T>) => Promise<T>;
+
+/** In a replay, the recording stands in for everything outside the tree. */
+export interface StandIn {
+  /** The models are asked. Otherwise the recording has their replies too. */
+  readonly hasModels: boolean;
+  /** `steps` are those that the task has had so far. */
+  playbackFor(task: TaskKey, steps: readonly Step[]): Playback | undefined;
+  /** Answers a call that has been cleared to run. */
+  answer(task: TaskKey, call: StandInCall): Promise<ToolAnswer>;
+  /** What `code.verify` gave after the task's latest reply. */
+  verify(task: TaskKey, steps: readonly Step[]): ToolOutcome;
+  /** What an isolated child's report said of its changes. */
+  changesOf(childId: string): object;
+  /** Told of each engine that would have worked in a copy. */
+  readonly isolated: Set<string>;
+}
+
+export interface StandInCall {
+  toolCall: ToolCall;
+  step: number;
+  args: unknown;
+  /** Only a tool of Rookery's own has it. */
+  perform?(args: unknown, step: number): Promise<ToolAnswer>;
+}
 
 /** What the engines under one root share. */
 export interface Tree {
@@ -26,6 +54,7 @@ export interface Tree {
   /** The item that the root was spawned in. */
   payer?: Payer;
   aroundTool?: AroundTool;
+  standIn?: StandIn;
   /** `apply_changes` needs no approval. */
   appliesFreely?: boolean;
 }
@@ -35,6 +64,8 @@ export interface LiveCall {
   readonly request: CallRequest;
   readonly task: Task;
   readonly customer: Customer;
+  /** The task's finished steps, as far as the main thread has heard. */
+  readonly log: { readonly steps: Step[] };
   /** In a tree that parks: nothing of it or of its delegated children can go on until a wait ends. */
   readonly isBlocked: boolean;
   /** In a tree that parks: the number of the model step that is under way. */

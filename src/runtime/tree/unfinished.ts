@@ -13,7 +13,7 @@ import { lastReply, workIn } from '../call/transcript.js';
 export interface TaskMeta
   extends Pick<
     CallRequest,
-    'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled' | 'context' | 'accounts'
+    'singleTurn' | 'maxRounds' | 'completionPhrases' | 'toolsEnabled' | 'toolChoice' | 'context' | 'accounts'
   > {
   tools?: string[];
   /** Digests of the options that the answer rests on, by name, as the task's latest call had them. */
