@@ -8,6 +8,7 @@ import { parseJson } from '../core/text.js';
 import type { TaskKey } from '../ledger/protocol.js';
 import type { RecordedTask, Recording } from '../ledger/recording.js';
 import type { Decision } from '../ledger/waits.js';
+import { lastReply } from '../runtime/call/transcript.js';
 import { TRANSFER } from '../runtime/options/agents.js';
 import { DELEGATED_TASK } from '../runtime/tools/delegations.js';
 import { childIdFor } from '../runtime/tree/names.js';
@@ -55,6 +56,23 @@ function endingOf(task: RecordedTask): Ending {
   if (isUnfinished(task)) return CANCELLED;
   const wasOwnDoing = /^(completed|max_rounds|stalled)$/.test(status) || error?.code === 'output_invalid';
   return wasOwnDoing ? PLAYED_OUT : { status: status as Status, reason, error: error as Ending['error'] };
+}
+
+const isObjection = ({ kind, label }: Step) => kind === 'input' && label === 'verify';
+
+/** What `code.verify` said each time that it failed, by the number of replies before. */
+function objectionsIn({ steps, status, error }: RecordedTask): Map<number, string> {
+  const objections = new Map<number, string>();
+  let replies = 0;
+  for (const step of steps) {
+    if (isReply(step)) replies++;
+    else if (isObjection(step)) objections.set(replies, step.message?.content ?? '');
+  }
+  if (error?.code === 'verify_failed') objections.set(replies, error.message);
+  // A limit ended the task before the model could be told, so the words were never stored.
+  const endsOnAnswer = !lastReply(steps)?.toolCalls && steps.findLast((step) => step.message)?.kind === 'model';
+  if (endsOnAnswer && status !== 'completed' && !error) objections.set(replies, 'The check failed.');
+  return objections;
 }
 
 export class Player implements StandIn {
@@ -127,10 +145,11 @@ export class Player implements StandIn {
 
   verify(key: TaskKey, played: readonly Step[]): ToolOutcome {
     const task = this.#tasks.get(keyOf(key));
-    const isObjection = ({ kind, label }: Step) => kind === 'input' && label === 'verify';
-    const objections = task?.steps.filter(isObjection).map(({ message }) => message?.content) ?? [];
-    if (task?.error?.code === 'verify_failed') objections.push(task.error.message);
-    const next = objections[played.filter(isObjection).length];
+    const objections = task ? objectionsIn(task) : new Map<number, string>();
+    // A live model may finish after another number of replies, and then meets the same objections in turn.
+    const next = this.hasModels
+      ? [...objections.values()][played.filter(isObjection).length]
+      : objections.get(played.filter(isReply).length);
     // The check's own output follows one line of Rookery's.
     return next === undefined ? { content: '' } : { failure: 'exit', content: next.slice(next.indexOf('\n') + 1) };
   }

@@ -24,7 +24,7 @@ export function schemaOf(task: RecordedTask): Record<string, unknown> | undefine
   return asked === undefined ? undefined : (parseJson(asked.slice(ASK_FOR_JSON.length)) as Record<string, unknown>);
 }
 
-export function delegationOf({ originTask, meta }: RecordedNode): Delegation | undefined {
+function delegationOf({ originTask, meta }: RecordedNode): Delegation | undefined {
   return originTask === undefined ? undefined : (meta as Delegation | undefined);
 }
 

@@ -16,7 +16,7 @@ type Figures = Omit<ReplaySide, 'results'>;
 const BAR_WIDTH = 20;
 
 /** It spent the budget that all the runs share, so what it would have done is unknown. */
-export function ranOut(entry: Entry): boolean {
+function ranOut(entry: Entry): boolean {
   return (
     'after' in entry &&
     entry.after.results.some(

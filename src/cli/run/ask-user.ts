@@ -2,7 +2,7 @@ import type { Tool } from '../../core/engine.js';
 import { waitFor } from '../../tools/wait.js';
 import type { FixedOptions } from '../config.js';
 
-export const askUser: Tool<{ question: string }> = {
+const askUser: Tool<{ question: string }> = {
   name: 'ask_user',
   description:
     'Asks the user a question, and waits for the answer. Use it only for a choice or a fact that you need and cannot find out yourself.',
