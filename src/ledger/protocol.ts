@@ -130,6 +130,8 @@ export interface Operations extends WaitOperations {
   started(args: { id: string; originTask?: string }): NodeRow[];
   updateNode(args: { id: string; activity?: Activity; stopped?: true; restarts?: NodeRow['restarts'] }): undefined;
   setBudget(args: { id: string; budget: Budget }): undefined;
+  /** Lowers the node's budget, so that no more than this is left of it. */
+  lowerBudget(args: { id: string; left: Budget }): undefined;
 
   /**
    * Makes the task, `running`, and returns nothing; or returns the known one as it was. A known task with the same

@@ -34,7 +34,11 @@ async function limitsOver(tx: Transaction, { nodeId, hold, accounts }: Request):
   for (const node of await tx.lineage(nodeId)) {
     if (node.budget === null || node.budget === '{}') continue;
     const budget: StoredBudget = JSON.parse(node.budget);
-    if (budget.isDefault && hold.usage.unpriced) continue;
+    if (budget.isDefault && hold.usage.unpriced) {
+      // A handoff may have added a limit on tokens, which needs no price.
+      if (budget.tokens === undefined) continue;
+      budget.usd = undefined;
+    }
     limits.push({ nodeId: node.id, budget, spent: JSON.parse(node.spent) as Usage });
   }
   return limits;

@@ -1,6 +1,6 @@
 import { checkBudget } from '../../core/budget.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
-import { type StoredBudget, sumUsage } from '../../core/usage.js';
+import { type StoredBudget, sumUsage, tokensOf } from '../../core/usage.js';
 import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
@@ -61,7 +61,9 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
   return node;
 }
 
-export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget'>> = {
+type Served = Pick<Operations, 'attach' | 'node' | 'started' | 'updateNode' | 'setBudget' | 'lowerBudget'>;
+
+export const nodes: Handlers<Served> = {
   async attach(tx, spec) {
     const known = await tx.findNode(spec.id);
     if (known && (known.kind !== spec.kind || known.agent !== (spec.agent ?? null)))
@@ -96,5 +98,17 @@ export const nodes: Handlers<Pick<Operations, 'attach' | 'node' | 'started' | 'u
     checkBudget(budget, 'budget');
     (await tx.change(id)).budget = budgetJson(budget);
     await wakeJobs(tx, id);
+  },
+
+  async lowerBudget(tx, { id, left }) {
+    const node = await tx.change(id);
+    const { budget = {}, spent } = toNode(node);
+    const lower = (limit: number | undefined, used: number, allowed: number | undefined) =>
+      allowed === undefined ? limit : Math.min(limit ?? Infinity, used + allowed);
+    node.budget = budgetJson({
+      usd: lower(budget.usd, spent.costUsd, left.usd),
+      tokens: lower(budget.tokens, tokensOf(spent), left.tokens),
+      isDefault: left.usd === undefined ? budget.isDefault : undefined,
+    });
   },
 };

@@ -77,6 +77,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   started: false,
   updateNode: byId,
   setBudget: byId,
+  lowerBudget: byId,
   openTask: byNode,
   lastTask: false,
   updateTask: byNode,

@@ -2,26 +2,13 @@
 import type { Handoff } from '../../core/engine.js';
 import { nameOf } from '../../core/ids.js';
 import { unreported } from '../../core/reports.js';
-import { type Budget, tokensOf } from '../../core/usage.js';
 import { lastReply } from '../call/transcript.js';
 import { TRANSFER, trailAfter } from '../options/agents.js';
 import type { Settings } from '../options/settings.js';
-import type { EngineNode } from '../tree/node.js';
 import type { BuiltInTool } from './toolbox.js';
 
 /** In one task. Each of the user's messages seldom needs more than two. */
 const MAX_HANDOFFS = 8;
-
-/** Lowers the engine's budget, so that no more than the agent's own is left of it. */
-async function narrowBudget(node: EngineNode, own: Budget): Promise<void> {
-  const row = await node.services.ledger.call('node', { id: node.id });
-  if (!row) return;
-  const lower = (limit: number | undefined, spent: number, allowed: number | undefined) =>
-    allowed === undefined ? limit : Math.min(limit ?? Infinity, spent + allowed);
-  const usd = lower(row.budget?.usd, row.spent.costUsd, own.usd);
-  const tokens = lower(row.budget?.tokens, tokensOf(row.spent), own.tokens);
-  await node.write('setBudget', { id: node.id, budget: { ...row.budget, usd, tokens } });
-}
 
 function isTransfer(tool: string, { handoffs = {} }: Settings): boolean {
   return tool.startsWith(TRANSFER) && Object.hasOwn(handoffs, tool.slice(TRANSFER.length));
@@ -45,7 +32,7 @@ function transferTo(name: string, { description, budget }: Handoff, engine: Sett
         const reason = `The conversation has been handed over ${MAX_HANDOFFS} times in this task, which is the limit.`;
         return { ...refused(reason), ending: { status: 'stalled', reason } };
       }
-      if (budget) await narrowBudget(call.node, budget);
+      if (budget) await call.node.write('lowerBudget', { id: call.node.id, left: budget });
       const from = nameOf(trail.at(-1) ?? call.node.agent ?? call.node.id);
       const handoff = { from, to: name, trail: trailAfter(engine, trail, name) };
       return { outcome: { content: `Transferred. You are now ${name}, and the conversation is yours.`, handoff } };

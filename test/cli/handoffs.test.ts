@@ -1,0 +1,18 @@
+import { expect, test } from 'vitest';
+import { calls } from '../support/scripts.js';
+import { project } from './support.js';
+
+/** Calls the prompt's words as tools, one to a reply. */
+const follower = ({ prompt, round }) => (prompt.split(' ')[round] ? calls(prompt.split(' ')[round]) : 'Done.');
+
+async function run(config, prompt, ...flags) {
+  const { cli, server } = await project(follower, { 'config.mjs': config });
+  return { ...(await cli(['run', prompt, '--config', 'config.mjs', ...flags])), requests: server.requests };
+}
+
+test.each(['gpt-4o', 'unpriced'])("an agent's budget lowers the default one (%s)", async (model) => {
+  const config = "export default { handoffs: { billing: { description: 'Bills', budget: { tokens: 10 } } } }";
+  const { stderr, requests } = await run(config, 'transfer_to_billing', '--model', model);
+  expect(stderr).toContain('budget_exceeded');
+  expect(requests).toHaveLength(1);
+});
