@@ -16,3 +16,13 @@ test.each(['gpt-4o', 'unpriced'])("an agent's budget lowers the default one (%s)
   expect(stderr).toContain('budget_exceeded');
   expect(requests).toHaveLength(1);
 });
+
+test("handing back restores the lead's tools and flags", async () => {
+  const config = `const desk = { description: 'Front desk', model: 'gpt-4o', budget: { tokens: 10 } };
+    desk.handoffs = { billing: { description: 'Bills', systemPrompt: 'Billing', handoffs: { desk } } };
+    export default desk;`;
+  const flags = ['--model', 'gpt-4o-mini', '--budget-tokens', '1000000'];
+  const { code, requests } = await run(config, 'transfer_to_billing transfer_to_desk', ...flags);
+  const [first, , last] = requests.map(({ system, tools, body }) => ({ system, tools, model: body.model }));
+  expect([code, last]).toEqual([0, first]);
+});

@@ -130,6 +130,20 @@ test('two agents cannot pass a conversation back and forth for ever', async () =
   expect((await engine.runTask('Who?')).text).toBe('Ping');
 });
 
+test("handing back restores the engine's own options, and not the server or prompt of the agent that hands back", async () => {
+  const elsewhere = await serve(follower);
+  const front = { description: 'Front desk', model: { name: 'gpt-4o', apiKey: 'key-of-the-desk' }, handoffs: {} };
+  front.handoffs.billing = { ...billing, model: elsewhere.model, handoffs: { front } };
+  const script = (request) => follower({ ...request, system: request.system || 'No prompt' });
+  const { model: _, ...options } = front;
+  const { engine, events } = await setUp(script, { ...options, tools: triage.tools }, inline);
+  const { text, toolResults } = await engine.runTask('transfer_to_billing transfer_to_front sort');
+  expect([text, toolResults.at(-1).result]).toEqual(['No prompt', 'sorted']);
+  expect(elsewhere.requests).toHaveLength(1);
+  expect((await engine.runTask('transfer_to_billing')).text).toBe('Billing');
+  expect(moves(events)).toEqual(['lead billing', 'billing front', 'front billing']);
+});
+
 test("a single turn's transfer holds for the next, and that of turn() only in its own history", async () => {
   const { engine } = await setUp(follower, triage, inline);
   const { messages, text } = await engine.turn([], 'transfer_to_billing');

@@ -8,6 +8,7 @@ import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import { digest } from '../../runtime/call/requests.js';
+import { agentsOf, isEngine, settingsAt } from '../../runtime/options/agents.js';
 import { type Settings, settingsFor } from '../../runtime/options/settings.js';
 import type { FixedOptions } from '../config.js';
 import type { Hint } from '../ledger.js';
@@ -90,19 +91,22 @@ export function serversOf(options: EngineOptions): Record<string, Server> {
     if (settings.model) servers[name] = serverAt(settings.model.baseURL);
     for (const [index, { model }] of settings.standbys.entries())
       if (model) servers[`${name} (fallback ${index + 1})`] = serverAt(model.baseURL);
-    for (const [key, agent] of [settings.subAgents, settings.handoffs].flatMap((agents) =>
-      Object.entries(agents ?? {}),
-    )) {
+    for (const [key, agent] of Object.entries(settings.subAgents ?? {})) {
       if (seen.has(agent)) continue;
       seen.add(agent);
       try {
-        visit(`${name}/${key}`, settingsFor(agent, settings));
+        visitEngine(`${name}/${key}`, settingsFor(agent, settings));
       } catch {
         // A sub-agent that cannot start sends nothing, and says why if it is ever called.
       }
     }
   }
-  visit('lead', settingsFor(options));
+  function visitEngine(name: string, settings: Settings): void {
+    visit(name, settings);
+    for (const [agent, path] of agentsOf(settings))
+      if (!isEngine(settings, agent)) visit(`${name}/${path}`, settingsAt(settings, path));
+  }
+  visitEngine('lead', settingsFor(options));
   return servers;
 }
 

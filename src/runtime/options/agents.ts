@@ -6,29 +6,43 @@ import { type Settings, settingsFor } from './settings.js';
 /** What the name of a handoff's tool begins with. */
 export const TRANSFER = 'transfer_to_';
 
+const namesIn = ({ handoffs = {} }: Pick<Settings, 'handoffs'>) => Object.keys(handoffs).join();
+
+/** Whether to hand over to this agent is to hand back. Not by identity, since options are copied to add an id or a flag. */
+export function isEngine(engine: Settings, agent: Handoff): boolean {
+  return agent.description === engine.description && namesIn(agent) === namesIn(engine);
+}
+
+function handoffsOf(engine: Settings, agent: Handoff): Record<string, Handoff> {
+  return (isEngine(engine, agent) ? engine : agent).handoffs ?? {};
+}
+
 /** Each agent under the shortest path to it, so that agents which name each other in a circle have one path each. */
-export function agentsOf({ handoffs = {} }: Pick<Settings, 'handoffs'>): Map<Handoff, string> {
+export function agentsOf(engine: Settings): Map<Handoff, string> {
   const paths = new Map<Handoff, string>();
   const visit = (agents: Record<string, Handoff>, prefix: string) => {
     for (const [name, agent] of Object.entries(agents)) if (!paths.has(agent)) paths.set(agent, prefix + name);
   };
-  visit(handoffs, '');
-  for (const [agent, path] of paths) visit(agent.handoffs ?? {}, `${path}/`);
+  visit(engine.handoffs ?? {}, '');
+  for (const [agent, path] of paths) visit(handoffsOf(engine, agent), `${path}/`);
   return paths;
 }
 
 /** Nothing if the options have changed, and no longer have that path. */
 function agentAt(engine: Settings, path: string): Handoff | undefined {
-  const next = (agents: Settings['handoffs'] = {}, name: string) =>
-    Object.hasOwn(agents, name) ? agents[name] : undefined;
-  const [first = '', ...rest] = path.split('/');
-  return rest.reduce((agent, name) => next(agent?.handoffs, name), next(engine.handoffs, first));
+  let agent: Handoff | undefined;
+  for (const name of path.split('/')) {
+    const agents = agent ? handoffsOf(engine, agent) : (engine.handoffs ?? {});
+    if (!Object.hasOwn(agents, name)) return undefined;
+    agent = agents[name];
+  }
+  return agent;
 }
 
 /** An agent inherits from the one that names it, as a child does. What belongs to the engine stays as it is. */
 export function settingsAt(engine: Settings, path: string): Settings {
   const agent = agentAt(engine, path);
-  if (!agent) return engine;
+  if (!agent || isEngine(engine, agent)) return engine;
   const { id, purpose, broadcast, budget, gate, isolate, sharedConversation, restart, restartFrom } = engine;
   const own = settingsFor(agent, settingsAt(engine, path.replace(/\/?[^/]*$/, '')));
   return { ...own, id, purpose, broadcast, budget, gate, isolate, sharedConversation, restart, restartFrom };

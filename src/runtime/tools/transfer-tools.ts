@@ -3,7 +3,7 @@ import type { Handoff } from '../../core/engine.js';
 import { nameOf } from '../../core/ids.js';
 import { unreported } from '../../core/reports.js';
 import { lastReply } from '../call/transcript.js';
-import { TRANSFER, trailAfter } from '../options/agents.js';
+import { isEngine, TRANSFER, trailAfter } from '../options/agents.js';
 import type { Settings } from '../options/settings.js';
 import type { BuiltInTool } from './toolbox.js';
 
@@ -16,10 +16,11 @@ function isTransfer(tool: string, { handoffs = {} }: Settings): boolean {
 
 const refused = (why: string) => ({ outcome: { failure: 'refused', content: `Not transferred: ${why}` } });
 
-function transferTo(name: string, { description, budget }: Handoff, engine: Settings, trail: string[]): BuiltInTool {
+function transferTo(name: string, target: Handoff, engine: Settings, trail: string[]): BuiltInTool {
+  const budget = isEngine(engine, target) ? undefined : target.budget;
   return {
     name: TRANSFER + name,
-    description: `Hand the conversation to ${name}, who then answers in your place. ${description}`,
+    description: `Hand the conversation to ${name}, who then answers in your place. ${target.description}`,
     replay: 'safe',
     async perform(_, { call, callId }) {
       const { steps } = call.log;
