@@ -53,6 +53,18 @@ test("the rest of the round runs with the old agent's tools, even after a restar
   expect(server.requests.map(({ system }) => system)).toEqual(['Triage', 'Billing', 'Billing']);
 });
 
+test('a reply that goes on to start a background agent cannot transfer, since no one could then read its report', async () => {
+  const replies = [
+    calls('transfer_to_billing', ['delegate', { agent: 'aide', task: 'Look.', background: true }]),
+    calls('wait_for_agents'),
+    calls('transfer_to_billing'),
+  ];
+  const script = ({ prompt, round, system }) => (prompt === 'Look.' ? 'Found.' : (replies[round] ?? system));
+  const { engine } = await setUp(script, { ...triage, subAgents: { aide: { description: 'Aide' } } }, inline);
+  const { text, toolResults } = await engine.runTask('Go.');
+  expect([text, ...toolResults.map(({ isError }) => isError)]).toEqual(['Billing', true, false, false, false]);
+});
+
 test("another provider gets a history that it takes, and its requests are billed at its own model's price", async () => {
   const claude = await serve([replyIn('anthropic', 'Done.')]);
   const model = { ...claude.model, name: 'claude', api: 'anthropic' };

@@ -1,7 +1,9 @@
 // The tools with which a model hands its conversation to another agent.
 import type { Handoff } from '../../core/engine.js';
 import { nameOf } from '../../core/ids.js';
+import type { ToolCall } from '../../core/messages.js';
 import { unreported } from '../../core/reports.js';
+import { argumentsOf } from '../../core/steps.js';
 import { lastReply } from '../call/transcript.js';
 import { isEngine, TRANSFER, trailAfter } from '../options/agents.js';
 import type { Settings } from '../options/settings.js';
@@ -14,6 +16,10 @@ function isTransfer(tool: string, { handoffs = {} }: Settings): boolean {
   return tool.startsWith(TRANSFER) && Object.hasOwn(handoffs, tool.slice(TRANSFER.length));
 }
 
+function startsInBackground(toolCall: ToolCall): boolean {
+  return toolCall.name === 'delegate' && String(Object(argumentsOf(toolCall)).background) === 'true';
+}
+
 const refused = (why: string) => ({ outcome: { failure: 'refused', content: `Not transferred: ${why}` } });
 
 function transferTo(name: string, target: Handoff, engine: Settings, trail: string[]): BuiltInTool {
@@ -24,11 +30,14 @@ function transferTo(name: string, target: Handoff, engine: Settings, trail: stri
     replay: 'safe',
     async perform(_, { call, callId }) {
       const { steps } = call.log;
-      const first = lastReply(steps)?.toolCalls?.find((each) => isTransfer(each.name, call.settings));
+      const toolCalls = lastReply(steps)?.toolCalls ?? [];
+      const first = toolCalls.find((each) => isTransfer(each.name, call.settings));
       if (first && first.id !== callId)
         return refused('a reply can make only one transfer, and this was not its first.');
       const waiting = unreported(steps);
       if (waiting.length > 0) return refused(`first call wait_for_agents or stop_agent for ${waiting.join(', ')}.`);
+      if (toolCalls.some(startsInBackground))
+        return refused('this reply also starts an agent in the background, whose report you must have first.');
       if (steps.filter(({ kind }) => kind === 'handoff').length >= MAX_HANDOFFS) {
         const reason = `The conversation has been handed over ${MAX_HANDOFFS} times in this task, which is the limit.`;
         return { ...refused(reason), ending: { status: 'stalled', reason } };
