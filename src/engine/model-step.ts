@@ -163,12 +163,18 @@ async function refuseUnsound(
     throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
 }
 
+/** A server that speaks of `llama3.2-vision` or `read_file` is not speaking of an attachment. */
+function withoutNames(said: string, model: string, tools: WireRequest['tools']): string {
+  const names = [model, ...tools.map(({ name }) => name)].filter((name) => /[^a-z]/.test(name));
+  return names.reduce((rest, name) => rest.replaceAll(name, ''), said);
+}
+
 /** The same error in clearer words, if it was the request's images or PDFs that the server turned down. */
-function refusedAttachments(error: unknown, { messages }: WireRequest, model: string): ModelError | undefined {
+function refusedAttachments(error: unknown, { messages, tools }: WireRequest, model: string): ModelError | undefined {
   if (!(error instanceof ModelError) || !/bad_request|model_not_found/.test(error.code)) return undefined;
   const laden = messages.filter(needsVision);
   const said = messageOf(error.cause ?? error);
-  if (laden.length === 0 || !BLAMES_ATTACHMENT.test(said)) return undefined;
+  if (laden.length === 0 || !BLAMES_ATTACHMENT.test(withoutNames(said, model, tools))) return undefined;
   const what = clip(namesOf(laden.map(({ images, files }) => ({ images, files: files?.filter(isPdf) }))), 300);
   const message = `The server of ${model} cannot take ${what} (${said}). Send the content as text, or use a model that reads it.`;
   return new ModelError('bad_request', message, { cause: error.cause, status: 400, billed: error.billed });

@@ -148,6 +148,17 @@ describe('a server that takes only text', () => {
   });
 });
 
+test.each([
+  [404, 'model_not_found', "model 'llama3.2-vision' not found"],
+  [400, 'bad_request', "Invalid schema for function 'read_file'"],
+  [400, 'bad_request', 'Use an inference profile, as the documentation says'],
+])('a %i that is about something else is not blamed on an image (%#)', async (status, code, message) => {
+  const tools = [quickTool('read_file', () => '')];
+  const { engine } = await connect([{ error: { status, message } }], { name: 'llama3.2-vision' }, { tools });
+  const { error } = await engine.runTask('Look.', { images: [PNG] });
+  expect(error).toMatchObject({ code, message: expect.not.stringContaining('cannot take') });
+});
+
 test("a module's tool can return content, and a part that cannot be shown leaves the rest", async () => {
   const tools = await toolsFrom(new URL('fixtures/camera.js', import.meta.url));
   const { engine } = await connect([calls('camera'), 'Seen.'], {}, { tools });

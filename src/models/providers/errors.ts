@@ -89,7 +89,7 @@ export const DENIALS: [RegExp, string][] = [
 
 /** How servers that take only text speak of a request with an image or a file in it. */
 export const BLAMES_ATTACHMENT =
-  /image|file|pdf|document|vision|modal|media|content(\[\])?\W+(\d+\W+)?(type|must be a string)|invalid (message format|content type)/i;
+  /(?<![a-z])(image|file|pdf|document|vision|media)s?(?![a-z])|modal|(media|mime).?type|content(\[\])?\W+(\d+\W+)?(type|must be a string)|invalid (message format|content type)/i;
 
 const NAMES_LIMIT = /max_?(new_|completion_|output_?)?tokens|(completion|output) tokens|in the (completion|output)/i;
 const TOO_HIGH = /too (large|big|high)|less than|at most|<=|between|exceed|\brange|maximum|fewer|above/i;
