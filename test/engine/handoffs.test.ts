@@ -202,3 +202,11 @@ test.each([
     runtime.spawn({ model: { name: 'gpt-4o', apiKey: 'key' }, budget: { usd: 1 }, handoffs }),
   ).rejects.toThrow(message);
 });
+
+test("an agent's own dollar budget needs its model's price, though the engine has no budget", async () => {
+  const { runtime } = await start(inline);
+  const handoffs = { billing: { ...billing, model: 'unheard-of', budget: { usd: 1 } } };
+  await expect(runtime.spawn({ model: { name: 'gpt-4o', apiKey: 'key' }, handoffs })).rejects.toThrow(
+    'the price of unheard-of',
+  );
+});

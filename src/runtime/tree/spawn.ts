@@ -9,7 +9,7 @@ import { isWithin } from '../../ledger/rows.js';
 import { factsOf, modelNameOf } from '../../models/backend.js';
 import { priceOf } from '../../models/pricing.js';
 import type { Payer } from '../../task/services.js';
-import { agentsOf, settingsAt } from '../options/agents.js';
+import { agentsOf, isEngine, settingsAt } from '../options/agents.js';
 import { checkChildOptions, checkEngineOptions } from '../options/checks.js';
 import { dependsOnTask, settingsIn } from '../options/per-task.js';
 import { backendsOf, checkOffer, checkRestartFrom, type Settings, settingsFor } from '../options/settings.js';
@@ -215,8 +215,10 @@ async function configure(spawned: Spawned, { settings: given, origin, meta, defa
 async function refuseUnpriced(node: EngineNode, settings: Settings): Promise<void> {
   let budgeted = settings.budget?.usd !== undefined;
   for (let above = node.parent; above; above = above.parent) budgeted ||= above.settings.budget?.usd !== undefined;
-  if (!budgeted) return;
-  for (const agent of agentsIn(settings))
+  const withOwnBudget = [...agentsOf(settings)].flatMap(([agent, path]) =>
+    agent.budget?.usd === undefined || isEngine(settings, agent) ? [] : settingsAt(settings, path),
+  );
+  for (const agent of budgeted ? agentsIn(settings) : withOwnBudget)
     for (const model of backendsOf(agent).map(factsOf))
       if (!(await priceOf(model, agent.pricingMap)))
         throw new RookeryError(
