@@ -53,6 +53,18 @@ test("the rest of the round runs with the old agent's tools, even after a restar
   expect(server.requests.map(({ system }) => system)).toEqual(['Triage', 'Billing', 'Billing']);
 });
 
+test('a task is not continued without the tools of the agent that it was handed to', async () => {
+  const held = heldTool('refund', { replay: 'safe' });
+  const { boot } = await durable(follower, { handoffs: { billing: { ...billing, tools: [held.tool] } } });
+  const before = await boot();
+  const interrupted = before.engine.runTask('transfer_to_billing refund');
+  await held.entered;
+  await before.runtime.close({ drainMs: 0 });
+  await interrupted;
+  const after = await boot({ handoffs: { billing: { ...billing, tools: [] } } });
+  await expect(after.engine.resume()).rejects.toThrow('cannot continue without: refund of agent billing');
+});
+
 test('a reply that goes on to start a background agent cannot transfer, since no one could then read its report', async () => {
   const replies = [
     calls('transfer_to_billing', ['delegate', { agent: 'aide', task: 'Look.', background: true }]),

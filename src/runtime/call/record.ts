@@ -1,3 +1,4 @@
+import type { EngineOptions } from '../../core/engine.js';
 import { describeError, RookeryError } from '../../core/errors.js';
 import type { Json } from '../../core/messages.js';
 import { unreported } from '../../core/reports.js';
@@ -8,6 +9,7 @@ import type { TaskRow } from '../../ledger/protocol.js';
 import { staysEnded } from '../../ledger/rows.js';
 import { modelNameOf } from '../../models/backend.js';
 import { listOf } from '../../tools/tool-set.js';
+import { agentsOf } from '../options/agents.js';
 import { setAside, type TaskMeta } from '../tree/unfinished.js';
 import { checkOutcome, type JudgedCall, parseOutput } from './policies.js';
 import { digest } from './requests.js';
@@ -194,16 +196,19 @@ export class CallRecord {
     return { systemPrompt: digest(settings.systemPrompt ?? '', 8), model: digest(modelNameOf(settings), 8) };
   }
 
-  /** What a continued task must still have: its tools, its sub-agents, and theirs. */
+  /** What a continued task must still have: its tools, its sub-agents, and the tools of those and of its handoffs. */
   #toolNames(): string[] {
     const { tools, settings } = this.call;
-    const agents = Object.entries(settings.subAgents ?? {}).flatMap(([agent, options]) => [
-      `sub-agent ${agent}`,
-      ...[...(typeof options.tools === 'object' ? listOf(options.tools) : [])].map(
-        ({ name }) => `${name} of sub-agent ${agent}`,
-      ),
-    ]);
-    return [...tools.byName.keys(), ...agents];
+    const namesIn = ({ tools: given }: EngineOptions, whose: string) =>
+      typeof given === 'object' ? [...listOf(given)].map(({ name }) => `${name} of ${whose}`) : [];
+    return [
+      ...tools.byName.keys(),
+      ...Object.entries(settings.subAgents ?? {}).flatMap(([name, agent]) => [
+        `sub-agent ${name}`,
+        ...namesIn(agent, `sub-agent ${name}`),
+      ]),
+      ...[...agentsOf(settings)].flatMap(([agent, path]) => namesIn(agent, `agent ${path}`)),
+    ];
   }
 
   async #refuseChanges(known: TaskRow, fingerprint: string, names: string[]): Promise<void> {
