@@ -3,7 +3,7 @@ import { desk, onBothStores, say, until } from '../agents/support.js';
 import { durable } from '../durable/support.js';
 import { replyIn } from '../models/streams.js';
 import { ofType, serve, setUp, start } from '../support/harness.js';
-import { calls, heldTool, quickTool } from '../support/scripts.js';
+import { calls, heldTool, never, quickTool } from '../support/scripts.js';
 
 const inline = { threads: 0 };
 const refund = quickTool('refund', () => 'refunded');
@@ -141,6 +141,20 @@ test.each([
   const script = ({ round }) => calls([round === 0 ? 'transfer_to_billing' : 'refund', { round }]);
   const { engine } = await setUp(script, { maxRounds, handoffs: { billing: { ...billing, maxRounds: own } } }, inline);
   expect(await engine.runTask('Go.')).toMatchObject({ status: 'max_rounds', rounds: 3 });
+});
+
+test("an agent's step timeout holds for its gate", async () => {
+  const adapter = {
+    async *stream({ messages }) {
+      const answered = messages.at(-1).name === 'refund';
+      yield answered
+        ? { type: 'text', text: 'Done.' }
+        : { type: 'tool-call', id: 'r', name: 'refund', arguments: '{}' };
+    },
+  };
+  const hasty = { ...billing, adapter, gate: never, timeouts: { stepMs: 1000 } };
+  const { engine } = await setUp(follower, { handoffs: { billing: hasty } }, inline);
+  expect((await engine.runTask('transfer_to_billing')).toolResults[1].isError).toBe(true);
 });
 
 test('two agents cannot pass a conversation back and forth for ever', async () => {

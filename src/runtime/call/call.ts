@@ -57,7 +57,6 @@ export class Call implements CallContext {
   /** The ancestors' gates and the engine's own. The strictest answer wins. */
   gates: Gate[];
   readonly stops: ReturnType<typeof combineStops>;
-  readonly hookLimits: HookLimits;
   readonly task: Task;
   readonly trace: CallTrace | undefined;
   readonly log = new StepLog();
@@ -99,7 +98,6 @@ export class Call implements CallContext {
       );
     }
     this.settings = spawned.settings;
-    this.hookLimits = { stepMs: this.settings.timeouts.stepMs, logger: node.services.logger };
     this.#origin = node.origin?.task.ending ? undefined : node.origin;
     this.#serves = this.#origin ?? node.parent?.current ?? node.parent?.serving;
     this.customer = customerOf(request, inheritedBy(node));
@@ -138,6 +136,10 @@ export class Call implements CallContext {
     return (
       this.#pause !== undefined || (this.#recovery.attempt?.awaited?.every((id) => this.tools.isBlocked(id)) ?? false)
     );
+  }
+
+  get hookLimits(): HookLimits {
+    return { stepMs: this.settings.timeouts.stepMs, logger: this.node.services.logger };
   }
 
   get engineSettings(): Settings {
