@@ -73,6 +73,8 @@ export class Progress {
       }
       case 'model_retry':
         return paint('yellow', `retrying in ${time(event.delayMs)} (${oneLine(event.error.code ?? 'error')})`);
+      case 'model_fallback':
+        return paint('yellow', oneLine(`falling back to ${event.to} (${event.error.code ?? 'error'})`));
       case 'engine_restarted':
         return `${paint('yellow', '↻ restarted')}: ${oneLine(event.reason)}`;
       case 'approval_decided':

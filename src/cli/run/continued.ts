@@ -121,7 +121,9 @@ export function refuseMove(
   for (const [name, to] of Object.entries(now)) {
     const from = servers[name];
     if (!from || same(from, to) || (baseUrl && same(serverAt(baseUrl), to))) continue;
-    const whose = name === 'lead' ? id : `The sub-agent ${name.slice('lead/'.length)} of ${id}`;
+    const whose = name.startsWith('lead/')
+      ? `The sub-agent ${name.slice('lead/'.length)} of ${id}`
+      : name.replace('lead', () => id);
     const where = from.origin === to.origin ? 'another path on that server' : to.origin;
     const advice = name === 'lead' ? ', or name the server with --base-url' : '';
     refuse(
