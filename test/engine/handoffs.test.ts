@@ -161,7 +161,7 @@ test('two agents cannot pass a conversation back and forth for ever', async () =
   const ping = { description: 'Ping', systemPrompt: 'Ping', handoffs: {} };
   ping.handoffs.pong = { description: 'Pong', systemPrompt: 'Pong', handoffs: { ping } };
   const script = ({ tools, prompt, system }) => (prompt === 'Who?' ? system : calls(tools[0]));
-  const { engine, events } = await setUp(script, { ...ping, maxRounds: 0 }, inline);
+  const { engine, events } = await setUp(script, { ...ping, maxRounds: 0, code: { pace: false } }, inline);
   expect(await engine.runTask('Go.')).toMatchObject({ status: 'stalled', reason: expect.stringContaining('8 times') });
   expect(moves(events).slice(0, 3)).toEqual(['lead pong', 'pong ping', 'ping pong']);
   expect(moves(events)).toHaveLength(8);
