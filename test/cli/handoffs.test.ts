@@ -26,3 +26,14 @@ test("handing back restores the lead's tools and flags", async () => {
   const [first, , last] = requests.map(({ system, tools, body }) => ({ system, tools, model: body.model }));
   expect([code, last]).toEqual([0, first]);
 });
+
+test.each([
+  ['--no-delegate', []],
+  ['--isolate', ['delegate', 'apply_changes']],
+])('%s holds for the sub-agents of an agent that takes over', async (flag, offered) => {
+  const config = `export default {
+    handoffs: { billing: { description: 'Bills', subAgents: { aide: { description: 'Aide' } } } },
+  }`;
+  const { requests } = await run(config, 'transfer_to_billing', flag);
+  expect(requests[1].tools.filter((name) => ['delegate', 'apply_changes'].includes(name))).toEqual(offered);
+});

@@ -3,6 +3,7 @@
 import { refuse } from '../../core/check.js';
 import type { SubAgent } from '../../core/engine.js';
 import type { FixedOptions } from '../config.js';
+import { mapHandoffs } from './handoffs.js';
 import { optionsFor } from './options.js';
 import type { EngineFlags } from './record.js';
 
@@ -18,11 +19,16 @@ export function isolatedOptions(flags: EngineFlags, config: FixedOptions): Fixed
   const isolated = (agent: SubAgent): SubAgent => {
     const writesCode = (agent.mode ?? (inCode ? 'code' : 'tools')) === 'code';
     if (!writesCode) return { isolate: true, ...agent };
-    const own = config.subAgents ? agent : { ...agent, description: 'Runs code.', inheritTools: false };
+    const isBuiltIn = !config.subAgents && agent === lead.subAgents?.worker;
+    const own = isBuiltIn ? { ...agent, description: 'Runs code.', inheritTools: false } : agent;
     return { isolate: true, mode: 'code', ...own };
   };
-  const agents = Object.entries(lead.subAgents ?? {}).map(([name, agent]) => [name, isolated(agent)]);
-  if (agents.length === 0) refuse('--isolate has no effect, since the config file has no subAgents.');
+  const isolateAll = ({ subAgents }: Pick<FixedOptions, 'subAgents'>) => ({
+    subAgents:
+      subAgents && Object.fromEntries(Object.entries(subAgents).map(([name, agent]) => [name, isolated(agent)])),
+  });
+  if (Object.keys(lead.subAgents ?? {}).length === 0)
+    refuse('--isolate has no effect, since the config file has no subAgents.');
   const systemPrompt = config.systemPrompt ?? `${lead.systemPrompt}\n\n${ADVICE}`;
-  return { ...lead, subAgents: Object.fromEntries(agents), systemPrompt };
+  return { ...lead, ...isolateAll(lead), handoffs: mapHandoffs(lead.handoffs, isolateAll), systemPrompt };
 }

@@ -11,6 +11,7 @@ import type { Runtime } from '../../open.js';
 import { RUN_COMMAND } from '../../workspace/shell.js';
 import { workspaceTools } from '../../workspace/tools.js';
 import type { FixedOptions } from '../config.js';
+import { mapHandoffs } from './handoffs.js';
 import { leavesServer, withoutKeys } from './keys.js';
 import type { EngineFlags } from './record.js';
 
@@ -97,7 +98,9 @@ export function optionsFor(flags: EngineFlags, config: FixedOptions): FixedOptio
   const subAgents = flags.delegate === false ? undefined : (options.subAgents ?? { worker: workerFor(config) });
   const delegates = Object.keys(subAgents ?? {}).length > 0;
   const systemPrompt = config.systemPrompt ?? (delegates ? `${LEAD_PROMPT}\n\n${DELEGATION_ADVICE}` : LEAD_PROMPT);
-  return { ...options, tools: [...builtIn, ...own], subAgents, systemPrompt };
+  const handoffs =
+    flags.delegate === false ? mapHandoffs(options.handoffs, () => ({ subAgents: undefined })) : options.handoffs;
+  return { ...options, tools: [...builtIn, ...own], subAgents, handoffs, systemPrompt };
 }
 
 function builtInTools(workspace: string, flags: EngineFlags): Tool[] {
