@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { tempDir } from '../support/harness.js';
 import { calls } from '../support/scripts.js';
-import { project } from './support.js';
+import { project, ROOKERY, write } from './support.js';
 
 /** Calls the prompt's words as tools, one to a reply. */
 const follower = ({ prompt, round }) => (prompt.split(' ')[round] ? calls(prompt.split(' ')[round]) : 'Done.');
@@ -36,4 +37,14 @@ test.each([
   }`;
   const { requests } = await run(config, 'transfer_to_billing', flag);
   expect(requests[1].tools.filter((name) => ['delegate', 'apply_changes'].includes(name))).toEqual(offered);
+});
+
+test('an approval shows what the tool of the agent that has taken over would do', async () => {
+  const config = `import { workspaceTools } from '${ROOKERY}';
+    export default { handoffs: { billing: { description: 'Bills', tools: workspaceTools(process.env.BOOKS, { write: true }) } } };`;
+  const files = { 'config.mjs': config, 'a.txt': "the lead's file\n" };
+  const { cli } = await project([calls('transfer_to_billing'), write('a.txt'), 'Done.'], files);
+  const flags = ['--config', 'config.mjs', '--ledger', ':memory:'];
+  const { stderr } = await cli(['run', 'Go.', ...flags], { env: { BOOKS: tempDir() } });
+  expect(stderr).toContain('"a.txt": new file');
 });

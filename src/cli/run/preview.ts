@@ -28,7 +28,7 @@ export async function requestLines(
   hint: Hint | undefined,
 ): Promise<string[]> {
   const node = nodes.get(engineId);
-  const tool: Previewed | undefined = node && toolsOf(node.settings).get(name);
+  const tool: Previewed | undefined = node && toolsOf((node.current ?? node).settings).get(name);
   if (!node || !(tool ? tool[PREVIEW] : name === APPLY_CHANGES)) return argumentLines(args);
   let heading: string[];
   let lines: string[];

@@ -2,7 +2,6 @@ import type { AsyncResource } from 'node:async_hooks';
 import type { EventBody } from '../../core/events.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import type { HookLimits } from '../../task/hooks.js';
-import type { Settings } from '../options/settings.js';
 import type { EngineNode, Spawned } from '../tree/node.js';
 import type { LiveCall } from '../tree/types.js';
 import type { StepLog } from './step-log.js';
@@ -13,8 +12,6 @@ export interface CallContext extends LiveCall {
   readonly spawned: Spawned;
   /** The caller's async context, in which all of the user's code for this call runs. */
   readonly caller: AsyncResource;
-  /** The engine's settings when the call was made, or those of the agent that the conversation has been handed to. */
-  readonly settings: Settings;
   readonly hookLimits: HookLimits;
   readonly log: StepLog;
   emit(body: EventBody): void;

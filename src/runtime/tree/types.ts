@@ -7,6 +7,7 @@ import type { Payer } from '../../task/services.js';
 import type { Task } from '../../task/task.js';
 import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
+import type { Settings } from '../options/settings.js';
 import type { TreeSecrets } from './secrets.js';
 
 /** Wraps a tool call that has been cleared to run, outside any copy. If it rejects without calling `run`, the model gets the error. */
@@ -35,6 +36,8 @@ export interface LiveCall {
   readonly request: CallRequest;
   readonly task: Task;
   readonly customer: Customer;
+  /** The engine's settings when the call was made, or those of the agent that the conversation has been handed to. */
+  readonly settings: Settings;
   /** In a tree that parks: nothing of it or of its delegated children can go on until a wait ends. */
   readonly isBlocked: boolean;
   /** In a tree that parks: the number of the model step that is under way. */
