@@ -7,7 +7,7 @@ import type { Schema } from '../core/schema.js';
 import type { ToolOutcome } from '../core/steps.js';
 import { encodeMessages } from '../models/ai-sdk/encode.js';
 import { type ContentPart, content } from './content.js';
-import { answering, outcomeOf } from './outcome.js';
+import { answering, errorOutcome, outcomeOf } from './outcome.js';
 import { isStandard, validate } from './schema.js';
 import { SERVING, type Serving } from './serving.js';
 import { termsIn, waitFor } from './wait.js';
@@ -20,6 +20,7 @@ interface Wrapped {
 
 type OutputPart = { type: string; text?: string; url?: string; mediaType?: string; filename?: string; data?: unknown };
 type ModelOutput = { type: string; value?: unknown; reason?: string };
+type Answered = { toolCallId: string; input: unknown; output: unknown };
 
 interface Definition extends AiSdkTool {
   type?: string;
@@ -36,16 +37,24 @@ interface Definition extends AiSdkTool {
   execute?(input: unknown, options: object): unknown;
   onInputStart?(options: object): unknown;
   onInputAvailable?(options: object): unknown;
-  toModelOutput?(options: { toolCallId: string; input: unknown; output: unknown }): Awaitable<ModelOutput>;
+  toModelOutput?(call: Answered): Awaitable<ModelOutput>;
 }
 
 const WRAPPED = Symbol.for('vercel.ai.schema');
 
-/** What a tool is to an AI SDK model beyond its description and schema, by its `execute`, which a copy of it keeps. */
-const sdkFields = new WeakMap<Tool['execute'], { type?: string }>();
+/** What each tool was made from, by its `execute`, which a copy of it keeps. */
+const definitions = new WeakMap<Tool['execute'], Definition>();
 
-export function sdkFieldsOf(tool: object | undefined): { type?: string } | undefined {
-  return tool && 'execute' in tool ? sdkFields.get(tool.execute as Tool['execute']) : undefined;
+function definitionOf(tool: object | undefined): Definition | undefined {
+  return tool && 'execute' in tool ? definitions.get(tool.execute as Tool['execute']) : undefined;
+}
+
+/** What a tool is to an AI SDK model beyond its description and schema. */
+export function sdkFieldsOf(tool: object | undefined): (object & { type?: string }) | undefined {
+  const definition = definitionOf(tool);
+  if (!definition) return undefined;
+  const { type, id, args, strict, inputExamples, providerOptions } = definition;
+  return (type === 'provider' ? { type, id, args } : { strict, inputExamples, providerOptions }) as object;
 }
 
 export function isAiSdkTool(value: unknown): value is AiSdkTool {
@@ -106,6 +115,20 @@ function outcomeOfOutput({ type, value, reason }: ModelOutput): ToolOutcome {
   return type.startsWith('error') ? { ...outcome, failure: 'error' } : outcome;
 }
 
+/** What `toModelOutput` makes of a result, with the result itself as its value. */
+async function shownOutcome(tool: Definition, call: Answered): Promise<ToolOutcome> {
+  const own = outcomeOf(call.output);
+  if (!tool.toModelOutput) return own;
+  const value = own.json ? own.content : typeof call.output === 'string' ? JSON.stringify(own.content) : undefined;
+  return { ...outcomeOfOutput(await tool.toModelOutput(call)), value };
+}
+
+/** The outcome of an AI SDK tool whose wait has been answered. Nothing for any other tool. */
+export function outcomeOfAnswer(tool: object | undefined, call: Answered): Promise<ToolOutcome> | undefined {
+  const definition = definitionOf(tool);
+  return definition && shownOutcome(definition, call).catch(errorOutcome);
+}
+
 /** A tool that streams gives each of its results to listeners, and the last to the model. */
 async function lastOf(result: unknown, { report }: Serving, signal: AbortSignal): Promise<unknown> {
   if (!(Symbol.asyncIterator in Object(result))) return result;
@@ -119,7 +142,7 @@ async function lastOf(result: unknown, { report }: Serving, signal: AbortSignal)
 
 export function fromAiSdk(name: string, given: AiSdkTool, path: string): Tool {
   const tool = given as Definition;
-  const { needsApproval, timeoutMs, replay, strict, inputExamples, providerOptions } = tool;
+  const { needsApproval, timeoutMs, replay } = tool;
   const contextSchema = tool.contextSchema && schemaOf(tool.contextSchema, `${path}.contextSchema`);
   const outputSchema =
     tool.execute || tool.type === 'provider'
@@ -146,19 +169,9 @@ export function fromAiSdk(name: string, given: AiSdkTool, path: string): Tool {
     if (!tool.execute) return waitFor({ schema: outputSchema });
     const output = await lastOf(tool.execute(input, options), serving, task.signal);
     if (!tool.toModelOutput || termsIn(output)) return output;
-    const own = outcomeOf(output);
-    const shown = outcomeOfOutput(await tool.toModelOutput({ toolCallId: serving.callId, input, output }));
-    return answering({
-      ...shown,
-      value: own.json ? own.content : typeof output === 'string' ? JSON.stringify(own.content) : undefined,
-    });
+    return answering(await shownOutcome(tool, { toolCallId: serving.callId, input, output }));
   };
-  sdkFields.set(
-    execute,
-    tool.type === 'provider'
-      ? ({ type: 'provider', id: tool.id, args: tool.args } as object)
-      : ({ strict, inputExamples, providerOptions } as object),
-  );
+  definitions.set(execute, tool);
   return {
     name,
     description: (tool.description as string | undefined) ?? '',

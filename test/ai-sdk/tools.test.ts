@@ -115,6 +115,18 @@ test('a tool with no execute waits for an answer that fits its outputSchema', as
   expect((await running).toolResults[0].result).toBe('blue');
 });
 
+test("the answer to such a tool's wait goes through toModelOutput", async () => {
+  const toModelOutput = ({ input, output }) => ({
+    type: 'text',
+    value: `${input.what} ends in ${output.card.slice(-2)}`,
+  });
+  const tools = { ask: tool({ inputSchema: z.object({ what: z.string() }), toModelOutput }) };
+  const { engine, runtime, server } = await setUp([calls(['ask', { what: 'Card' }]), 'Done.'], { tools }, inline);
+  engine.on('wait_started', ({ wait }) => runtime.answer(wait.id, { card: '4242' }));
+  expect((await engine.runTask('Go.')).toolResults[0].result).toEqual({ card: '4242' });
+  expect(resultsIn(server.requests[1])).toEqual(['Card ends in 42']);
+});
+
 test('a tool set that cannot be used is refused by name', async () => {
   const { runtime } = await start(inline);
   const spawn = (tools) => runtime.spawn({ model: { name: 'gpt-4o', apiKey: 'key' }, tools });

@@ -8,6 +8,7 @@ import { argumentsOf, type ShownArguments, type Step, type ToolOutcome, UNKNOWN_
 import { slotOf } from '../../core/waits.js';
 import type { StoredWait } from '../../ledger/waits.js';
 import type { Clearance, ToolAnswer } from '../../threads/protocol.js';
+import { outcomeOfAnswer } from '../../tools/ai-sdk.js';
 import { refuseChanged, Unchecked } from '../../tools/arguments.js';
 import { errorOutcome } from '../../tools/outcome.js';
 import { approvalSlot, type ClearedCall, clear, withEdit } from './clearance.js';
@@ -252,9 +253,14 @@ export class Toolbox {
   }
 
   #wait(toolCall: ToolCall, wait: Omit<StoredWait, 'nodeId' | 'taskId' | 'name'>): Promise<ToolAnswer> {
-    return this.#waiting(wait.slot, UNANSWERED, async (signal) => ({
-      outcome: outcomeOfWait(wait, await waitIn(this.call, toolCall, wait, signal)),
-    }));
+    return this.#waiting(wait.slot, UNANSWERED, async (signal) => {
+      const resolution = await waitIn(this.call, toolCall, wait, signal);
+      const tool = this.byName.get(toolCall.name);
+      const shown =
+        'value' in resolution &&
+        outcomeOfAnswer(tool, { toolCallId: toolCall.id, input: wait.args, output: resolution.value });
+      return { outcome: shown ? await abortable(shown, signal) : outcomeOfWait(wait, resolution) };
+    });
   }
 
   async #perform(step: StepId, toolCall: ToolCall, controller: AbortController): Promise<ToolAnswer> {
