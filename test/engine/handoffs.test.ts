@@ -3,7 +3,7 @@ import { desk, onBothStores, say, until } from '../agents/support.js';
 import { durable } from '../durable/support.js';
 import { replyIn } from '../models/streams.js';
 import { ofType, serve, setUp, start } from '../support/harness.js';
-import { calls, heldTool, quickTool } from '../support/scripts.js';
+import { calls, heldTool, never, quickTool } from '../support/scripts.js';
 
 const inline = { threads: 0 };
 const refund = quickTool('refund', () => 'refunded');
@@ -51,6 +51,30 @@ test("the rest of the round runs with the old agent's tools, even after a restar
   await after.runtime.close();
   await (await boot()).engine.runTask('More.');
   expect(server.requests.map(({ system }) => system)).toEqual(['Triage', 'Billing', 'Billing']);
+});
+
+test('a task is not continued without the tools of the agent that it was handed to', async () => {
+  const held = heldTool('refund', { replay: 'safe' });
+  const { boot } = await durable(follower, { handoffs: { billing: { ...billing, tools: [held.tool] } } });
+  const before = await boot();
+  const interrupted = before.engine.runTask('transfer_to_billing refund');
+  await held.entered;
+  await before.runtime.close({ drainMs: 0 });
+  await interrupted;
+  const after = await boot({ handoffs: { billing: { ...billing, tools: [] } } });
+  await expect(after.engine.resume()).rejects.toThrow('cannot continue without: refund of agent billing');
+});
+
+test('a reply that goes on to start a background agent cannot transfer, since no one could then read its report', async () => {
+  const replies = [
+    calls('transfer_to_billing', ['delegate', { agent: 'aide', task: 'Look.', background: true }]),
+    calls('wait_for_agents'),
+    calls('transfer_to_billing'),
+  ];
+  const script = ({ prompt, round, system }) => (prompt === 'Look.' ? 'Found.' : (replies[round] ?? system));
+  const { engine } = await setUp(script, { ...triage, subAgents: { aide: { description: 'Aide' } } }, inline);
+  const { text, toolResults } = await engine.runTask('Go.');
+  expect([text, ...toolResults.map(({ isError }) => isError)]).toEqual(['Billing', true, false, false, false]);
 });
 
 test("another provider gets a history that it takes, and its requests are billed at its own model's price", async () => {
@@ -119,15 +143,43 @@ test.each([
   expect(await engine.runTask('Go.')).toMatchObject({ status: 'max_rounds', rounds: 3 });
 });
 
+test("an agent's step timeout holds for its gate", async () => {
+  const adapter = {
+    async *stream({ messages }) {
+      const answered = messages.at(-1).name === 'refund';
+      yield answered
+        ? { type: 'text', text: 'Done.' }
+        : { type: 'tool-call', id: 'r', name: 'refund', arguments: '{}' };
+    },
+  };
+  const hasty = { ...billing, adapter, gate: never, timeouts: { stepMs: 1000 } };
+  const { engine } = await setUp(follower, { handoffs: { billing: hasty } }, inline);
+  expect((await engine.runTask('transfer_to_billing')).toolResults[1].isError).toBe(true);
+});
+
 test('two agents cannot pass a conversation back and forth for ever', async () => {
   const ping = { description: 'Ping', systemPrompt: 'Ping', handoffs: {} };
   ping.handoffs.pong = { description: 'Pong', systemPrompt: 'Pong', handoffs: { ping } };
   const script = ({ tools, prompt, system }) => (prompt === 'Who?' ? system : calls(tools[0]));
-  const { engine, events } = await setUp(script, { ...ping, maxRounds: 0 }, inline);
+  const { engine, events } = await setUp(script, { ...ping, maxRounds: 0, code: { pace: false } }, inline);
   expect(await engine.runTask('Go.')).toMatchObject({ status: 'stalled', reason: expect.stringContaining('8 times') });
   expect(moves(events).slice(0, 3)).toEqual(['lead pong', 'pong ping', 'ping pong']);
   expect(moves(events)).toHaveLength(8);
   expect((await engine.runTask('Who?')).text).toBe('Ping');
+});
+
+test("handing back restores the engine's own options, and not the server or prompt of the agent that hands back", async () => {
+  const elsewhere = await serve(follower);
+  const front = { description: 'Front desk', model: { name: 'gpt-4o', apiKey: 'key-of-the-desk' }, handoffs: {} };
+  front.handoffs.billing = { ...billing, model: elsewhere.model, handoffs: { front } };
+  const script = (request) => follower({ ...request, system: request.system || 'No prompt' });
+  const { model: _, ...options } = front;
+  const { engine, events } = await setUp(script, { ...options, tools: triage.tools }, inline);
+  const { text, toolResults } = await engine.runTask('transfer_to_billing transfer_to_front sort');
+  expect([text, toolResults.at(-1).result]).toEqual(['No prompt', 'sorted']);
+  expect(elsewhere.requests).toHaveLength(1);
+  expect((await engine.runTask('transfer_to_billing')).text).toBe('Billing');
+  expect(moves(events)).toEqual(['lead billing', 'billing front', 'front billing']);
 });
 
 test("a single turn's transfer holds for the next, and that of turn() only in its own history", async () => {
@@ -175,4 +227,12 @@ test.each([
   await expect(
     runtime.spawn({ model: { name: 'gpt-4o', apiKey: 'key' }, budget: { usd: 1 }, handoffs }),
   ).rejects.toThrow(message);
+});
+
+test("an agent's own dollar budget needs its model's price, though the engine has no budget", async () => {
+  const { runtime } = await start(inline);
+  const handoffs = { billing: { ...billing, model: 'unheard-of', budget: { usd: 1 } } };
+  await expect(runtime.spawn({ model: { name: 'gpt-4o', apiKey: 'key' }, handoffs })).rejects.toThrow(
+    'the price of unheard-of',
+  );
 });

@@ -11,6 +11,7 @@ import type { Task } from '../../task/task.js';
 import type { Playback, ToolAnswer } from '../../threads/protocol.js';
 import type { CallTrace } from '../../tracing/types.js';
 import type { CallRequest } from '../call/requests.js';
+import type { Settings } from '../options/settings.js';
 import type { TreeSecrets } from './secrets.js';
 
 /** Wraps a tool call that has been cleared to run, outside any copy. If it rejects without calling `run`, the model gets the error. */
@@ -66,6 +67,8 @@ export interface LiveCall {
   readonly customer: Customer;
   /** The task's finished steps, as far as the main thread has heard. */
   readonly log: { readonly steps: Step[] };
+  /** The engine's settings when the call was made, or those of the agent that the conversation has been handed to. */
+  readonly settings: Settings;
   /** In a tree that parks: nothing of it or of its delegated children can go on until a wait ends. */
   readonly isBlocked: boolean;
   /** In a tree that parks: the number of the model step that is under way. */
