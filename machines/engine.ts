@@ -65,6 +65,8 @@ export interface Tally {
   retries: number;
   /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
   overflows: number;
+  /** This model has failed before in this attempt, and a later one has answered. */
+  maySkip: boolean;
   /** This request would not be retried. */
   lastTry: boolean;
   /** Summaries in a row that were cut off, refused or empty. */
@@ -107,7 +109,7 @@ export type Waiting = 'model' | 'limiter' | 'budget' | 'tool' | 'approval';
 export type EngineMachineEvent =
   Finding | { type: 'run'; work: Work } | { type: `wait.${Waiting}` } | { type: 'drain' } | { type: 'stop' };
 
-export interface Context extends Omit<Tally, 'lastTry' | 'lastSummary'> {
+export interface Context extends Omit<Tally, 'maySkip' | 'lastTry' | 'lastSummary'> {
   /** Set from `run` until the machine is idle again. */
   work: Work;
   /** The server's words on the latest overflow, until a summary or a cut has answered it. */
@@ -197,9 +199,10 @@ const machine = setup({
     run({ context, self }, phase: Phase) {
       const { work, model, failures, retries, overflows, incomplete, backoffMs } = context;
       const lastTry = !hasTries(context) && !hasFallback(context);
+      const maySkip = model < context.suspects && context.suspects < work.plan.models.length;
       const lastSummary = incomplete + 1 >= SUMMARY_TRIES;
       work
-        .run(phase, { model, failures, retries, overflows, lastTry, incomplete, lastSummary, backoffMs })
+        .run(phase, { model, maySkip, failures, retries, overflows, lastTry, incomplete, lastSummary, backoffMs })
         .then((finding) => self.send(finding));
     },
     retry({ context, event }) {

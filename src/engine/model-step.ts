@@ -25,6 +25,23 @@ import type { Also } from './journal.js';
 /** A shorter wait at the limiter is not worth a write to the ledger. */
 const NOTABLE_WAIT_MS = 20;
 
+/** Stands for the 429 that is not worth waiting for, since a fallback has been answering. */
+const PAUSED: RequestFailed = {
+  type: 'request_failed',
+  error: {
+    name: 'RookeryError',
+    code: 'rate_limited',
+    message: 'The server has asked for a pause that is not yet over.',
+  },
+  retryable: true,
+  replaceable: true,
+  canLeaveOut: false,
+  outage: false,
+  delayMs: 0,
+  shown: false,
+  begun: false,
+};
+
 /** A reply whose step is still to be finished, since only the caller knows what message it makes. */
 export interface Answer {
   step: Step;
@@ -55,6 +72,8 @@ export async function modelStep(
 ): Promise<Answer | Finding> {
   const { plan, journal } = attempt;
   const { model, limiter } = attempt.target;
+  if (tally.maySkip && Atomics.load(limiter, WARY) !== 0 && (await attempt.request('isPaused', tally.model)))
+    return PAUSED;
   const ownLimit = content.maxOutputTokens ?? (model.api ? ownLimitOf(model) : model.maxOutputTokens);
   const bounds = () => ({ inputTokens: inputUpperBound(content, model.api && model.params), outputTokens: ownLimit });
   const terms = {

@@ -98,6 +98,10 @@ export class Limiter {
     return excused;
   }
 
+  get isPaused(): boolean {
+    return this.#notBefore > performance.now() + MAX_GAP_MS;
+  }
+
   /** The provider has answered 429. */
   pause(ms: number): void {
     this.#notBefore = Math.max(this.#notBefore, performance.now() + ms);

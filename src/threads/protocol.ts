@@ -154,6 +154,8 @@ export interface CallApi {
   report(batch: ReportBatch): void;
   /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
   acquire(ticket: number, tokens: number, which: Try): Promise<void>;
+  /** Whether this model's server has asked for a pause that is not yet over. */
+  isPaused(ticket: number, model: number): boolean;
   release(ticket: number, tokens?: number): void;
   /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
   awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;

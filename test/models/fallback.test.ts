@@ -60,6 +60,18 @@ test.each([
   expect(moves(events)).toEqual([`gpt-4o second ${code}`]);
 });
 
+test('a model that has asked for a long pause is passed over until then', async () => {
+  const second = await serve([calls('note'), 'Done.']);
+  const options = { fallback: [second.model], tools: [quickTool('note', () => 1)], retry: { attempts: 1 } };
+  const { engine, server } = await setUp(
+    [{ error: { status: 429, headers: { 'retry-after': '3600' } } }],
+    options,
+    inline,
+  );
+  expect((await engine.runTask('Go.')).text).toBe('Done.');
+  expect([server.requests.length, server.rejected]).toEqual([1, []]);
+});
+
 test.each([400, 401])('a %i is for the user to mend, and no other model is asked', async (status) => {
   const { engine, server } = await setUp([{ error: { status } }], { fallback: ['second'] }, inline);
   expect((await engine.runTask('Go.')).status).toBe('failed');

@@ -85,6 +85,10 @@ export class RemoteAttempt {
     return this.#slot.granted;
   }
 
+  isPaused(model: number): boolean {
+    return limiterOf(this.call, this.#backend(model)).isPaused;
+  }
+
   release(tokens?: number): void {
     this.#slot?.release(tokens);
     this.#slot = undefined;
@@ -147,6 +151,7 @@ export const mainApi: CallApi = {
     }
   },
   acquire: (ticket, tokens, which) => attempt(ticket).acquire(tokens, which),
+  isPaused: (ticket, model) => attempt(ticket).isPaused(model),
   release: (ticket, tokens) => attempt(ticket).release(tokens),
   awaitSummaryTurn: (ticket, conversation) => attempt(ticket).awaitSummaryTurn(conversation),
   endSummaryTurn: (ticket) => attempt(ticket).endSummaryTurn(),
