@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import Database from 'better-sqlite3';
 
-const TABLES = ['steps', 'steps', 'rounds', 'holds', 'tasks', 'nodes', 'approvals', 'mail', 'leases'];
+const TABLES = ['steps', 'steps', 'rounds', 'holds', 'tasks', 'nodes', 'waits', 'mail', 'leases'];
 
 /** Enough for the program's notes, and less than the database and its log already hold. */
 const FULL_DISK_BYTES = 100_000;

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { serve, tempDir } from '../support/harness.js';
+import { serve, start, tempDir } from '../support/harness.js';
 import { runProgram } from '../support/node.js';
 import { ownStore } from '../support/store.js';
 
@@ -60,4 +60,14 @@ test('a ledger that opens just as the first host dies is closed, in whichever tu
     await expect(createRuntime({ ledger })).rejects.toThrow('a bundler broke this file');
     expect(store.db.open).toBe(false);
   }
+});
+
+test('an engine whose new host is killed as it starts is given another', async () => {
+  const { model } = await serve(['started']);
+  const { runtime } = await start({ threads: 2 });
+  await runtime.spawn({ model });
+  const killed = new Promise((resolve) => process.once('worker', (worker) => resolve(worker.terminate())));
+  const second = await runtime.spawn({ model });
+  await killed;
+  expect(await second.runTask('go')).toMatchObject({ status: 'completed', text: 'started' });
 });

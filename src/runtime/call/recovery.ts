@@ -103,9 +103,7 @@ export class Recovery {
     const { node } = call;
     let ward: Host | undefined;
     for (let progress = first; ; ) {
-      const host = await Promise.race([node.place(ward), this.#interrupted.promise]).catch((error) => {
-        if (++this.#deaths > SUSPECT_DEATHS) throw error;
-      });
+      const host = await Promise.race([node.place(ward), this.#interrupted.promise]);
       const early = this.#reasonToEnd();
       if (early) return early;
       ward = undefined;

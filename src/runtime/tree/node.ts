@@ -59,6 +59,9 @@ export function gatesOver({ parent, parentsLatest, settings, handedGates = [] }:
 /** How long engines that have been told to end are waited for. */
 export const STOP_DEADLINE_MS = 5_000;
 
+/** One host may die as it starts. When this many do in a row, threads cannot run here. */
+const HOST_STARTS = 3;
+
 /** An engine as the main thread knows it: its place in the tree, its calls, and its life. All of this outlives a host. */
 export class EngineNode {
   readonly runId: string;
@@ -164,14 +167,19 @@ export class EngineNode {
   }
 
   /** The engine's host, ready to take calls. `to` moves it to that one. */
-  async place(to?: Host): Promise<Host> {
+  async place(to?: Host, tries = HOST_STARTS): Promise<Host> {
     if (to || !this.host || this.host.death) {
       this.unplace();
       this.host = to ?? this.services.hosts.leastLoaded();
       this.host.load++;
     }
     const { host } = this;
-    await host.ready;
+    try {
+      await host.ready;
+    } catch (error) {
+      if (tries === 1 || !this.host) throw error;
+      return this.place(undefined, tries - 1);
+    }
     this.threadId = host.threadId;
     return host;
   }
