@@ -5,11 +5,10 @@ import { loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { DUE_CHANNEL, type DueJob, type Ticket } from '../ledger/jobs.js';
 import { describeTarget } from '../ledger/target.js';
+import { QueuePool } from './queue-pool.js';
 
-/** For short statements. One more listens for due work, and BullMQ keeps one for each agent. */
-const CONNECTIONS = 3;
-const CONNECT_MS = 10_000;
-const SILENCE_MS = 60_000;
+/** How often a worker asks for work where notifications do not reach it. */
+const POLL_MS = 250;
 /** The wait before a job that could not be run comes round again, and before the server is tried again. */
 const RETRY_MS = 500;
 /** An outage raises an error for every job, several times a second. */
@@ -61,35 +60,19 @@ export async function loadPeers(): Promise<Peers> {
 }
 
 /** Makes BullMQ's tables if they are missing or old, and returns the schema that the ledger's are in. */
-async function prepare({ pg, bullmq }: Peers, url: string): Promise<string> {
-  const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: CONNECT_MS }).on('error', () => {});
+async function prepare({ bullmq }: Peers, pool: QueuePool): Promise<string> {
+  const client = await pool.borrow();
   try {
-    await client.connect();
     // Asked first, since a migration needs rights that a worker may not have.
     await bullmq.assertSchemaCompatibility(client).catch(() => bullmq.runMigrations(client));
-    return (await client.query(LEDGER_SCHEMA)).rows[0].name;
-  } catch (error) {
-    const message = `The queue at ${describeTarget(url)} cannot be set up (${messageOf(error)}).`;
-    throw new RookeryError('queue_unavailable', message);
   } finally {
-    await client.end();
+    client.release();
   }
-}
-
-/** In the URL, since what that says of `options` overrides anything given beside it. */
-function inSchema(url: string, schema: string): string {
-  const [place, query] = url.split(/\?(.*)/s);
-  const params = new URLSearchParams(query);
-  params.set('options', `${params.get('options') ?? process.env.PGOPTIONS ?? ''} -c search_path=${schema}`.trim());
-  return `${place}?${params.toString().replaceAll('+', '%20')}`;
+  return (await pool.queryLedger(LEDGER_SCHEMA)).rows[0].name;
 }
 
 export async function openBroker(peers: Peers, url: string, logger: Logger, served: number): Promise<Broker> {
   const { pg, bullmq } = peers;
-  const schema = await prepare(peers, url);
-  // Two ledgers in one database must not get each other's tickets.
-  const nameOf = (agent: string) => `rookery.${schema === 'public' ? '' : `${encodeURIComponent(schema)}.`}${agent}`;
-
   let quietUntil = 0;
   const complain = (error: unknown) => {
     if (performance.now() < quietUntil) return;
@@ -97,17 +80,24 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
     // Not the error itself, to which the driver attaches its connection.
     logger.warn({ reason: messageOf(error) }, 'The queue met an error, and will try again');
   };
-  const connection: Pg.Pool = new pg.Pool({
-    connectionString: inSchema(url, bullmq.DEFAULT_SCHEMA),
-    fallback_application_name: 'rookery-queue',
-    max: CONNECTIONS + 1 + served,
-    connectionTimeoutMillis: CONNECT_MS,
-    query_timeout: SILENCE_MS,
-    keepAlive: true,
-  });
-  connection.setMaxListeners(0).on('error', complain);
-  // The pool does not listen to a connection while it is lent out.
-  connection.on('connect', (client) => client.on('error', complain));
+  // One connection listens for due work, and BullMQ keeps one for each agent.
+  const connection = new QueuePool(pg, url, bullmq.DEFAULT_SCHEMA, 1 + served).on('error', complain);
+  const cannotStart = (error: unknown) =>
+    new RookeryError(
+      'queue_unavailable',
+      `The queue at ${describeTarget(url)} cannot be set up (${messageOf(error)}).`,
+    );
+
+  let schema: string;
+  try {
+    schema = await prepare(peers, connection);
+    await connection.start();
+  } catch (error) {
+    await connection.end();
+    throw cannotStart(error);
+  }
+  // Two ledgers in one database must not get each other's tickets.
+  const nameOf = (agent: string) => `rookery.${schema === 'public' ? '' : `${encodeURIComponent(schema)}.`}${agent}`;
 
   const open = (agent: string) => new bullmq.Queue(nameOf(agent), { connection }, bullmq.createPostgresBackend);
   const queues = new Map<string, ReturnType<typeof open>>();
@@ -123,12 +113,14 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
     return queue;
   }
 
+  const consumed: string[] = [];
   let listener: Pg.PoolClient | undefined;
+  let poll: NodeJS.Timeout | undefined;
   let isClosed = false;
 
   async function listen(onDue: (agent: string) => void): Promise<void> {
     const again = () => void setTimeout(() => isClosed || listen(onDue), RETRY_MS).unref();
-    const client = await connection.connect().catch(again);
+    const client = await connection.borrow().catch(again);
     if (!client || isClosed) return client?.release(true);
     listener = client;
     const drop = () => {
@@ -159,19 +151,31 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
         stalledInterval: Math.ceil(lockMs / 4),
         maxStalledCount: ALWAYS,
         runRetryDelay: RETRY_MS,
+        ...(!connection.canListen && { drainDelay: POLL_MS / 1000 }),
       };
       const worker = new bullmq.Worker(nameOf(agent), (job) => handle(job.data), options, bullmq.createPostgresBackend);
-      await worker.on('error', complain).waitUntilReady();
+      try {
+        await worker.on('error', complain).waitUntilReady();
+      } catch (error) {
+        // Left open, it would try again for ever.
+        await worker.close(true).catch(() => {});
+        throw cannotStart(error);
+      }
+      consumed.push(agent);
       return {
         pauseUntil: (room) => void Promise.all([worker.pause(true), room]).then(() => worker.resume(), complain),
         close: () => worker.close(),
       };
     },
 
-    listen,
+    async listen(onDue) {
+      if (connection.canListen) await listen(onDue);
+      else poll = setInterval(() => consumed.forEach(onDue), POLL_MS).unref();
+    },
 
     async close() {
       isClosed = true;
+      clearInterval(poll);
       listener?.release(true);
       listener = undefined;
       await Promise.allSettled([...queues.values()].map((queue) => queue.close()));

@@ -1,13 +1,14 @@
+import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client, ClientConfig } from 'pg';
-import { describeError, loadPeer, RookeryError } from '../core/errors.js';
+import type { Client } from 'pg';
+import { describeError, loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import { LateError, pipelined } from './pipeline.js';
+import { cork, type PostgresServer, postgresServer, stateOf } from './postgres-server.js';
 import type { Query, Store } from './store.js';
 import { describeTarget } from './target.js';
 
 /** How long a server that has answered before may be away: enough for a restart or a failover. */
 const OUTAGE_MS = 60_000;
-const CONNECT_MS = 10_000;
 const MAX_PAUSE_MS = 500;
 /** A connection that says nothing for this long is taken for dead. */
 const SILENCE_MS = 120_000;
@@ -16,30 +17,30 @@ const INT8 = 20;
 /** SQLSTATEs that another try may cure: a lost connection, a shutdown, an idle timeout, a conflict, no free slot. */
 const PASSING = /^(08|57P0[1235]|25P03|40001|40P01|53300)/;
 
+/** A prepared statement is there already, is missing or is stale: a pooler has changed the server connection. */
+const POOLED = /^(42P05|26000|0A000)/;
+
+/** Matched against the SQLSTATE and the message, since PgBouncer gives all of its errors as 08P01. */
 const FAILURES: [state: RegExp, code: string, what: string][] = [
   [/^53100/, 'ledger_full', "cannot grow: the server's disk is full"],
   [/^(25006|42501)/, 'ledger_unwritable', 'cannot be written by this user'],
-  [/^28/, 'ledger_denied', 'refused the user name or password'],
-  [/^3[DF]000/, 'ledger_not_found', 'needs a database and schema that exist'],
+  [/^(28|08P01 .*authentication failed)/, 'ledger_denied', 'refused the user name or password'],
+  [/^(3[DF]000|08P01 no such database)/, 'ledger_not_found', 'needs a database and schema that exist'],
   [/^XX00[12]/, 'ledger_corrupt', 'is damaged'],
+  [
+    /^08P01 unsupported startup parameter/,
+    'ledger_unavailable',
+    'is behind a pooler that refuses a setting. Take it out of the URL or PGOPTIONS, and set it with ALTER ROLE',
+  ],
 ];
 
-/** The SQLSTATE, if it was the server that raised the error. */
-function stateOf(error: unknown): string | undefined {
-  return error instanceof Error && 'severity' in error ? describeError(error).code : undefined;
+function lastingFailure(error: unknown) {
+  return FAILURES.find(([state]) => state.test(`${stateOf(error)} ${messageOf(error)}`));
 }
 
 /** `stallMs` is how long this process may sit in a transaction, holding locks, before the server ends it. */
 export async function openPostgres(url: string, stallMs: number): Promise<Store> {
   const { default: pg } = await loadPeer('pg', 'A Postgres ledger', () => import('pg'));
-  const config: ClientConfig = {
-    connectionString: url,
-    fallback_application_name: 'rookery',
-    connectionTimeoutMillis: CONNECT_MS,
-    query_timeout: SILENCE_MS,
-    keepAlive: true,
-    pipeline: true,
-  };
   // Set for each transaction, which also works behind a pooler. The second covers a freeze in the middle of an answer.
   const settings = [
     `idle_in_transaction_session_timeout = ${Math.ceil(stallMs)}`,
@@ -51,14 +52,15 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     .map((setting) => `; SET LOCAL ${setting}`)
     .join('');
   const names = new Map<string, string>();
+  let prepares = true;
+  let server: PostgresServer;
   let client: Client | undefined;
   let awaySince: number | undefined;
 
   /** The cause is left out: a driver's error may hold the URL, password and all. */
   function failure(error: unknown): RookeryError {
     const { message, code: errno } = describeError(error);
-    const [, code = 'ledger_unavailable', what = 'cannot be reached'] =
-      FAILURES.find(([state]) => state.test(stateOf(error) ?? '')) ?? [];
+    const [, code = 'ledger_unavailable', what = 'cannot be reached'] = lastingFailure(error) ?? [];
     return new RookeryError(code, `The ledger at ${describeTarget(url)} ${what} (${message || errno}).`);
   }
 
@@ -67,17 +69,22 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     connection.end().catch(() => {});
   }
 
-  async function connect(): Promise<Client> {
-    const connection = new pg.Client(config);
-    connection.setTypeParser(INT8, Number);
-    connection.on('error', () => drop(connection));
-    try {
-      await connection.connect();
-    } catch (error) {
-      drop(connection);
-      throw error;
-    }
-    return connection;
+  function connect(): Promise<Client> {
+    return server.connect((Route) => {
+      const connection = new Route();
+      connection.setTypeParser(INT8, Number);
+      return connection.on('error', () => drop(connection)).connect();
+    });
+  }
+
+  /**
+   * Naming a statement has the server parse it once. Behind a pooler other processes share the server's connections, so
+   * the name comes from the text, and cannot stand for another statement.
+   */
+  function nameOf(text: string): string {
+    const name = names.get(text) ?? `rookery_${createHash('sha256').update(text).digest('hex').slice(0, 32)}`;
+    names.set(text, name);
+    return name;
   }
 
   async function attempt<T>(
@@ -87,24 +94,22 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     eager = true,
   ): Promise<T> {
     async function send(text: string, values?: unknown[]) {
-      // The statements of one turn leave in one packet.
-      const { stream } = connection.connection;
-      if (!stream.writableCorked) {
-        stream.cork();
-        process.nextTick(() => stream.uncork());
-      }
-      // Naming a statement has the server parse it once.
-      if (values?.length && !names.has(text)) names.set(text, `rookery_${names.size}`);
+      cork(connection);
+      const name = prepares && values?.length ? nameOf(text) : undefined;
       try {
-        return (await connection.query({ text, values, name: names.get(text) })).rows;
+        return (await connection.query({ text, values, name })).rows;
       } catch (error) {
-        if (PASSING.test(stateOf(error) ?? '08')) drop(connection);
+        const state = stateOf(error) ?? '08';
+        const isPooled = name !== undefined && POOLED.test(state);
+        if (isPooled) prepares = false;
+        if (isPooled || PASSING.test(state)) drop(connection);
         throw error;
       }
     }
     const query = eager ? pipelined(send) : send;
     try {
-      await query(`BEGIN ISOLATION LEVEL ${readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED'}${settings}`, []);
+      const level = readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED';
+      await query(`BEGIN ISOLATION LEVEL ${level}${settings}${server.settings}`, []);
       const result = await work(query);
       await query('COMMIT', []);
       return result;
@@ -116,8 +121,13 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     }
   }
 
-  // A wrong URL should fail at once, so the first connection gets one try.
-  client = await connect().catch((error) => Promise.reject(failure(error)));
+  try {
+    server = postgresServer(pg, url, { fallback_application_name: 'rookery', query_timeout: SILENCE_MS });
+    // A wrong URL should fail at once, so the first connection gets one try.
+    client = await connect();
+  } catch (error) {
+    throw error instanceof RookeryError ? error : failure(error);
+  }
 
   return {
     dialect: 'postgres',
@@ -129,9 +139,8 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
           awaySince = undefined;
           return result;
         } catch (error) {
-          const lasting = FAILURES.some(([state]) => state.test(stateOf(error) ?? ''));
           if (client) awaySince = undefined;
-          if (lasting) throw failure(error);
+          if (lastingFailure(error)) throw failure(error);
           if (client) throw error;
           // Counted over the whole outage, so that the calls queued behind this one do not each wait it out.
           awaySince ??= performance.now();

@@ -1,6 +1,6 @@
 // A throwaway PostgreSQL server on loopback.
 import { execFile, execFileSync } from 'node:child_process';
-import { chownSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -23,11 +23,11 @@ export const noPostgres = bin || process.env.CI === 'true' ? undefined : MISSING
 if (noPostgres) console.warn(`Skipping the Postgres tests. ${noPostgres}.`);
 
 /** Postgres refuses to run as root. */
-function serverUser() {
+export function serverUser() {
   if (process.getuid?.() !== 0) return undefined;
   const idsOf = (name) => {
     const id = (flag) => Number(execFileSync('id', [flag, name], { stdio: 'pipe' }));
-    return { uid: id('-u'), gid: id('-g') };
+    return { name, uid: id('-u'), gid: id('-g') };
   };
   try {
     return idsOf('postgres');
@@ -37,9 +37,10 @@ function serverUser() {
 }
 
 /** Below the ports that the system hands out, so that no other test is given it while the server starts or restarts. */
-function freePort(port = 10_000 + (process.pid % 20_000)) {
+export function freePort(port = 10_000 + (process.pid % 20_000)) {
   return new Promise((resolve) => {
-    const server = createServer().on('error', () => resolve(freePort(port + 1)));
+    // Far away, since the next port is where the next process begins to look.
+    const server = createServer().on('error', () => resolve(freePort(10_000 + ((port + 7919) % 20_000))));
     server.listen(port, '127.0.0.1', () => server.close(() => resolve(port)));
   });
 }
@@ -55,8 +56,11 @@ export async function sql(url, text, values?) {
   }
 }
 
-/** `durable` has the server sync its writes, as a benchmark needs. Without it, only a crash of the machine loses any. */
-export async function startPostgres({ durable = false } = {}) {
+/**
+ * `durable` has the server sync its writes, as a benchmark needs. Without it, only a crash of the machine loses any.
+ * `files` are put in its data folder, by name.
+ */
+export async function startPostgres({ durable = false, files = {} } = {}) {
   if (!bin) throw new Error(MISSING);
   const dir = mkdtempSync(join(tmpdir(), 'rookery-pg-'));
   const user = serverUser();
@@ -73,6 +77,10 @@ export async function startPostgres({ durable = false } = {}) {
   const urlOf = (database) => `postgres://rookery:${PASSWORD}@127.0.0.1:${port}/${database}`;
 
   await run('initdb', '-U', 'rookery', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync');
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(data, name), content, { mode: 0o600 });
+    if (user) chownSync(join(data, name), user.uid, user.gid);
+  }
   await control('start');
   let databases = 0;
 
