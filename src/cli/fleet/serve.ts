@@ -20,6 +20,9 @@ const DEFAULT_DRAIN_MS = 25_000;
 /** If Postgres is away, what was not handed back is recovered as after a crash. */
 const HAND_BACK_MS = 4_000;
 
+/** A worker that is nearly up may have taken jobs, so after a signal its start gets this long to end. */
+const START_GRACE_MS = 2_000;
+
 const WAITS = { parked: 'is waiting', drained: 'was handed back' };
 
 function say(line: string): void {
@@ -48,8 +51,7 @@ interface Settings {
   openFront?(runtime: Runtime, exports: Record<string, unknown>): Promise<Front>;
 }
 
-/** Resolves once a signal has stopped the worker. */
-export async function serveAgents({ config: path, ledger, concurrency, openFront }: Settings): Promise<void> {
+async function start({ config: path, ledger, concurrency, openFront }: Settings) {
   checkSharedLedger(ledger, "A worker's ledger");
   const example = "`export default { agents: { triage: { model: 'gpt-4o' } } }`";
   const { main, runtime, others } = await readConfig<WorkerConfig>(
@@ -66,15 +68,26 @@ export async function serveAgents({ config: path, ledger, concurrency, openFront
 
   // A job's stray rejection must not take the jobs beside it down.
   process.on('unhandledRejection', (reason) => say(`A promise was rejected and never awaited: ${messageOf(reason)}`));
-  const [asked, cutShort] = [deferred(), deferred()];
-  onRepeatedSignals(asked.resolve, cutShort.resolve);
   const { runtime: worker, services } = await openRuntime(options, report);
   const front = await openFront?.(worker, others).catch(async (error) => {
     await worker.close();
     throw error;
   });
+  return { worker, services, front, drainMs, names: Object.keys(agents) };
+}
+
+/** Resolves once a signal has stopped the worker. */
+export async function serveAgents(settings: Settings): Promise<void> {
+  const [asked, cutShort] = [deferred(), deferred()];
+  // Before anything that can wait: a container's first process is not ended by a signal that it does not handle.
+  onRepeatedSignals(asked.resolve, cutShort.resolve);
+  const givenUp = asked.promise.then(() => settlesWithin(cutShort.promise, START_GRACE_MS)).then(() => undefined);
+  const started = await Promise.race([start(settings), givenUp]);
+  if (!started) return say('Stopped before it had started');
+
+  const { worker, services, front, drainMs, names } = started;
   void front?.abandoned?.then(() => asked.resolve());
-  say(`Serving ${Object.keys(agents).join(', ')} from ${describeTarget(ledger)}`);
+  say(`Serving ${names.join(', ')} from ${describeTarget(settings.ledger)}`);
   await asked.promise;
   front?.stop?.();
   say('Stopping once the steps in flight have finished. Signal again to stop now.');
