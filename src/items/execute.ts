@@ -114,7 +114,7 @@ async function finish(item: RunningItem, plan: Plan, begun: Entry, tried: Try, b
   item.show(entry.n);
   const finished = item.services.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence);
   await Promise.all([finished, item.task.save()]);
-  item.trace?.record(entry);
+  item.trace?.record(entry, plan.traced);
   const { n: step, label, beganAt, endedAt = beganAt } = entry;
   item.emit({ type: 'step_end', step, label, durationMs: endedAt - beganAt, ...(error && { error }) });
   for (const event of eventsOf(entry)) item.emit(event);

@@ -5,6 +5,7 @@ import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
+import type { TracedRequest } from '../tracing/types.js';
 
 export interface InstrumentOptions {
   /** Under a budget, the output limit sent with a request that has none. */
@@ -19,6 +20,7 @@ export interface ModelCall {
   api: Model['api'];
   label: string;
   terms: Terms;
+  traced: TracedRequest;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
   hidesUsage: boolean;
   /** The body to send. `limit` is an output limit that a budget needs. */
@@ -82,9 +84,11 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const label = model ?? endpoint;
   const { service_tier, speed, inference_geo } = body;
   let budgeted = false;
+  const api = endpoint === 'v1/messages' ? 'anthropic' : endpoint === 'responses' ? endpoint : 'chat';
   return {
-    api: endpoint === 'v1/messages' ? 'anthropic' : endpoint === 'responses' ? endpoint : 'chat',
+    api,
     label,
+    traced: { model: { api, baseURL }, endpoint, body },
     terms: {
       label,
       model: model === undefined ? undefined : { name: model, baseURL, params: { service_tier, speed, inference_geo } },

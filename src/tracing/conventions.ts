@@ -1,25 +1,56 @@
 // Rookery's facts in the words of OpenTelemetry's GenAI conventions.
 import type { Attributes } from '@opentelemetry/api';
+import { isRecord } from '../core/check.js';
 import type { EngineEvent } from '../core/events.js';
 import type { Message } from '../core/messages.js';
-import type { Model } from '../core/model.js';
 import { argumentsOf } from '../core/steps.js';
 import { clip } from '../core/text.js';
 import type { Usage } from '../core/usage.js';
+import type { TracedRequest } from './types.js';
 
 /** Collectors refuse a whole batch that is too large, so one long text must not make it so. */
 const MAX_TEXT_LENGTH = 16_000;
 
 /** The conventions name the protocol's owner when the server behind it is unknown. */
-export function providerOf(model: Model | undefined): Attributes {
+export function providerOf(model: TracedRequest['model']): Attributes {
   if (!model) return { 'gen_ai.provider.name': 'adapter' };
   return { 'gen_ai.provider.name': model.api === 'anthropic' ? 'anthropic' : 'openai' };
 }
 
-export function serverOf(model: Model | undefined): Attributes {
+export function serverOf(model: TracedRequest['model']): Attributes {
   if (!model) return {};
   const { hostname, port, protocol } = new URL(model.baseURL);
   return { 'server.address': hostname, 'server.port': Number(port || (protocol === 'https:' ? 443 : 80)) };
+}
+
+export function operationOf({ endpoint }: TracedRequest): string {
+  return endpoint === 'embeddings' ? endpoint : endpoint === 'completions' ? 'text_completion' : 'chat';
+}
+
+/** Chat Completions, Responses and Anthropic's API each have their own place for the format. */
+function outputTypeOf({ response_format, text, output_config, output_format }: TracedRequest['body']) {
+  const nested = [text, output_config].map((parent) => isRecord(parent) && parent.format);
+  const type = [response_format, output_format, ...nested].find(isRecord)?.type;
+  if (type === 'text') return type;
+  return type === 'json_object' || type === 'json_schema' ? 'json' : undefined;
+}
+
+/** `wantsJson` says that the prompt asks for it, as the option `output` does. */
+export function settingsOf(body: TracedRequest['body'], wantsJson: boolean): Attributes {
+  const number = (value: unknown) => (typeof value === 'number' ? value : undefined);
+  const stops = [body.stop ?? body.stop_sequences ?? []].flat().filter((stop) => typeof stop === 'string');
+  return {
+    'gen_ai.output.type': wantsJson ? 'json' : outputTypeOf(body),
+    'gen_ai.request.stream': body.stream === true || undefined,
+    'gen_ai.request.seed': number(body.seed),
+    'gen_ai.request.choice.count': body.n === 1 ? undefined : number(body.n),
+    'gen_ai.request.temperature': number(body.temperature),
+    'gen_ai.request.top_p': number(body.top_p),
+    'gen_ai.request.top_k': number(body.top_k),
+    'gen_ai.request.frequency_penalty': number(body.frequency_penalty),
+    'gen_ai.request.presence_penalty': number(body.presence_penalty),
+    'gen_ai.request.stop_sequences': stops.length > 0 ? stops : undefined,
+  };
 }
 
 export function usageOf(usage: Usage): Attributes {

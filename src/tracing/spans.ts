@@ -14,9 +14,19 @@ import type { Message, ToolCall } from '../core/messages.js';
 import { type ItemResult, isPause, type Result } from '../core/result.js';
 import { argumentsOf, type Step } from '../core/steps.js';
 import { endSpan, startSpan } from './contained.js';
-import { messagesOf, noteOf, providerOf, serverOf, textOf, textPart, usageOf } from './conventions.js';
+import {
+  messagesOf,
+  noteOf,
+  operationOf,
+  providerOf,
+  serverOf,
+  settingsOf,
+  textOf,
+  textPart,
+  usageOf,
+} from './conventions.js';
 import { agentAttributes, agentName, Placement } from './placement.js';
-import type { CallTrace, TraceCall, TracedCall, TracingOptions } from './types.js';
+import type { CallTrace, TraceCall, TracedCall, TracedRequest, TracingOptions } from './types.js';
 
 export function startTracing({ content = false }: TracingOptions): TraceCall {
   const tracer = trace.getTracer('rookery');
@@ -53,6 +63,7 @@ class CallSpans implements CallTrace {
     const operation = request.prompt ? 'invoke_agent' : 'invoke_workflow';
     const attributes: Attributes = {
       ...agentAttributes(engine),
+      ...settingsOf({ ...engine.settings.model?.params }, Boolean(request.output)),
       'gen_ai.operation.name': operation,
       'gen_ai.request.model': modelName,
       'rookery.task.id': request.taskId,
@@ -76,8 +87,8 @@ class CallSpans implements CallTrace {
     if (attributes) this.#span?.addEvent(`rookery.${event.type}`, attributes, event.at);
   }
 
-  record(step: Step): void {
-    if (step.kind === 'model' || step.kind === 'summary') this.#chat(step);
+  record(step: Step, request?: TracedRequest): void {
+    if (step.kind === 'model' || step.kind === 'summary') this.#chat(step, request ?? this.#ownRequest());
     else if (this.content && step.message) this.#unanswered.push(step.message);
     if (step.kind === 'tool') this.#endTool(step);
     if (step.kind === 'code') this.#itemStep(step);
@@ -130,16 +141,24 @@ class CallSpans implements CallTrace {
       this.#fail(span, error?.code ?? status, reason);
   }
 
-  #chat({ kind, label, status, usage, data, message, attempt, beganAt, endedAt }: Step): void {
+  /** An engine's requests stream unless it is told otherwise. Of an item's `llm` step, nothing is known. */
+  #ownRequest(): TracedRequest {
+    const { model } = this.call.engine.settings;
+    const { prompt, streaming = true } = this.call.request;
+    return { model, body: { ...model?.params, stream: Boolean(prompt) && streaming } };
+  }
+
+  #chat({ kind, label, status, usage, data, message, attempt, beganAt, endedAt }: Step, request: TracedRequest): void {
     if (!this.#span) return;
-    const { conversation, settings } = this.call.engine;
+    const operation = operationOf(request);
     const attributes: Attributes = {
-      ...providerOf(settings.model),
-      ...serverOf(settings.model),
+      ...providerOf(request.model),
+      ...serverOf(request.model),
+      ...settingsOf(request.body, kind === 'model' && Boolean(this.call.request.output)),
       ...(usage && usageOf(usage)),
-      'gen_ai.operation.name': 'chat',
+      'gen_ai.operation.name': operation,
       'gen_ai.request.model': label,
-      'gen_ai.conversation.id': conversation,
+      'gen_ai.conversation.id': this.call.engine.conversation,
       'gen_ai.response.finish_reasons': data?.stopReason ? [data.stopReason] : undefined,
       'rookery.attempt': attempt,
       'rookery.summary': kind === 'summary' || undefined,
@@ -150,7 +169,7 @@ class CallSpans implements CallTrace {
     if (kind === 'model' && status === 'done') this.#unanswered = [];
 
     const options = { kind: SpanKind.CLIENT, attributes, startTime: beganAt };
-    const span = startSpan(this.tracer, `chat ${label}`, options, this.#context);
+    const span = startSpan(this.tracer, `${operation} ${label}`, options, this.#context);
     if (status !== 'done') this.#fail(span, data?.failure ?? status, data?.error?.message);
     endSpan(span, endedAt ?? beganAt);
   }

@@ -21,9 +21,17 @@ export interface TracedCall {
   engine: TracedEngine;
   /** An item has neither a model nor a prompt. */
   modelName?: string;
-  request: { taskId: string; taskName?: string; prompt?: Message };
+  request: { taskId: string; taskName?: string; prompt?: Message; streaming?: boolean; output?: unknown };
   /** The call in progress, and its step, for which the engine was started. */
   origin?: { trace: CallTrace | undefined; step: number };
+}
+
+/** A request to a model: where it went, and the fields of its body. */
+export interface TracedRequest {
+  model: Pick<Model, 'api' | 'baseURL'> | undefined;
+  /** The end of its path, such as `embeddings`. */
+  endpoint?: string;
+  body: Record<string, unknown>;
 }
 
 /** The spans of one call of a run method, or of one item. */
@@ -31,8 +39,8 @@ export interface CallTrace {
   /** The call has reached the head of its engine's queue. */
   begin(): void;
   hear(event: EngineEvent): void;
-  /** A step has finished. */
-  record(step: Step): void;
+  /** A step has finished. `request` is what an item's own client sent in it. */
+  record(step: Step, request?: TracedRequest): void;
   /** Runs `work` with the tool call's span as the active one. */
   inTool<T>(step: number, toolCall: ToolCall, work: () => T): T;
   /** Runs `work` with this span as the active one. */

@@ -3,9 +3,10 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
-import { createRuntime, tool } from 'rookery';
+import OpenAI from 'openai';
+import { createRuntime, instrument, tool } from 'rookery';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { latch, nextEvent, setUp } from '../support/harness.js';
+import { latch, nextEvent, serve, setUp, start } from '../support/harness.js';
 
 const exporter = new InMemorySpanExporter();
 const open = new Set();
@@ -288,4 +289,62 @@ test('an item has a span, with its steps and the engines inside it below', async
   expect(item.attributes).toMatchObject({ 'rookery.status': 'completed' });
   const below = spans().filter((span) => span.parentSpanContext?.spanId === item.spanContext().spanId);
   expect(below.map(({ name }) => name)).toEqual(['step read', 'chat guess', 'invoke_agent root']);
+});
+
+/** What each span of a model request says of its settings. */
+function asked() {
+  const isSetting = ([key]) => /^gen_ai\.(request\.(?!model)|output\.type)/.test(key);
+  return spans()
+    .filter(({ kind }) => kind === SpanKind.CLIENT)
+    .map(({ attributes }) => Object.fromEntries(Object.entries(attributes).filter(isSetting)));
+}
+
+test('a request is marked as streaming only if it was, and as JSON only if that was asked for', async () => {
+  const { engine, server } = await traced(() => '{}');
+  await engine.runTask('Plain');
+  await engine.runResponse('Whole', { streaming: false });
+  await engine.runTask('Typed', { output: { type: 'object' } });
+  expect(server.requests.map(({ body }) => body.stream)).toEqual([true, false, true]);
+  expect(asked()).toEqual([
+    { 'gen_ai.request.stream': true },
+    {},
+    { 'gen_ai.request.stream': true, 'gen_ai.output.type': 'json' },
+  ]);
+  const types = named('invoke_agent root').map(({ attributes }) => attributes['gen_ai.output.type']);
+  expect(types).toEqual([undefined, undefined, 'json']);
+});
+
+test.each([
+  ['chat', { seed: 0, temperature: 0.5 }, { 'gen_ai.request.seed': 0, 'gen_ai.request.temperature': 0.5 }],
+  ['chat', { stop: 'END', seed: null }, { 'gen_ai.request.stop_sequences': ['END'] }],
+  ['chat', { response_format: { type: 'json_object' } }, { 'gen_ai.output.type': 'json' }],
+  ['responses', { text: { format: { type: 'text' } } }, { 'gen_ai.output.type': 'text' }],
+  ['anthropic', { output_config: { format: { type: 'json_schema', schema: {} } } }, { 'gen_ai.output.type': 'json' }],
+])('the %s params %j are attributes', async (api, params, attributes) => {
+  const { model } = await serve(() => '{}');
+  const { runtime } = await start({ tracing: true, threads: 0 });
+  await (await runtime.spawn({ model: { ...model, api, params } })).runTask('Go');
+  expect(asked()).toEqual([{ ...attributes, 'gen_ai.request.stream': true }]);
+  expect(named('invoke_agent root')[0].attributes).toMatchObject(attributes);
+});
+
+test("the span of an item's own request has its provider, server and settings", async () => {
+  const { model } = await serve(() => '{}');
+  const { runtime } = await start({ tracing: true, threads: 0 });
+  const { completions } = instrument(new OpenAI(model)).chat;
+  const request = { model: 'gpt-4o', messages: [{ role: 'user', content: 'Go' }] };
+  await runtime.map([1], async (_, item) => {
+    await completions.create({ ...request, seed: 7, response_format: { type: 'json_object' } });
+    for await (const _ of await completions.create({ ...request, stream: true }));
+    return item.llmStep('unseen', () => 'text');
+  });
+  expect(asked()).toEqual([
+    { 'gen_ai.request.seed': 7, 'gen_ai.output.type': 'json' },
+    { 'gen_ai.request.stream': true },
+    {},
+  ]);
+  expect(named('chat gpt-4o')[0].attributes).toMatchObject({
+    'gen_ai.provider.name': 'openai',
+    'server.port': Number(new URL(model.baseURL).port),
+  });
 });
