@@ -33,6 +33,8 @@ const INLINED = [
   'leven',
 ];
 
+const OLD_NODE = 'Rookery needs Node 20.19 or later, and on Node 22 it needs 22.3 or later.';
+
 const quickStart = {
   name: 'quick-start',
   setup({ onResolve, onLoad }) {
@@ -42,13 +44,15 @@ const quickStart = {
     });
     // Importing a built-in runs all its lazy getters: `node:http` alone would load a whole WebSocket client.
     onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule('${path}');`,
+      contents: `if (!process.getBuiltinModule) throw new Error('${OLD_NODE}');
+        module.exports = process.getBuiltinModule('${path}');`,
     }));
   },
 };
 
-await build({
+const { metafile } = await build({
   entryPoints: entries,
+  metafile: true,
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -60,6 +64,25 @@ await build({
   plugins: [quickStart],
   logLevel: 'warning',
 });
+
+// A program's bundler gets these in place of the entry points: see src/threads/bundled.ts.
+for (const [name, specifier] of Object.entries({
+  index: 'rookery',
+  server: 'rookery/server',
+  testing: 'rookery/testing',
+})) {
+  const { exports } = metafile.outputs[`dist/${name}.js`];
+  const contents = `import { loadInstalled } from './src/threads/bundled.ts';
+    export const { ${exports} } = loadInstalled('${specifier}');`;
+  await build({
+    stdin: { contents, resolveDir: '.' },
+    outfile: `dist/${name}-installed.js`,
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    logLevel: 'warning',
+  });
+}
 
 const licences = [...INLINED, 'preact'].map((specifier) => {
   const folder = `node_modules/${specifier.match(/^(@[^/]+\/)?[^/]+/)[0]}`;

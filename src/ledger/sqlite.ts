@@ -1,12 +1,12 @@
 import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Sqlite from 'better-sqlite3';
 import type { Awaitable } from '../core/async.js';
 import { awakeNow } from '../core/awake.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { noLedger } from './schema.js';
+import { openDatabase } from './sqlite-driver.js';
 import type { Query, Store } from './store.js';
 
 /** Writers hold the lock for milliseconds, so this is a wait for a frozen one to thaw. */
@@ -100,6 +100,17 @@ function prepareFile(path: string, create: boolean): void {
   if (file.size > 0 && file.size < MIN_FILE_BYTES) throw notALedger(path, 'some other file');
 }
 
+/** Only a `.rookery` folder is Rookery's own. A `.gitignore` that is there already is the user's to change. */
+function hideFromGit(path: string): void {
+  let folder = dirname(path);
+  for (; basename(folder) !== '.rookery'; folder = dirname(folder)) if (folder === dirname(folder)) return;
+  try {
+    writeFileSync(join(folder, '.gitignore'), '*\n', { flag: 'wx' });
+  } catch {
+    // The ledger works without it, and reports for itself a folder that cannot be written.
+  }
+}
+
 function configure(db: Sqlite.Database, path: string, create: boolean): void {
   const tables = db.prepare('SELECT name FROM sqlite_master').pluck().all();
   if (!tables.includes('rookery_format')) {
@@ -109,6 +120,8 @@ function configure(db: Sqlite.Database, path: string, create: boolean): void {
     db.pragma('page_size = 8192');
     db.pragma('auto_vacuum = FULL');
   }
+  // On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore this.
+  db.pragma('fullfsync = ON');
   db.pragma('journal_mode = WAL');
   db.pragma('synchronous = FULL');
   db.pragma('temp_store = MEMORY');
@@ -117,9 +130,8 @@ function configure(db: Sqlite.Database, path: string, create: boolean): void {
 
 function connect(path: string, create: boolean): Sqlite.Database {
   if (path !== ':memory:') prepareFile(path, create);
-  // Required, because importing a CommonJS package first parses it for its exports.
-  const Database: typeof Sqlite = createRequire(import.meta.url)('better-sqlite3');
-  const db = new Database(path, { timeout: 0 });
+  if (create) hideFromGit(path);
+  const db = openDatabase(path);
   try {
     configure(db, path, create);
     return db;

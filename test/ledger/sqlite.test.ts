@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { gunzipSync } from 'node:zlib';
 import Database from 'better-sqlite3';
@@ -23,6 +23,41 @@ function canRun([command, ...args]) {
 function edit(path, statement) {
   new Database(path).exec(statement).close();
 }
+
+test('a commit reaches the disk itself on macOS too', async () => {
+  const store = await openSqlite(file(), true);
+  onTestFinished(() => store.close());
+  const read = (query) => query('PRAGMA fullfsync', []);
+  expect(await store.transaction(read, { readOnly: true })).toEqual([{ fullfsync: 1 }]);
+});
+
+describe('in a git repository', () => {
+  async function untrackedAfterOpening(path, existing = {}) {
+    const cwd = tempDir();
+    const git = (...args) => spawnSync('git', args, { cwd, encoding: 'utf8' }).stdout;
+    git('init');
+    for (const [name, text] of Object.entries(existing)) {
+      mkdirSync(dirname(join(cwd, name)), { recursive: true });
+      writeFileSync(join(cwd, name), text);
+    }
+    await (await open(join(cwd, path))).close();
+    return git('ls-files', '--others', '--exclude-per-directory=.gitignore').split('\n').filter(Boolean);
+  }
+
+  test.each([
+    ['.rookery/ledger.db', {}],
+    ['app/.rookery/nightly/runs.db', {}],
+    ['.rookery/ledger.db', { '.rookery/ledger.db': '' }],
+  ])('%s is ignored, given %j', async (path, existing) => {
+    expect(await untrackedAfterOpening(path, existing)).toEqual([]);
+  });
+
+  test("a folder or a .gitignore of the user's is left as it is", async () => {
+    expect(await untrackedAfterOpening('data/ledger.db')).toEqual(['data/ledger.db']);
+    const kept = await untrackedAfterOpening('.rookery/ledger.db', { '.rookery/.gitignore': '' });
+    expect(kept).toEqual(['.rookery/.gitignore', '.rookery/ledger.db']);
+  });
+});
 
 describe('size', () => {
   async function sizeAfter(rounds, path = file()) {

@@ -9,6 +9,7 @@ import { openSandbox } from '../../code/sandbox/open.js';
 import { describeError, messageOf } from '../../core/errors.js';
 import { migrate } from '../../ledger/schema.js';
 import { openSqlite } from '../../ledger/sqlite.js';
+import { checkSqliteVersion } from '../../ledger/sqlite-driver.js';
 import type { Store } from '../../ledger/store.js';
 import { describeTarget, fileOf, isPostgres } from '../../ledger/target.js';
 import type { FixedOptions } from '../config.js';
@@ -29,7 +30,7 @@ const SQLITE_PROBE = `try {
 
 export async function checkMachine(ledger: string, engine: FixedOptions, report: Report): Promise<void> {
   report('node', checkNode());
-  const sqlite = await checkSqlite();
+  const sqlite = await checkSqlite().catch((error) => failed(messageOf(error)));
   report('sqlite', sqlite);
   const canOpen = sqlite.status === 'ok' || isPostgres(ledger);
   report(
@@ -52,6 +53,7 @@ function checkNode(): Verdict {
 
 /** In a process of its own, since a binding that was built for another system can crash the one that loads it. */
 async function checkSqlite(): Promise<Verdict> {
+  checkSqliteVersion();
   try {
     const args = ['-e', SQLITE_PROBE, require.resolve('better-sqlite3')];
     const { stdout } = await promisify(execFile)(process.execPath, args);
