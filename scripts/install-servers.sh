@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the model servers that `npm run test:servers` runs, into .servers or the folder that ROOKERY_SERVERS names.
-# With the argument `node`, it installs the Node that `npm run test:clients` needs instead.
+# With the argument `node`, it installs Node 24 instead, for `npm run test:clients` and scripts/test-node-24.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$(realpath -m "${ROOKERY_SERVERS:-.servers}")

@@ -18,7 +18,7 @@ export function checkSqliteVersion(): void {
   if (Number.parseInt(version, 10) < 13) return;
   throw new RookeryError(
     'missing_dependency',
-    `better-sqlite3 ${version} cannot run on Node ${process.versions.node}. Use Node 22.14 or later (not 23.0 to 23.5), or version 12: with npm, run \`npm install better-sqlite3@12\`; with pnpm, put \`overrides: { better-sqlite3: ^12 }\` and \`allowBuilds: { better-sqlite3: true }\` in pnpm-workspace.yaml, and run \`pnpm install\`.`,
+    `better-sqlite3 ${version} cannot run on Node ${process.versions.node}. Use Node 22.14 or later (not 23.0 to 23.5), or version 12: with npm, run \`npm install better-sqlite3@12\`; with pnpm, put \`overrides: { better-sqlite3: ^12 }\` and \`allowBuilds: { better-sqlite3: true, esbuild: true }\` in pnpm-workspace.yaml, and run \`pnpm install\`.`,
   );
 }
 
@@ -34,7 +34,7 @@ export function openDatabase(path: string): Sqlite.Database {
     if (isBundled()) throw bundledError(cause);
     throw new RookeryError(
       'missing_dependency',
-      `better-sqlite3 has not been built for Node ${process.versions.node}: its install script must run. With npm, run \`npm rebuild better-sqlite3 --ignore-scripts=false\`; with pnpm, put \`allowBuilds: { better-sqlite3: true }\` in pnpm-workspace.yaml, and run \`pnpm rebuild better-sqlite3\`. (${message.split('\n')[0]})`,
+      `better-sqlite3 has not been built for Node ${process.versions.node}: its install script must run. With npm, run \`npm rebuild better-sqlite3 --ignore-scripts=false\`; with pnpm, put \`allowBuilds: { better-sqlite3: true, esbuild: true }\` in pnpm-workspace.yaml, and run \`pnpm rebuild better-sqlite3\`. (${message.split('\n')[0]})`,
       { cause },
     );
   }
