@@ -1,6 +1,6 @@
 // Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
 // and so that a thread starts by reading a few files instead of a hundred.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const entries = {
@@ -64,6 +64,15 @@ const { metafile } = await build({
   plugins: [quickStart],
   logLevel: 'warning',
 });
+
+// Tools that copy only the files that a program needs, as Next.js does for `output: 'standalone'`, miss the packages
+// that are loaded with `createRequire`. A function that is never called names them.
+const REQUIRED = /createRequire\(import\.meta\.url\)\('([^.'][^']*)'\)/g;
+const required = Object.keys(metafile.inputs)
+  .filter((file) => file.startsWith('src/'))
+  .flatMap((file) => [...readFileSync(file, 'utf8').matchAll(REQUIRED)].map(([, name]) => `require('${name}')`));
+writeFileSync('dist/required.cjs', `${[...new Set(required)].join(';\n')};\n`);
+appendFileSync('dist/index.js', "() => import('./required.cjs');\n");
 
 // A program's bundler gets these in place of the entry points: see src/threads/bundled.ts.
 for (const [name, specifier] of Object.entries({

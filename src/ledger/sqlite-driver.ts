@@ -32,6 +32,12 @@ export function openDatabase(path: string): Sqlite.Database {
     const { code, message } = describeError(cause);
     if (!NOT_BUILT.test(`${code} ${message}`) && import.meta.url) throw cause;
     if (isBundled()) throw bundledError(cause);
+    if (message.startsWith("Cannot find module 'better-sqlite3"))
+      throw new RookeryError(
+        'missing_dependency',
+        'better-sqlite3 is missing. Install Rookery with its dependencies.',
+        { cause },
+      );
     throw new RookeryError(
       'missing_dependency',
       `better-sqlite3 has not been built for Node ${process.versions.node}: its install script must run. With npm, run \`npm rebuild better-sqlite3 --ignore-scripts=false\`; with pnpm, put \`allowBuilds: { better-sqlite3: true, esbuild: true }\` in pnpm-workspace.yaml, and run \`pnpm rebuild better-sqlite3\`. (${message.split('\n')[0]})`,
