@@ -65,14 +65,17 @@ const { metafile } = await build({
   logLevel: 'warning',
 });
 
-// Tools that copy only the files that a program needs, as Next.js does for `output: 'standalone'`, miss the packages
-// that are loaded with `createRequire`. A function that is never called names them.
+// Tools that copy only the files that a program needs, as Next.js does for `output: 'standalone'`, miss what threads
+// import, and the packages that are loaded with `createRequire`. A function that is never called leads to them all.
 const REQUIRED = /createRequire\(import\.meta\.url\)\('([^.'][^']*)'\)/g;
 const required = Object.keys(metafile.inputs)
   .filter((file) => file.startsWith('src/'))
   .flatMap((file) => [...readFileSync(file, 'utf8').matchAll(REQUIRED)].map(([, name]) => `require('${name}')`));
-writeFileSync('dist/required.cjs', `${[...new Set(required)].join(';\n')};\n`);
-appendFileSync('dist/index.js', "() => import('./required.cjs');\n");
+const threads = Object.keys(entries)
+  .filter((name) => entries[name].startsWith('workers/'))
+  .map((name) => `import('./${name}.js')`);
+writeFileSync('dist/needed.cjs', `${[...new Set(required), ...threads].join(';\n')};\n`);
+appendFileSync('dist/index.js', "() => import('./needed.cjs');\n");
 
 // A program's bundler gets these in place of the entry points: see src/threads/bundled.ts.
 for (const [name, specifier] of Object.entries({
