@@ -5,7 +5,7 @@ import { loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { DUE_CHANNEL, type DueJob, type Ticket } from '../ledger/jobs.js';
 import { describeTarget } from '../ledger/target.js';
-import { QueuePool } from './queue-pool.js';
+import type { QueuePool } from './queue-pool.js';
 
 /** How often a worker asks for work where notifications do not reach it. */
 const POLL_MS = 250;
@@ -80,6 +80,7 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
     // Not the error itself, to which the driver attaches its connection.
     logger.warn({ reason: messageOf(error) }, 'The queue met an error, and will try again');
   };
+  const { QueuePool } = await import('./queue-pool.js');
   // One connection listens for due work, and BullMQ keeps one for each agent.
   const connection = new QueuePool(pg, url, bullmq.DEFAULT_SCHEMA, 1 + served).on('error', complain);
   const cannotStart = (error: unknown) =>

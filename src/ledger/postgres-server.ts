@@ -88,7 +88,8 @@ function routeOf(pg: typeof Pg, { session, mustBind }: PostgresUrl, config: () =
 /** Whether the same host may accept the other choice about TLS. 28000 is a refusal by pg_hba.conf. */
 function blamesTls(error: unknown): boolean {
   const { code, message } = describeError(error);
-  return code === '28000' || (!(error instanceof Error && 'syscall' in error) && /SSL|TLS|certificate/.test(message));
+  // A file that was named and is missing is a mistake to report.
+  return code === '28000' || (code !== 'ENOENT' && /SSL|TLS|certificate/.test(`${code} ${message}`));
 }
 
 /** As in libpq, a server that refuses the user or the database ends the search. */

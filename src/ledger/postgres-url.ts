@@ -1,5 +1,4 @@
 // Reads the parts of a libpq URL that `pg` does not know, or reads otherwise. The rest is passed on as it was written.
-import { unescape as decode } from 'node:querystring';
 import type { ClientConfig } from 'pg';
 import { refuse } from '../core/check.js';
 import { readTls, unencrypted } from './postgres-tls.js';
@@ -39,7 +38,7 @@ export function readPostgresUrl(url: string): PostgresUrl {
   }
   function take(name: string): string | undefined {
     const value = takeAsWritten(name);
-    return value && decode(value.replaceAll('+', ' '));
+    return value && (new URLSearchParams(`${name}=${value}`).get(name) ?? undefined);
   }
 
   const places = authority.split(',');
@@ -63,7 +62,7 @@ export function readPostgresUrl(url: string): PostgresUrl {
     const place = places[at] ?? places[0] ?? '';
     const pairs = [...params, ['host', names[at]], ['port', ports[at] ?? ports[0]]].filter(([, value]) => value);
     const connectionString = `postgres://${user}${place}${path || '/'}?${pairs.map((pair) => pair.join('=')).join('&')}`;
-    const isSocket = decode(names[at] ?? place).startsWith('/');
+    const isSocket = /^(\/|%2F)/i.test(names[at] ?? place);
     return (isSocket ? [unencrypted] : tries).map((tls) => () => ({ connectionString, options, ...tls() }));
   });
   return { hosts, session: { name, condition }, mustBind, searchPath };
