@@ -1,6 +1,6 @@
 // Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
 // and so that a thread starts by reading a few files instead of a hundred.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const entries = {
@@ -34,6 +34,8 @@ const INLINED = [
   'leven',
 ];
 
+const OLD_NODE = 'Rookery needs Node 20.19 or later, and on Node 22 it needs 22.3 or later.';
+
 const quickStart = {
   name: 'quick-start',
   setup({ onResolve, onLoad }) {
@@ -43,13 +45,15 @@ const quickStart = {
     });
     // Importing a built-in runs all its lazy getters: `node:http` alone would load a whole WebSocket client.
     onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule('${path}');`,
+      contents: `if (!process.getBuiltinModule) throw new Error('${OLD_NODE}');
+        module.exports = process.getBuiltinModule('${path}');`,
     }));
   },
 };
 
-await build({
+const { metafile } = await build({
   entryPoints: entries,
+  metafile: true,
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -61,6 +65,37 @@ await build({
   plugins: [quickStart],
   logLevel: 'warning',
 });
+
+// Tools that copy only the files that a program needs, as Next.js does for `output: 'standalone'`, miss what threads
+// import, and the packages that are loaded with `createRequire`. A function that is never called leads to them all.
+const REQUIRED = /createRequire\(import\.meta\.url\)\('([^.'][^']*)'\)/g;
+const required = Object.keys(metafile.inputs)
+  .filter((file) => file.startsWith('src/'))
+  .flatMap((file) => [...readFileSync(file, 'utf8').matchAll(REQUIRED)].map(([, name]) => `require('${name}')`));
+const threads = Object.keys(entries)
+  .filter((name) => entries[name].startsWith('workers/'))
+  .map((name) => `import('./${name}.js')`);
+writeFileSync('dist/needed.cjs', `${[...new Set(required), ...threads].join(';\n')};\n`);
+appendFileSync('dist/index.js', "() => import('./needed.cjs');\n");
+
+// A program's bundler gets these in place of the entry points: see src/threads/bundled.ts.
+for (const [name, specifier] of Object.entries({
+  index: 'rookery',
+  server: 'rookery/server',
+  testing: 'rookery/testing',
+})) {
+  const { exports } = metafile.outputs[`dist/${name}.js`];
+  const contents = `import { loadInstalled } from './src/threads/bundled.ts';
+    export const { ${exports} } = loadInstalled('${specifier}');`;
+  await build({
+    stdin: { contents, resolveDir: '.' },
+    outfile: `dist/${name}-installed.js`,
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    logLevel: 'warning',
+  });
+}
 
 const licences = [...INLINED, 'preact'].map((specifier) => {
   const folder = `node_modules/${specifier.match(/^(@[^/]+\/)?[^/]+/)[0]}`;
