@@ -13,12 +13,13 @@ const MAX_TEXT_LENGTH = 16_000;
 
 /** The conventions name the protocol's owner when the server behind it is unknown. */
 export function providerOf(model: TracedRequest['model']): Attributes {
-  if (!model) return { 'gen_ai.provider.name': 'adapter' };
+  // An AI SDK model's provider reads like `openai.responses`.
+  if (!model?.api) return { 'gen_ai.provider.name': model?.provider?.split('.')[0] ?? 'adapter' };
   return { 'gen_ai.provider.name': model.api === 'anthropic' ? 'anthropic' : 'openai' };
 }
 
 export function serverOf(model: TracedRequest['model']): Attributes {
-  if (!model) return {};
+  if (!model?.baseURL) return {};
   const { hostname, port, protocol } = new URL(model.baseURL);
   return { 'server.address': hostname, 'server.port': Number(port || (protocol === 'https:' ? 443 : 80)) };
 }

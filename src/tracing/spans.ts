@@ -55,7 +55,8 @@ class CallSpans implements CallTrace {
   ) {}
 
   begin(): void {
-    const { engine, request, origin, modelName } = this.call;
+    const { engine, request, origin, models } = this.call;
+    const [model] = models?.() ?? [];
     const { parent, links } =
       origin?.trace instanceof CallSpans
         ? { parent: origin.trace.#steps.get(origin.step) ?? origin.trace.#context, links: undefined }
@@ -63,9 +64,10 @@ class CallSpans implements CallTrace {
     const operation = request.prompt ? 'invoke_agent' : 'invoke_workflow';
     const attributes: Attributes = {
       ...agentAttributes(engine),
+      ...(model && providerOf(model)),
       ...settingsOf({ ...engine.settings.model?.params }, Boolean(request.output)),
       'gen_ai.operation.name': operation,
-      'gen_ai.request.model': modelName,
+      'gen_ai.request.model': model?.name,
       'rookery.task.id': request.taskId,
       'rookery.task.name': request.taskName,
     };
@@ -88,7 +90,7 @@ class CallSpans implements CallTrace {
   }
 
   record(step: Step, request?: TracedRequest): void {
-    if (step.kind === 'model' || step.kind === 'summary') this.#chat(step, request ?? this.#ownRequest());
+    if (step.kind === 'model' || step.kind === 'summary') this.#chat(step, request ?? this.#ownRequest(step.label));
     else if (this.content && step.message) this.#unanswered.push(step.message);
     if (step.kind === 'tool') this.#endTool(step);
     if (step.kind === 'code') this.#itemStep(step);
@@ -142,10 +144,10 @@ class CallSpans implements CallTrace {
   }
 
   /** An engine's requests stream unless it is told otherwise. Of an item's `llm` step, nothing is known. */
-  #ownRequest(): TracedRequest {
-    const { model } = this.call.engine.settings;
+  #ownRequest(modelName: string): TracedRequest {
+    const model = this.call.models?.().find(({ name }) => name === modelName);
     const { prompt, streaming = true } = this.call.request;
-    return { model, body: { ...model?.params, stream: Boolean(prompt) && streaming } };
+    return { model, body: { ...(model?.api && model.params), stream: Boolean(prompt) && streaming } };
   }
 
   #chat({ kind, label, status, usage, data, message, attempt, beganAt, endedAt }: Step, request: TracedRequest): void {

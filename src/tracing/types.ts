@@ -3,6 +3,7 @@ import type { EngineEvent } from '../core/events.js';
 import type { Message, ToolCall } from '../core/messages.js';
 import type { Model } from '../core/model.js';
 import type { Step } from '../core/steps.js';
+import type { ModelFacts } from '../models/backend.js';
 
 export interface TracingOptions {
   /** Put prompts, replies, tool arguments, tool results and error messages in spans. */
@@ -19,8 +20,8 @@ export interface TracedEngine {
 
 export interface TracedCall {
   engine: TracedEngine;
-  /** An item has neither a model nor a prompt. */
-  modelName?: string;
+  /** The model of the agent that has the conversation now, and then its fallbacks. An item has none, and no prompt. */
+  models?: () => ModelFacts[];
   request: { taskId: string; taskName?: string; prompt?: Message; streaming?: boolean; output?: unknown };
   /** The call in progress, and its step, for which the engine was started. */
   origin?: { trace: CallTrace | undefined; step: number };
@@ -28,7 +29,7 @@ export interface TracedCall {
 
 /** A request to a model: where it went, and the fields of its body. */
 export interface TracedRequest {
-  model: Pick<Model, 'api' | 'baseURL'> | undefined;
+  model: Partial<Pick<ModelFacts, 'api' | 'baseURL' | 'provider'>> | undefined;
   /** The end of its path, such as `embeddings`. */
   endpoint?: string;
   body: Record<string, unknown>;

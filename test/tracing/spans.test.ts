@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import OpenAI from 'openai';
@@ -347,4 +348,25 @@ test("the span of an item's own request has its provider, server and settings", 
     'gen_ai.provider.name': 'openai',
     'server.port': Number(new URL(model.baseURL).port),
   });
+});
+
+test('a request is traced with the server that it went to, after a handoff and after a fallback', async () => {
+  const front = await serve([{ toolCalls: [{ name: 'transfer_to_billing', args: {} }] }]);
+  const down = await serve([{ error: { status: 503 } }]);
+  const standby = await serve(['paid']);
+  const { runtime } = await start({ tracing: true });
+  const billing = {
+    description: 'Bills',
+    model: { ...down.model, name: 'down' },
+    fallback: [createOpenAICompatible({ name: 'local', baseURL: standby.model.baseURL })('standby')],
+  };
+  const engine = await runtime.spawn({ model: front.model, retry: { attempts: 1 }, handoffs: { billing } });
+  expect(await engine.runTask('pay')).toMatchObject({ text: 'paid' });
+  const chats = spans().filter(({ name }) => name.startsWith('chat'));
+  const portOf = ({ model }) => Number(new URL(model.baseURL).port);
+  expect(chats.map(({ attributes }) => [attributes['gen_ai.provider.name'], attributes['server.port']])).toEqual([
+    ['openai', portOf(front)],
+    ['openai', portOf(down)],
+    ['local', undefined],
+  ]);
 });

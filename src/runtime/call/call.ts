@@ -10,7 +10,7 @@ import { harmless } from '../../core/logger.js';
 import { CANCELLED, type Ending, failure, isPause, PARKED, type Result, SUSPENDED } from '../../core/result.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import { loadAttachments } from '../../models/attachments/load.js';
-import { modelNameOf } from '../../models/backend.js';
+import { factsOf } from '../../models/backend.js';
 import { SINK_GRACE_MS } from '../../task/audience.js';
 import { Backlog, Sink } from '../../task/backlog.js';
 import type { HookLimits } from '../../task/hooks.js';
@@ -19,7 +19,7 @@ import { sdkFieldsOf } from '../../tools/ai-sdk.js';
 import type { CallTrace } from '../../tracing/types.js';
 import { gatesOn, settingsAt, trailIn } from '../options/agents.js';
 import { dependsOnTask, settingsIn } from '../options/per-task.js';
-import { type Settings, toolsOf } from '../options/settings.js';
+import { backendsOf, type Settings, toolsOf } from '../options/settings.js';
 import { combineStops } from '../options/stop-conditions.js';
 import { changeTools } from '../tools/change-tools.js';
 import { delegationTools } from '../tools/delegation-tools.js';
@@ -109,7 +109,7 @@ export class Call implements CallContext {
     this.#gatherTools();
     this.trace = node.services.traceCall?.({
       engine: node,
-      modelName: modelNameOf(this.settings),
+      models: () => backendsOf(this.settings).map(factsOf),
       request,
       origin: this.#origin && { trace: this.#origin.trace, step: node.originStep },
     });
