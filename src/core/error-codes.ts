@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'not_recorded'
   | 'not_replayable'
   | 'thread_start_failed'
+  | 'bundled'
   | 'closed'
   | 'engine_stopped'
   | 'queue_full'
