@@ -30,7 +30,15 @@ export function serveTools({ strayError, onLoaded, isSpent }: Surroundings): Too
   let fail: ((error: unknown) => void) | undefined;
   const isLeftOver = () => owner.getStore() !== undefined && owner.getStore() !== running;
 
-  process.on('uncaughtException', (error) => (fail && !isLeftOver() ? fail(error) : strayError(describeError(error))));
+  // On a worker thread, Node 24 reports an error from a timer twice.
+  const justHeard = new Set<unknown>();
+  process.on('uncaughtException', (error) => {
+    if (justHeard.has(error)) return;
+    justHeard.add(error);
+    setImmediate(() => justHeard.delete(error));
+    if (fail && !isLeftOver()) fail(error);
+    else strayError(describeError(error));
+  });
 
   const { exit } = process;
   process.exit = (code) => {
