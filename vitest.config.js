@@ -10,8 +10,8 @@ export default defineConfig({
     maxWorkers: Math.max(3, availableParallelism() - 1),
     globalSetup: ['test/support/build.ts'],
     // Generous, because a timeout here only reports a hang: no test measures speed with it.
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
     // The built package runs as users get it, untouched by Vite.
     server: { deps: { external: [/\/dist\//] } },
   },
