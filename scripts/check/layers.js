@@ -3,14 +3,14 @@ import { filesIn, imported, importsOf, parse } from './source.js';
 /** From the top. A file may import from its own place and from lower rows, but not from a neighbour in its row. */
 const LAYERS = [
   ['workers/', 'src/cli/', 'src/index.ts', 'src/testing/index.ts'],
-  ['src/bench/', 'src/server/', 'src/replay/'],
+  ['src/bench/', 'src/server/', 'src/replay/', 'src/dashboard/'],
   ['src/open.ts'],
   ['src/agents/'],
   ['src/batch/'],
   ['src/runtime/', 'src/engine/', 'src/items/'],
   // What the main thread and hosts say to each other, which takes in types from the features.
   ['src/threads/protocol.ts'],
-  ['src/task/', 'src/mcp/', 'src/workspace/', 'src/dashboard/'],
+  ['src/task/', 'src/mcp/', 'src/workspace/'],
   ['src/tools/', 'src/output/', 'src/code/', 'src/ledger/', 'src/tracing/'],
   ['src/models/'],
   ['machines/', 'src/threads/', 'src/testing/'],

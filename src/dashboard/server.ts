@@ -4,8 +4,8 @@ import { refuse } from '../core/check.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { listen, type Place } from '../core/listen.js';
 import { parseJson } from '../core/text.js';
-import type { Ledger } from '../ledger/protocol.js';
-import type { AllOperations } from '../ledger/views.js';
+import type { LedgerHandle } from '../ledger/open.js';
+import { RunStores } from '../workspace/snapshots/stores.js';
 import { admit } from './access.js';
 import { answer, isRequest } from './answers.js';
 import { loadDocument } from './document.js';
@@ -13,6 +13,8 @@ import { CLOCK_HEADER } from './protocol.js';
 
 export interface DashboardOptions extends Place {
   token: string;
+  /** The ledger's path or URL, by which a deleted run's snapshots are found. */
+  target: string;
 }
 
 export interface Dashboard {
@@ -26,17 +28,23 @@ export interface Dashboard {
 /** ROOK on a telephone's keys. */
 const USUAL_PORT = 7665;
 
-/** The largest request is a steering message. */
+/** The largest request is a steering message, an answer or a call's edited arguments. */
 const MAX_BODY_BYTES = 1024 * 1024;
 
 const STATUS: Record<string, number> = {
   invalid_option: 400,
+  invalid_answer: 400,
+  unstorable_value: 400,
   token_refused: 401,
   host_refused: 403,
   origin_refused: 403,
   not_found: 404,
   already_decided: 409,
   approval_withdrawn: 409,
+  wait_withdrawn: 409,
+  engine_stopped: 409,
+  price_unknown: 409,
+  run_conflict: 409,
   mailbox_full: 409,
   too_large: 413,
 };
@@ -61,8 +69,9 @@ async function readJson(request: IncomingMessage): Promise<unknown> {
   return parseJson(Buffer.concat(chunks).toString()) ?? refuse('The body must be a JSON object.');
 }
 
-export async function serveDashboard(ledger: Ledger<AllOperations>, options: DashboardOptions): Promise<Dashboard> {
+export async function serveDashboard(ledger: LedgerHandle, options: DashboardOptions): Promise<Dashboard> {
   const { token } = options;
+  const site = { ledger, stores: new RunStores(ledger, options.target) };
   const { html, policy } = await loadDocument();
 
   function reply(response: ServerResponse, status: number, type: string, body: string): void {
@@ -81,7 +90,7 @@ export async function serveDashboard(ledger: Ledger<AllOperations>, options: Das
       const name = path.slice('/api/'.length);
       if (!fromPage || method !== 'POST' || !isRequest(name))
         throw new RookeryError('not_found', 'There is no such page.');
-      reply(response, 200, 'application/json', JSON.stringify(await answer(ledger, name, await readJson(request))));
+      reply(response, 200, 'application/json', JSON.stringify(await answer(site, name, await readJson(request))));
     } catch (error) {
       const { code = 'internal', message } = describeError(error);
       const status = STATUS[code] ?? 500;

@@ -110,6 +110,11 @@ async function finish(item: RunningItem, plan: Plan, begun: Entry, tried: Try, b
   const isHeld = bill && error && item.pauseIfOutOfCredit(error);
   if (!isHeld && !failure) notes.place = item.order.next();
 
+  const { turns, system } = plan.asked?.() ?? {};
+  if (turns) Object.assign(notes, { asked: turns, system: system?.digest });
+  // It shares the step's commit, and if the ledger is broken, that will say so.
+  if (system) item.services.ledger.call('keepPrompt', { nodeId: item.nodeId, ...system }, item.share.fence).catch(() => {});
+
   item.record.journal.set(notes.key, entry);
   item.show(entry.n);
   const finished = item.services.ledger.call('finish', { ...item.record.task, step: entry }, item.share.fence);

@@ -2,6 +2,7 @@
 import type { ErrorInfo } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import type { Step, StepData } from '../core/steps.js';
+import type { Turn } from './asked.js';
 
 type Notes = {
   /** The same for the same step in every run: made of its parent's key, its label and its ordinal there. */
@@ -19,6 +20,9 @@ type Notes = {
   unsafe?: true;
   /** An instrumented request, known by its content, and so never out of date. */
   request?: true;
+  /** What was new in that request, and the digest of its system prompt. */
+  asked?: Turn[];
+  system?: string;
   /** A stream that its reader left early. */
   partial?: true;
   /** A failure that a rerun was asked to try again. */

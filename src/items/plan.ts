@@ -1,6 +1,7 @@
 import type { Fault } from '../models/errors.js';
 import type { Terms } from '../task/bill.js';
 import type { Tries } from '../task/outage.js';
+import type { Asked } from './asked.js';
 import type { Reading } from './reading.js';
 import type { StepContext, StepOptions } from './types.js';
 
@@ -11,6 +12,8 @@ export interface Plan extends StepOptions {
   terms?: Terms;
   /** An instrumented request's content, by which it is known instead of by its label. */
   request?: string;
+  /** What is new in that request. Asked once it has been sent, when the keys to hide are known. */
+  asked?(): Asked;
   /** Which branch of a `Promise.all` is asking. */
   branch?: string;
   /** For a request that Rookery can send again. */

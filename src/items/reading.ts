@@ -1,6 +1,6 @@
 // The facts of a call that an item made. The engines' decoders read the three APIs; only other shapes are read here.
 import { isRecord } from '../core/check.js';
-import type { Metered, Model } from '../core/model.js';
+import type { Metered, Model, Reply } from '../core/model.js';
 import { Draft } from '../models/draft.js';
 import { PROTOCOLS } from '../models/protocols.js';
 import { readUsage } from '../models/usage.js';
@@ -9,6 +9,8 @@ import { inspectReply, inspectValue, type ReplyFacts } from '../output/outcome.j
 export interface Reading extends ReplyFacts {
   model?: string;
   usage?: Metered;
+  toolCalls?: Reply['toolCalls'];
+  reasoning?: string;
   /** Set for a response that is not a reply, such as embeddings, which is inspected as a value. */
   other?: { value: unknown };
 }
@@ -42,11 +44,12 @@ function decode(api: Model['api'], form: 'body' | 'event', payloads: Fields[]): 
       // The reply is paid for and is the caller's to use, so a part of the wrong shape is passed over.
     }
   }
-  const { text, toolCalls, stopReason, refused, usage } = draft.end();
+  const { text, reasoning, toolCalls, stopReason, refused, usage } = draft.end();
   const model = payloads.map((each) => word(fields(each.message ?? each.response ?? each).model)).findLast(Boolean);
   // Until its end, Anthropic's stream has counted only the first token of output.
   const metered = api === 'anthropic' && !draft.whole ? undefined : usage;
-  return { text, stopReason, refused, model, usage: metered, hasCalls: toolCalls.length > 0 || draft.hasOtherOutput };
+  const hasCalls = toolCalls.length > 0 || draft.hasOtherOutput;
+  return { text, reasoning, toolCalls, stopReason, refused, model, usage: metered, hasCalls };
 }
 
 /** The SDK asks for embeddings as base64 floats. */

@@ -79,7 +79,7 @@ export async function recordRequest(
     live = undefined;
     return !relay;
   };
-  const plan = { label: call.label, terms: call.terms, request: identity, perform };
+  const plan = { label: call.label, terms: call.terms, request: identity, asked: () => call.asked(secrets), perform };
   runPatiently(scope, plan, { patienceMs: options.patienceMs, signal: controller.signal, reset }).then(
     (value) => {
       const recording = value as Recording;

@@ -5,6 +5,7 @@ import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
+import { type Asked, askedIn } from './asked.js';
 
 export interface InstrumentOptions {
   /** Under a budget, the output limit sent with a request that has none. */
@@ -19,6 +20,8 @@ export interface ModelCall {
   api: Model['api'];
   label: string;
   terms: Terms;
+  /** With these keys hidden. */
+  asked(keys: string[]): Asked;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
   hidesUsage: boolean;
   /** The body to send. `limit` is an output limit that a budget needs. */
@@ -97,6 +100,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
         return { inputTokens, outputTokens: own ?? options.maxOutputTokens, fixed: own !== undefined, replies };
       },
     },
+    asked: (keys) => askedIn(body, keys),
     hidesUsage,
     body(limit = budgeted ? options.maxOutputTokens : undefined) {
       const added = {

@@ -23,7 +23,7 @@ export interface NodeSpec {
   agent?: string;
 }
 
-export type WaitingFor = 'model' | 'limiter' | 'budget' | 'backoff' | 'tool' | 'approval';
+export type WaitingFor = 'model' | 'limiter' | 'budget' | 'backoff' | 'restart' | 'tool' | 'approval';
 
 /** What a node with a running task is doing, as its machine reports it. */
 export interface Activity {
@@ -61,6 +61,8 @@ export interface TaskUpdate extends Partial<TaskState> {
   withChildren?: boolean;
   /** The task need not be taken up again until a wait at or below its node has ended. */
   parked?: boolean;
+  /** With the status `budget_exceeded`, whose budget it was. */
+  budgetOf?: string;
 }
 
 export interface TaskSpec extends TaskKey {
@@ -129,7 +131,8 @@ export interface Operations extends WaitOperations {
   /** The nodes under `id` that have an `originTask`: its children for the given task, or with no task its whole subtree. */
   started(args: { id: string; originTask?: string }): NodeRow[];
   updateNode(args: { id: string; activity?: Activity; stopped?: true; restarts?: NodeRow['restarts'] }): undefined;
-  setBudget(args: { id: string; budget: Budget }): undefined;
+  /** If the limits are no longer those in `was`, it changes nothing and returns them. */
+  setBudget(args: { id: string; budget: Budget; was?: Budget }): Budget | undefined;
   /** Lowers the node's budget, so that no more than this is left of it. */
   lowerBudget(args: { id: string; left: Budget }): undefined;
 
@@ -139,6 +142,8 @@ export interface Operations extends WaitOperations {
    * which no one asked for by name, leaves any ended task as it is. A new task below a cancelled node is made `cancelled`.
    */
   openTask(task: TaskSpec & { automatic?: boolean }): TaskRow | undefined;
+  /** Stores a system prompt, unless the node's run has it. */
+  keepPrompt(args: { nodeId: string; digest: string; text: string }): undefined;
   /** The node's most recently opened task. */
   lastTask(args: { nodeId: string }): TaskRow | undefined;
   /** Only `openTask` undoes a cancellation. An update that would change the status of a cancelled task gets it back. */

@@ -22,6 +22,10 @@ export interface NodeColumns {
   given_budget: string | null;
   restarts: string;
   spec: string;
+  /** On a root, the digests of the first few system prompts that its run has stored, with spaces between. */
+  prompts: string | null;
+  /** The keys of the latest steering messages, as JSON. */
+  steer_keys: string | null;
 }
 
 /** The node's task left its process to wait, and nothing at or below it has been answered since. */
@@ -42,6 +46,8 @@ export interface TaskColumns {
   fingerprint: string;
   meta: string | null;
   value: string | null;
+  /** The engine, run or account whose budget paused it, or `RAISED`. */
+  paused_by: string | null;
 }
 
 export interface StepColumns {
@@ -123,6 +129,11 @@ export function within(column: string): string {
 /** `0` is the character after the slash. */
 export function subtree(id: string): string[] {
   return [id, `${id}0`, id, `${id}/`];
+}
+
+/** The SQL for the first name in an id. */
+export function runOf(dialect: Store['dialect'], id: string): string {
+  return dialect === 'postgres' ? `split_part(${id}, '/', 1)` : `substr(${id}, 1, instr(${id} || '/', '/') - 1)`;
 }
 
 export function isWithin(id: string, ancestor: string): boolean {

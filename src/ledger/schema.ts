@@ -141,6 +141,11 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
 
     `CREATE TABLE rookery_files (run ${id} NOT NULL, digest ${id} NOT NULL, data TEXT NOT NULL, PRIMARY KEY (run, digest))`,
     "CREATE INDEX rookery_handoffs ON rookery_steps (node, n) WHERE kind = 'handoff'",
+
+    'ALTER TABLE rookery_nodes ADD COLUMN prompts TEXT',
+    'ALTER TABLE rookery_nodes ADD COLUMN steer_keys TEXT',
+    `ALTER TABLE rookery_tasks ADD COLUMN paused_by ${id}`,
+    "CREATE INDEX rookery_inbox ON rookery_waits (ref) WHERE status = 'pending' AND kind <> 'sleep'",
   ],
 ];
 

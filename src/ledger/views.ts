@@ -5,6 +5,7 @@ import type { Account, AccountBudget, StoredBudget, Usage } from '../core/usage.
 import type { InboxOperations } from './inbox.js';
 import type { JobOperations } from './jobs.js';
 import type { BatchSummary, Member, MemberQuery } from './members.js';
+import type { OverviewOperations } from './overview.js';
 import type { NodeSpec, Operations, TaskState, TaskStatus, WaitingFor } from './protocol.js';
 import type { Recording } from './recording.js';
 import type { Decision, WaitSpec } from './waits.js';
@@ -43,6 +44,8 @@ export interface RunFilter {
   /** Text to find in the run's id, purpose, model or meta, in any case. */
   search?: string;
   outcome?: RunSummary['worstOutcomeStatus'];
+  /** Only runs with a degraded task, even if another has failed. */
+  degraded?: boolean;
   /** 100 by default, and at most 10,000. */
   limit?: number;
   offset?: number;
@@ -62,6 +65,10 @@ export interface NodeView extends NodeSpec {
   waitingFor?: WaitingFor;
   /** The status of the task that was opened last. */
   status: RunStatus;
+  /** It is cancelled in the ledger, but the process that runs it has not yet heard. */
+  cancelling?: true;
+  /** It ran out of budget and needs no more: it is a delegated child that has `ended` on its own, or that was `raised`. */
+  overBudget?: 'ended' | 'raised';
   createdAt: number;
   updatedAt: number;
   /** By this node and all below it. */
@@ -141,14 +148,22 @@ export interface Reads {
   members(query: MemberQuery): Member[];
   /** Further pages of `inspect`'s steps. */
   timeline(query: TimelineQuery): Page<TimelineStep>;
-  /** One node's steps with their messages, and the values of its completed tasks, by task id. */
+  /** One node's steps with their messages, and for an item the values of its completed tasks, by task id. */
   transcript(query: TranscriptQuery): Page<StepView> & { values: Record<string, Json> };
   recording(args: { runId: string }): Recording;
   /** A cheap token that changes whenever the run does. Nothing for an unknown run. */
   version(args: { runId: string }): string | undefined;
 }
 
+/** When an engine will read a message: in its next request, when its task goes on, or after the prompt of its next task. */
+export type SteerTime = 'next_request' | 'next_run' | 'next_prompt';
+
+export type Steerability = { when: SteerTime } | { refusal: string };
+
 export interface Controls {
+  /** `send` for a person: throws `engine_stopped` if the message would never be read. A `key` that is known does nothing. */
+  steer(args: { nodeId: string; text: string; key?: string }): SteerTime | undefined;
+  steerability(args: { nodeId: string }): Steerability;
   /** Marks the subtree's unfinished tasks as cancelled, bars new ones below the node, and tells the live owners. */
   cancel(args: { id: string }): { signalled: number; cancelled: number };
   /** By age it skips what it may not delete. By id it throws `run_owned` or `run_unfinished`. */
@@ -158,11 +173,11 @@ export interface Controls {
 }
 
 export interface AccountOperations {
-  /** Also wakes the jobs and conversations that the account had paused. */
-  setAccount(args: { name: string; budget: AccountBudget & StoredBudget }): undefined;
+  /** Also wakes the jobs and conversations that the account had paused. `was` is as for `setBudget`. */
+  setAccount(args: { name: string; budget: AccountBudget & StoredBudget; was?: AccountBudget }): AccountBudget | undefined;
   account(args: { name: string }): Account;
   /** By name. */
-  accounts(args: { limit: number; offset: number }): ({ name: string } & Account)[];
+  accounts(args: { limit: number; offset: number; search?: string }): ({ name: string } & Account)[];
 }
 
-export type AllOperations = Operations & Reads & Controls & JobOperations & InboxOperations & AccountOperations;
+export type AllOperations = Operations & Reads & Controls & JobOperations & InboxOperations & AccountOperations & OverviewOperations;

@@ -9,7 +9,7 @@ export interface Accounts {
   account(name: string): Promise<Account>;
 }
 
-const checkBudget = shape({
+export const checkAccountBudget = shape({
   usd: amount,
   tokens: integer(0),
   per: oneOf('day', 'month'),
@@ -19,7 +19,7 @@ export function accountsOn(ledger: LedgerHandle): Accounts {
   return {
     async setAccount(name, budget) {
       checkName(name, 'name');
-      checkBudget(budget, 'budget');
+      checkAccountBudget(budget, 'budget');
       await ledger.call('setAccount', { name, budget });
     },
     async account(name) {

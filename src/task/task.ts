@@ -82,10 +82,10 @@ export class Task<S extends Status | 'max_steps' = Status> {
   }: Pick<TaskUpdate, 'value' | 'degraded' | 'withChildren'>): Promise<Ending<'cancelled'> | undefined> {
     if (!this.#clock || !this.#ending) return undefined;
     this.#clock.stop();
-    const { status, reason, error, waitsFor } = this.#ending;
+    const { status, reason, error, waitsFor, budgetOf } = this.#ending;
     const [meta] = Object.values<{ status: TaskStatus }>(this.#life.snapshot.getMeta());
     const parked = waitsFor === 'outside';
-    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren, parked });
+    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren, parked, budgetOf });
   }
 
   /** Whether the state changed. */

@@ -24,7 +24,7 @@ export function answer(program: Command): void {
         (await textFrom(words, 'answer')) || refuse("Give the answer after the wait's id, or pipe it in with -.");
       const [{ parseJson }, { answerIn }, { decisionsOn }] = await Promise.all([
         import('../rows/json.js'),
-        import('../answers.js'),
+        import('../../runtime/answers.js'),
         import('../../runtime/decisions.js'),
       ]);
       const exact = flags.json ? parseJson(text.trim(), 'The answer') : undefined;

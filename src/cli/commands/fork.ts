@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
-import { checkName, checkRunId, randomId, runIdOf } from '../../core/ids.js';
+import { checkName, runIdOf } from '../../core/ids.js';
 import { hintFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { followUpWords } from '../run/record.js';
 import { err, out } from '../terminal/streams.js';
@@ -23,20 +23,11 @@ export function fork(program: Command): void {
       if (runId !== runIdOf(runId)) refuse(`${runId} is part of a run: fork ${runIdOf(runId)} instead.`);
       if (before !== undefined) checkName(before, '--before');
       return withLedger(flags, async (ledger) => {
-        const source = await ledger.call('run', { runId });
-        const id = source.agent ? await idWithin(source.agent, name) : (name ?? randomId('run'));
-        checkRunId(id, 'The new id');
-        await ledger.call('fork', { runId, as: id, before });
+        const { forkRun } = await import('../../agents/fork.js');
+        const { source, id } = await forkRun(ledger, { runId, name, before });
         out(`${oneLine(id)}\n`);
         const words = followUpWords({ ...source, id });
         if (words) err(`To go on: ${hintFor(flags)(...words)}\n`);
       });
     });
-}
-
-/** The name may be given as `rookery runs` would show it, with the agent's before it. */
-async function idWithin(agent: string, name = randomId('fork')): Promise<string> {
-  const own = name.startsWith(`${agent}:`) ? name.slice(agent.length + 1) : name;
-  (await import('../../agents/options.js')).checkConversationId(own, 'The new id');
-  return `${agent}:${own}`;
 }

@@ -69,6 +69,7 @@ async function resumeConversation(
     refuse(
       `${id} is a conversation, which goes on by itself wherever ${agent} is served, and only its budget can be changed here. To talk to it: ${chat}`,
     );
-  await withLedger(flags, (ledger) => ledger.call('setBudget', { id, budget }));
+  const { changeBudget } = await import('../../runtime/budgets.js');
+  await withLedger(flags, (ledger) => changeBudget(ledger, { id, budget }));
   out(`${oneLine(`${id} has its new budget, and goes on wherever ${agent} is served.`)}\nTo follow it: ${chat}\n`);
 }

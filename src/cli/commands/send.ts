@@ -1,11 +1,17 @@
 import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
-import { RookeryError } from '../../core/errors.js';
+import { describeError, RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import { hintFor, idFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
-import { followUpWords, recordIn } from '../run/record.js';
+import { followUpWords } from '../run/record.js';
 import { err, out } from '../terminal/streams.js';
 import { oneLine } from '../terminal/text.js';
+
+const WHEN = {
+  next_request: 'in its next request',
+  next_run: 'when it next runs',
+  next_prompt: 'when it next runs, after the prompt of that task',
+};
 
 export function send(program: Command): void {
   program
@@ -19,18 +25,16 @@ export function send(program: Command): void {
         const text = words.join(' ');
         if (text.trim() === '') refuse('The message is empty.');
         const nodeId = await idFor(ledger, id);
-        const run = await ledger.call('inspect', { runId: runIdOf(id), limit: 1 });
-        const status = run.nodes.find((node) => node.id === nodeId)?.status;
-        const followUp = hintFor(flags)(...(followUpWords(run) ?? []));
-        // A program may call any engine again. The command line calls only the lead, and only with a new task.
-        if (status === 'completed' && recordIn(run)) {
-          const advice = `To follow up: ${followUp}`;
-          throw new RookeryError('engine_stopped', `${id} has completed, so it would never see the message. ${advice}`);
-        }
-        await ledger.call('send', { nodeId, text });
-        const when = status === 'running' ? 'in its next request' : 'when it next runs';
-        out(`${oneLine(id)} will see the message ${when}.\n`);
-        if (run.agent && status !== 'running') err(`A message wakes no conversation. For a reply: ${followUp}\n`);
+        const run = await ledger.call('run', { runId: runIdOf(id) });
+        const next = followUpWords(run);
+        const followUp = next && hintFor(flags)(...next);
+        const when = await ledger.call('steer', { nodeId, text }).catch((error) => {
+          const { code, message } = describeError(error);
+          if (code !== 'engine_stopped' || !followUp) throw error;
+          throw new RookeryError('engine_stopped', `${message} To follow up: ${followUp}`);
+        });
+        out(`${oneLine(id)} will see the message ${WHEN[when ?? 'next_run']}.\n`);
+        if (run.agent && when !== 'next_request') err(`A message wakes no conversation. For a reply: ${followUp}\n`);
       }),
     );
 }

@@ -5,7 +5,7 @@ import type { Wait } from '../../core/waits.js';
 import type { Decision, StoredWait } from '../../ledger/waits.js';
 import { decisionsOn } from '../../runtime/decisions.js';
 import type { Forest } from '../../runtime/tree/node.js';
-import { answerIn } from '../answers.js';
+import { answerIn } from '../../runtime/answers.js';
 import type { Hint } from '../ledger.js';
 import { Keyboard } from '../terminal/keyboard.js';
 import type { Screen } from '../terminal/screen.js';

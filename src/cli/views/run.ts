@@ -91,10 +91,11 @@ function taskLines(run: RunView, prompts: Map<string, string>, all: boolean): st
 
 const WAITING = { approval: 'waiting for approval', answer: 'waiting for an answer', sleep: 'sleeping' };
 
-function noteOn({ waitingFor, tasks }: NodeView, steps: TimelineStep[] = [], [wait]: OpenWait[] = []): string {
+function noteOn({ waitingFor, tasks, cancelling }: NodeView, steps: TimelineStep[] = [], [wait]: OpenWait[] = []): string {
   const task = tasks.at(-1);
   const restarts = steps.reduce((most, { attempt }) => Math.max(most, attempt - 1), 0);
   const notes = [
+    cancelling && 'its process has not yet heard',
     wait ? WAITING[wait.kind] : waitingFor && `waiting for ${waitingFor}`,
     restarts > 0 && plural(restarts, 'restart'),
     task?.degraded && `degraded: ${task.degraded}`,

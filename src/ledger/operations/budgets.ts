@@ -8,6 +8,8 @@ import type { AccountOperations } from '../views.js';
 import { type AccountColumns, accountOf, heldByAccount, periodStart, toAccount } from './accounts.js';
 import { amountOf, heldUnder, nanosOf } from './holds.js';
 import { evict, evictDead, leasesWhere } from './leases.js';
+import { anyHolds } from '../search.js';
+import { isSameBudget, noteRaise } from './pauses.js';
 import { wakePausedBy } from './wake.js';
 
 type Limit = Omit<Refusal, 'why'> & { account?: string };
@@ -112,19 +114,24 @@ export async function refusalOf(tx: Transaction, request: Request): Promise<Refu
 }
 
 export const accounts: Handlers<AccountOperations> = {
-  async setAccount(tx, { name, budget: { usd, tokens, per, isDefault } }) {
+  async setAccount(tx, { name, budget: { usd, tokens, per, isDefault }, was }) {
     await lockAccounts(tx);
+    const { budget: old = {} } = await accountOf(tx, name);
+    if (was && !(isSameBudget(was, old) && was.per === old.per)) return { usd: old.usd, tokens: old.tokens, per: old.per };
     const sql =
       "INSERT INTO rookery_accounts VALUES (?, ?, '{}') ON CONFLICT (name) DO UPDATE SET budget = excluded.budget";
     await tx.query(sql, name, toJson({ usd, tokens, per, isDefault }));
+    await noteRaise(tx, budgetOfAccount(name), old, { usd, tokens });
     await wakePausedBy(tx, budgetOfAccount(name));
+    return undefined;
   },
 
   account: (tx, { name }) => accountOf(tx, name),
 
-  async accounts(tx, { limit, offset }) {
-    const sql = 'SELECT * FROM rookery_accounts ORDER BY name LIMIT ? OFFSET ?';
-    const rows = await tx.query<AccountColumns & { name: string }>(sql, limit, offset);
+  async accounts(tx, { limit, offset, search }) {
+    const [found, ...patterns] = anyHolds(tx.dialect, ['name'], search);
+    const sql = `SELECT * FROM rookery_accounts WHERE ${found} ORDER BY name LIMIT ? OFFSET ?`;
+    const rows = await tx.query<AccountColumns & { name: string }>(sql, ...patterns, limit, offset);
     return rows.map((row) => ({ name: row.name, ...toAccount(row, tx.now) }));
   },
 };

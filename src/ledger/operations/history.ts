@@ -13,6 +13,7 @@ import { evictDead } from './leases.js';
 import { mark, markStep } from './marks.js';
 import { nodes } from './nodes.js';
 import { currentPost, findPost, replan } from './posts.js';
+import { copyPrompts } from './prompts.js';
 import { rootOf } from './runs.js';
 import { steps } from './steps.js';
 
@@ -75,6 +76,7 @@ async function copyTask(tx: Transaction, task: Task, source: string, runId: stri
     task.ref,
   );
   await copyFiles(tx, source, runId, ref);
+  await copyPrompts(tx, source, runId, ref);
   const summaries = 'SELECT n, data FROM rookery_steps WHERE task = ? AND summary_of = ? AND rewound = 0 ORDER BY n';
   for (const { n, data: json } of await tx.query<StepColumns>(summaries, task.ref, source)) {
     const data = JSON.parse(json as string);

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { groupBy } from '../../core/group.js';
 import { lineage, parentIdOf } from '../../core/ids.js';
 import {
@@ -13,39 +13,57 @@ import {
 } from '../rows.js';
 import type { Transaction } from '../transaction.js';
 import type { ApprovalView, NodeView, RunView, TaskView, TimelineQuery } from '../views.js';
-import { leasesUnder } from './leases.js';
+import { leasesUnder, unheardCancels } from './leases.js';
+import { endedOnOwnBudget, RAISED } from './pauses.js';
 import { rootOf, summarise } from './runs.js';
 import { revisionOf, timeline } from './timeline.js';
+
+/** What is true of a run that no write to it tells of. */
+interface Owners {
+  /** The keys of its live leases. */
+  live: string[];
+  /** The nodes whose cancellation their owners have yet to hear of. */
+  cancelling: string[];
+}
 
 interface Circumstances {
   live: boolean;
   tasks: TaskColumns[];
   /** It has an approval pending. */
   asking: boolean;
+  /** Its job or conversation is waiting or paused, which takes no process. */
+  held: boolean;
+  cancelling: boolean;
 }
 
-async function liveKeys(tx: Transaction, runId: string): Promise<string[]> {
-  return (await leasesUnder(tx, runId)).filter((lease) => lease.live).map((lease) => lease.key);
+async function ownersOf(tx: Transaction, runId: string): Promise<Owners> {
+  const leases = (await leasesUnder(tx, runId)).filter((lease) => lease.live);
+  return { live: leases.map((lease) => lease.key), cancelling: await unheardCancels(tx, leases) };
 }
 
-/** An owner's death changes the run without a write, so the version says who is alive. */
-function versionOf(root: NodeColumns, live: string[]): string {
-  return `${root.created_at}.${root.revision}.${createHash('sha256').update(live.join('\n')).digest('hex').slice(0, 12)}`;
+/** An owner's death changes the run without a write, and so does its taking a cancel, so the version tells of both. */
+function versionOf(root: NodeColumns, owners: Owners): string {
+  return `${root.created_at}.${root.revision}.${hash('sha256', JSON.stringify(owners)).slice(0, 12)}`;
 }
 
 export async function version(tx: Transaction, { runId }: { runId: string }): Promise<string | undefined> {
   await tx.flush();
   const root = runId.includes('/') ? undefined : await tx.findNode(runId);
-  return root && versionOf(root, await liveKeys(tx, runId));
+  return root && versionOf(root, await ownersOf(tx, runId));
 }
 
 /** A running node's state is what its machine last recorded. Any other rests, though its task may wait for a person. */
-function stateOf(node: NodeColumns, { live, tasks, asking }: Circumstances): Pick<NodeView, 'state' | 'waitingFor'> {
+function stateOf(
+  node: NodeColumns,
+  { live, tasks, asking }: Circumstances,
+): Pick<NodeView, 'state' | 'waitingFor' | 'overBudget'> {
   if (live && !node.stopped && tasks.some((task) => task.status === 'running')) return toActivity(node);
   const state = node.stopped ? 'stopped' : 'idle';
   if (asking) return { state, waitingFor: 'approval' };
-  const paused = tasks.some((task) => task.ref === node.last_task && task.status === 'budget_exceeded');
-  return paused ? { state, waitingFor: 'budget' } : { state };
+  const last = tasks.find((task) => task.ref === node.last_task);
+  if (last && endedOnOwnBudget(node, last)) return { state, overBudget: 'ended' };
+  if (last?.status !== 'budget_exceeded') return { state };
+  return last.paused_by === RAISED ? { state, overBudget: 'raised' } : { state, waitingFor: 'budget' };
 }
 
 function toTaskView(row: TaskColumns): TaskView {
@@ -56,11 +74,13 @@ function toTaskView(row: TaskColumns): TaskView {
 function toNodeView(row: NodeColumns, activity: Circumstances): NodeView {
   const { restarts, ...node } = toNode(row);
   const status = activity.tasks.find((task) => task.ref === row.last_task)?.status ?? 'idle';
+  const needsProcess = status === 'running' || (status === 'suspended' && !activity.held);
   return {
     ...node,
     parentId: parentIdOf(row.id),
     ...stateOf(row, activity),
-    status: !activity.live && (status === 'running' || status === 'suspended') ? 'interrupted' : status,
+    status: needsProcess && !activity.live ? 'interrupted' : status,
+    ...(activity.cancelling && (status === 'cancelled' || status === 'idle') && { cancelling: true }),
     createdAt: row.created_at,
     updatedAt: row.updated_at,
     tasks: activity.tasks.map(toTaskView),
@@ -91,20 +111,33 @@ export async function approvalsOf(tx: Transaction, { runId }: { runId: string })
   }));
 }
 
-async function nodesOf(tx: Transaction, runId: string, revision: number, live: Set<string>, asking: Set<string>) {
+async function nodesOf(tx: Transaction, runId: string, revision: number, owners: Owners, asking: Set<string>) {
   const changed = `${within('n.id')} AND n.revision > ?`;
   const params = [...subtree(runId), revision];
   const nodes = await tx.query<NodeColumns>(`SELECT * FROM rookery_nodes n WHERE ${changed} ORDER BY ref`, ...params);
   const tasks = byNode(
     await tx.query<TaskColumns>(
-      `SELECT t.ref, t.node, t.id, t.status, t.opened_at, t.updated_at, t.active_ms, t.degraded, t.name, t.reason, t.error
+      `SELECT t.ref, t.node, t.id, t.status, t.opened_at, t.updated_at, t.active_ms, t.degraded, t.name, t.reason, t.error,
+          t.paused_by
         FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref WHERE ${changed} ORDER BY t.ref`,
       ...params,
     ),
   );
+  const heldJobs = `SELECT j.id FROM rookery_jobs j WHERE ${within('j.id')} AND j.state = 'held'`;
+  const isSuspended = [...tasks.values()].flat().some(({ status }) => status === 'suspended');
+  const held = isSuspended ? await tx.query<{ id: string }>(heldJobs, ...subtree(runId)) : [];
+  const covering = (ids: string[]) => {
+    const tops = new Set(ids);
+    return (id: string) => lineage(id).some((each) => tops.has(each));
+  };
+  const isLive = covering(owners.live);
+  const isCancelling = covering(owners.cancelling);
+  const isHeld = covering(held.map(({ id }) => id));
   return nodes.map((node) =>
     toNodeView(node, {
-      live: lineage(node.id).some((id) => live.has(id)),
+      live: isLive(node.id),
+      held: isHeld(node.id),
+      cancelling: isCancelling(node.id),
       tasks: tasks.get(node.ref) ?? [],
       asking: asking.has(node.id),
     }),
@@ -114,13 +147,13 @@ async function nodesOf(tx: Transaction, runId: string, revision: number, live: S
 export async function inspect(tx: Transaction, query: TimelineQuery): Promise<RunView> {
   const page = await timeline(tx, query);
   const root = await rootOf(tx, query.runId);
-  const live = await liveKeys(tx, root.id);
-  const version = versionOf(root, live);
+  const owners = await ownersOf(tx, root.id);
+  const version = versionOf(root, owners);
   const approvals = await approvalsOf(tx, query);
   const asking = new Set(approvals.filter(({ status }) => status === 'pending').map(({ nodeId }) => nodeId));
   // When owners have come or gone, any node's state may have changed.
   const sameOwners = query.since?.split('.')[2] === version.split('.')[2];
-  const nodes = await nodesOf(tx, root.id, sameOwners ? revisionOf(root, query.since) : -1, new Set(live), asking);
+  const nodes = await nodesOf(tx, root.id, sameOwners ? revisionOf(root, query.since) : -1, owners, asking);
   return { ...(await summarise(tx, root)), version, nodes, approvals, ...page };
 }
 

@@ -41,7 +41,7 @@ export async function leasesWhere(tx: Transaction, condition: string, ...params:
 }
 
 /** The lease on the node or on an ancestor. There is at most one. */
-async function leaseOver(tx: Transaction, id: string): Promise<LeaseRow | undefined> {
+export async function leaseOver(tx: Transaction, id: string): Promise<LeaseRow | undefined> {
   const ids = lineage(id);
   return (await leasesWhere(tx, `l.node_id IN (${ids.map(() => '?').join(', ')})`, ...ids))[0];
 }
@@ -61,6 +61,17 @@ export async function notify(tx: Transaction, { owner, token }: LeaseRow, signal
   const notice: Notice = { token, signal };
   if (owner === tx.owner.id) tx.notices.push(notice);
   else await tx.query('INSERT INTO rookery_signals (owner, notice) VALUES (?, ?)', owner, toJson(notice));
+}
+
+/** The nodes whose cancellation these leases' owners have been told of, and have not yet collected. */
+export async function unheardCancels(tx: Transaction, leases: LeaseRow[]): Promise<string[]> {
+  if (leases.length === 0) return [];
+  const sql = `SELECT notice FROM rookery_signals WHERE notice LIKE '%"kind":"cancel"%' ORDER BY ref`;
+  const tokens = new Set(leases.map(({ token }) => token));
+  return (await tx.query<{ notice: string }>(sql)).flatMap(({ notice }) => {
+    const { token, signal }: Notice = JSON.parse(notice);
+    return signal?.kind === 'cancel' && tokens.has(token) ? signal.nodeId : [];
+  });
 }
 
 export async function signalOwner(tx: Transaction, signal: Signal): Promise<void> {

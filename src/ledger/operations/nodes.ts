@@ -6,6 +6,7 @@ import type { NodeSpec, Operations } from '../protocol.js';
 import { type NodeColumns, toJson, toNode } from '../rows.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { setBar } from './bars.js';
+import { isSameBudget, noteRaise } from './pauses.js';
 import { wakeJobs } from './wake.js';
 
 /** In one spelling, so that two budgets can be compared as text. */
@@ -94,10 +95,14 @@ export const nodes: Handlers<Served> = {
     if (restarts) node.restarts = JSON.stringify(restarts);
   },
 
-  async setBudget(tx, { id, budget }) {
+  async setBudget(tx, { id, budget, was }) {
     checkBudget(budget, 'budget');
+    const { budget: old = {} } = toNode(await tx.node(id));
+    if (was && !isSameBudget(was, old)) return { usd: old.usd, tokens: old.tokens };
     (await tx.change(id)).budget = budgetJson(budget);
+    await noteRaise(tx, id, old, budget);
     await wakeJobs(tx, id);
+    return undefined;
   },
 
   async lowerBudget(tx, { id, left }) {

@@ -1,8 +1,9 @@
-import { type Checks, integer, oneOf, shape, string } from '../../core/check.js';
+import { boolean, type Checks, integer, oneOf, shape, string } from '../../core/check.js';
 import type { JobState } from '../jobs.js';
 import { ROWS } from '../members.js';
 import type { TaskStatus } from '../protocol.js';
-import { NOT_FAILURES, type NodeColumns, subtree, toNode, within } from '../rows.js';
+import { NOT_FAILURES, type NodeColumns, runOf, subtree, toNode, within } from '../rows.js';
+import { holds } from '../search.js';
 import { notFound, type Transaction } from '../transaction.js';
 import type { RunFilter, RunStatus, RunSummary } from '../views.js';
 import { leasesUnder } from './leases.js';
@@ -32,6 +33,7 @@ const checkFilter = shape({
   status: oneOf(...BY_URGENCY, 'interrupted', 'queued', 'idle'),
   search: string,
   outcome: oneOf('ok', 'degraded', 'failed'),
+  degraded: boolean,
   limit: integer(1, 10_000),
   offset: integer(0),
 } satisfies Checks<RunFilter>);
@@ -127,26 +129,42 @@ export async function summarise(tx: Transaction, root: NodeColumns): Promise<Run
  * A condition that every run which matches the filter meets. Most statuses take a task or a job that has not completed, and
  * those have indexes, worded as they are here.
  */
-function candidates(tx: Transaction, { status, outcome }: RunFilter): string {
+function candidates({ dialect }: Transaction, { status, outcome, degraded }: RunFilter): string {
+  const runsWithTask = (condition: string) =>
+    `SELECT ${runOf(dialect, 'n.id')} FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node WHERE ${condition}`;
+  // A conversation that waits is neither completed nor interrupted, and there may be very many.
+  const awake = "NOT EXISTS (SELECT 1 FROM rookery_jobs WHERE id = rookery_nodes.id AND state = 'held' AND ending IS NULL)";
+  if (degraded || outcome === 'degraded') {
+    const flawed = 't.degraded IS NOT NULL OR t.ref IN (SELECT task FROM rookery_steps WHERE degraded IS NOT NULL)';
+    return `depth = 0 AND (kind = 'group' OR id IN (${runsWithTask(flawed)}))`;
+  }
   if (status === 'idle') return 'depth = 0 AND last_task IS NULL';
   const telling = status !== 'completed' && status;
-  if (!telling && outcome !== 'failed') return 'depth = 0';
+  if (!telling && outcome !== 'failed') return status ? `depth = 0 AND ${awake}` : 'depth = 0';
   const failures = BY_URGENCY.filter((each) => !NOT_FAILURES.includes(each));
   const statuses = telling === 'interrupted' ? ['running', 'suspended'] : telling ? [telling] : failures;
-  const runOf = (id: string) =>
-    tx.dialect === 'postgres' ? `split_part(${id}, '/', 1)` : `substr(${id}, 1, instr(${id} || '/', '/') - 1)`;
-  return `id IN (
-    SELECT ${runOf('n.id')} FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node
-      WHERE t.status <> 'completed' AND t.status IN (${statuses.map((each) => `'${each}'`).join(', ')})
-    UNION SELECT ${runOf('j.id')} FROM rookery_jobs j
-      WHERE j.state <> 'ended' OR j.ending NOT LIKE '{"status":"completed"%')`;
+  const tasks = `t.status <> 'completed' AND t.status IN (${statuses.map((each) => `'${each}'`).join(', ')})`;
+  return `${telling === 'interrupted' ? `${awake} AND ` : ''}id IN (${runsWithTask(tasks)}
+    UNION SELECT ${runOf(dialect, 'j.id')} FROM rookery_jobs j
+      WHERE (j.state <> 'ended' OR j.ending NOT LIKE '{"status":"completed"%') AND j.state <> 'held')`;
 }
 
-async function* newestFirst(tx: Transaction, condition: string): AsyncGenerator<NodeColumns> {
+/** A condition that every run which mentions the text meets, so that few are parsed, and then its parameters. */
+function mayMention({ dialect }: Transaction, text: string | undefined): [sql: string, ...params: string[]] {
+  if (!text) return ['1 = 1'];
+  // Every spec has these keys, which are no part of its text.
+  const values = ['purpose', 'model', 'conversation'].reduce((sql, key) => `replace(${sql}, '"${key}":', '')`, 'spec');
+  const escaped = JSON.stringify(text).slice(1, -1);
+  const tests = [holds(dialect, 'id', text), holds(dialect, 'spec', escaped), holds(dialect, values, escaped)];
+  const [inId, inSpec, inValues] = tests.map(([sql]) => sql);
+  return [`(${inId} OR (${inSpec} AND ${inValues}))`, ...tests.map(([, pattern]) => pattern)];
+}
+
+async function* newestFirst(tx: Transaction, condition: string, params: string[]): AsyncGenerator<NodeColumns> {
   let before: number | undefined = Number.MAX_SAFE_INTEGER;
   while (before !== undefined) {
     const sql = `SELECT * FROM rookery_nodes WHERE ${condition} AND ref < ? ORDER BY ref DESC LIMIT ${CHUNK}`;
-    const roots: NodeColumns[] = await tx.query(sql, before);
+    const roots: NodeColumns[] = await tx.query(sql, ...params, before);
     yield* roots;
     before = roots[CHUNK - 1]?.ref;
   }
@@ -161,15 +179,17 @@ function mentions(value: unknown, text: string): boolean {
 export async function runs(tx: Transaction, filter: RunFilter): Promise<RunSummary[]> {
   checkFilter(filter, 'runs');
   await tx.flush();
-  const { status, outcome, search, limit = 100 } = filter;
+  const { status, outcome, degraded, search, limit = 100 } = filter;
+  const [mentioning, ...patterns] = mayMention(tx, search);
   const found: RunSummary[] = [];
   let skip = filter.offset ?? 0;
-  for await (const root of newestFirst(tx, candidates(tx, filter))) {
+  for await (const root of newestFirst(tx, `${candidates(tx, filter)} AND ${mentioning}`, patterns)) {
     if (found.length === limit) break;
     if (search && !mentions([root.id, JSON.parse(root.spec)], search.toLowerCase())) continue;
     // Status and outcome are worked out, not stored, so to filter by them takes the summary.
-    const run = status || outcome ? await summarise(tx, root) : undefined;
+    const run = status || outcome || degraded ? await summarise(tx, root) : undefined;
     if ((status && run?.status !== status) || (outcome && run?.worstOutcomeStatus !== outcome)) continue;
+    if (degraded && run?.degradedCount === 0) continue;
     if (skip-- <= 0) found.push(run ?? (await summarise(tx, root)));
   }
   return found;

@@ -4,6 +4,8 @@ import type { Status } from '../../core/result.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
 import type { ConversationFilter, ConversationSummary, InboxOperations, Mark, PostWork } from '../inbox.js';
 import type { JobEnding, JobState } from '../jobs.js';
+import type { Paging } from '../overview.js';
+import type { SqlValue } from '../store.js';
 import { given, type NodeColumns, parsed, type StepColumns, toNode, toStep } from '../rows.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import { publicWait } from '../waits.js';
@@ -31,6 +33,30 @@ function statusOf({ state, due_at, ending }: JobColumns, now: number): Conversat
   if (state === 'due' || state === 'queued' || (due_at ?? Infinity) <= now) return 'queued';
   if (state === 'ended') return 'idle';
   return ending ? JSON.parse(ending).status : 'waiting';
+}
+
+export type ConversationColumns = Pick<NodeColumns, 'id' | 'created_at' | 'updated_at' | 'spent' | 'last_task'> &
+  JobColumns & { agent: string; owner: string | null };
+
+/** In its SQL, `n` is the root and `j` the job. */
+type Condition = [sql: string, ...params: SqlValue[]];
+
+/** Newest first. */
+export async function conversationsWhere(tx: Transaction, conditions: Condition[], { limit, offset }: Paging) {
+  await tx.flush();
+  const where = ['n.depth = 0 AND n.agent IS NOT NULL', ...conditions.map(([sql]) => sql)].join(' AND ');
+  return tx.query<ConversationColumns>(
+    `SELECT n.id, n.agent, n.created_at, n.updated_at, n.spent, n.last_task, j.state, j.due_at, j.ending, j.owner
+      FROM rookery_nodes n JOIN rookery_jobs j ON j.id = n.id WHERE ${where} ORDER BY n.ref DESC LIMIT ? OFFSET ?`,
+    ...conditions.flatMap(([, ...params]) => params),
+    limit,
+    offset,
+  );
+}
+
+export function toSummary(row: ConversationColumns, now: number): ConversationSummary {
+  const { id, agent, created_at: createdAt, updated_at: updatedAt } = row;
+  return { id, agent, status: statusOf(row, now), createdAt, updatedAt, usage: JSON.parse(row.spent) };
 }
 
 async function jobOf(tx: Transaction, runId: string): Promise<JobColumns | undefined> {
@@ -164,26 +190,10 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
 
   async conversations(tx, filter) {
     checkFilter(filter, 'conversations');
-    await tx.flush();
     const { agent, owner, limit = 100, offset = 0 } = filter;
-    const wanted = Object.entries({ 'n.agent': agent, 'j.owner': owner }).filter(([, value]) => value !== undefined);
-    const condition = ['n.depth = 0 AND n.agent IS NOT NULL', ...wanted.map(([column]) => `${column} = ?`)].join(
-      ' AND ',
+    const wanted = Object.entries({ 'n.agent': agent, 'j.owner': owner }).flatMap(([column, value]): Condition[] =>
+      value === undefined ? [] : [[`${column} = ?`, value]],
     );
-    const rows = await tx.query<NodeColumns & JobColumns>(
-      `SELECT n.id, n.agent, n.created_at, n.updated_at, n.spent, j.state, j.due_at, j.ending
-        FROM rookery_nodes n JOIN rookery_jobs j ON j.id = n.id WHERE ${condition} ORDER BY n.ref DESC LIMIT ? OFFSET ?`,
-      ...wanted.map(([, value]) => value as string),
-      limit,
-      offset,
-    );
-    return rows.map((row) => ({
-      id: row.id,
-      agent: row.agent as string,
-      status: statusOf(row, tx.now),
-      createdAt: row.created_at,
-      updatedAt: row.updated_at,
-      usage: JSON.parse(row.spent),
-    }));
+    return (await conversationsWhere(tx, wanted, { limit, offset })).map((row) => toSummary(row, tx.now));
   },
 };

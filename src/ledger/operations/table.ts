@@ -4,6 +4,11 @@ import { servingKey } from '../jobs.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import type { AllOperations } from '../views.js';
 import { accounts } from './budgets.js';
+import { conversationViews } from './conversation-views.js';
+import { prompts } from './prompts.js';
+import { spend } from './spend.js';
+import { steerable } from './steerable.js';
+import { waitViews } from './wait-views.js';
 import { delivery } from './delivery.js';
 import { entries } from './entries.js';
 import { events } from './events.js';
@@ -45,6 +50,11 @@ export const HANDLERS: Handlers<Served> = {
   ...ownership,
   ...jobs,
   ...events,
+  ...prompts,
+  ...steerable,
+  ...waitViews,
+  ...conversationViews,
+  ...spend,
   runs,
   run: async (tx, { runId }) => {
     await tx.flush();
@@ -81,6 +91,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   setBudget: byId,
   lowerBudget: byId,
   openTask: byNode,
+  keepPrompt: byNode,
   lastTask: false,
   updateTask: byNode,
   steps: false,
@@ -97,6 +108,8 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   summary: false,
   handoff: false,
   send: byNode,
+  steer: byNode,
+  steerability: false,
   mail: false,
   parked: false,
   openWait: byNode,
@@ -141,6 +154,19 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   transcript: false,
   recording: false,
   version: false,
+  inbox: false,
+  inboxSize: false,
+  waitsById: false,
+  openWaits: false,
+  approvalsAmong: false,
+  timers: false,
+  conversationViews: false,
+  agents: false,
+  unstartedPosts: false,
+  spend: false,
+  modelsUnder: false,
+  systemDigests: false,
+  systemPrompt: false,
   claim: byKey,
   release: byKey,
   renew: noRun,

@@ -17,6 +17,7 @@ import { isBarred, setBar } from './bars.js';
 import { ownership } from './leases.js';
 import { mark, markChild } from './marks.js';
 import { nodes } from './nodes.js';
+import { endedOnOwnBudget } from './pauses.js';
 
 async function read(tx: Transaction, nodeId: string, ref: number): Promise<TaskRow> {
   const row = await tx.one<TaskColumns>('SELECT * FROM rookery_tasks WHERE ref = ?', ref);
@@ -76,13 +77,15 @@ async function write(tx: Transaction, update: TaskKey & TaskUpdate): Promise<und
   if (update.status && update.status !== 'running' && node.last_task === ref)
     node.activity = update.parked ? PARKED_NODE : null;
   const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
+  const pausedBy = 'budgetOf' in update ? [update.budgetOf ?? null] : [];
   await tx.query(
     `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?
-      ${given.map((column) => `, ${column} = ?`).join('')} WHERE ref = ?`,
+      ${given.map((column) => `, ${column} = ?`).join('')} ${pausedBy.length > 0 ? ', paused_by = ?' : ''} WHERE ref = ?`,
     update.status ?? null,
     update.activeMs ?? null,
     tx.now,
     ...given.map((column) => toJson(update[column])),
+    ...pausedBy,
     ref,
   );
   if (!update.status || UNFINISHED.includes(update.status)) return;
@@ -96,12 +99,16 @@ export async function cancelTasks(
   id: string,
   { status, reason, error }: Pick<TaskState, 'status' | 'reason' | 'error'>,
 ): Promise<string[]> {
-  const unfinished = await tx.query<{ node_id: string; id: string }>(
-    `SELECT n.id AS node_id, t.id FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
+  const unfinished = await tx.query<Pick<TaskColumns, 'id' | 'paused_by'> & { node_id: string }>(
+    `SELECT n.id AS node_id, t.id, t.paused_by FROM rookery_nodes n JOIN rookery_tasks t ON t.node = n.ref
       WHERE ${within('n.id')} AND t.status IN ${UNFINISHED_SQL}`,
     ...subtree(id),
   );
-  for (const task of unfinished) await write(tx, { nodeId: task.node_id, taskId: task.id, status, reason, error });
+  for (const task of unfinished) {
+    // Such a child had already ended, for a reason of its own.
+    const why = endedOnOwnBudget(await tx.node(task.node_id), task) ? {} : { reason, error };
+    await write(tx, { nodeId: task.node_id, taskId: task.id, status, ...why });
+  }
   return unfinished.map((task) => task.node_id);
 }
 
@@ -121,7 +128,7 @@ export const tasks: Handlers<Pick<Operations, 'openTask' | 'lastTask' | 'updateT
     }
     const known = await read(tx, nodeId, ref);
     if (known.fingerprint === task.fingerprint && !staysEnded(known.status, automatic)) {
-      await write(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined });
+      await write(tx, { nodeId, taskId, status: 'running', reason: undefined, error: undefined, budgetOf: undefined });
       (await tx.change(nodeId)).last_task = ref;
       // A task may go on under new options, and its answer then rests on those.
       const { basis, context, accounts } = Object(task.meta);

@@ -66,7 +66,7 @@ export async function timeline(tx: Transaction, query: TimelineQuery): Promise<P
 export async function transcript(tx: Transaction, query: TranscriptQuery): Promise<ReturnType<Reads['transcript']>> {
   checkTranscript(query, 'transcript');
   const { nodeId, after = 0, limit = 200 } = query;
-  const { ref } = await tx.node(nodeId);
+  const { ref, kind } = await tx.node(nodeId);
   const rows = await tx.query<Row>(
     `SELECT ${FACTS}, s.data, s.message FROM ${STEPS} WHERE s.node = ? AND s.n > ? ORDER BY s.n LIMIT ?`,
     ref,
@@ -74,7 +74,8 @@ export async function transcript(tx: Transaction, query: TranscriptQuery): Promi
     limit + 1,
   );
   const sql = 'SELECT id, value FROM rookery_tasks WHERE node = ? AND value IS NOT NULL';
-  const values = await tx.query<{ id: string; value: string }>(sql, ref);
+  // What an engine's task keeps there is its usage.
+  const values = kind === 'engine' ? [] : await tx.query<{ id: string; value: string }>(sql, ref);
   const page = toPage(rows, limit, 'n', after);
   await restore(
     tx,

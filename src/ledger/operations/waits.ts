@@ -35,18 +35,20 @@ type Status = 'early' | 'pending' | 'approved' | 'denied' | 'answered' | 'expire
 type Row = Record<'id' | 'slot' | 'node_id' | 'task_id' | 'request', string> & {
   kind: Wait['kind'];
   status: Status;
+  asked_at: number;
+  decided_at: number | null;
   due_at: number | null;
   decision: string | null;
 };
 
 const PENDING_UNDER = `w.status = 'pending' AND ${within('w.node_id')}`;
 
-async function rowsWhere(tx: Transaction, condition: string, ...params: SqlValue[]): Promise<Row[]> {
+export async function rowsWhere(tx: Transaction, condition: string, ...params: SqlValue[]): Promise<Row[]> {
   const sql = 'SELECT w.*, (SELECT id FROM rookery_tasks WHERE ref = w.task) AS task_id FROM rookery_waits w';
   return tx.query<Row>(`${sql} WHERE ${condition}`, ...params);
 }
 
-function toWait({ id, slot, kind, node_id, task_id, request, due_at, decision }: Row): StoredWait {
+export function toWait({ id, slot, kind, node_id, task_id, request, due_at, decision }: Row): StoredWait {
   const wait = { ...JSON.parse(request), id, slot, kind, nodeId: node_id, taskId: task_id, dueAt: due_at ?? undefined };
   return Object.assign(wait, parsed({ resolution: decision }));
 }

@@ -36,6 +36,7 @@ import { CallRecord, type Progress } from './record.js';
 import { Recovery } from './recovery.js';
 import type { CallRequest } from './requests.js';
 import { StepLog } from './step-log.js';
+import { keepSystemPrompt } from './system-prompt.js';
 
 const MAX_QUEUED_CALLS = 1_000;
 
@@ -251,6 +252,7 @@ export class Call implements CallContext {
       { ...engine, handedGates: gatesOn(engine.settings, trail) },
       settingsAt(engine.settings, trail.at(-1) ?? ''),
     );
+    keepSystemPrompt(this);
   }
 
   recall({ meta }: TaskRow): void {

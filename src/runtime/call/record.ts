@@ -13,6 +13,7 @@ import { agentsOf } from '../options/agents.js';
 import { setAside, type TaskMeta } from '../tree/unfinished.js';
 import { checkOutcome, type JudgedCall, parseOutput } from './policies.js';
 import { digest } from './requests.js';
+import { keepSystemPrompt } from './system-prompt.js';
 import { workIn } from './transcript.js';
 
 export interface Progress {
@@ -63,6 +64,9 @@ export class CallRecord {
       ...this.call.customer,
     };
     if (request.output || history) meta.needsCaller = true;
+    const system = keepSystemPrompt(this.call);
+    // Which agent has the conversation is not known until the task is open.
+    if (!this.call.settings.handoffs) meta.system = system;
 
     const opening = node.write('openTask', {
       ...this.call.task.key,

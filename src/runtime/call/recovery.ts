@@ -71,6 +71,8 @@ export class Recovery {
         parent.supervisor ??= new Supervisor(parent);
         this.#order = parent.supervisor.failed(call.node, this.#isCurable(ending) && !this.#isBarren(parent));
       }
+      if (halted || this.#isCurable(ending))
+        call.node.note('updateNode', { id: call.node.id, activity: { state: 'reasoning', waitingFor: 'restart' } });
       const order = await Promise.race([this.#order, this.#interrupted.promise]);
       this.#order = undefined;
       if (call.task.ending) return call.task.ending;

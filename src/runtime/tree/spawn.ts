@@ -170,6 +170,7 @@ async function claim(root: EngineNode, { onPark, payer, aroundTool, standIn, app
   root.tree = {
     lease,
     secrets: new TreeSecrets(),
+    prompts: new Set(),
     parking: onPark && parkingFor(root, onPark),
     payer,
     aroundTool,

@@ -45,6 +45,8 @@ export interface StandInCall {
 export interface Tree {
   lease: Share;
   secrets: TreeSecrets;
+  /** The digests of the system prompts that it has sent to the ledger. */
+  prompts: Set<string>;
   /** Present if a named agent runs the tree, which then leaves the process when all of it is waiting. */
   parking?: {
     /** Says that some call may just have become blocked. */

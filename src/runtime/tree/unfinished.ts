@@ -18,6 +18,8 @@ export interface TaskMeta
   tools?: string[];
   /** Digests of the options that the answer rests on, by name, as the task's latest call had them. */
   basis?: Record<string, string>;
+  /** The digest under which the run keeps the system prompt that the task began with. */
+  system?: string;
   /** The call had a schema or a history, which the ledger does not hold. */
   needsCaller?: true;
 }
@@ -65,7 +67,7 @@ export async function storedRequest(ledger: Ledger, id: string): Promise<CallReq
   if (!task || task.status === 'completed' || prompt?.role !== 'user') {
     throw new RookeryError('nothing_to_resume', `The engine ${id} has no unfinished call.`);
   }
-  const { tools: _, basis: __, needsCaller, ...options } = task.meta as TaskMeta;
+  const { tools: _, basis: __, system: ___, needsCaller, ...options } = task.meta as TaskMeta;
   if (needsCaller) {
     const message = `The task ${task.taskId} has an output schema or a history, which the ledger does not hold. Run it again with that taskId.`;
     throw new RookeryError('nothing_to_resume', message);
