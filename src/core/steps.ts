@@ -62,6 +62,9 @@ export interface Offer {
   tools: Record<string, string>;
 }
 
+/** One of the messages that were new in an item's request to a model. */
+export type AskedTurn = { role: 'user' | 'tool'; text: string };
+
 export interface Transfer {
   from: string;
   to: string;

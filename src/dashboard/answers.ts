@@ -91,11 +91,17 @@ const ANSWERS: Answers = {
   async decide({ ledger }, { id, approved, reason, args: text }) {
     const args = text === undefined ? undefined : exactJson(text, 'the arguments');
     if (args !== undefined && !isRecord(args)) refuse('The arguments must be a JSON object.');
-    if (approved) return decisionsOn(ledger).approve(id, { args }).then(() => null);
+    if (approved)
+      return decisionsOn(ledger)
+        .approve(id, { args })
+        .then(() => null);
     await decisionsOn(ledger).deny(id, reason);
     const stands = (await ledger.call('findWait', { id }))?.resolution as Decision | undefined;
     if (reason === undefined || reason === stands?.reason) return null;
-    throw new RookeryError('already_decided', `${id} has already been denied, and the model was not given this reason.`);
+    throw new RookeryError(
+      'already_decided',
+      `${id} has already been denied, and the model was not given this reason.`,
+    );
   },
 
   async answer({ ledger }, { id, text, json }) {

@@ -1,7 +1,7 @@
 // What the page may ask of its server. Each is a POST of JSON to `api/<name>`.
 import type { Json, ToolCall } from '../core/messages.js';
 import type { AccountBudget, Budget } from '../core/usage.js';
-import type { Turn } from '../items/asked.js';
+import type { AskedTurn } from '../core/steps.js';
 import type { OverviewOperations, SpendRow, UnstartedPost, WaitView } from '../ledger/overview.js';
 import type {
   AccountOperations,
@@ -16,7 +16,7 @@ import type {
 
 /** An item's model call, as a conversation. */
 export interface ItemCall {
-  asked: Turn[];
+  asked: AskedTurn[];
   reply?: { text: string; reasoning?: string; toolCalls?: ToolCall[] };
 }
 

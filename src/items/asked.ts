@@ -1,5 +1,6 @@
 // What a request says that is new, for people to read. Its earlier messages are in the steps that first sent or received them.
 import { isRecord } from '../core/check.js';
+import type { AskedTurn } from '../core/steps.js';
 import { clip, redact } from '../core/text.js';
 import { environmentSecrets } from '../models/config.js';
 import { digest } from './digest.js';
@@ -8,12 +9,10 @@ import { digest } from './digest.js';
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_TURNS = 20;
 
-export type Turn = { role: 'user' | 'tool'; text: string };
-
 export interface Asked {
   system?: { digest: string; text: string };
   /** The messages after the model's last. */
-  turns: Turn[];
+  turns: AskedTurn[];
 }
 
 type Fields = Record<string, unknown>;
@@ -26,7 +25,8 @@ function textOf(content: unknown): string {
 }
 
 const isSystem = ({ role }: Fields) => role === 'system' || role === 'developer';
-const isModels = ({ role, type }: Fields) => role === 'assistant' || type === 'reasoning' || /_call$/.test(String(type));
+const isModels = ({ role, type }: Fields) =>
+  role === 'assistant' || type === 'reasoning' || /_call$/.test(String(type));
 const isResult = ({ role, type, content }: Fields): boolean =>
   role === 'tool' ||
   /_call_output$|^tool_result$/.test(String(type)) ||
@@ -41,7 +41,7 @@ export function askedIn(body: Fields, keys: string[]): Asked {
   const system = redact(textOf([body.system, body.instructions, ...messages.filter(isSystem)]), secrets);
   const fresh = messages.slice(messages.findLastIndex(isModels) + 1).filter((message) => !isSystem(message));
   const turns = fresh.slice(0, MAX_TURNS).map(
-    (message): Turn => ({
+    (message): AskedTurn => ({
       role: isResult(message) ? 'tool' : 'user',
       text: clip(redact(textOf(message), secrets), MAX_TEXT_LENGTH),
     }),

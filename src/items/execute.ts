@@ -113,7 +113,8 @@ async function finish(item: RunningItem, plan: Plan, begun: Entry, tried: Try, b
   const { turns, system } = plan.asked?.() ?? {};
   if (turns) Object.assign(notes, { asked: turns, system: system?.digest });
   // It shares the step's commit, and if the ledger is broken, that will say so.
-  if (system) item.services.ledger.call('keepPrompt', { nodeId: item.nodeId, ...system }, item.share.fence).catch(() => {});
+  if (system)
+    item.services.ledger.call('keepPrompt', { nodeId: item.nodeId, ...system }, item.share.fence).catch(() => {});
 
   item.record.journal.set(notes.key, entry);
   item.show(entry.n);

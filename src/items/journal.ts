@@ -1,8 +1,7 @@
 // What an item's earlier runs recorded, and which of it a rerun keeps.
 import type { ErrorInfo } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
-import type { Step, StepData } from '../core/steps.js';
-import type { Turn } from './asked.js';
+import type { AskedTurn, Step, StepData } from '../core/steps.js';
 
 type Notes = {
   /** The same for the same step in every run: made of its parent's key, its label and its ordinal there. */
@@ -21,7 +20,7 @@ type Notes = {
   /** An instrumented request, known by its content, and so never out of date. */
   request?: true;
   /** What was new in that request, and the digest of its system prompt. */
-  asked?: Turn[];
+  asked?: AskedTurn[];
   system?: string;
   /** A stream that its reader left early. */
   partial?: true;

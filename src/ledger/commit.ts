@@ -16,7 +16,16 @@ const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => 
 const writes = WRITES as Record<string, Scope<unknown> | false>;
 
 /** These only get ready for a step, and nothing acts on them until that step has been recorded. */
-const PREPARATIONS = new Set(['claim', 'renew', 'takeJob', 'attach', 'openTask', 'keepPrompt', 'readmit', 'updateNode']);
+const PREPARATIONS = new Set([
+  'claim',
+  'renew',
+  'takeJob',
+  'attach',
+  'openTask',
+  'keepPrompt',
+  'readmit',
+  'updateNode',
+]);
 
 export interface Committed {
   answers: Answer[];

@@ -174,10 +174,20 @@ export interface Controls {
 
 export interface AccountOperations {
   /** Also wakes the jobs and conversations that the account had paused. `was` is as for `setBudget`. */
-  setAccount(args: { name: string; budget: AccountBudget & StoredBudget; was?: AccountBudget }): AccountBudget | undefined;
+  setAccount(args: {
+    name: string;
+    budget: AccountBudget & StoredBudget;
+    was?: AccountBudget;
+  }): AccountBudget | undefined;
   account(args: { name: string }): Account;
   /** By name. */
   accounts(args: { limit: number; offset: number; search?: string }): ({ name: string } & Account)[];
 }
 
-export type AllOperations = Operations & Reads & Controls & JobOperations & InboxOperations & AccountOperations & OverviewOperations;
+export type AllOperations = Operations &
+  Reads &
+  Controls &
+  JobOperations &
+  InboxOperations &
+  AccountOperations &
+  OverviewOperations;

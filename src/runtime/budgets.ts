@@ -26,7 +26,10 @@ async function refuseUnpriced(ledger: Ledger<AllOperations>, id: string): Promis
 }
 
 /** If the limits are no longer those in `was`, this changes nothing and returns them. */
-export async function changeBudget(ledger: Ledger<AllOperations>, change: { id: string; budget: Budget; was?: Budget }) {
+export async function changeBudget(
+  ledger: Ledger<AllOperations>,
+  change: { id: string; budget: Budget; was?: Budget },
+) {
   if (change.budget.usd !== undefined) await refuseUnpriced(ledger, change.id);
   return ledger.call('setBudget', change);
 }

@@ -85,7 +85,16 @@ export class Task<S extends Status | 'max_steps' = Status> {
     const { status, reason, error, waitsFor, budgetOf } = this.#ending;
     const [meta] = Object.values<{ status: TaskStatus }>(this.#life.snapshot.getMeta());
     const parked = waitsFor === 'outside';
-    return this.save({ status: meta?.status ?? status, reason, error, value, degraded, withChildren, parked, budgetOf });
+    return this.save({
+      status: meta?.status ?? status,
+      reason,
+      error,
+      value,
+      degraded,
+      withChildren,
+      parked,
+      budgetOf,
+    });
   }
 
   /** Whether the state changed. */

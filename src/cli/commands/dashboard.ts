@@ -17,7 +17,13 @@ async function serve(flags: Flags): Promise<void> {
   const { serveDashboard } = await import('../../dashboard/server.js');
   await withLedger(flags, async (ledger) => {
     const { host, port, allowHost: allowedHosts = [] } = flags;
-    const { url, exposed, close } = await serveDashboard(ledger, { host, port, allowedHosts, token, target: ledgerOf(flags) });
+    const { url, exposed, close } = await serveDashboard(ledger, {
+      host,
+      port,
+      allowedHosts,
+      token,
+      target: ledgerOf(flags),
+    });
     const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve));
     if (exposed) err('Other machines can connect, and the token travels in clear unless a proxy adds TLS.\n');
     err('The dashboard is at this URL until you press Ctrl-C. Whoever has it can approve, steer, cancel and delete.\n');

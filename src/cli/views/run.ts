@@ -91,7 +91,11 @@ function taskLines(run: RunView, prompts: Map<string, string>, all: boolean): st
 
 const WAITING = { approval: 'waiting for approval', answer: 'waiting for an answer', sleep: 'sleeping' };
 
-function noteOn({ waitingFor, tasks, cancelling }: NodeView, steps: TimelineStep[] = [], [wait]: OpenWait[] = []): string {
+function noteOn(
+  { waitingFor, tasks, cancelling }: NodeView,
+  steps: TimelineStep[] = [],
+  [wait]: OpenWait[] = [],
+): string {
   const task = tasks.at(-1);
   const restarts = steps.reduce((most, { attempt }) => Math.max(most, attempt - 1), 0);
   const notes = [

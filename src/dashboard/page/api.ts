@@ -13,6 +13,10 @@ export function now(): number {
   return Date.now() + skewMs;
 }
 
+function offline(): never {
+  throw new RookeryError('offline', 'The dashboard’s server cannot be reached.');
+}
+
 export async function ask<K extends keyof Api>(name: K, args: Parameters<Api[K]>[0]): Promise<ReturnType<Api[K]>> {
   const response = await fetch(`api/${name}`, {
     method: 'POST',
@@ -21,10 +25,10 @@ export async function ask<K extends keyof Api>(name: K, args: Parameters<Api[K]>
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => undefined);
   const clock = response?.headers.get(CLOCK_HEADER);
-  if (!response || !clock) throw new RookeryError('offline', 'The dashboard’s server cannot be reached.');
+  if (!response || !clock) return offline();
   // Less than this is the answer's own delay, and to follow it would make times jitter.
   if (Math.abs(Number(clock) - now()) > 1000) skewMs = Number(clock) - Date.now();
-  const body = await response.json();
+  const body = await response.json().catch(offline);
   if (!response.ok) throw new RookeryError(body.code, body.message);
   return body;
 }

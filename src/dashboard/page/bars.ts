@@ -1,5 +1,6 @@
 // The geometry of one row of the waterfall.
-import type { ApprovalView, NodeView, TimelineStep } from '../../ledger/views.js';
+import type { ApprovalView, TimelineStep } from '../../ledger/views.js';
+import type { RunNode } from './run.js';
 import { isWorking } from './standing.js';
 
 export const ROW_HEIGHT = 34;
@@ -61,8 +62,8 @@ function stack(bars: Bar[]): void {
 }
 
 /** What is still going ends at infinity, so a layout holds for as long as its node does not change. */
-export function layOut(node: NodeView, steps: TimelineStep[], approvals: ApprovalView[]): Layout {
-  const open = isWorking(node) ? Number.POSITIVE_INFINITY : node.updatedAt;
+export function layOut(node: RunNode, steps: TimelineStep[], approvals: ApprovalView[]): Layout {
+  const open = isWorking(node) || node.wait ? Number.POSITIVE_INFINITY : node.updatedAt;
   const bars: Bar[] = [];
   for (const step of steps) {
     if (step.kind === 'input') continue;

@@ -1,170 +1,141 @@
 // What a person can do to a run, or to any node of it.
-
-import type { ComponentChildren } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import { nameOf } from '../../core/ids.js';
-import { tokensOf } from '../../core/usage.js';
-import { safe } from '../../core/visible.js';
-import type { NodeView } from '../../ledger/views.js';
+import { isPause } from '../../core/result.js';
+import { isSubmitted } from '../../ledger/jobs.js';
+import type { RunStatus } from '../../ledger/views.js';
 import { ask } from './api.js';
-import { cost, count } from './format.js';
-import { useAction } from './hooks.js';
-import { Problem } from './parts.js';
-import { linkTo, type Route } from './route.js';
+import { BudgetDialog } from './budget.js';
+import { Dialog } from './dialog.js';
+import { howToResume } from './explain.js';
+import { Copy } from './parts.js';
+import { goTo, linkTo, type Route } from './route.js';
+import type { Run, RunNode } from './run.js';
+import { useDraft } from './storage.js';
+import { Name } from './text.js';
 
-interface DialogProps {
-  title: string;
-  confirm: string;
-  danger?: boolean;
-  onConfirm(form: FormData): Promise<unknown>;
-  onClose(): void;
-  children: ComponentChildren;
+function isCancellable(status: RunStatus, run: Run): boolean {
+  if (!isPause(status) && status !== 'suspended') return ['running', 'interrupted', 'queued'].includes(status);
+  // A process gives up its paused engines when it is told to, but not the paused items of a batch that it still runs.
+  return run.kind === 'engine' || isSubmitted(run) || !run.live;
 }
 
-function Dialog({ title, confirm, danger, onConfirm, onClose, children }: DialogProps) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const action = useAction();
-  const close = () => dialog.current?.close();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
-  return (
-    <dialog ref={dialog} aria-label={title} onClose={onClose}>
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          const form = new FormData(event.currentTarget);
-          void action.run(() => onConfirm(form).then(close));
-        }}
-      >
-        <h2>{title}</h2>
-        {children}
-        <Problem message={action.error} />
-        <div class="buttons">
-          <button type="button" onClick={close}>
-            Back
-          </button>
-          <button type="submit" class={danger ? 'danger' : 'primary'} disabled={action.busy}>
-            {confirm}
-          </button>
-        </div>
-      </form>
-    </dialog>
-  );
-}
-
-function BudgetDialog({ node, onClose }: { node: NodeView; onClose(): void }) {
-  const [{ id, budget }] = useState(node);
-  function save(form: FormData) {
-    const limit = (name: string) => (form.get(name) === '' ? undefined : Number(form.get(name)));
-    return ask('setBudget', { id, budget: { usd: limit('usd'), tokens: limit('tokens') } });
+export function ForkDialog({ run, before, onClose }: { run: Run; before?: string; onClose(): void }) {
+  const [name, setName] = useDraft(`fork ${run.id}`);
+  async function fork() {
+    const id = await ask('fork', { runId: run.id, name: name.trim() || undefined, before });
+    setName('');
+    goTo({ run: id });
   }
   return (
-    <Dialog title={`Budget of ${safe(nameOf(id))}`} confirm="Set budget" onConfirm={save} onClose={onClose}>
+    <Dialog
+      title={
+        <>
+          Fork <Name text={run.id} />
+        </>
+      }
+      confirm="Fork"
+      onConfirm={fork}
+      onClose={onClose}
+    >
       <label>
-        Dollars <small>{cost(node.spent)} spent</small>
+        New id
         <input
-          name="usd"
-          type="number"
-          min="0"
-          step="any"
-          placeholder="No limit"
-          defaultValue={String(budget?.usd ?? '')}
+          dir="auto"
+          placeholder="Generated"
+          value={name}
+          onInput={(event) => setName(event.currentTarget.value)}
         />
       </label>
-      <label>
-        Tokens <small>{count(tokensOf(node.spent))} spent</small>
-        <input name="tokens" type="number" min="0" placeholder="No limit" defaultValue={String(budget?.tokens ?? '')} />
-      </label>
       <p class="muted">
-        It covers everything below too, from the next request on. Work that has already paused goes on when its program
-        resumes it, or with <code>rookery resume</code>.
+        The fork has{' '}
+        {before === undefined ? (
+          'the whole history'
+        ) : (
+          <>
+            the history before the task <Name text={before} />
+          </>
+        )}
+        , and none of the spend, waits or schedules. No tool runs again.
       </p>
     </Dialog>
   );
 }
 
-function CopyLink({ route }: { route: Route }) {
-  const [copied, setCopied] = useState(false);
-  async function copy() {
-    const { href } = new URL(linkTo(route), location.href);
-    try {
-      await navigator.clipboard.writeText(href);
-      setCopied(true);
-      setTimeout(setCopied, 1500, false);
-    } catch {
-      // There is no clipboard on plain HTTP away from loopback.
-      prompt('Copy this link', href);
-    }
+function DeleteDialog({ run, onClose }: { run: Run; onClose(): void }) {
+  async function erase() {
+    await ask('delete', { runId: run.id });
+    goTo({ view: run.agent ? 'conversations' : 'runs' });
   }
   return (
-    <button type="button" title="The link holds the token" onClick={copy}>
-      {copied ? 'Copied' : 'Copy link'}
-    </button>
+    <Dialog
+      title={
+        <>
+          Delete <Name text={run.id} />?
+        </>
+      }
+      confirm="Delete"
+      danger
+      onConfirm={erase}
+      onClose={onClose}
+    >
+      <p class="muted">
+        This cancels its work and erases it, with its messages, schedules and snapshots. It cannot be undone. Accounts
+        keep what it spent.
+      </p>
+    </Dialog>
   );
 }
 
-export function Controls({ node, route, cancellable }: { node: NodeView; route: Route; cancellable: boolean }) {
-  const [open, setOpen] = useState<'budget' | 'cancel'>();
+/** `place` is where the reader is, for the link. */
+export function Controls({ run, node, place }: { run: Run; node: RunNode; place: Route }) {
+  const [open, setOpen] = useState<'budget' | 'cancel' | 'fork' | 'delete'>();
   const onClose = () => setOpen(undefined);
-  const cancel = `Cancel ${node.parentId === null ? 'run' : node.kind}`;
+  const { id } = node;
+  const isRoot = node.parentId === null;
+  const cancel = `Cancel ${isRoot ? 'run' : node.kind}`;
+  const opener = (what: typeof open, label: string, tone?: string) => (
+    <button type="button" class={tone} onClick={() => setOpen(what)}>
+      {label}
+    </button>
+  );
   return (
     <div class="buttons">
-      <CopyLink route={route} />
-      <button type="button" onClick={() => setOpen('budget')}>
-        Budget
-      </button>
-      {cancellable && (
-        <button type="button" class="bad" onClick={() => setOpen('cancel')}>
-          {cancel}
-        </button>
+      <Copy label="Copy link" title="The link holds the token" text={new URL(linkTo(place), location.href).href} />
+      {opener('budget', 'Budget')}
+      {isRoot && run.kind === 'engine' && opener('fork', 'Fork')}
+      {isCancellable(isRoot ? run.status : node.status, run) &&
+        node.overBudget !== 'ended' &&
+        opener('cancel', cancel, 'bad')}
+      {isRoot && opener('delete', 'Delete', 'bad')}
+      {open === 'budget' && (
+        <BudgetDialog
+          name={nameOf(id)}
+          budget={node.budget}
+          spent={node.spent}
+          save={(budget, was) => ask('setBudget', { id, budget, was })}
+          onClose={onClose}
+        >
+          It covers everything below too, from the next request on. For work that has paused: {howToResume(run)}
+        </BudgetDialog>
       )}
-      {open === 'budget' && <BudgetDialog node={node} onClose={onClose} />}
+      {open === 'fork' && <ForkDialog run={run} onClose={onClose} />}
+      {open === 'delete' && <DeleteDialog run={run} onClose={onClose} />}
       {open === 'cancel' && (
         <Dialog
-          title={`Cancel ${safe(nameOf(node.id))}?`}
+          title={
+            <>
+              Cancel <Name text={nameOf(id)} />?
+            </>
+          }
           confirm={cancel}
           danger
-          onConfirm={() => ask('cancel', { id: node.id })}
+          onConfirm={() => ask('cancel', { id })}
           onClose={onClose}
         >
           <p class="muted">This ends its work and all the work below it. Finished steps stay in the ledger.</p>
         </Dialog>
       )}
     </div>
-  );
-}
-
-export function Steer({ node, onSent }: { node: NodeView; onSent(): void }) {
-  const [text, setText] = useState('');
-  const action = useAction();
-  async function send() {
-    await ask('send', { nodeId: node.id, text });
-    setText((latest) => (latest === text ? '' : latest));
-    onSent();
-  }
-  return (
-    <form
-      class="steer"
-      onSubmit={(event) => {
-        event.preventDefault();
-        if (text.trim()) void action.run(send);
-      }}
-    >
-      <Problem message={action.error} />
-      <textarea
-        rows={1}
-        aria-label="Steering message"
-        placeholder="Steer this engine…"
-        value={text}
-        onInput={(event) => setText(event.currentTarget.value)}
-        onKeyDown={(event) => {
-          if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
-          event.preventDefault();
-          event.currentTarget.form?.requestSubmit();
-        }}
-      />
-      <button type="submit" disabled={action.busy || !text.trim()}>
-        Send
-      </button>
-    </form>
   );
 }

@@ -3,16 +3,19 @@ import { Fragment } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ToolCall } from '../../core/messages.js';
 import type { NodeView, TimelineStep } from '../../ledger/views.js';
-import type { Transcript } from '../protocol.js';
+import type { FullStep, Transcript } from '../protocol.js';
+import { type Aim, useAim } from './aim.js';
 import { ask } from './api.js';
 import { isRestart } from './bars.js';
-import { Steer } from './controls.js';
+import { SystemPrompt, Tail, TaskEnd, TaskStart } from './entries.js';
 import { count } from './format.js';
 import { usePoll } from './hooks.js';
-import { Problem, pretty, Text } from './parts.js';
+import { Problem } from './parts.js';
 import { linkTo } from './route.js';
+import type { Run, RunNode } from './run.js';
 import { isWorking } from './standing.js';
-import { type FullStep, StepEntry, WaitingCall } from './step.js';
+import { Steer } from './steer.js';
+import { StepEntry, WaitingCall } from './step.js';
 
 const PAGE_STEPS = 60;
 
@@ -60,20 +63,57 @@ function pairCalls(steps: FullStep[]): { calls: Map<number, ToolCall | undefined
 }
 
 interface Props {
-  runId: string;
-  node: NodeView;
+  run: Run;
+  node: RunNode;
   steps: TimelineStep[];
   selectedStep: number | undefined;
 }
 
-export function Conversation({ runId, node, steps, selectedStep }: Props) {
-  /** The index of the page's first step, unless the page is the newest. */
+function Steps({ run, node, steps, selectedStep, shown }: Props & { shown: FullStep[] }) {
+  const { calls } = pairCalls(shown);
+  const tasks = new Map(node.tasks.map((task) => [task.taskId, task]));
+  const lastOfTask = useMemo(() => new Map(steps.map(({ taskId, n }) => [taskId, n])), [steps]);
+  const latest = node.tasks.at(-1);
+  const isRoot = node.parentId === null;
+  const open =
+    isWorking(node) && !node.wait ? 'running' : node.wait || node.status === 'suspended' ? 'waiting' : undefined;
+  let system: string | undefined;
+  return (
+    <>
+      {shown.map((step, index) => {
+        const before = shown[index - 1];
+        const task = tasks.get(step.taskId);
+        // Digests of one prompt may differ in length.
+        const isNewPrompt = step.system !== undefined && step.system.slice(0, 8) !== system?.slice(0, 8);
+        system = step.system ?? system;
+        return (
+          <Fragment key={step.n}>
+            {task && before?.taskId !== step.taskId && (tasks.size > 1 || (isRoot && run.agent)) && (
+              <TaskStart run={run} task={task} forks={isRoot} />
+            )}
+            {isRestart(step, before) && <li class="divider">Restarted: attempt {step.attempt}</li>}
+            {isNewPrompt && system && <SystemPrompt key={system} runId={run.id} digest={system} />}
+            <StepEntry
+              step={step}
+              call={calls.get(step.n)}
+              open={task?.status === 'running' || task?.status === 'suspended' ? open : undefined}
+              selected={step.n === selectedStep}
+              link={linkTo({ run: run.id, node: node.id, step: String(step.n) })}
+            />
+            {task && task !== latest && lastOfTask.get(step.taskId) === step.n && <TaskEnd task={task} />}
+          </Fragment>
+        );
+      })}
+    </>
+  );
+}
+
+export function Conversation(props: Props) {
+  const { run, node, steps, selectedStep } = props;
+  /** The index of the page's first step, unless the page follows the newest. */
   const [pinned, setPinned] = useState<number>();
   const [sent, setSent] = useState(0);
   const scroller = useRef<HTMLDivElement>(null);
-  const aim = useRef<'end' | 'start' | 'step' | undefined>(
-    isWorking(node) || steps.length > PAGE_STEPS ? 'end' : undefined,
-  );
 
   const newest = Math.max(0, steps.length - PAGE_STEPS);
   const from = Math.min(pinned ?? newest, newest);
@@ -84,35 +124,30 @@ export function Conversation({ runId, node, steps, selectedStep }: Props) {
   }, [steps, from]);
   const { transcript, error } = useTranscript(node, wanted, sent);
   const shown = transcript?.steps ?? [];
-  const { calls, waiting } = pairCalls(shown);
+  const follows = isWorking(node) || steps.length > PAGE_STEPS || (run.agent !== undefined && node.parentId === null);
+  const aim = useAim(scroller, follows ? 'end' : undefined, shown[0]?.n === wanted[0]?.n);
 
-  function turnTo(index: number, where: typeof aim.current): void {
-    setPinned(index >= newest ? undefined : Math.max(0, index));
+  function turnTo(index: number, where: Aim): void {
+    // A step stays on its page, though newer steps may come.
+    setPinned(index >= newest && where !== 'step' ? undefined : Math.max(0, index));
     aim.current = where;
   }
 
   const selectedIndex = steps.findIndex(({ n }) => n === selectedStep);
+  // The aim is followed after a render, which a step on the same page would not otherwise cause.
+  const [, render] = useState(0);
   useLayoutEffect(() => {
     if (selectedIndex < 0) return;
     turnTo(selectedIndex >= from && selectedIndex < from + PAGE_STEPS ? from : selectedIndex - 5, 'step');
+    render((count) => count + 1);
   }, [selectedStep, selectedIndex < 0]);
-
-  useLayoutEffect(() => {
-    const { current } = scroller;
-    if (!current || shown[0]?.n !== wanted[0]?.n) return;
-    if (aim.current === 'end') current.scrollTop = current.scrollHeight;
-    const target = aim.current === 'step' ? current.querySelector<HTMLElement>('[aria-current]') : undefined;
-    if (!target && aim.current !== 'start') return;
-    current.scrollTop = target ? target.offsetTop - 12 : 0;
-    aim.current = undefined;
-  }, [transcript, selectedStep]);
 
   function onScroll({ currentTarget: list }: { currentTarget: HTMLElement }): void {
     if (aim.current === 'step' || aim.current === 'start') return;
     const atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 8;
     aim.current = atEnd && from === newest ? 'end' : undefined;
     // The page stays put while it is being read, though newer steps may come.
-    if (newest > 0) setPinned(aim.current ? undefined : from);
+    setPinned(aim.current ? undefined : from);
   }
 
   return (
@@ -121,7 +156,7 @@ export function Conversation({ runId, node, steps, selectedStep }: Props) {
       <section ref={scroller} class="conversation" tabIndex={0} aria-label="Steps" onScroll={onScroll}>
         {error?.code !== 'offline' && <Problem message={error?.message} />}
         {from > 0 && (
-          <nav class="pager">
+          <nav class="pager" aria-label="Earlier steps">
             <button type="button" class="link" onClick={() => turnTo(0, 'start')}>
               First
             </button>
@@ -131,48 +166,15 @@ export function Conversation({ runId, node, steps, selectedStep }: Props) {
           </nav>
         )}
         <ol>
-          {shown.map((step, index) => (
-            <Fragment key={step.n}>
-              {isRestart(step, shown[index - 1]) && <li class="divider">Restarted: attempt {step.attempt}</li>}
-              <StepEntry
-                step={step}
-                call={calls.get(step.n)}
-                working={isWorking(node)}
-                selected={step.n === selectedStep}
-                link={linkTo({ run: runId, node: node.id, step: String(step.n) })}
-              />
-            </Fragment>
-          ))}
-          {from === newest && (
-            <>
-              {waiting.map((call) => (
-                <WaitingCall key={call.id} call={call} />
-              ))}
-              {transcript?.mail.map(({ id, text }) => (
-                <li key={`mail ${id}`} class="step input waiting">
-                  <header>
-                    <b>Steering</b>
-                    <small>not yet read</small>
-                  </header>
-                  <Text text={text} />
-                </li>
-              ))}
-              {Object.entries(transcript?.values ?? {}).map(([taskId, value]) => (
-                <li key={`value ${taskId}`} class="step output">
-                  <header>
-                    <b>Output</b>
-                  </header>
-                  <Text mono text={pretty(value)} />
-                </li>
-              ))}
-            </>
-          )}
+          <Steps {...props} shown={shown} />
+          {from === newest && pairCalls(shown).waiting.map((call) => <WaitingCall key={call.id} call={call} />)}
+          {from === newest && transcript && <Tail transcript={transcript} />}
         </ol>
-        {steps.length === 0 && (
+        {steps.length === 0 && !run.loading && !transcript?.posts.length && (
           <p class="empty">{node.kind === 'group' ? 'Choose an item to see its steps.' : 'No steps.'}</p>
         )}
         {from < newest && (
-          <nav class="pager">
+          <nav class="pager" aria-label="Later steps">
             <button type="button" class="link" onClick={() => turnTo(from + PAGE_STEPS, 'start')}>
               {count(newest - from)} later
             </button>
@@ -182,9 +184,10 @@ export function Conversation({ runId, node, steps, selectedStep }: Props) {
           </nav>
         )}
       </section>
-      {node.kind === 'engine' && node.state !== 'stopped' && (
+      {node.kind === 'engine' && transcript && (
         <Steer
-          node={node}
+          nodeId={node.id}
+          steerability={transcript.steerability}
           onSent={() => {
             turnTo(newest, 'end');
             setSent(sent + 1);

@@ -38,3 +38,8 @@ export function duration(ms: number): string {
 export function ago(ms: number): string {
   return ms < 60_000 ? 'just now' : `${duration(ms).split(' ')[0]} ago`;
 }
+
+const moments = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+
+/** In the reader's time zone. */
+export const dateAndTime = (time: number) => moments.format(time);

@@ -2,7 +2,7 @@ import type { RefObject } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { describeError, type ErrorInfo, messageOf } from '../../core/errors.js';
 
-/** A hidden tab still polls, since its title counts the calls that await approval. */
+/** A hidden tab still polls, since its title counts what waits for a person. */
 const HIDDEN_SLOWDOWN = 10;
 
 /**

@@ -1,14 +1,14 @@
-// The small pieces that several views share. Text only ever becomes text nodes.
+// The small pieces that several views share.
+import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import { isRecord } from '../../core/check.js';
 import { type Budget, tokensOf, type Usage } from '../../core/usage.js';
-import { exact, safe } from '../../core/visible.js';
+import { safe } from '../../core/visible.js';
 import type { RunSummary } from '../../ledger/views.js';
-import { cost, count, dollars, roughly } from './format.js';
+import { now } from './api.js';
+import { ago, cost, count, dateAndTime, dollars, duration, roughly } from './format.js';
+import { linkTo } from './route.js';
 import type { Standing } from './standing.js';
-
-const PREVIEW_LENGTH = 900;
-const PREVIEW_LINES = 8;
+import { Text } from './text.js';
 
 export function Badge({ label, tone, busy }: Standing) {
   return (
@@ -18,12 +18,21 @@ export function Badge({ label, tone, busy }: Standing) {
   );
 }
 
-export function Outcome({ run: { worstOutcomeStatus: worst, degradedCount } }: { run: RunSummary }) {
+/** Each kind of trouble is a link to its first step. */
+export function Outcome({ run: { id, worstOutcomeStatus: worst, degradedCount } }: { run: RunSummary }) {
   return (
     <span class="outcome">
       {worst === 'ok' && <span class="muted">ok</span>}
-      {worst === 'failed' && <span class="bad">failed</span>}
-      {degradedCount > 0 && <span class="warn">{count(degradedCount)} degraded</span>}
+      {worst === 'failed' && (
+        <a class="bad" href={linkTo({ run: id, trouble: 'failed' })}>
+          failed
+        </a>
+      )}
+      {degradedCount > 0 && (
+        <a class="warn" href={linkTo({ run: id, trouble: 'degraded' })}>
+          {count(degradedCount)} degraded
+        </a>
+      )}
     </span>
   );
 }
@@ -37,47 +46,131 @@ export function Problem({ message }: { message: string | undefined }) {
   );
 }
 
-/** A long text is cut until the rest is asked for. */
-export function Text({ text, mono }: { text: string; mono?: boolean }) {
-  const [whole, setWhole] = useState(false);
-  const preview = text.slice(0, PREVIEW_LENGTH).split('\n', PREVIEW_LINES).join('\n');
-  const long = preview.length < text.trimEnd().length;
+export function Copy({ text, label, title, link }: { text: string; label: string; title?: string; link?: boolean }) {
+  const [copied, setCopied] = useState(false);
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(text);
+      setCopied(true);
+      setTimeout(setCopied, 1500, false);
+    } catch {
+      // There is no clipboard on plain HTTP away from loopback.
+      prompt(label, text);
+    }
+  }
   return (
-    <div class={mono ? 'text mono' : 'text'}>
-      {safe(whole ? text : preview)}
-      {long && (
-        <button type="button" class="link" onClick={() => setWhole(!whole)}>
-          {whole ? 'Show less' : `Show all ${count(text.length)} characters`}
-        </button>
-      )}
+    <button type="button" class={link ? 'link' : undefined} title={title} onClick={copy}>
+      {copied ? 'Copied' : label}
+    </button>
+  );
+}
+
+export function Reason({ text, whole }: { text: string; whole?: boolean }) {
+  return (
+    <div class="reason">
+      <Text text={text} whole={whole} />
+      <Copy link text={text} label="Copy reason" />
     </div>
   );
 }
 
-export const pretty = (value: unknown) => JSON.stringify(value, null, 2) ?? '';
+export function Ago({ time }: { time: number }) {
+  return <span title={dateAndTime(time)}>{ago(now() - time)}</span>;
+}
 
-/** Values as JSON, except that a string of several lines is shown as those lines. `whole` cuts and hides nothing. */
-export function Arguments({ args, whole }: { args: unknown; whole?: boolean }) {
-  const show = (value: unknown) => {
-    const text = typeof value === 'string' && value.includes('\n') ? value : pretty(value);
-    return whole ? <div class="text mono">{exact(text)}</div> : <Text mono text={text} />;
-  };
-  if (!isRecord(args)) return <div class="arguments">{show(args)}</div>;
-  if (Object.keys(args).length === 0) return whole ? <p class="arguments muted">No arguments</p> : null;
+export function Due({ time }: { time: number }) {
+  const left = time - now();
   return (
-    <dl class="arguments">
-      {Object.entries(args).map(([key, value]) => (
-        <div key={key}>
-          <dt>{exact(key)}</dt>
-          <dd>{show(value)}</dd>
-        </div>
-      ))}
-    </dl>
+    <span>
+      <time dateTime={new Date(time).toISOString()}>{dateAndTime(time)}</time>{' '}
+      {left > -2000 ? (
+        <span class="muted">{left < 1000 ? 'now' : `in ${duration(left)}`}</span>
+      ) : (
+        <span class="warn">overdue by {duration(-left)}</span>
+      )}
+    </span>
+  );
+}
+
+/** Steps through things of which one is shown at a time. */
+export function Turns({
+  what,
+  index,
+  size,
+  onTurn,
+}: {
+  what: string;
+  index: number;
+  size: number;
+  onTurn(to: number): void;
+}) {
+  if (size < 2) return null;
+  return (
+    <span class="turns">
+      <button type="button" aria-label={`Previous ${what}`} onClick={() => onTurn((index + size - 1) % size)}>
+        ‹
+      </button>
+      {index + 1} of {count(size)}
+      <button type="button" aria-label={`Next ${what}`} onClick={() => onTurn((index + 1) % size)}>
+        ›
+      </button>
+    </span>
+  );
+}
+
+interface EntryProps {
+  label: string;
+  placeholder?: string;
+  value: string;
+  mono?: boolean;
+  onInput(text: string): void;
+}
+
+/** A field of several lines. Enter submits its form, and Shift+Enter starts a line. */
+export function Entry({ label, placeholder, value, mono, onInput }: EntryProps) {
+  return (
+    <textarea
+      rows={mono ? 6 : 1}
+      class={mono ? 'mono' : undefined}
+      dir={mono ? undefined : 'auto'}
+      spellcheck={!mono}
+      aria-label={label}
+      placeholder={placeholder}
+      value={value}
+      onInput={(event) => onInput(event.currentTarget.value)}
+      onKeyDown={(event) => {
+        if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
+        event.preventDefault();
+        if (!event.repeat) event.currentTarget.form?.requestSubmit();
+      }}
+    />
+  );
+}
+
+export function Form({
+  name,
+  onSubmit,
+  children,
+}: {
+  name?: string;
+  onSubmit(): unknown;
+  children: ComponentChildren;
+}) {
+  return (
+    <form
+      class={name}
+      onSubmit={(event) => {
+        event.preventDefault();
+        onSubmit();
+      }}
+    >
+      {children}
+    </form>
   );
 }
 
 function Meter({ spent, limit, label }: { spent: number; limit: number; label: string }) {
-  return <meter aria-label={label} value={spent} max={limit} high={limit * 0.8} optimum={0} />;
+  return <meter aria-label={label} value={limit ? spent / limit : 1} high={0.8} optimum={0} />;
 }
 
 export function Spend({ usage, budget }: { usage: Usage; budget: Budget | undefined }) {

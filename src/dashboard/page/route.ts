@@ -1,13 +1,20 @@
 // Where the reader is, kept in the URL's fragment so that the address is always a link to it.
 import { useLayoutEffect, useState } from 'preact/hooks';
 
-export type Route = Partial<Record<'run' | 'node' | 'step' | 'search' | 'status' | 'outcome' | 'page', string>>;
+type Place = 'view' | 'run' | 'node' | 'step' | 'trouble' | 'nth';
+type Filter = 'search' | 'status' | 'outcome' | 'agent' | 'kind' | 'page' | 'by' | 'unit' | 'days';
+
+export type Route = Partial<Record<Place | Filter, string>>;
 
 const read = (): Route => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export function linkTo(route: Route): string {
   const given = Object.entries(route).filter(([, value]) => value);
   return `#${new URLSearchParams(given).toString().replaceAll('%2F', '/')}`;
+}
+
+export function goTo(route: Route): void {
+  location.hash = linkTo(route);
 }
 
 /** Moves within a page, which adds nothing to the browser's history. */

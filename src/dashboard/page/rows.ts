@@ -1,12 +1,12 @@
 // The tree as the list of rows that are on show.
 import { groupBy } from '../../core/group.js';
 import { pathOf } from '../../core/ids.js';
-import type { NodeView } from '../../ledger/views.js';
-import type { Run } from './run.js';
+import { NOT_FAILURES } from '../../ledger/rows.js';
+import type { Run, RunNode } from './run.js';
 import { isWorking, nodeStanding } from './standing.js';
 
 export interface Row {
-  node: NodeView;
+  node: RunNode;
   depth: number;
   childCount: number;
   /** Its place among its siblings, for a screen reader, since most rows are not in the document. */
@@ -17,7 +17,10 @@ export interface Row {
 export const SHOW = {
   All: () => true,
   Working: isWorking,
-  Trouble: (node: NodeView) => ['warn', 'bad'].includes(nodeStanding(node).tone),
+  Trouble: (node: RunNode, run: Pick<Run, 'steps'>) =>
+    ['warn', 'bad'].includes(nodeStanding(node).tone) ||
+    node.tasks.some(({ status, degraded }) => degraded || !NOT_FAILURES.includes(status)) ||
+    Boolean(run.steps.get(node.id)?.some(({ degraded, rewound }) => degraded && !rewound)),
 };
 
 export interface Filter {
@@ -30,11 +33,13 @@ export function* ancestry(nodes: Run['nodes'], id: string): Generator<string> {
 }
 
 /** The nodes that match, under their ancestors. */
-export function rowsOf(nodes: Run['nodes'], { show, search }: Filter, collapsed: ReadonlySet<string>): Row[] {
+export function rowsOf(run: Run, { show, search }: Filter, collapsed: ReadonlySet<string>): Row[] {
+  const { nodes } = run;
   const text = search.trim().toLowerCase();
   const kept = new Set<string>();
   for (const node of nodes.values()) {
-    if (!SHOW[show](node) || !`${node.id}\n${pathOf(node.id)}\n${node.purpose}`.toLowerCase().includes(text)) continue;
+    if (!SHOW[show](node, run) || !`${node.id}\n${pathOf(node.id)}\n${node.purpose}`.toLowerCase().includes(text))
+      continue;
     for (const id of ancestry(nodes, node.id)) kept.add(id);
   }
   const shown = [...nodes.values()].filter(({ id }) => kept.has(id));

@@ -1,48 +1,31 @@
-import { useState } from 'preact/hooks';
 import { plural } from '../../core/text.js';
-import { safe } from '../../core/visible.js';
 import type { RunFilter, RunSummary } from '../../ledger/views.js';
-import { ask, now } from './api.js';
-import { ago, words } from './format.js';
+import { ask } from './api.js';
 import { Frame } from './frame.js';
-import { usePoll } from './hooks.js';
-import { Badge, Outcome, Spend } from './parts.js';
-import { linkTo, moveTo, type Route } from './route.js';
+import { Choice, isNarrowed, Pager, Search, Table, useListing } from './listing.js';
+import { Ago, Badge, Outcome, Spend } from './parts.js';
+import { linkTo, type Route } from './route.js';
 import { STATUS_TONES, statusStanding } from './standing.js';
-
-const PAGE_RUNS = 25;
-
-/** Slower than a run's page, since the list has no version and each answer is worked out afresh. */
-const POLL_MS = 2_000;
+import { Name } from './text.js';
 
 export function sizeOf({ engineCount, itemCount }: RunSummary): string {
   const parts = [engineCount > 0 && plural(engineCount, 'engine'), itemCount > 0 && plural(itemCount, 'item')];
   return parts.filter(Boolean).join(', ') || 'empty';
 }
 
-function Choice({ route, name, choices }: { route: Route; name: 'status' | 'outcome'; choices: string[] }) {
-  return (
-    <select
-      aria-label={`Filter by ${name}`}
-      value={route[name] ?? ''}
-      onChange={(event) => moveTo({ ...route, [name]: event.currentTarget.value, page: undefined })}
-    >
-      <option value="">Any {name}</option>
-      {choices.map((choice) => (
-        <option key={choice} value={choice}>
-          {words(choice)}
-        </option>
-      ))}
-    </select>
-  );
-}
-
 function RunRow({ run }: { run: RunSummary }) {
   return (
     <tr>
       <th scope="row">
-        <a href={linkTo({ run: run.id })}>{safe(run.id)}</a>
-        <small>{[sizeOf(run), run.model && safe(run.model)].filter(Boolean).join(' · ')}</small>
+        <a href={linkTo({ run: run.id })}>
+          <Name text={run.id} />
+        </a>
+        <small>
+          {run.agent && 'conversation · '}
+          {sizeOf(run)}
+          {run.model && ' · '}
+          {run.model && <Name text={run.model} />}
+        </small>
       </th>
       <td>
         <Badge {...statusStanding(run.status)} />
@@ -54,8 +37,8 @@ function RunRow({ run }: { run: RunSummary }) {
       <td>
         <Spend usage={run.usage} budget={run.budget} />
       </td>
-      <td class="muted" title={new Date(run.createdAt).toLocaleString()}>
-        {ago(now() - run.createdAt)}
+      <td class="muted">
+        <Ago time={run.createdAt} />
       </td>
     </tr>
   );
@@ -63,62 +46,30 @@ function RunRow({ run }: { run: RunSummary }) {
 
 export function RunList({ route }: { route: Route }) {
   const { search, status, outcome } = route;
-  const page = Math.max(1, Math.floor(Number(route.page)) || 1);
-  const [runs, setRuns] = useState<RunSummary[]>();
-  // One more than a page tells whether there is another.
-  const range = { limit: PAGE_RUNS + 1, offset: (page - 1) * PAGE_RUNS };
-  const filter = { search, status: status || undefined, outcome: outcome || undefined, ...range } as RunFilter;
-  const error = usePoll(async () => setRuns(await ask('runs', filter)), POLL_MS, route);
-  const more = (runs?.length ?? 0) > PAGE_RUNS;
-
+  // A run that has a failure too is still one in which to look for what is degraded.
+  const flaw = outcome === 'degraded' ? { degraded: true } : { outcome: outcome || undefined };
+  const listed = useListing(route, (paging) =>
+    ask('runs', { search, status: status || undefined, ...flaw, ...paging } as RunFilter),
+  );
   return (
-    <Frame title="Runs" error={error}>
-      <main class="runs">
+    <Frame title="Runs" section="runs" error={listed.error}>
+      <main class="list">
         <div class="toolbar">
           <h1>Runs</h1>
-          <input
-            type="search"
-            class="push"
-            placeholder="Search runs"
-            aria-label="Search runs"
-            value={search ?? ''}
-            onInput={(event) => moveTo({ ...route, search: event.currentTarget.value, page: undefined })}
-          />
+          <Search route={route} label="Search runs" />
           <Choice route={route} name="status" choices={Object.keys(STATUS_TONES)} />
           <Choice route={route} name="outcome" choices={['ok', 'degraded', 'failed']} />
         </div>
-        <div class="card">
-          <table>
-            <thead>
-              <tr>
-                {['Run', 'Status', 'Worst outcome', 'Cost', 'Started'].map((heading) => (
-                  <th key={heading} scope="col">
-                    {heading}
-                  </th>
-                ))}
-              </tr>
-            </thead>
-            <tbody>
-              {runs?.slice(0, PAGE_RUNS).map((run) => (
-                <RunRow key={run.id} run={run} />
-              ))}
-            </tbody>
-          </table>
-          {runs?.length === 0 && (
-            <p class="empty">
-              {search || status || outcome || page > 1
-                ? 'No run matches.'
-                : 'No runs yet. They appear here as they start.'}
-            </p>
-          )}
-        </div>
-        {(more || page > 1) && (
-          <nav class="pager" aria-label="Pages">
-            {page > 1 && <a href={linkTo({ ...route, page: String(page - 1) })}>← Newer</a>}
-            <span class="muted">Page {page}</span>
-            {more && <a href={linkTo({ ...route, page: String(page + 1) })}>Older →</a>}
-          </nav>
-        )}
+        <Table
+          headings={['Run', 'Status', 'Worst outcome', 'Cost', 'Started']}
+          busy={listed.stale}
+          empty={isNarrowed(route) ? 'No run matches.' : 'No runs yet. They appear here as they start.'}
+        >
+          {listed.rows?.map((run) => (
+            <RunRow key={run.id} run={run} />
+          ))}
+        </Table>
+        <Pager route={route} listed={listed} />
       </main>
     </Frame>
   );

@@ -1,30 +1,28 @@
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { nameOf } from '../../core/ids.js';
-import { isPause } from '../../core/result.js';
 import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
-import { isSubmitted } from '../../ledger/jobs.js';
-import type { NodeView, RunStatus } from '../../ledger/views.js';
 import { now } from './api.js';
-import { Approvals } from './approvals.js';
 import { Controls } from './controls.js';
 import { Conversation } from './conversation.js';
-import { count, duration, words } from './format.js';
+import { explain } from './explain.js';
+import { count, duration } from './format.js';
 import { Frame } from './frame.js';
 import { useTick } from './hooks.js';
-import { Badge, Outcome, Spend, Text, Tokens } from './parts.js';
-import { moveTo, type Route } from './route.js';
-import { NO_STEPS, type Run, useRun } from './run.js';
+import { Badge, Copy, Outcome, Reason, Spend, Tokens } from './parts.js';
+import { linkTo, moveTo, type Route } from './route.js';
+import { NO_STEPS, type Run, type RunNode, useRun } from './run.js';
 import { sizeOf } from './run-list.js';
-import { isWorking, nodeStanding, statusStanding } from './standing.js';
+import { RunWaits } from './run-waits.js';
+import { isWorking, nodeStanding, restartsOf, runStanding } from './standing.js';
+import { Name } from './text.js';
 import { Tree } from './tree.js';
+import { indexIn, TroubleCard, troublesOf } from './trouble.js';
+import { RunTimers } from './upcoming.js';
 
-function isCancellable(status: RunStatus, run: Run): boolean {
-  if (!isPause(status) && status !== 'suspended') return ['running', 'interrupted', 'queued'].includes(status);
-  // A process gives up its paused engines when it is told to, but not the paused items of a batch that it still runs.
-  return run.kind === 'engine' || isSubmitted(run) || !run.live;
-}
+/** A longer name, such as a URL, gets a line of its own and a button to copy it. */
+const SHORT_NAME = 28;
 
 function Figure({ label, children }: { label: string; children: ComponentChildren }) {
   return (
@@ -35,15 +33,25 @@ function Figure({ label, children }: { label: string; children: ComponentChildre
   );
 }
 
-function Summary({ run, root }: { run: Run; root: NodeView }) {
+function Summary({ run, root, place }: { run: Run; root: RunNode; place: Route }) {
   const working = useMemo(() => [...run.nodes.values()].filter(isWorking).length, [run.nodes]);
   const steps = useMemo(() => [...run.steps.values()].reduce((sum, { length }) => sum + length, 0), [run.steps]);
   return (
     <div class="summary">
       <div class="title">
-        <h1>{safe(run.id)}</h1>
-        <Badge {...statusStanding(run.status)} />
+        <h1>
+          <Name text={run.id} />
+        </h1>
+        <Badge {...runStanding(run)} />
         <p class="muted" aria-busy={run.loading}>
+          {run.agent && (
+            <>
+              <a class="inline" href={linkTo({ view: 'conversations', agent: run.agent })}>
+                {run.agent}
+              </a>
+              {' · '}
+            </>
+          )}
           {sizeOf(run)} · {plural(steps, 'step')}
           {run.loading && ' so far'}
         </p>
@@ -55,9 +63,15 @@ function Summary({ run, root }: { run: Run; root: NodeView }) {
         <Figure label="Tokens">
           <Tokens usage={run.usage} budget={run.budget} />
         </Figure>
-        <Figure label="Time">
-          <b>{duration((run.status === 'running' ? now() : run.lastAt) - run.createdAt)}</b>
-        </Figure>
+        {run.agent ? (
+          <Figure label="Tasks">
+            <b>{count(root.tasks.length)}</b>
+          </Figure>
+        ) : (
+          <Figure label="Time">
+            <b>{duration((run.status === 'running' ? now() : run.lastAt) - run.createdAt)}</b>
+          </Figure>
+        )}
         <Figure label="Working">
           <b>{count(working)}</b>
         </Figure>
@@ -65,80 +79,98 @@ function Summary({ run, root }: { run: Run; root: NodeView }) {
           <Outcome run={run} />
         </Figure>
       </dl>
-      <Controls node={root} route={{ run: run.id }} cancellable={isCancellable(run.status, run)} />
+      <Controls run={run} node={root} place={place} />
     </div>
   );
 }
 
-/** Why the node is not simply working or done, if there is a reason. */
-function explain({ kind, status, waitingFor, tasks }: NodeView, run: Run): string | undefined {
-  const task = tasks.at(-1);
-  if (status === 'interrupted' && isSubmitted(run))
-    return 'No worker has this now. One will go on with it when it can.';
-  if (status === 'interrupted') return 'No process is running this. Rerun its program, or use rookery resume.';
-  if (kind === 'engine' && !task && status !== 'idle')
-    return 'It has had no task of its own, so this is the status of its run.';
-  if (waitingFor === 'limiter') return 'A rate limit is holding its next request back.';
-  if (waitingFor === 'backoff') return 'Its last request failed, and it is waiting to try again.';
-  if (waitingFor === 'budget' && status === 'running') return 'Other requests in flight hold what is left of a budget.';
-  return task?.reason ?? task?.error?.message ?? (task?.degraded && `Degraded: ${words(task.degraded)}`);
+interface DetailProps {
+  run: Run;
+  node: RunNode;
+  step: number | undefined;
+  place: Route;
+  /** What the card of trouble already says. */
+  said: string | undefined;
 }
 
-function Detail({ run, node, step }: { run: Run; node: NodeView; step: number | undefined }) {
+function Detail({ run, node, step, place, said }: DetailProps) {
   const standing = nodeStanding(node);
-  const why = explain(node, run);
+  const { reason: given, note } = explain(node, run);
+  const reason = given === said || given === `Degraded: ${said}` ? undefined : given;
+  const steps = run.steps.get(node.id) ?? NO_STEPS;
+  const restarts = restartsOf(node, steps);
+  // An item's id stands for a key that is too long to be one.
+  const name = (node.kind === 'item' && node.tasks.at(-1)?.name) || nameOf(node.id);
   return (
     <section class="card detail" aria-label="Details">
       <header>
         <div class="title">
-          <h2 class="cut" title={safe(node.id)}>
-            {safe(nameOf(node.id))}
+          <h2 title={safe(node.id)}>
+            <Name text={name} />
           </h2>
-
-          {node.parentId !== null && (
-            <Controls
-              node={node}
-              route={{ run: run.id, node: node.id }}
-              cancellable={isCancellable(node.status, run)}
-            />
-          )}
+          {name.length > SHORT_NAME && <Copy link label="Copy name" text={name} />}
+          {node.parentId !== null && <Controls run={run} node={node} place={place} />}
         </div>
         <div class="facts">
           <Badge {...standing} />
           <Spend usage={node.spent} budget={node.budget} />
           <Tokens usage={node.spent} budget={node.budget} unit="tokens" />
-          {node.model && <span>{safe(node.model)}</span>}
+          {node.model && <Name text={node.model} />}
           {node.kind === 'engine' && <span>{node.state}</span>}
+          {restarts > 0 && <span>{plural(restarts, 'restart')}</span>}
         </div>
-        {why && (
+        {(reason || note) && (
           <div class={`why ${standing.tone}`}>
-            <Text text={why} />
+            {reason && <Reason text={reason} />}
+            {note && <p>{safe(note)}</p>}
           </div>
         )}
       </header>
-      <Conversation runId={run.id} node={node} steps={run.steps.get(node.id) ?? NO_STEPS} selectedStep={step} />
+      <Conversation run={run} node={node} steps={steps} selectedStep={step} />
     </section>
   );
 }
 
 export function RunPage({ runId, route }: { runId: string; route: Route }) {
   const { run, error } = useRun(runId);
-  useTick(!error && run?.status === 'running', 500);
+  useTick(!error && (run?.status === 'running' || Boolean(run?.waits.length)), 500);
+  const troubles = useMemo(
+    () => (run && route.trouble && !run.loading ? troublesOf(run, route.trouble) : undefined),
+    [run, route.trouble],
+  );
+  const trouble = troubles?.[indexIn(troubles, route)];
   const root = run?.nodes.get(runId);
-  const node = run?.nodes.get(route.node ?? runId) ?? root;
-  const step = route.step ? Number(route.step) : undefined;
+  const wanted = trouble?.nodeId ?? route.node ?? runId;
+  const node = run?.nodes.get(wanted) ?? root;
+  // A step's number means nothing in another node.
+  const step = node?.id !== wanted ? undefined : trouble ? trouble.step : route.step ? Number(route.step) : undefined;
   const select = (id: string, n?: number) => moveTo({ run: runId, node: id, step: n?.toString() });
+  const place = { run: runId, node: node === root && !step ? undefined : node?.id, step: step?.toString() };
+  const asking = run?.waits.filter(({ kind }) => kind !== 'sleep').length;
 
   return (
-    <Frame title={`${run?.pendingApprovals ? `(${run.pendingApprovals}) ` : ''}${safe(runId)}`} error={error}>
+    <Frame
+      title={`${asking ? `(${asking}) ` : ''}${safe(runId)}`}
+      section={run?.agent ? 'conversations' : 'runs'}
+      error={error}
+    >
       {run && root && node && (
-        <main class="run" key={run.createdAt}>
-          <Summary run={run} root={root} />
+        <main class={run.agent ? 'run chat' : 'run'} key={run.createdAt}>
+          <Summary run={run} root={root} place={place} />
           <div class="overview">
-            <Approvals run={run} selected={node.id} />
+            <RunWaits run={run} selected={node.id} />
+            {troubles && <TroubleCard route={route} troubles={troubles} place={place} />}
+            <RunTimers run={run} />
             <Tree run={run} selected={node.id} selectedStep={step} onSelect={select} />
           </div>
-          <Detail key={node.id} run={run} node={node} step={step} />
+          <Detail
+            key={node.id}
+            run={run}
+            node={node}
+            step={step}
+            place={place}
+            said={innerWidth < 1040 ? undefined : trouble?.reason}
+          />
         </main>
       )}
     </Frame>

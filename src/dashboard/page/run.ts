@@ -3,13 +3,20 @@
 import { useRef, useState } from 'preact/hooks';
 import { groupBy } from '../../core/group.js';
 import { standsForRun } from '../../core/result.js';
+import type { WaitView } from '../../ledger/overview.js';
 import type { NodeView, RunView, TimelineStep } from '../../ledger/views.js';
+import type { RunAnswer } from '../protocol.js';
 import { ask } from './api.js';
 import { usePoll } from './hooks.js';
 
-export interface Run extends Omit<RunView, 'nodes' | 'steps' | 'next'> {
+export interface RunNode extends NodeView {
+  /** Its first open wait, with those for a person first. */
+  wait?: WaitView;
+}
+
+export interface Run extends Omit<RunAnswer, 'nodes' | 'steps' | 'next'> {
   /** Parents first. A node or a list of steps that has not changed stays the same object. */
-  nodes: ReadonlyMap<string, NodeView>;
+  nodes: ReadonlyMap<string, RunNode>;
   /** By node, in the order of their numbers. */
   steps: ReadonlyMap<string, TimelineStep[]>;
   /** When the latest step began or ended. */
@@ -38,12 +45,17 @@ function withSteps(run: Run, page: Pick<RunView, 'steps' | 'next'>): Run {
   return { ...run, steps, lastAt, loading: page.next !== undefined };
 }
 
-function withView(earlier: Run | undefined, view: RunView): Run {
+function withView(earlier: Run | undefined, view: RunAnswer): Run {
   // A run that was pruned and started again under the same id has nothing in common with the old one.
   const known = earlier?.createdAt === view.createdAt ? earlier : undefined;
   const nodes = new Map(known?.nodes);
+  const waits = groupBy(view.waits, ({ nodeId }) => nodeId);
   for (const node of view.nodes) {
-    nodes.set(node.id, standsForRun(node) ? { ...node, status: view.status } : node);
+    nodes.set(node.id, {
+      ...node,
+      status: standsForRun(node) ? view.status : node.status,
+      wait: waits.get(node.id)?.[0],
+    });
   }
   const steps = known?.steps ?? new Map();
   return withSteps({ ...view, nodes, steps, lastAt: known?.lastAt ?? view.createdAt, loading: false }, view);

@@ -3,6 +3,7 @@
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { groupBy } from '../../core/group.js';
 import { nameOf } from '../../core/ids.js';
+import { plural } from '../../core/text.js';
 import { safe } from '../../core/visible.js';
 import { now } from './api.js';
 import { Axis, useZoom, type Zoom } from './axis.js';
@@ -13,7 +14,9 @@ import { Lane } from './lane.js';
 import { Badge } from './parts.js';
 import { ancestry, type Filter, type Row, rowsOf, SHOW } from './rows.js';
 import { NO_STEPS, type Run } from './run.js';
-import { nodeStanding } from './standing.js';
+import { nodeStanding, restartsOf } from './standing.js';
+import { useDraft } from './storage.js';
+import { Name } from './text.js';
 
 interface Props {
   run: Run;
@@ -32,6 +35,7 @@ function Toolbar({ filter, onFilter, zoom }: { filter: Filter; onFilter(filter: 
     <div class="toolbar">
       <input
         type="search"
+        dir="auto"
         placeholder="Find by name"
         aria-label="Find by name"
         value={filter.search}
@@ -65,7 +69,13 @@ function Toolbar({ filter, onFilter, zoom }: { filter: Filter; onFilter(filter: 
 }
 
 export function Tree({ run, selected, selectedStep, onSelect }: Props) {
-  const [filter, setFilter] = useState<Filter>({ show: 'All', search: '' });
+  const [show, setShow] = useState<Filter['show']>('All');
+  const [search, setSearch] = useDraft(`find ${run.id}`);
+  const filter = useMemo(() => ({ show, search }), [show, search]);
+  const setFilter = (next: Filter) => {
+    setShow(next.show);
+    setSearch(next.search);
+  };
   const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set());
   const [topRow, setTopRow] = useState(0);
   const scroller = useRef<HTMLDivElement>(null);
@@ -73,7 +83,7 @@ export function Tree({ run, selected, selectedStep, onSelect }: Props) {
   const pageRows = Math.ceil(useSize(scroller).height / ROW_HEIGHT);
   const { width } = useSize(ruler);
 
-  const rows = useMemo(() => rowsOf(run.nodes, filter, collapsed), [run.nodes, filter, collapsed]);
+  const rows = useMemo(() => rowsOf(run, filter, collapsed), [run.nodes, run.steps, filter, collapsed]);
   const approvals = useMemo(() => groupBy(run.approvals, ({ nodeId }) => nodeId), [run.approvals]);
   // In half seconds, so that scrolling does not redraw the rows that stay in view.
   const latest = Math.max(run.lastAt, run.status === 'running' ? Math.ceil(now() / 500) * 500 : run.createdAt + 10);
@@ -136,7 +146,7 @@ export function Tree({ run, selected, selectedStep, onSelect }: Props) {
 
   const first = Math.max(0, Math.min(topRow, rows.length - pageRows) - OVERSCAN);
   return (
-    <section class="card tree" aria-label="Tree and waterfall">
+    <section class="card tree" style={{ '--rows': run.nodes.size }} aria-label="Tree and waterfall">
       <Toolbar filter={filter} onFilter={setFilter} zoom={zoom} />
       <div class="row head" aria-hidden="true">
         <div class="name">{run.kind === 'group' ? 'Name' : 'Engine'}</div>
@@ -161,6 +171,8 @@ export function Tree({ run, selected, selectedStep, onSelect }: Props) {
           {rows.slice(first, first + pageRows + 2 * OVERSCAN).map((row, offset) => {
             const { node, depth, childCount } = row;
             const shut = collapsed.has(node.id);
+            const steps = run.steps.get(node.id) ?? NO_STEPS;
+            const restarts = restartsOf(node, steps);
             return (
               // biome-ignore lint/a11y/useFocusableInteractive lint/a11y/useKeyWithClickEvents: the tree holds the focus and the keys
               <div
@@ -178,14 +190,17 @@ export function Tree({ run, selected, selectedStep, onSelect }: Props) {
               >
                 <div class="name" title={safe(node.id)}>
                   <span class="twisty" aria-hidden="true" onClick={() => childCount && toggle(row)} />
-                  <span class="cut">{safe(nameOf(node.id))}</span>
+                  <span class="cut">
+                    <Name text={nameOf(node.id)} />
+                  </span>
                   {childCount > 0 && <small>{count(childCount)}</small>}
+                  {restarts > 0 && <span class="flag">{plural(restarts, 'restart')}</span>}
                 </div>
                 <Badge {...nodeStanding(node)} />
                 <div class="money">{cost(node.spent)}</div>
                 <Lane
                   node={node}
-                  steps={run.steps.get(node.id) ?? NO_STEPS}
+                  steps={steps}
                   approvals={approvals.get(node.id)}
                   scale={scale}
                   selectedStep={node.id === selected ? selectedStep : undefined}
@@ -195,8 +210,8 @@ export function Tree({ run, selected, selectedStep, onSelect }: Props) {
             );
           })}
         </div>
-        {rows.length === 0 && <p class="empty">Nothing matches.</p>}
       </div>
+      {rows.length === 0 && <p class="empty">Nothing matches.</p>}
       <ul class="legend" aria-label="Legend">
         {LEGEND.map((kind) => (
           <li key={kind} class={kind}>

@@ -3,12 +3,12 @@ import { budgetOfAccount, exceeds, type Overrun, type StoredBudget, type Usage }
 import { lockAccounts, tryLockRun } from '../locks.js';
 import type { Hold, Refusal } from '../protocol.js';
 import { toJson } from '../rows.js';
+import { anyHolds } from '../search.js';
 import type { Amount, Handlers, Transaction } from '../transaction.js';
 import type { AccountOperations } from '../views.js';
 import { type AccountColumns, accountOf, heldByAccount, periodStart, toAccount } from './accounts.js';
 import { amountOf, heldUnder, nanosOf } from './holds.js';
 import { evict, evictDead, leasesWhere } from './leases.js';
-import { anyHolds } from '../search.js';
 import { isSameBudget, noteRaise } from './pauses.js';
 import { wakePausedBy } from './wake.js';
 
@@ -117,7 +117,8 @@ export const accounts: Handlers<AccountOperations> = {
   async setAccount(tx, { name, budget: { usd, tokens, per, isDefault }, was }) {
     await lockAccounts(tx);
     const { budget: old = {} } = await accountOf(tx, name);
-    if (was && !(isSameBudget(was, old) && was.per === old.per)) return { usd: old.usd, tokens: old.tokens, per: old.per };
+    if (was && !(isSameBudget(was, old) && was.per === old.per))
+      return { usd: old.usd, tokens: old.tokens, per: old.per };
     const sql =
       "INSERT INTO rookery_accounts VALUES (?, ?, '{}') ON CONFLICT (name) DO UPDATE SET budget = excluded.budget";
     await tx.query(sql, name, toJson({ usd, tokens, per, isDefault }));

@@ -31,7 +31,10 @@ async function toView(tx: Transaction, row: ConversationColumns): Promise<Conver
       ORDER BY kind = 'sleep', ref LIMIT 1`,
     ...subtree(id),
   );
-  const [task] = await tx.query<{ status: TaskStatus }>('SELECT status FROM rookery_tasks WHERE ref = ?', row.last_task);
+  const [task] = await tx.query<{ status: TaskStatus }>(
+    'SELECT status FROM rookery_tasks WHERE ref = ?',
+    row.last_task,
+  );
   const latest = 'SELECT * FROM rookery_posts WHERE run = ? AND steers IS NULL ORDER BY ref DESC LIMIT 1';
   const [post] = await tx.query<PostColumns>(latest, id);
   return {
@@ -44,47 +47,48 @@ async function toView(tx: Transaction, row: ConversationColumns): Promise<Conver
   };
 }
 
-export const conversationViews: Handlers<Pick<OverviewOperations, 'conversationViews' | 'agents' | 'unstartedPosts'>> = {
-  async conversationViews(tx, { agent, status, search, ...page }) {
-    const standing = status ? BY_STATUS[status] : '1 = 1';
-    const rows = await conversationsWhere(
-      tx,
-      [
-        agent === undefined ? ['1 = 1'] : ['n.agent = ?', agent],
-        standing.includes('?') ? [standing, tx.now] : [standing],
-        anyHolds(tx.dialect, ['n.id', 'j.owner'], search),
-      ],
-      page,
-    );
-    const views = [];
-    for (const row of rows) views.push(await toView(tx, row));
-    return views;
-  },
+export const conversationViews: Handlers<Pick<OverviewOperations, 'conversationViews' | 'agents' | 'unstartedPosts'>> =
+  {
+    async conversationViews(tx, { agent, status, search, ...page }) {
+      const standing = status ? BY_STATUS[status] : '1 = 1';
+      const rows = await conversationsWhere(
+        tx,
+        [
+          agent === undefined ? ['1 = 1'] : ['n.agent = ?', agent],
+          standing.includes('?') ? [standing, tx.now] : [standing],
+          anyHolds(tx.dialect, ['n.id', 'j.owner'], search),
+        ],
+        page,
+      );
+      const views = [];
+      for (const row of rows) views.push(await toView(tx, row));
+      return views;
+    },
 
-  async agents(tx) {
-    const known = await tx.query<{ name: string; conversations: number }>(
-      `SELECT name, CAST(sum(size) AS INTEGER) AS conversations FROM (
+    async agents(tx) {
+      const known = await tx.query<{ name: string; conversations: number }>(
+        `SELECT name, CAST(sum(size) AS INTEGER) AS conversations FROM (
         SELECT name, 0 AS size FROM rookery_agents WHERE kind = 'engine'
         UNION ALL SELECT agent, count(*) FROM rookery_nodes WHERE agent IS NOT NULL GROUP BY agent) AS counts
       GROUP BY name ORDER BY name`,
-    );
-    const agents = [];
-    for (const agent of known)
-      agents.push({ ...agent, served: (await leasesUnder(tx, servingKey(agent.name))).some(({ live }) => live) });
-    return agents;
-  },
+      );
+      const agents = [];
+      for (const agent of known)
+        agents.push({ ...agent, served: (await leasesUnder(tx, servingKey(agent.name))).some(({ live }) => live) });
+      return agents;
+    },
 
-  async unstartedPosts(tx, { runId }) {
-    const posts = await tx.query<PostColumns>(
-      `SELECT * FROM rookery_posts p WHERE run = ? AND steers IS NULL AND request IS NOT NULL
+    async unstartedPosts(tx, { runId }) {
+      const posts = await tx.query<PostColumns>(
+        `SELECT * FROM rookery_posts p WHERE run = ? AND steers IS NULL AND request IS NOT NULL
         AND NOT EXISTS (SELECT 1 FROM rookery_tasks t WHERE t.node = ? AND t.id = p.task_id) ORDER BY ref DESC LIMIT ${MAX_POSTS}`,
-      runId,
-      (await tx.node(runId)).ref,
-    );
-    return posts.reverse().map(({ task_id: taskId, request, due_at: dueAt, ending }) => {
-      const { status, reason } = JSON.parse(ending ?? '{}');
-      const { content } = JSON.parse(request as string).prompt;
-      return { taskId, prompt: content, dueAt, ...(status && { ending: { status, reason } }) };
-    });
-  },
-};
+        runId,
+        (await tx.node(runId)).ref,
+      );
+      return posts.reverse().map(({ task_id: taskId, request, due_at: dueAt, ending }) => {
+        const { status, reason } = JSON.parse(ending ?? '{}');
+        const { content } = JSON.parse(request as string).prompt;
+        return { taskId, prompt: content, dueAt, ...(status && { ending: { status, reason } }) };
+      });
+    },
+  };

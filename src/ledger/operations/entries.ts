@@ -24,7 +24,11 @@ async function entryOf(tx: Transaction, runId: string, { ref, task_id: taskId, s
   return { taskId, hasEnded: state === 'ended', mark: first === null ? last : first - 1 };
 }
 
-export async function promptOf(tx: Transaction, runId: string, { task_id, request }: PostColumns): Promise<UserMessage> {
+export async function promptOf(
+  tx: Transaction,
+  runId: string,
+  { task_id, request }: PostColumns,
+): Promise<UserMessage> {
   if (request) return JSON.parse(request).prompt;
   const task = (await tx.findTask({ nodeId: runId, taskId: task_id })) ?? 0;
   // A notice may come before the prompt.

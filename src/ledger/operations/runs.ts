@@ -133,7 +133,8 @@ function candidates({ dialect }: Transaction, { status, outcome, degraded }: Run
   const runsWithTask = (condition: string) =>
     `SELECT ${runOf(dialect, 'n.id')} FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node WHERE ${condition}`;
   // A conversation that waits is neither completed nor interrupted, and there may be very many.
-  const awake = "NOT EXISTS (SELECT 1 FROM rookery_jobs WHERE id = rookery_nodes.id AND state = 'held' AND ending IS NULL)";
+  const awake =
+    "NOT EXISTS (SELECT 1 FROM rookery_jobs WHERE id = rookery_nodes.id AND state = 'held' AND ending IS NULL)";
   if (degraded || outcome === 'degraded') {
     const flawed = 't.degraded IS NOT NULL OR t.ref IN (SELECT task FROM rookery_steps WHERE degraded IS NOT NULL)';
     return `depth = 0 AND (kind = 'group' OR id IN (${runsWithTask(flawed)}))`;

@@ -25,7 +25,12 @@ type TimerRow = { kind: Timer['kind']; node_id: string; name: string; due_at: nu
 
 /** Each kind's table, and the column that names its node. */
 const TIMERS = {
-  sleep: { node: 'node_id', name: "''", body: 'request', from: "rookery_waits WHERE status = 'pending' AND kind = 'sleep'" },
+  sleep: {
+    node: 'node_id',
+    name: "''",
+    body: 'request',
+    from: "rookery_waits WHERE status = 'pending' AND kind = 'sleep'",
+  },
   schedule: { node: 'run', name: 'name', body: 'spec', from: 'rookery_schedules WHERE 1 = 1' },
   post: { node: 'run', name: 'task_id', body: 'request', from: "rookery_posts WHERE state <> 'ended' AND due_at > 0" },
 };
