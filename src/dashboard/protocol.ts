@@ -1,7 +1,7 @@
 // What the page may ask of its server. Each is a POST of JSON to `api/<name>`.
 import type { Json, ToolCall } from '../core/messages.js';
-import type { AccountBudget, Budget } from '../core/usage.js';
 import type { AskedTurn } from '../core/steps.js';
+import type { AccountBudget, Budget } from '../core/usage.js';
 import type { OverviewOperations, SpendRow, UnstartedPost, WaitView } from '../ledger/overview.js';
 import type {
   AccountOperations,

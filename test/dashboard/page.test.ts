@@ -179,7 +179,7 @@ test('runs are paged and filtered, and items show their steps', async () => {
   await Promise.all(Array.from({ length: 25 }, (_, index) => runtime.map([1], () => 1, { runId: `filler-${index}` })));
 
   const page = await open(url);
-  const listed = () => expect.poll(() => page.locator('tbody a').allTextContents(), { timeout: 30_000 });
+  const listed = () => expect.poll(() => page.locator('tbody th a').allTextContents(), { timeout: 30_000 });
   await listed().toHaveLength(25);
   await page.getByRole('link', { name: 'Older' }).click();
   await listed().toEqual(['batch', 'lead']);

@@ -20,7 +20,11 @@ const tools = [
     parameters: z.object({ question: z.string() }),
     execute: ({ question }) => waitFor({ data: { question }, schema: z.number(), timeoutMs: DAY_MS }),
   }),
-  tool({ name: 'confirm', description: 'Confirm', execute: () => waitFor({ data: { question: 'Close the ticket?' }, schema: z.boolean() }) }),
+  tool({
+    name: 'confirm',
+    description: 'Confirm',
+    execute: () => waitFor({ data: { question: 'Close the ticket?' }, schema: z.boolean() }),
+  }),
   tool({ name: 'later', description: 'Go on tomorrow', execute: () => sleep({ ms: DAY_MS + 90_000 }) }),
 ];
 

@@ -1,10 +1,12 @@
 import { request } from 'node:http';
+import Database from 'better-sqlite3';
 import { tool } from 'rookery';
 import { expect, test } from 'vitest';
 import { runCli } from '../support/cli.js';
 import { nextEvent } from '../support/harness.js';
 import { noPostgres, startPostgres } from '../support/postgres.js';
-import { newLedger, startDashboard, watched } from './support.js';
+import { fill, SYSTEM_PROMPT, talk } from './scene.js';
+import { newLedger, served, startDashboard, watched } from './support.js';
 
 /** Through node:http, since fetch will not send a Host of the caller's choosing. */
 function send(url, path, { headers = {}, body = undefined } = {}) {
@@ -82,6 +84,11 @@ test('a bad request is told what is wrong with it', async () => {
     ['send', { nodeId: 'lead', text: ' ' }, 400, 'text'],
     ['send', { nodeId: 'lead', text: 'x'.repeat(2 ** 20) }, 413, '1 MiB'],
     ['setBudget', { id: 'lead', budget: { usd: -1 } }, 400, 'usd'],
+    ['inbox', { limit: 0, offset: 0 }, 400, 'limit'],
+    ['decide', { id: 'ap-none', approved: true, args: '[1' }, 400, 'JSON was expected in the arguments'],
+    ['answer', { id: 'wait-none', text: 'Yes' }, 404, 'wait-none'],
+    ['fork', { runId: 'lead', name: 'a/b' }, 400, 'The new id'],
+    ['delete', { runId: 'none' }, 404, 'none'],
     ['prune', { runId: 'lead' }, 404, 'no such page'],
     ['constructor', {}, 404, 'no such page'],
   ]) {
@@ -144,4 +151,103 @@ test.skipIf(noPostgres)('it reads and decides on Postgres', async ({ onTestFinis
   await result;
   const { steps } = (await api(url, 'transcript', { nodeId: 'lead' })).body;
   expect(steps.map(({ message }) => message.content)).toEqual(['Deploy', '', 'deployed', 'Done.']);
+});
+
+test.for(['SQLite', 'Postgres'])(
+  "an operator's lists, searches and changes hold on %s",
+  async (store, { skip, onTestFinished }) => {
+    skip(store === 'Postgres' && Boolean(noPostgres));
+    const postgres = store === 'Postgres' ? await startPostgres() : undefined;
+    onTestFinished(() => postgres?.stop());
+    const { url, runtime } = await served(postgres?.url);
+    await fill(runtime);
+    await talk(runtime, 'Ünal_[1]', ['Hello']);
+    async function ok(name, args) {
+      const { status, body } = await api(url, name, args);
+      expect(status, JSON.stringify(body)).toBe(200);
+      return body;
+    }
+    const list = async (name, filter, field = 'id') =>
+      (await ok(name, { limit: 25, offset: 0, ...filter })).map((row) => row[field].replace('support:', '')).sort();
+
+    await expect
+      .poll(() => list('conversationViews', { status: 'waiting' }), { timeout: 30_000 })
+      .toEqual(['ann', 'bo', 'cy', 'di']);
+    expect(await ok('conversationViews', { limit: 1, offset: 0, agent: 'support', search: 'CY' })).toMatchObject([
+      { waitsFor: 'sleep', prompt: 'Remind me tomorrow', dueAt: expect.any(Number) },
+    ]);
+    for (const name of ['runs', 'conversationViews'])
+      for (const [search, found] of [
+        ['üNAL_[', ['Ünal_[1]']],
+        ['L_[1', ['Ünal_[1]']],
+        ['a_n', []],
+        ['%', []],
+        ['ü*', []],
+        ['purpose', []],
+      ])
+        expect(await list(name, { search }), `${name} ${search}`).toEqual(found);
+    expect(await list('runs', { degraded: true })).toEqual(['crawl']);
+    expect(await list('runs', { outcome: 'failed' })).toEqual(['ann', 'crawl']);
+    expect(await list('runs', { status: 'interrupted' })).toEqual([]);
+    expect(await ok('agents', {})).toEqual([{ name: 'support', conversations: 5, served: true }]);
+    expect(await list('timers', {}, 'name')).toEqual(['digest', 'later']);
+    expect(await list('timers', { runId: 'support:cy', search: 'LAT' }, 'name')).toEqual(['later']);
+    expect(await list('accounts', { search: 'GLOB' }, 'name')).toEqual(['tenant:globex']);
+
+    expect(await ok('inboxSize', {})).toBe(3);
+    const [{ id }] = await ok('inbox', { limit: 25, offset: 0, search: 'REFUND' });
+    await ok('decide', { id, approved: false, reason: 'No' });
+    expect((await api(url, 'decide', { id, approved: false, reason: 'Never' })).body.message).toContain(
+      'not given this reason',
+    );
+    expect(await ok('waitsById', { ids: [id, 'none'] })).toMatchObject([
+      { status: 'denied', resolution: { reason: 'No' } },
+    ]);
+    expect(await list('inbox', { ended: true })).toEqual([id]);
+    await runtime.conversation('support', 'ann').result();
+    const { steps } = await ok('transcript', { nodeId: 'support:ann' });
+    expect(steps.find(({ kind }) => kind === 'tool').approval.status).toBe('denied');
+
+    const { rows } = await ok('spend', { days: 2 });
+    const total = (usages) => usages.reduce((sum, { usage }) => sum + usage.costUsd, 0);
+    expect(new Set(rows.map(({ agent, model }) => `${agent} ${model}`))).toEqual(new Set(['support gpt-4o']));
+    expect(total(rows)).toBeCloseTo(total(await runtime.conversations()), 9);
+
+    expect(await ok('setBudget', { id: 'support:cy', budget: { usd: 1 }, was: {} })).toBeNull();
+    expect(await ok('setBudget', { id: 'support:cy', budget: { usd: 2 }, was: {} })).toEqual({ usd: 1 });
+    expect(await ok('setAccount', { name: 'tenant:acme', budget: {}, was: { usd: 50 } })).toEqual({
+      usd: 50,
+      per: 'month',
+    });
+    for (const _ of [1, 2]) await ok('send', { nodeId: 'support:bo', text: 'Hurry', key: 'k' });
+    expect((await ok('transcript', { nodeId: 'support:bo' })).mail).toHaveLength(1);
+
+    const fork = await ok('fork', { runId: 'support:ann', name: 'copy' });
+    await ok('delete', { runId: 'support:ann' });
+    expect(await ok('systemPrompt', { runId: 'support:ann', digest: steps[0].system })).toBeNull();
+    expect(await ok('systemPrompt', { runId: fork, digest: steps[0].system })).toBe(SYSTEM_PROMPT);
+  },
+);
+
+test('a system prompt is stored once for a run, with its keys hidden, and a handoff brings another', async () => {
+  const apiKey = 'sk-a-key-that-must-stay-hidden';
+  const script = ({ prompt, round }) =>
+    prompt === 'Pay' && round === 0 ? { toolCalls: [{ name: 'transfer_to_billing' }] } : 'Done.';
+  const { url, runtime, server, ledger } = await watched(script);
+  const desk = await runtime.spawn({
+    id: 'desk',
+    model: { ...server.model, apiKey },
+    systemPrompt: `Greet. ${apiKey}`,
+    handoffs: { billing: { description: 'Bills', systemPrompt: 'Bill.' } },
+  });
+  await desk.runTask('Pay');
+  for (const id of ['a', 'b', 'c']) await (await desk.spawnChild({ id, systemPrompt: 'Work.' })).runTask('Go');
+
+  const { steps } = (await api(url, 'transcript', { nodeId: 'desk' })).body;
+  const textOf = async ({ system }) => (await api(url, 'systemPrompt', { runId: 'desk', digest: system })).body;
+  expect([await textOf(steps[0]), await textOf(steps.at(-1))]).toEqual(['Greet. [redacted]', 'Bill.']);
+  const db = new Database(ledger, { readonly: true });
+  const stored = db.prepare('SELECT data FROM rookery_files ORDER BY data').pluck().all();
+  db.close();
+  expect(stored.map((text) => JSON.parse(text))).toEqual(['Bill.', 'Greet. [redacted]', 'Work.']);
 });

@@ -100,7 +100,9 @@ function Steps({ run, node, steps, selectedStep, shown }: Props & { shown: FullS
               selected={step.n === selectedStep}
               link={linkTo({ run: run.id, node: node.id, step: String(step.n) })}
             />
-            {task && task !== latest && lastOfTask.get(step.taskId) === step.n && <TaskEnd task={task} />}
+            {task && task !== latest && lastOfTask.get(step.taskId) === step.n && (
+              <TaskEnd task={task} said={step.data?.error?.message} />
+            )}
           </Fragment>
         );
       })}

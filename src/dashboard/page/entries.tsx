@@ -61,8 +61,8 @@ export function TaskStart({ run, task, forks }: { run: Run; task: TaskView; fork
   );
 }
 
-/** For a task that was followed by another, unless it simply completed. */
-export function TaskEnd({ task }: { task: TaskView }) {
+/** For a task that was followed by another, unless it simply completed. `said` is its last step's error. */
+export function TaskEnd({ task, said }: { task: TaskView; said: string | undefined }) {
   const { status } = task;
   const reason = reasonOf(task);
   if (!reason || status === 'running') return null;
@@ -70,9 +70,9 @@ export function TaskEnd({ task }: { task: TaskView }) {
   return (
     <li class={`step ${kind}`}>
       <header>
-        <b>Task ended: {words(status)}</b>
+        <b>Task: {words(status)}</b>
       </header>
-      <Reason text={reason} />
+      {reason !== said && <Reason text={reason} />}
     </li>
   );
 }

@@ -116,7 +116,7 @@ function Detail({ run, node, step, place, said }: DetailProps) {
           <Spend usage={node.spent} budget={node.budget} />
           <Tokens usage={node.spent} budget={node.budget} unit="tokens" />
           {node.model && <Name text={node.model} />}
-          {node.kind === 'engine' && <span>{node.state}</span>}
+          {node.kind === 'engine' && isWorking(node) && <span>{node.state}</span>}
           {restarts > 0 && <span>{plural(restarts, 'restart')}</span>}
         </div>
         {(reason || note) && (

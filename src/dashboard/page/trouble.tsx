@@ -71,7 +71,7 @@ export function TroubleCard({ route, troubles, place }: { route: Route; troubles
     <section class={`notice ${route.trouble === 'degraded' ? 'warning' : 'failure'}`} aria-label="Trouble">
       <header>
         {trouble ? (
-          <h2>
+          <h2 class="grow">
             <b>
               <Path id={trouble.nodeId} />
             </b>
@@ -83,9 +83,8 @@ export function TroubleCard({ route, troubles, place }: { route: Route; troubles
             : {trouble.status}
           </h2>
         ) : (
-          <h2>No task of this run {route.trouble === 'degraded' ? 'is degraded' : 'has failed'}.</h2>
+          <h2 class="grow">No task of this run {route.trouble === 'degraded' ? 'is degraded' : 'has failed'}.</h2>
         )}
-        <span class="push" />
         <Turns
           what="trouble"
           index={index}

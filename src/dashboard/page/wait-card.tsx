@@ -1,8 +1,7 @@
 // One wait for a person, with nothing of it left out, and the ways to end it.
-import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { isRecord } from '../../core/check.js';
-import { describeError, messageOf } from '../../core/errors.js';
+import { describeError, type ErrorInfo, messageOf } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import { exact } from '../../core/visible.js';
 import type { WaitView } from '../../ledger/overview.js';
@@ -29,9 +28,12 @@ export function forgetDrafts(id: string): void {
   for (const what of DRAFTS) keepDraft(draftKey(what, id), '');
 }
 
+/** The second click of a double click is no decision. */
+const once = (armed: boolean, decide: () => void) => (event: MouseEvent) => armed && event.detail <= 1 && decide();
+
 interface FormProps {
   wait: WaitView;
-  /** A decision would count now. */
+  /** A click would count now. */
   armed: boolean;
   /** `what` names the decision, should it fail. */
   act(what: string, request: () => Promise<unknown>): void;
@@ -68,7 +70,6 @@ function Decide({ wait: { id, args }, armed, act, onProblem }: FormProps) {
   const deny = () => act('denial', () => ask('decide', { id, approved: false, reason: reason.trim() || undefined }));
   const approve = () =>
     act('approval', () => ask('decide', { id, approved: true, args: isEdited ? edited : undefined }));
-  const once = (decide: () => void) => (event: MouseEvent) => event.detail > 1 || decide();
 
   return (
     <div class="terms" ref={box}>
@@ -93,7 +94,7 @@ function Decide({ wait: { id, args }, armed, act, onProblem }: FormProps) {
               value={reason}
               onInput={(event) => setReason(event.currentTarget.value)}
             />
-            <button type="button" aria-disabled={!armed} onClick={once(deny)}>
+            <button type="button" aria-disabled={!armed} onClick={once(armed, deny)}>
               Deny
             </button>
             <button
@@ -105,7 +106,7 @@ function Decide({ wait: { id, args }, armed, act, onProblem }: FormProps) {
             >
               Edit arguments
             </button>
-            <button type="button" class="primary" aria-disabled={!armed} onClick={once(approve)}>
+            <button type="button" class="primary" aria-disabled={!armed} onClick={once(armed, approve)}>
               {isEdited ? 'Approve as edited' : 'Approve'}
             </button>
           </Form>
@@ -133,12 +134,7 @@ function Answer({ wait: { id, schema }, armed, act }: FormProps) {
     return (
       <div class="decide">
         {choices.map(pretty).map((choice, index) => (
-          <button
-            key={choice}
-            type="button"
-            aria-disabled={!armed}
-            onClick={(event) => event.detail > 1 || answer(choice, true)}
-          >
+          <button key={choice} type="button" aria-disabled={!armed} onClick={once(armed, () => answer(choice, true))}>
             <Name text={labelOf(choices[index])} />
           </button>
         ))}
@@ -165,7 +161,7 @@ function Answer({ wait: { id, schema }, armed, act }: FormProps) {
             <input type="checkbox" checked={json} onChange={(event) => setJson(event.currentTarget.checked)} /> as JSON
           </label>
         )}
-        <button type="submit" class="primary" aria-disabled={!armed || !text.trim()}>
+        <button type="submit" class="primary" aria-disabled={!text.trim()}>
           Answer
         </button>
       </Form>
@@ -198,17 +194,21 @@ function Unsent({ id }: { id: string }) {
   );
 }
 
+/** The ledger names a wait by its id, which says nothing to a person who is looking at it. */
+function problemWith(what: string, id: string, { code, message }: ErrorInfo): string {
+  const cause = message.replace(new RegExp(`^(The wait |Approval )?"?${id}"?`), 'It').replaceAll(id, 'it');
+  return `Your ${what} ${code === 'offline' ? 'may not have arrived' : 'did not count'}. ${cause}`;
+}
+
 interface Props {
   wait: WaitView;
   /** Changes when the card has moved. */
   place?: unknown;
   /** Called after each try, with whether it counted. */
   onTried(counted: boolean): Promise<unknown>;
-  /** For the header. */
-  children?: ComponentChildren;
 }
 
-export function WaitCard({ wait, place, onTried, children }: Props) {
+export function WaitCard({ wait, place, onTried }: Props) {
   const { id, kind, nodeId, name, args, status, askedAt, dueAt } = wait;
   const [problem, setProblem] = useDraft(draftKey('problem', id));
   const [ready, setReady] = useState(false);
@@ -220,14 +220,11 @@ export function WaitCard({ wait, place, onTried, children }: Props) {
   }, [place]);
 
   function act(what: string, request: () => Promise<unknown>): void {
-    if (!ready) return;
     void action.run(async () => {
       // Stored first, so that the card stays if the wait ends while the request is on its way.
       keepDraft(draftKey('problem', id), ' ');
       const error = await request().then(() => undefined, describeError);
-      const outcome = error?.code === 'offline' ? 'may not have arrived' : 'did not count';
-      if (error)
-        setProblem(`Your ${what} ${outcome}. ${error.message.replaceAll(id, 'this')}`.replace('. this', '. This'));
+      if (error) setProblem(problemWith(what, id, error));
       else forgetDrafts(id);
       await onTried(!error);
     });
@@ -248,7 +245,6 @@ export function WaitCard({ wait, place, onTried, children }: Props) {
           </code>
         </h2>
         <span class="muted">{isOpen ? `waiting ${duration(now() - askedAt)}` : <Ago time={askedAt} />}</span>
-        {children}
       </header>
       {kind === 'answer' && <Question wait={wait} />}
       {isOpen && dueAt !== undefined && (
