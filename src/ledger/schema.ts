@@ -146,6 +146,7 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     'ALTER TABLE rookery_nodes ADD COLUMN steer_keys TEXT',
     `ALTER TABLE rookery_tasks ADD COLUMN paused_by ${id}`,
     "CREATE INDEX rookery_inbox ON rookery_waits (ref) WHERE status = 'pending' AND kind <> 'sleep'",
+    'CREATE INDEX rookery_conversations ON rookery_nodes (agent, ref) WHERE agent IS NOT NULL',
   ],
 ];
 

@@ -186,6 +186,11 @@ test.for(['SQLite', 'Postgres'])(
         ['purpose', []],
       ])
         expect(await list(name, { search }), `${name} ${search}`).toEqual(found);
+    await runtime
+      .conversation('support', 'bo-2', { owner: 'Globex' })
+      .schedule('s', { cron: '0 0 1 1 *', prompt: 'Hi' });
+    expect(await list('conversationViews', { search: 'globex' })).toEqual(['bo-2']);
+    await runtime.delete('support:bo-2');
     expect(await list('runs', { degraded: true })).toEqual(['crawl']);
     expect(await list('runs', { outcome: 'failed' })).toEqual(['ann', 'crawl']);
     expect(await list('runs', { status: 'interrupted' })).toEqual([]);

@@ -176,7 +176,11 @@ export function SpendPage({ route }: { route: Route }) {
             choices={['7', '30', '90'].map((days) => [days, `${days} days`])}
           />
         </div>
-        {found && <Report route={route} {...found} />}
+        {found ? (
+          <Report route={route} {...found} />
+        ) : (
+          !error && <p class="card empty">Adding up the ledger’s steps…</p>
+        )}
       </main>
     </Frame>
   );

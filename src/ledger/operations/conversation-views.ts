@@ -4,7 +4,7 @@ import { servingKey } from '../jobs.js';
 import type { ConversationView, OverviewOperations } from '../overview.js';
 import type { TaskStatus } from '../protocol.js';
 import { subtree, within } from '../rows.js';
-import { anyHolds } from '../search.js';
+import { holds } from '../search.js';
 import type { Handlers, Transaction } from '../transaction.js';
 import { promptOf } from './entries.js';
 import { leasesUnder } from './leases.js';
@@ -23,6 +23,17 @@ const BY_STATUS = {
   waiting: `j.state = 'held' AND j.ending IS NULL AND NOT ${IS_DUE}`,
   paused: `j.state = 'held' AND j.ending IS NOT NULL AND NOT ${IS_DUE}`,
 };
+
+/** Needs only the root's row, so that the job of a conversation that does not match is never read. */
+function mentioning({ dialect }: Transaction, text: string): [sql: string, ...params: string[]] {
+  const [inId, pattern] = holds(dialect, 'n.id', text);
+  const [inOwner] = holds(dialect, 'owner', text);
+  return [
+    `(${inId} OR n.id IN (SELECT id FROM rookery_jobs WHERE owner IS NOT NULL AND ${inOwner}))`,
+    pattern,
+    pattern,
+  ];
+}
 
 async function toView(tx: Transaction, row: ConversationColumns): Promise<ConversationView> {
   const { id } = row;
@@ -56,7 +67,7 @@ export const conversationViews: Handlers<Pick<OverviewOperations, 'conversationV
         [
           agent === undefined ? ['1 = 1'] : ['n.agent = ?', agent],
           standing.includes('?') ? [standing, tx.now] : [standing],
-          anyHolds(tx.dialect, ['n.id', 'j.owner'], search),
+          search ? mentioning(tx, search) : ['1 = 1'],
         ],
         page,
       );
