@@ -5,6 +5,7 @@ import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
+import type { TracedRequest } from '../tracing/types.js';
 import { type Asked, askedIn } from './asked.js';
 
 export interface InstrumentOptions {
@@ -20,6 +21,7 @@ export interface ModelCall {
   api: Model['api'];
   label: string;
   terms: Terms;
+  traced: TracedRequest;
   /** With these keys hidden. */
   asked(keys: string[]): Asked;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
@@ -85,9 +87,11 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
   const label = model ?? endpoint;
   const { service_tier, speed, inference_geo } = body;
   let budgeted = false;
+  const api = endpoint === 'v1/messages' ? 'anthropic' : endpoint === 'responses' ? endpoint : 'chat';
   return {
-    api: endpoint === 'v1/messages' ? 'anthropic' : endpoint === 'responses' ? endpoint : 'chat',
+    api,
     label,
+    traced: { model: { api, baseURL }, endpoint, body },
     terms: {
       label,
       model: model === undefined ? undefined : { name: model, baseURL, params: { service_tier, speed, inference_geo } },

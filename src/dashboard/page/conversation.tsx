@@ -2,7 +2,8 @@
 import { Fragment } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ToolCall } from '../../core/messages.js';
-import type { NodeView, TimelineStep } from '../../ledger/views.js';
+import type { WaitView } from '../../ledger/overview.js';
+import type { NodeView, TaskView, TimelineStep } from '../../ledger/views.js';
 import type { FullStep, Transcript } from '../protocol.js';
 import { type Aim, useAim } from './aim.js';
 import { ask } from './api.js';
@@ -62,6 +63,15 @@ function pairCalls(steps: FullStep[]): { calls: Map<number, ToolCall | undefined
   return { calls, waiting };
 }
 
+/** What a step that has not ended is doing, if anything. */
+function doing(step: FullStep, task: TaskView, node: RunNode, run: Run): 'running' | 'waiting' | undefined {
+  if (step.status !== 'begun') return undefined;
+  const isOwn = ({ nodeId, callId, name }: WaitView) =>
+    nodeId === node.id && (callId ? callId === step.data?.callId : name === step.label);
+  if (run.waits.some(isOwn) || (task.status === 'suspended' && node.status === 'suspended')) return 'waiting';
+  return task.status === 'running' && isWorking(node) ? 'running' : undefined;
+}
+
 interface Props {
   run: Run;
   node: RunNode;
@@ -75,8 +85,6 @@ function Steps({ run, node, steps, selectedStep, shown }: Props & { shown: FullS
   const lastOfTask = useMemo(() => new Map(steps.map(({ taskId, n }) => [taskId, n])), [steps]);
   const latest = node.tasks.at(-1);
   const isRoot = node.parentId === null;
-  const open =
-    isWorking(node) && !node.wait ? 'running' : node.wait || node.status === 'suspended' ? 'waiting' : undefined;
   let system: string | undefined;
   return (
     <>
@@ -96,7 +104,7 @@ function Steps({ run, node, steps, selectedStep, shown }: Props & { shown: FullS
             <StepEntry
               step={step}
               call={calls.get(step.n)}
-              open={task?.status === 'running' || task?.status === 'suspended' ? open : undefined}
+              open={task && doing(step, task, node, run)}
               selected={step.n === selectedStep}
               link={linkTo({ run: run.id, node: node.id, step: String(step.n) })}
             />

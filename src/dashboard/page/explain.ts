@@ -6,10 +6,11 @@ import type { TaskView } from '../../ledger/views.js';
 import type { Run, RunNode } from './run.js';
 
 /** Only the program that started a run has its tools and its gate, so the command line cannot continue every run. */
-export function howToResume(run: Run): string {
+export function howToResume(run: Run, lacksCredit = false): string {
+  if (run.agent && lacksCredit) return 'It tries again at its next post.';
   if (run.agent) return `It goes on by itself in any process that serves ${run.agent}.`;
-  if (isSubmitted(run)) return 'It goes on by itself on any worker that has its agent.';
-  if (['rookery run', 'rookery map'].includes(Object(run.meta).startedBy))
+  if (isSubmitted(run) && !lacksCredit) return 'It goes on by itself on any worker that has its agent.';
+  if (['rookery run', 'rookery map', 'rookery submit'].includes(Object(run.meta).startedBy))
     return `It goes on with rookery resume ${run.id}`;
   return run.live && run.kind === 'engine'
     ? 'It goes on when its program calls resume().'
@@ -52,8 +53,6 @@ export function explain(node: RunNode, run: Run): { reason?: string; note?: stri
     return { reason, note: 'That was its own budget, so it has reported to its parent and ended.' };
   if (!isPause(status)) return { reason };
   if (overBudget) return { reason, note: howToResume(run) };
-  return {
-    reason,
-    note: `It needs more ${status === 'budget_exceeded' ? 'budget' : 'credit'} first. ${howToResume(run)}`,
-  };
+  const lacksCredit = status === 'credit_exhausted';
+  return { reason, note: `It needs more ${lacksCredit ? 'credit' : 'budget'} first. ${howToResume(run, lacksCredit)}` };
 }

@@ -60,7 +60,8 @@ export function nodeStanding(node: RunNode): Standing {
   const { waitingFor, status, tasks, kind, wait, overBudget } = node;
   if (node.cancelling) return CANCELLING;
   if (overBudget) return { label: overBudget === 'ended' ? 'spent its budget' : 'budget raised', tone: 'warn' };
-  if (wait) return { ...WAITING[wait.kind], busy: isWorking(node) };
+  // An item may call a model while another of its branches waits.
+  if (wait && waitingFor !== 'model') return { ...WAITING[wait.kind], busy: isWorking(node) };
   if (waitingFor) {
     const tone = waitingFor === 'model' || waitingFor === 'tool' ? waitingFor : 'warn';
     const what = kind === 'item' && waitingFor === 'tool' ? 'step' : waitingFor;

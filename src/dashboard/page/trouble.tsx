@@ -35,7 +35,7 @@ function flawIn(task: TaskView, steps: TimelineStep[]): Finding {
   const flawed = steps.filter(({ degraded, rewound }) => degraded && !rewound);
   const step = flawed.find(({ degraded }) => degraded === task.degraded) ?? flawed[0];
   const reason = step?.degraded ?? task.degraded;
-  return reason === undefined ? undefined : { step: (step ?? steps.at(-1))?.n, status: 'was degraded', reason };
+  return reason === undefined ? undefined : { step: (step ?? steps.at(-1))?.n, status: 'degraded', reason };
 }
 
 /** Oldest first, so that a cause comes before the failures that it led to. */
