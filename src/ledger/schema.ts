@@ -95,7 +95,7 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     `UPDATE rookery_waits SET slot = id, node_id = (
       SELECT n.id FROM rookery_tasks t JOIN rookery_nodes n ON n.ref = t.node WHERE t.ref = rookery_waits.task)`,
     'CREATE UNIQUE INDEX rookery_wait_slots ON rookery_waits (slot)',
-    "CREATE INDEX rookery_pending_waits ON rookery_waits (node_id) WHERE status = 'pending'",
+    "CREATE INDEX rookery_pending_waits ON rookery_waits (node_id, kind) WHERE status = 'pending'",
 
     `CREATE TABLE rookery_accounts (name ${id} PRIMARY KEY, budget TEXT, spent TEXT NOT NULL) ${keyed}`,
     'ALTER TABLE rookery_holds ADD COLUMN accounts TEXT',
@@ -145,7 +145,6 @@ export const MIGRATIONS: ((types: (typeof TYPES)['sqlite']) => string[])[] = [
     'ALTER TABLE rookery_nodes ADD COLUMN prompts TEXT',
     'ALTER TABLE rookery_nodes ADD COLUMN steer_keys TEXT',
     `ALTER TABLE rookery_tasks ADD COLUMN paused_by ${id}`,
-    "CREATE INDEX rookery_inbox ON rookery_waits (ref) WHERE status = 'pending' AND kind <> 'sleep'",
     'CREATE INDEX rookery_conversations ON rookery_nodes (agent, ref) WHERE agent IS NOT NULL',
   ],
 ];

@@ -10,7 +10,6 @@ import { rowsWhere, toWait } from './waits.js';
 
 export const PREVIEW_LENGTH = 200;
 
-/** Worded as the index `rookery_inbox` is. */
 const FOR_A_PERSON = "w.status = 'pending' AND w.kind <> 'sleep'";
 
 async function viewsWhere(tx: Transaction, condition: string, ...params: SqlValue[]): Promise<WaitView[]> {
