@@ -7,9 +7,14 @@ const LENGTH = 8;
 
 const digestOfTool = memoize(({ description, parameters }: ToolSpec) => digest([description, parameters], LENGTH));
 
+/** The engines of a fan-out mostly share one prompt. */
+let latest: { mode: string; systemPrompt: string; digest: string } | undefined;
+
 /** Names a system prompt within its run. */
 export function systemDigest(mode: string, systemPrompt: string): string {
-  return digest([mode, systemPrompt]);
+  if (latest?.mode !== mode || latest.systemPrompt !== systemPrompt)
+    latest = { mode, systemPrompt, digest: digest([mode, systemPrompt]) };
+  return latest.digest;
 }
 
 /** Stored so that a replay can tell what has changed. */
