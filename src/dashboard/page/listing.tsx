@@ -11,16 +11,7 @@ export const PAGE_ROWS = 25;
 /** Slower than a run's page, since a list has no version and each answer is worked out afresh. */
 const POLL_MS = 2_000;
 
-export interface Listed<Row> {
-  /** Undefined until the first answer. */
-  rows: Row[] | undefined;
-  page: number;
-  more: boolean;
-  /** The rows are still those of an earlier address. */
-  stale: boolean;
-}
-
-/** Asks again when the address changes, and when `reload` is called. */
+/** Asks again when the address changes, and when `reload` is called. While `stale`, the rows are those of an earlier address. */
 export function useListing<Row>(route: Route, load: (paging: Paging) => Promise<Row[]>) {
   const page = Math.max(1, Math.floor(Number(route.page)) || 1);
   const [found, setFound] = useState<{ rows: Row[]; more: boolean; route: Route }>();
@@ -126,7 +117,7 @@ export function Table({ headings, busy, empty, children }: TableProps) {
 
 interface PagerProps {
   route: Route;
-  listed: Pick<Listed<unknown>, 'page' | 'more'>;
+  listed: { page: number; more: boolean };
   labels?: [back: string, on: string];
 }
 

@@ -196,7 +196,9 @@ function Unsent({ id }: { id: string }) {
 
 /** The ledger names a wait by its id, which says nothing to a person who is looking at it. */
 function problemWith(what: string, id: string, { code, message }: ErrorInfo): string {
-  const cause = message.replace(new RegExp(`^(The wait |Approval )?"?${id}"?`), 'It').replaceAll(id, 'it');
+  const cause = message
+    .replace(new RegExp(`^(The wait |Approval )?"?${id}"?`), 'It')
+    .replace(new RegExp(` (to|for) ${id}`), '');
   return `Your ${what} ${code === 'offline' ? 'may not have arrived' : 'did not count'}. ${cause}`;
 }
 
@@ -226,7 +228,9 @@ export function WaitCard({ wait, place, onTried }: Props) {
       const error = await request().then(() => undefined, describeError);
       if (error) setProblem(problemWith(what, id, error));
       else forgetDrafts(id);
-      await onTried(!error);
+      const shown = onTried(!error).catch(() => {});
+      // After a refusal the next try need not wait. If the wait cannot be read now, the next poll will.
+      if (!error) await shown;
     });
   }
 
