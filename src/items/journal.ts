@@ -1,7 +1,7 @@
 // What an item's earlier runs recorded, and which of it a rerun keeps.
 import type { ErrorInfo } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
-import type { Step, StepData } from '../core/steps.js';
+import type { AskedTurn, Step, StepData } from '../core/steps.js';
 
 type Notes = {
   /** The same for the same step in every run: made of its parent's key, its label and its ordinal there. */
@@ -19,6 +19,9 @@ type Notes = {
   unsafe?: true;
   /** An instrumented request, known by its content, and so never out of date. */
   request?: true;
+  /** What was new in that request, and the digest of its system prompt. */
+  asked?: AskedTurn[];
+  system?: string;
   /** A stream that its reader left early. */
   partial?: true;
   /** A failure that a rerun was asked to try again. */

@@ -79,7 +79,8 @@ export async function recordRequest(
     live = undefined;
     return !relay;
   };
-  const plan = { label: call.label, terms: call.terms, traced: call.traced, request: identity, perform };
+  const { label, terms, traced } = call;
+  const plan = { label, terms, traced, request: identity, asked: () => call.asked(secrets), perform };
   runPatiently(scope, plan, { patienceMs: options.patienceMs, signal: controller.signal, reset }).then(
     (value) => {
       const recording = value as Recording;

@@ -6,6 +6,7 @@ import { dialectOf } from '../models/providers/dialects.js';
 import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
 import type { TracedRequest } from '../tracing/types.js';
+import { type Asked, askedIn } from './asked.js';
 
 export interface InstrumentOptions {
   /** Under a budget, the output limit sent with a request that has none. */
@@ -21,6 +22,8 @@ export interface ModelCall {
   label: string;
   terms: Terms;
   traced: TracedRequest;
+  /** With these keys hidden. */
+  asked(keys: string[]): Asked;
   /** Usage was asked for on the caller's behalf, so the chunk that carries it is not theirs to see. */
   hidesUsage: boolean;
   /** The body to send. `limit` is an output limit that a budget needs. */
@@ -101,6 +104,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
         return { inputTokens, outputTokens: own ?? options.maxOutputTokens, fixed: own !== undefined, replies };
       },
     },
+    asked: (keys) => askedIn(body, keys),
     hidesUsage,
     body(limit = budgeted ? options.maxOutputTokens : undefined) {
       const added = {
