@@ -1,6 +1,7 @@
 // Bundles the package into one flat folder, so that any chunk finds a thread's entry at `./<name>.js`,
 // and so that a thread starts by reading a few files instead of a hundred.
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { relative, resolve, sep } from 'node:path';
 import { build } from 'esbuild';
 
 const entries = {
@@ -8,8 +9,6 @@ const entries = {
   testing: 'src/testing/index.ts',
   server: 'src/server/index.ts',
   cli: 'src/cli/main.ts',
-  'host-thread': 'workers/host.ts',
-  'ledger-thread': 'workers/ledger.ts',
   'tool-thread': 'workers/tool.ts',
   'tool-process': 'workers/tool-process.ts',
   'mcp-reaper': 'workers/mcp-reaper.ts',
@@ -18,6 +17,9 @@ const entries = {
   'bench-point': 'src/bench/entries/point.ts',
   'bench-tool': 'src/bench/tool.ts',
 };
+
+/** These share no objects with the user's code, so each is bundled apart, as one file with only what its thread needs. */
+const separate = { 'host-thread': 'workers/host.ts', 'ledger-thread': 'workers/ledger.ts' };
 
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
   if (name !== 'types') rmSync(`dist/${name}`, { recursive: true });
@@ -30,9 +32,14 @@ const INLINED = [
   'eventemitter3',
   'eventsource-parser',
   '@cfworker/json-schema',
-  '@exodus/bytes/encoding-lite.js',
+  '@exodus/bytes',
   'leven',
 ];
+
+/** Built-in modules that are slow to load, and that a thread may never use. Each is loaded at its first use. */
+const LAZY = ['child_process', 'crypto', 'fs/promises', 'http', 'net', 'stream/consumers', 'vm', 'zlib'];
+
+const packageOf = (specifier) => specifier.match(/^(@[^/]+\/)?[^/]+/)[0];
 
 const OLD_NODE = 'Rookery needs Node 20.19 or later, and on Node 22 it needs 22.3 or later.';
 
@@ -41,30 +48,56 @@ const quickStart = {
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
       if (path.startsWith('node:') && kind === 'import-statement') return { path, namespace: 'builtin' };
-      return kind === 'entry-point' || INLINED.includes(path) ? undefined : { path, external: true };
+      return kind === 'entry-point' || INLINED.includes(packageOf(path)) ? undefined : { path, external: true };
     });
     // Importing a built-in runs all its lazy getters: `node:http` alone would load a whole WebSocket client.
-    onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
-      contents: `if (!process.getBuiltinModule) throw new Error('${OLD_NODE}');
-        module.exports = process.getBuiltinModule('${path}');`,
+    onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => {
+      const builtin = `process.getBuiltinModule('${path}')`;
+      // The bundle reads an import's names from an object with the same prototype as this one.
+      const lazy = `Object.create(new Proxy({}, { get: (_, name) => name === '__esModule' ? undefined : ${builtin}[name] }))`;
+      return {
+        contents: `if (!process.getBuiltinModule) throw new Error('${OLD_NODE}');
+          module.exports = ${LAZY.includes(path.replace('node:', '')) ? lazy : builtin};`,
+      };
+    });
+  },
+};
+
+/**
+ * esbuild makes a chunk for each combination of entry points and dynamic imports that reach some code, which would cut the
+ * main entry into a hundred files. Having each dynamic import reach all of it leaves a dozen.
+ */
+const fewChunks = {
+  name: 'few-chunks',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\./ }, ({ path, kind, resolveDir }) =>
+      kind === 'dynamic-import' ? { path: resolve(resolveDir, path), namespace: 'later' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'later' }, ({ path }) => ({
+      contents: `import './${entries.index}'; export * from './${relative('.', path).replaceAll(sep, '/')}';`,
+      resolveDir: '.',
     }));
   },
 };
 
-const { metafile } = await build({
-  entryPoints: entries,
-  metafile: true,
-  outdir: 'dist',
-  bundle: true,
-  splitting: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  mainFields: ['module', 'main'],
-  conditions: ['module'],
-  plugins: [quickStart],
-  logLevel: 'warning',
-});
+const bundle = (entryPoints, ...plugins) =>
+  build({
+    entryPoints,
+    metafile: true,
+    outdir: 'dist',
+    bundle: true,
+    splitting: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node20.19',
+    mainFields: ['module', 'main'],
+    conditions: ['module'],
+    plugins: [quickStart, ...plugins],
+    logLevel: 'warning',
+  });
+
+const { metafile } = await bundle(entries, fewChunks);
+for (const [name, file] of Object.entries(separate)) await bundle({ [name]: file });
 
 // Tools that copy only the files that a program needs, as Next.js does for `output: 'standalone'`, miss what threads
 // import, and the packages that are loaded with `createRequire`. A function that is never called leads to them all.
@@ -72,9 +105,9 @@ const REQUIRED = /createRequire\(import\.meta\.url\)\('([^.'][^']*)'\)/g;
 const required = Object.keys(metafile.inputs)
   .filter((file) => file.startsWith('src/'))
   .flatMap((file) => [...readFileSync(file, 'utf8').matchAll(REQUIRED)].map(([, name]) => `require('${name}')`));
-const threads = Object.keys(entries)
-  .filter((name) => entries[name].startsWith('workers/'))
-  .map((name) => `import('./${name}.js')`);
+const threads = Object.entries({ ...entries, ...separate })
+  .filter(([, file]) => file.startsWith('workers/'))
+  .map(([name]) => `import('./${name}.js')`);
 writeFileSync('dist/needed.cjs', `${[...new Set(required), ...threads].join(';\n')};\n`);
 appendFileSync('dist/index.js', "() => import('./needed.cjs');\n");
 
@@ -97,8 +130,8 @@ for (const [name, specifier] of Object.entries({
   });
 }
 
-const licences = [...INLINED, 'preact'].map((specifier) => {
-  const folder = `node_modules/${specifier.match(/^(@[^/]+\/)?[^/]+/)[0]}`;
+const licences = [...INLINED, 'preact'].map((inlined) => {
+  const folder = `node_modules/${inlined}`;
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
   const { name, license, author } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
   return `# ${name}\n\n${file ? readFileSync(`${folder}/${file}`, 'utf8') : `${license} licence, copyright ${author}.`}`;
