@@ -1,64 +1,57 @@
-// Who is measured, on what, and what Rookery must reach.
+// Who is measured, on what, and which figures are reported.
 
-/** `module` exports `open`, and `packages` are those whose versions a report names. */
+/**
+ * `module` exports `open`, and `packages` are those whose versions a report names.
+ * A `durable` contender keeps its conversations in a database.
+ */
 export const CONTENDERS = {
   floor: { module: 'floor', packages: [] },
-  rookery: { module: 'rookery', packages: ['rookery', 'better-sqlite3'] },
-  'rookery-0': { module: 'rookery', packages: ['rookery'], threads: 0 },
-  'rookery-2': { module: 'rookery', packages: ['rookery'], threads: 2 },
+  rookery: { module: 'rookery', packages: ['rookery', 'better-sqlite3'], durable: true },
+  'rookery-0': { module: 'rookery', packages: ['rookery'], durable: true, threads: 0 },
+  'rookery-2': { module: 'rookery', packages: ['rookery'], durable: true, threads: 2 },
   'pi-agent-core': { module: 'pi-agent-core', packages: ['@earendil-works/pi-agent-core', '@earendil-works/pi-ai'] },
-  'pi-durable': { module: 'pi-durable', packages: ['@earendil-works/pi-durable', '@earendil-works/pi-ai'] },
+  'pi-durable': {
+    module: 'pi-durable',
+    packages: ['@earendil-works/pi-durable', '@earendil-works/pi-ai'],
+    durable: true,
+  },
   'openai-agents': { module: 'openai-agents', packages: ['@openai/agents'] },
   ai: { module: 'ai', packages: ['ai', '@ai-sdk/openai'] },
   langgraph: {
     module: 'langgraph',
     packages: ['langchain', '@langchain/langgraph', '@langchain/langgraph-checkpoint-sqlite', 'better-sqlite3'],
+    durable: true,
   },
 };
 
 export const WORKLOADS = {
   'fan-out': { agents: 500, scenario: { rounds: 5 } },
+  conversations: { agents: 500, scenario: { rounds: 1, posts: 5 } },
   cpu: { agents: 40, scenario: { rounds: 5, spinMs: 20 } },
   long: { agents: 1, scenario: { rounds: 200, resultBytes: 2048 } },
   parked: { agents: 2000, scenario: { rounds: 0 }, parked: true },
   cold: { agents: 1, scenario: { rounds: 0 } },
 };
 
-const PEER = 'pi-agent-core';
-const faster = (than, times) => ({ than, ratio: (ours, theirs) => theirs / ours, says: 'faster than', min: times });
-const within = (than, times) => ({ than, ratio: (ours, theirs) => ours / theirs, says: 'the time of', max: times });
+export const isPeer = (name) => !['floor', 'rookery'].includes(CONTENDERS[name].module);
 
-/** A target with `than` bounds a ratio, and one without bounds the figure itself. */
+/** Conversations are for the contenders that store them, and for the floor. */
+export const takesPart = (name, { scenario }) => !scenario.posts || CONTENDERS[name].durable || name === 'floor';
+
+/** In every row, less is better. */
 export const ROWS = [
+  { title: 'fan-out: 500 × 5 rounds, inline tool', workload: 'fan-out', measure: 'runMs', unit: 'ms' },
   {
-    title: 'fan-out: 500 × 5 rounds, inline tool',
-    workload: 'fan-out',
+    title: 'conversations: 500 stored × 5 posts, a tool call in each',
+    workload: 'conversations',
     measure: 'runMs',
     unit: 'ms',
-    targets: [faster(PEER, 2), within('floor', 1.5)],
   },
-  {
-    title: 'CPU: 40 × 5 rounds, tool spins 20 ms',
-    workload: 'cpu',
-    measure: 'runMs',
-    unit: 'ms',
-    targets: [faster(PEER, 1.6)],
-  },
-  { title: 'longest main-loop stall in that', workload: 'cpu', measure: 'stallMs', unit: 'ms', targets: [{ max: 50 }] },
-  {
-    title: 'long: 1 × 200 rounds, 2 KB results',
-    workload: 'long',
-    measure: 'runMs',
-    unit: 'ms',
-    targets: [faster(PEER, 1)],
-  },
-  { title: 'its database', workload: 'long', measure: 'databaseMB', unit: 'MB', targets: [{ max: 1 }] },
-  {
-    title: 'parked: 2,000 waiting, live heap each',
-    workload: 'parked',
-    measure: 'heapKiB',
-    unit: 'KiB',
-    targets: [{ max: 35 }],
-  },
-  { title: 'cold: import and one turn', workload: 'cold', measure: 'coldMs', unit: 'ms', targets: [within(PEER, 1.3)] },
+  { title: 'their database', workload: 'conversations', measure: 'databaseMB', unit: 'MB' },
+  { title: 'CPU: 40 × 5 rounds, tool spins 20 ms', workload: 'cpu', measure: 'runMs', unit: 'ms' },
+  { title: 'longest main-loop stall in that', workload: 'cpu', measure: 'stallMs', unit: 'ms' },
+  { title: 'long: 1 × 200 rounds, 2 KB results', workload: 'long', measure: 'runMs', unit: 'ms' },
+  { title: 'its database', workload: 'long', measure: 'databaseMB', unit: 'MB' },
+  { title: 'parked: 2,000 waiting, live heap each', workload: 'parked', measure: 'heapKiB', unit: 'KiB' },
+  { title: 'cold: import and one turn', workload: 'cold', measure: 'coldMs', unit: 'ms' },
 ];

@@ -1,5 +1,5 @@
 import { describeMachine, percentile } from './kit.js';
-import { ROWS } from './plan.js';
+import { isPeer, ROWS } from './plan.js';
 
 const figure = (value) =>
   value.toLocaleString('en-US', { maximumFractionDigits: value < 10 ? 2 : value < 100 ? 1 : 0 });
@@ -8,7 +8,7 @@ function table(head, rows) {
   return [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
-/** A table of medians, a table of Rookery's targets, and what they were measured with. */
+/** A table of medians, a table of Rookery's ratios to the others, and what they were measured with. */
 export function markdown({ machine, versions, nodeFlags, repeats, contenders, trials }) {
   const trialsOf = (row, name) => trials.filter((trial) => trial.workload === row.workload && trial.contender === name);
   const failed = (row, name) => trialsOf(row, name).some((trial) => trial.error);
@@ -23,25 +23,27 @@ export function markdown({ machine, versions, nodeFlags, repeats, contenders, tr
     return median(row, name) === undefined ? '' : `${figure(median(row, name))} ${row.unit}`;
   }
 
-  function judge(row, { than, ratio, says, min, max }) {
-    const ours = median(row, 'rookery');
-    if (ours === undefined || (than && median(row, than) === undefined)) return [];
-    const value = than ? ratio(ours, median(row, than)) : ours;
-    const unit = than ? '×' : ` ${row.unit}`;
-    const measured = `${figure(value)}${unit}${than ? ` ${says} ${than}` : ''}`;
-    const met = min ? value >= min : value <= max;
-    return [[row.title, measured, `${min ? `at least ${min}` : `at most ${max}`}${unit}`, met ? 'yes' : '**no**']];
+  function ratios(row) {
+    const measured = (name) => median(row, name) !== undefined;
+    if (!measured('rookery')) return [];
+    const [best] = contenders
+      .filter(isPeer)
+      .filter(measured)
+      .sort((a, b) => median(row, a) - median(row, b));
+    const to = (name) => (measured(name) ? `${(median(row, 'rookery') / median(row, name)).toPrecision(3)}×` : '');
+    return best || measured('floor') ? [[row.title, to('floor'), to(best), best ?? '']] : [];
   }
 
-  const rows = ROWS.filter((row) => trials.some((trial) => trial.workload === row.workload));
-  const verdicts = rows.flatMap((row) => row.targets.flatMap((target) => judge(row, target)));
+  const rows = ROWS.filter((row) => contenders.some((name) => cell(row, name)));
+  const compared = rows.flatMap(ratios);
   const flags = nodeFlags.length > 0 ? `, with ${nodeFlags.join(' ')}` : '';
   return [
     table(
       ['Workload', ...contenders],
       rows.map((row) => [row.title, ...contenders.map((name) => cell(row, name))]),
     ),
-    verdicts.length > 0 && table(['Workload', 'Rookery', 'Target', 'Met'], verdicts),
+    compared.length > 0 && table(['Workload', 'Rookery ÷ floor', 'Rookery ÷ best peer', 'Best peer'], compared),
+    compared.length > 0 && "A ratio below 1 is in Rookery's favour.",
     `Medians of ${repeats}${flags}. ${describeMachine(machine)}.`,
     Object.entries(versions)
       .map((entry) => entry.join(' '))

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { installRookery, versionOf } from './install.js';
-import { CONTENDERS, WORKLOADS } from './plan.js';
+import { CONTENDERS, takesPart, WORKLOADS } from './plan.js';
 
 /** Far beyond the slowest contender, so that it ends only a hang. */
 const TRIAL_MS = 600_000;
@@ -66,7 +66,7 @@ for (const name of workloads) {
   // The first contender should not pay for compiling the server's code.
   if (!workload.parked) await trial(CONTENDERS.floor, workload, server.model);
   for (let repeat = 1; repeat <= repeats; repeat++) {
-    for (const contender of contenders) {
+    for (const contender of contenders.filter((each) => takesPart(each, workload))) {
       const measures = await trial(CONTENDERS[contender], workload, server.model, execArgv);
       report.trials.push({ workload: name, contender, repeat, ...measures });
       const shown = Object.entries(measures).map(([key, value]) => `${key} ${value.toFixed?.(2) ?? value}`);

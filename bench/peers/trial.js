@@ -1,30 +1,40 @@
 // One contender on one workload, in a fresh process.
 //
-// A contender exports `open({ model, database, rounds, heavy, threads })`, which gives `{ run, close }`.
+// A contender exports `open({ model, database, rounds, posts, heavy, threads })`, which gives `{ run, post, close }`.
 // `run(job, onDelta)` makes a new agent, prompts it with the job's name, and resolves with its last reply.
+// `post(id, job, onDelta)` does the same in the conversation `id`, which the first post creates.
 import { existsSync, statSync } from 'node:fs';
-import { answerParent, findMistake, HELD, liveHeap, tell, watchLoop } from './kit.js';
+import { answerParent, converse, findMistake, HELD, liveHeap, tell, watchLoop } from './kit.js';
 
 /** Enough jobs at once to start every thread and load all that is lazy, so that no agent is charged for it. */
 const WARM_UP_JOBS = 8;
 
 await answerParent(async ({ contender, workload, model, database }) => {
   const { agents, scenario, parked } = workload;
-  const { rounds } = scenario;
+  const { rounds, posts } = scenario;
   const beforeImport = performance.now();
   const { open } = await import(`./contenders/${contender.module}.js`);
-  const subject = await open({ model, database, rounds, heavy: scenario.spinMs > 0, threads: contender.threads });
+  const subject = await open({
+    model,
+    database,
+    rounds,
+    posts,
+    heavy: scenario.spinMs > 0,
+    threads: contender.threads,
+  });
 
-  const runAll = (count, prefix) =>
-    Promise.all(
-      Array.from({ length: count }, async (_, index) => {
-        const seen = { job: `${prefix}${index}`, streamed: '' };
-        seen.text = await subject.run(seen.job, (delta) => {
-          seen.streamed += delta;
-        });
-        return seen;
-      }),
-    );
+  async function observe(job, start) {
+    const seen = { job, streamed: '' };
+    seen.text = await start(job, (delta) => {
+      seen.streamed += delta;
+    });
+    return seen;
+  }
+
+  function runAll(count, prefix) {
+    if (posts) return converse({ prefix, count, posts }, (id, job) => observe(job, subject.post.bind(subject, id)));
+    return Promise.all(Array.from({ length: count }, (_, index) => observe(`${prefix}${index}`, subject.run)));
+  }
 
   async function timed() {
     const stopWatching = watchLoop();

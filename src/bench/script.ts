@@ -1,10 +1,14 @@
 // What the benchmarks' model says. It runs in the server's process.
-import type { Script, ScriptedReply, ScriptedRequest } from '../testing/types.js';
+import { textOf } from '../testing/request.js';
+import type { Script, ScriptedReply, ScriptedRequest, WireMessage } from '../testing/types.js';
+import { postsBefore } from './conversation.js';
 import { answerPieces, HELD, roundPieces, TOOL, work } from './job.js';
 
 export interface Scenario {
   /** Tool calls before the answer. */
   rounds: number;
+  /** Set when each job is one of this many posts to a conversation. */
+  posts?: number;
   resultBytes?: number;
   spinMs?: number;
   latencyMs?: number;
@@ -64,19 +68,46 @@ export function scriptFor(scenario: Scenario): Script {
   };
 }
 
-/** The right answer is given only to a history that has every tool result, in order. */
+/** The right answer is given only to a history that has every tool result in order, and all of any earlier posts. */
 function replyTo({ prompt: job, round, messages }: ScriptedRequest, scenario: Scenario): ScriptedReply {
-  const { rounds, resultBytes: bytes = 0, spinMs = 0 } = scenario;
+  const { rounds, posts, resultBytes: bytes = 0, spinMs = 0 } = scenario;
+  const mistake = posts === undefined ? undefined : findHistoryMistake(job, round, messages, scenario);
+  if (mistake) return { text: mistake };
   if (round < rounds)
     return { text: roundPieces(job, round), toolCalls: [{ name: TOOL.name, args: { job, round, spinMs, bytes } }] };
-  const results = messages.filter(({ role }) => role === 'tool');
+  const results = messages
+    .slice(messages.findLastIndex(({ role }) => role === 'user'))
+    .filter(({ role }) => role === 'tool');
   for (let index = 0; index < Math.max(rounds, results.length); index++) {
-    const content = results[index]?.content;
-    const text = Array.isArray(content) ? content.map((part) => part.text).join('') : content;
+    const text = textOf(results[index]);
     if (index >= rounds || text !== work({ job, round: index, spinMs: 0, bytes }))
       return { text: `Tool result ${index} is wrong: ${text}` };
   }
   return { text: answerPieces(job) };
+}
+
+/** Compares the role and text of each message with what was said. The server has already paired calls with results. */
+function findHistoryMistake(prompt: string, round: number, messages: WireMessage[], scenario: Scenario) {
+  const { rounds, resultBytes: bytes = 0 } = scenario;
+  const said: [role: string, text: string][] = [];
+  const addRounds = (job: string, count: number) => {
+    said.push(['user', job]);
+    for (let index = 0; index < count; index++)
+      said.push(
+        ['assistant', roundPieces(job, index).join('')],
+        ['tool', work({ job, round: index, spinMs: 0, bytes })],
+      );
+  };
+  for (const job of postsBefore(prompt)) {
+    addRounds(job, rounds);
+    said.push(['assistant', answerPieces(job).join('')]);
+  }
+  addRounds(prompt, round);
+
+  const sent = messages.filter(({ role }) => role !== 'system' && role !== 'developer');
+  if (sent.length !== said.length) return `The history has ${sent.length} messages, and should have ${said.length}.`;
+  const wrong = said.findIndex(([role, text], index) => sent[index]?.role !== role || textOf(sent[index]) !== text);
+  return wrong < 0 ? undefined : `Message ${wrong} of the history is wrong: ${textOf(sent[wrong])}`;
 }
 
 function faultsAt(rate: number): (job: string) => ScriptedReply | undefined {

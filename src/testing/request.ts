@@ -8,7 +8,7 @@ const TOKENS_PER_IMAGE = 85;
 
 export type Body = Record<string, unknown>;
 
-function textOf(message: WireMessage | undefined): string {
+export function textOf(message: WireMessage | undefined): string {
   const content = message?.content ?? '';
   return typeof content === 'string' ? content : content.map((part) => part.text ?? '').join('');
 }

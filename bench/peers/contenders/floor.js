@@ -33,16 +33,23 @@ export function open({ model }) {
     return reply;
   }
 
+  async function answer(messages, job, onDelta) {
+    messages.push({ role: 'user', content: job });
+    for (;;) {
+      const reply = await complete(messages, onDelta);
+      messages.push(reply);
+      const [call] = reply.tool_calls ?? [];
+      if (!call) return reply.content;
+      messages.push({ role: 'tool', tool_call_id: call.id, content: work(JSON.parse(call.function.arguments)) });
+    }
+  }
+
+  const histories = new Map();
   return {
-    async run(job, onDelta) {
-      const messages = [{ role: 'user', content: job }];
-      for (;;) {
-        const reply = await complete(messages, onDelta);
-        const [call] = reply.tool_calls ?? [];
-        if (!call) return reply.content;
-        const content = work(JSON.parse(call.function.arguments));
-        messages.push(reply, { role: 'tool', tool_call_id: call.id, content });
-      }
+    run: (job, onDelta) => answer([], job, onDelta),
+    post(id, job, onDelta) {
+      if (!histories.has(id)) histories.set(id, []);
+      return answer(histories.get(id), job, onDelta);
     },
   };
 }

@@ -10,19 +10,19 @@ export function open({ model: { name, baseURL, apiKey }, database, rounds }) {
     tools: [tool(work, { name: TOOL.name, description: TOOL.description, schema: TOOL.parameters })],
     checkpointer,
   });
-  return {
-    async run(job, onDelta) {
-      const stream = await agent.stream(
-        { messages: [{ role: 'user', content: job }] },
-        { configurable: { thread_id: job }, streamMode: ['messages', 'values'], recursionLimit: 2 * rounds + 5 },
-      );
-      let state;
-      for await (const [mode, chunk] of stream) {
-        if (mode === 'values') state = chunk;
-        else if (chunk[0].type === 'ai') onDelta(chunk[0].text);
-      }
-      return state.messages.at(-1).text;
-    },
-    close: () => checkpointer.db.close(),
-  };
+
+  async function post(id, job, onDelta) {
+    const stream = await agent.stream(
+      { messages: [{ role: 'user', content: job }] },
+      { configurable: { thread_id: id }, streamMode: ['messages', 'values'], recursionLimit: 2 * rounds + 5 },
+    );
+    let state;
+    for await (const [mode, chunk] of stream) {
+      if (mode === 'values') state = chunk;
+      else if (chunk[0].type === 'ai') onDelta(chunk[0].text);
+    }
+    return state.messages.at(-1).text;
+  }
+
+  return { run: (job, onDelta) => post(job, job, onDelta), post, close: () => checkpointer.db.close() };
 }
