@@ -22,6 +22,7 @@ export const CONTENDERS = {
     packages: ['langchain', '@langchain/langgraph', '@langchain/langgraph-checkpoint-sqlite', 'better-sqlite3'],
     durable: true,
   },
+  mastra: { module: 'mastra', packages: ['@mastra/core', '@mastra/memory', '@mastra/libsql'], durable: true },
 };
 
 export const WORKLOADS = {

@@ -1,5 +1,6 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { Command, InvalidArgumentError } from 'commander';
 import { installRookery, versionOf } from './install.js';
 import { CONTENDERS, takesPart, WORKLOADS } from './plan.js';
@@ -42,12 +43,21 @@ const { markdown } = await import('./report.js');
 const scratch = join(import.meta.dirname, '.rookery');
 mkdirSync(scratch, { recursive: true });
 
+/** By its pages, since a contender may leave some of them in a write-ahead log that is mostly stale. */
+function megabytesIn(file) {
+  const database = new Database(file);
+  const [pages, pageBytes] = ['page_count', 'page_size'].map((name) => database.pragma(name, { simple: true }));
+  database.close();
+  return (pages * pageBytes) / 1e6;
+}
+
 async function trial(contender, workload, model, flags) {
   const folder = mkdtempSync(join(scratch, 'trial-'));
   const question = { contender, workload, model, database: join(folder, 'state.db') };
   try {
     const signal = AbortSignal.timeout(TRIAL_MS);
-    return await askOnce(new URL('trial.js', import.meta.url), question, { execArgv: flags, signal });
+    const measures = await askOnce(new URL('trial.js', import.meta.url), question, { execArgv: flags, signal });
+    return existsSync(question.database) ? { ...measures, databaseMB: megabytesIn(question.database) } : measures;
   } catch (error) {
     process.exitCode = 1;
     return { error: error.message };

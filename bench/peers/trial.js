@@ -3,11 +3,13 @@
 // A contender exports `open({ model, database, rounds, posts, heavy, threads })`, which gives `{ run, post, close }`.
 // `run(job, onDelta)` makes a new agent, prompts it with the job's name, and resolves with its last reply.
 // `post(id, job, onDelta)` does the same in the conversation `id`, which the first post creates.
-import { existsSync, statSync } from 'node:fs';
 import { answerParent, converse, findMistake, HELD, liveHeap, tell, watchLoop } from './kit.js';
 
 /** Enough jobs at once to start every thread and load all that is lazy, so that no agent is charged for it. */
 const WARM_UP_JOBS = 8;
+
+// Set before Mastra loads, so that it sends no usage statistics and fetches no list of providers.
+Object.assign(process.env, { MASTRA_TELEMETRY_DISABLED: '1', MASTRA_OFFLINE: '1' });
 
 await answerParent(async ({ contender, workload, model, database }) => {
   const { agents, scenario, parked } = workload;
@@ -61,7 +63,5 @@ await answerParent(async ({ contender, workload, model, database }) => {
   await subject.close?.();
   const mistake = results.map((seen) => findMistake(seen.job, rounds, seen)).find(Boolean);
   if (mistake) throw new Error(mistake);
-  const files = [database, `${database}-wal`].filter((file) => existsSync(file));
-  if (files.length > 0) measures.databaseMB = files.reduce((sum, file) => sum + statSync(file).size, 0) / 1e6;
   return measures;
 });
