@@ -1,38 +1,48 @@
 // Measures one point, in a process that does nothing else.
 import Database from 'better-sqlite3';
+import type { Conversation } from '../agents/types.js';
 import type { Engine } from '../core/engine.js';
+import type { Result } from '../core/result.js';
 import { createRuntime } from '../open.js';
 import { scriptedAgent } from './agent.js';
+import { converse, streamPost } from './conversation.js';
 import { liveHeap } from './heap.js';
 import { findMistake, HELD } from './job.js';
-import type { Figures, Point } from './point.js';
+import type { ConversationFigures, EngineFigures, Figures, Point, Workload } from './point.js';
 import { type ServedModel, tell } from './processes.js';
 import { percentile, watchLoop } from './timing.js';
 
-export interface Trial {
+export interface Trial extends Workload {
   point: Point;
-  rounds: number;
   model: ServedModel;
   ledger: string;
 }
 
 interface Observed {
-  roundsMs: number[];
+  /** Of each tool round of an engine, or each post to a conversation. */
+  timesMs: number[];
   firstTokensMs: number[];
   retries: number;
   mistakes: string[];
 }
 
-const nothingObserved = (): Observed => ({ roundsMs: [], firstTokensMs: [], retries: 0, mistakes: [] });
+const nothingObserved = (): Observed => ({ timesMs: [], firstTokensMs: [], retries: 0, mistakes: [] });
 
-export async function measure({ point, rounds, model, ledger }: Trial): Promise<Figures> {
+/** Enough to start every host and load all that is lazy, which a long-lived program pays for only once. */
+const warmUpCount = ({ threads }: Point) => Math.max(2, threads);
+
+export function measure(trial: Trial): Promise<Figures> {
+  return trial.posts === undefined ? measureEngines(trial) : measureConversations(trial, trial.posts);
+}
+
+async function measureEngines(trial: Trial): Promise<EngineFigures> {
+  const { point, rounds, model, ledger } = trial;
   const runtime = await createRuntime({ threads: point.threads, ledger });
   const options = await scriptedAgent(model, rounds, point.toolMs);
   const spawn = (count: number) => Promise.all(Array.from({ length: count }, () => runtime.spawn(options)));
 
-  // Starts every host and loads all that is lazy, which a long-lived program pays for only once.
   const warmUp = nothingObserved();
-  const early = await spawn(Math.max(2, point.threads));
+  const early = await spawn(warmUpCount(point));
   await Promise.all(early.map((engine, index) => runJob(engine, `warm-${index}`, rounds, warmUp)));
   await Promise.all(early.map((engine) => engine.stop()));
 
@@ -43,29 +53,61 @@ export async function measure({ point, rounds, model, ledger }: Trial): Promise<
   const engines = await spawn(point.engines);
   const spawned = performance.now();
   await Promise.all(engines.map((engine, index) => runJob(engine, `job-${index}`, rounds, seen)));
-  const runMs = performance.now() - spawned;
-  const loopDelays = stopWatching();
-  const ledgerBytes = sizeOf(ledger) - bytesBefore;
+  const run = { runMs: performance.now() - spawned, loopDelays: stopWatching(), bytes: sizeOf(ledger) - bytesBefore };
 
   const heapBytes = await weigh(engines, model, seen);
   await runtime.close();
 
-  const calls = point.engines * (rounds + 1);
+  return {
+    ...figuresOf(trial, run, seen, warmUp),
+    retries: seen.retries,
+    spawnMsPerEngine: (spawned - start) / point.engines,
+    heapBytesPerEngine: heapBytes / point.engines,
+  };
+}
+
+async function measureConversations(trial: Trial, posts: number): Promise<ConversationFigures> {
+  const { point, rounds, model, ledger } = trial;
+  const agents = { worker: await scriptedAgent(model, rounds, point.toolMs) };
+  const runtime = await createRuntime({ threads: point.threads, ledger, agents });
+  const postTo = (seen: Observed) => (id: string, job: string) =>
+    runPost(runtime.conversation('worker', id), job, rounds, seen);
+
+  // A second post, if there is one, warms up the loading of a history.
+  const warmUp = nothingObserved();
+  await converse({ prefix: 'warm-', count: warmUpCount(point), posts: Math.min(posts, 2) }, postTo(warmUp));
+
+  const bytesBefore = sizeOf(ledger);
+  const seen = nothingObserved();
+  const stopWatching = watchLoop();
+  const start = performance.now();
+  await converse({ prefix: 'job-', count: point.engines, posts }, postTo(seen));
+  const run = { runMs: performance.now() - start, loopDelays: stopWatching(), bytes: sizeOf(ledger) - bytesBefore };
+  await runtime.close();
+
+  return { ...figuresOf(trial, run, seen, warmUp), postsPerSecond: ((point.engines * posts) / run.runMs) * 1000 };
+}
+
+function figuresOf(
+  { point, rounds, posts = 1 }: Trial,
+  { runMs, loopDelays, bytes }: { runMs: number; loopDelays: number[]; bytes: number },
+  seen: Observed,
+  warmUp: Observed,
+): Figures {
+  const jobs = point.engines * posts;
+  const calls = jobs * (rounds + 1);
   const mistakes = [...seen.mistakes, ...warmUp.mistakes];
   return {
     calls,
-    retries: seen.retries,
     callsPerSecond: (calls / runMs) * 1000,
     msPerCall: runMs / calls,
-    p50Ms: percentile(seen.roundsMs, 0.5),
-    p99Ms: percentile(seen.roundsMs, 0.99),
+    p50Ms: percentile(seen.timesMs, 0.5),
+    p99Ms: percentile(seen.timesMs, 0.99),
     firstTokenMs: percentile(seen.firstTokensMs, 0.5) - point.latencyMs,
-    spawnMsPerEngine: (spawned - start) / point.engines,
     loopDelayP99Ms: percentile(loopDelays, 0.99),
     loopDelayMaxMs: percentile(loopDelays, 1),
-    heapBytesPerEngine: heapBytes / point.engines,
-    // An engine's steps are its prompt, its model calls and its tool calls.
-    ledgerBytesPerStep: ledgerBytes / (point.engines * (2 * rounds + 2)),
+    // A job's steps are its prompt, its model calls and its tool calls.
+    ledgerBytesPerStep: bytes / (jobs * (2 * rounds + 2)),
     wrong: mistakes.length,
     mistake: mistakes[0],
   };
@@ -79,7 +121,7 @@ async function runJob(engine: Engine, job: string, rounds: number, seen: Observe
   let roundStart = performance.now();
   const endRound = (isTimed: boolean) => {
     const now = performance.now();
-    if (isTimed) seen.roundsMs.push(now - roundStart);
+    if (isTimed) seen.timesMs.push(now - roundStart);
     roundStart = now;
     streamed += reply;
     reply = '';
@@ -96,9 +138,25 @@ async function runJob(engine: Engine, job: string, rounds: number, seen: Observe
   engine.on('model_retry', () => seen.retries++);
   engine.on('tool_end', () => endRound(true));
 
-  const { status, reason, text } = await engine.runResponse(job);
+  const result = await engine.runResponse(job);
   // The answer is five times as long as the other replies. Timed with them, its length alone would be the p99.
   endRound(rounds === 0);
+  checkResult(job, rounds, result, streamed, seen);
+}
+
+/** Times a post from before it is stored until its result is read, and checks all the text that came in between. */
+async function runPost(chat: Conversation, job: string, rounds: number, seen: Observed): Promise<void> {
+  let streamed = '';
+  const start = performance.now();
+  const result = await streamPost(chat, job, (text) => {
+    if (!streamed) seen.firstTokensMs.push(performance.now() - start);
+    streamed += text;
+  });
+  seen.timesMs.push(performance.now() - start);
+  checkResult(job, rounds, result, streamed, seen);
+}
+
+function checkResult(job: string, rounds: number, { status, reason, text }: Result, streamed: string, seen: Observed) {
   const mistake =
     status === 'completed' ? findMistake(job, rounds, { text, streamed }) : `${job} ended ${status}: ${reason}`;
   if (mistake) seen.mistakes.push(mistake);

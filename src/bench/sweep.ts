@@ -4,7 +4,7 @@ import { refuse } from '../core/check.js';
 import { messageOf } from '../core/errors.js';
 import { openFileLimit } from './machine.js';
 import type { Trial } from './measure.js';
-import type { Axes, Figures, Measured, Point } from './point.js';
+import type { Axes, Figures, Measured, Point, Workload } from './point.js';
 import { askOnce, startModel } from './processes.js';
 
 /** Lists multiply quickly, and this many points already take a quarter of an hour. */
@@ -14,11 +14,12 @@ const SPARE_FILES = 64;
 const FILES_PER_THREAD = 8;
 
 /** Every combination, with the thread counts of one workload side by side. Refuses a sweep that could not finish. */
-export function pointsOf(axes: Axes): Point[] {
+export function pointsOf(axes: Axes, { posts }: Workload): Point[] {
   const count = Object.values(axes).reduce((product, values) => product * values.length, 1);
   if (count > MAX_POINTS) refuse(`These lists make ${count} points, and a sweep may have ${MAX_POINTS}. Shorten one.`);
 
-  assertOpenFiles(Math.max(...axes.engines), Math.max(...axes.threads), '--engines');
+  // Only a few hundred conversations run at a time, and the rest hold no connection.
+  if (posts === undefined) assertOpenFiles(Math.max(...axes.engines), Math.max(...axes.threads), '--engines');
 
   const order = ['latencyMs', 'tokensPerSecond', 'toolMs', 'faultRate', 'slots', 'engines', 'threads'] as const;
   return order.reduce(
@@ -37,10 +38,10 @@ export function assertOpenFiles(engines: number, threads: number, flag: string):
 }
 
 /** With a fresh server, process and ledger, none of which is left behind. The ledger is made under `dir`. */
-export function runPoint(point: Point, rounds: number, dir: string, signal: AbortSignal): Promise<Measured> {
+export function runPoint(point: Point, workload: Workload, dir: string, signal: AbortSignal): Promise<Measured> {
   return withScratchLedger(dir, async (ledger) => {
-    const { model, close } = await startModel({ ...point, rounds, spinMs: point.toolMs }, signal);
-    const trial: Trial = { point, rounds, model, ledger };
+    const { model, close } = await startModel({ ...point, ...workload, spinMs: point.toolMs }, signal);
+    const trial: Trial = { point, ...workload, model, ledger };
     const entry = new URL('./bench-point.js', import.meta.url);
     return { ...point, ...(await askOnce<Figures>(entry, trial, { signal }).finally(close)) };
   });

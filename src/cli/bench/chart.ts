@@ -3,17 +3,17 @@
 import { describeMachine } from '../../bench/machine.js';
 import type { Measured, Report } from '../../bench/point.js';
 import { plural } from '../../core/text.js';
-import { byConditions, figure } from './labels.js';
+import { byConditions, figure, nounsOf } from './labels.js';
 import { COLOURS, svgOf, text } from './svg.js';
 
 const PANELS = [
-  { title: 'Calls per second', better: 'longer', of: 'callsPerSecond' },
-  { title: 'p99 of a round, ms', better: 'shorter', of: 'p99Ms' },
-  { title: 'Longest main-loop delay, ms', better: 'shorter', of: 'loopDelayMaxMs' },
+  { title: () => 'Calls per second', better: 'longer', of: 'callsPerSecond' },
+  { title: (timed: string) => `p99 of a ${timed}, ms`, better: 'shorter', of: 'p99Ms' },
+  { title: () => 'Longest main-loop delay, ms', better: 'shorter', of: 'loopDelayMaxMs' },
 ] as const;
 
 const MARGIN = 24;
-const ENGINES_WIDTH = 110;
+const ENGINES_WIDTH = 150;
 const THREADS_WIDTH = 80;
 const PANEL_WIDTH = 270;
 /** Left free after the longest bar, for its figure. */
@@ -44,11 +44,14 @@ function bars(point: Measured, rivals: Measured[], y: number): string[] {
   return [label, ...panels];
 }
 
-export function chartOf({ machine, rounds, points }: Report): string {
+export function chartOf(report: Report): string {
+  const { machine, rounds, posts, points } = report;
+  const { subject, timed } = nounsOf(report);
+  const each = posts === undefined ? 'an engine' : `a post and ${plural(posts, 'post')} a conversation`;
   const parts = [
-    text(MARGIN, 36, `Rookery by thread count, at ${plural(rounds, 'tool round')} an engine`, 'title'),
+    text(MARGIN, 36, `Rookery by thread count, at ${plural(rounds, 'tool round')} ${each}`, 'title'),
     text(MARGIN, 56, describeMachine(machine), 'quiet'),
-    text(MARGIN, 74, 'Bars are to scale within each number of engines.', 'quiet'),
+    text(MARGIN, 74, `Bars are to scale within each number of ${subject}s.`, 'quiet'),
   ];
   let y = 74;
   for (const [title, alike] of byConditions(points)) {
@@ -57,13 +60,13 @@ export function chartOf({ machine, rounds, points }: Report): string {
     y += LINE + 6;
     for (const [index, panel] of PANELS.entries()) {
       const x = PANELS_LEFT + index * PANEL_WIDTH;
-      parts.push(text(x, y, panel.title), text(x, y + 15, `${panel.better} is better`, 'quiet'));
+      parts.push(text(x, y, panel.title(timed)), text(x, y + 15, `${panel.better} is better`, 'quiet'));
     }
     y += GROUP_GAP;
     for (const engines of new Set(alike.map((point) => point.engines))) {
       const rivals = alike.filter((point) => point.engines === engines);
       y += GROUP_GAP;
-      parts.push(rule(y), text(MARGIN, y + LINE, plural(engines, 'engine')));
+      parts.push(rule(y), text(MARGIN, y + LINE, plural(engines, subject)));
       for (const point of rivals) {
         y += LINE;
         parts.push(...bars(point, rivals, y));

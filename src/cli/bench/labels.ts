@@ -1,5 +1,5 @@
 // Points and figures in words, the same in the table and in the chart.
-import type { Measured, Point } from '../../bench/point.js';
+import type { Measured, Point, Workload } from '../../bench/point.js';
 import { plural } from '../../core/text.js';
 
 /** Two or three digits, which is all that a second run would repeat. */
@@ -7,6 +7,11 @@ export function figure(value: number): string {
   if (!Number.isFinite(value)) return '-';
   const digits = value < 1 ? 2 : value < 10 ? 1 : 0;
   return value.toLocaleString('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+/** What a sweep runs many of, and what it times. */
+export function nounsOf({ posts }: Workload) {
+  return posts === undefined ? { subject: 'engine', timed: 'round' } : { subject: 'conversation', timed: 'post' };
 }
 
 export function conditionsOf({

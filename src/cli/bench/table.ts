@@ -2,33 +2,42 @@ import { describeMachine } from '../../bench/machine.js';
 import type { Measured, Report } from '../../bench/point.js';
 import { plural } from '../../core/text.js';
 import { fit, table } from '../terminal/layout.js';
-import { byConditions, figure } from './labels.js';
+import { byConditions, figure, nounsOf } from './labels.js';
 
-const COLUMNS: [name: string, unit: string, cell: (point: Measured) => string][] = [
-  ['engines', '', (point) => point.engines.toLocaleString('en-US')],
-  ['threads', '', (point) => String(point.threads)],
-  ['calls', 'per s', (point) => figure(point.callsPerSecond)],
-  ['per call', 'ms', (point) => figure(point.msPerCall)],
-  ['p50', 'ms', (point) => figure(point.p50Ms)],
-  ['p99', 'ms', (point) => figure(point.p99Ms)],
-  ['1st token', '+ms', (point) => figure(point.firstTokenMs)],
-  ['spawn', 'ms', (point) => figure(point.spawnMsPerEngine)],
-  ['loop', 'max ms', (point) => figure(point.loopDelayMaxMs)],
-  ['heap', 'KiB', (point) => figure(point.heapBytesPerEngine / 1024)],
-  ['ledger', 'B/step', (point) => figure(point.ledgerBytesPerStep)],
-  ['retries', '', (point) => String(point.retries)],
-  ['wrong', '', (point) => String(point.wrong)],
+/** These follow the count of engines or conversations. A column is left out if the sweep does not measure it. */
+const COLUMNS: [name: string, unit: string, of: Exclude<keyof Measured, 'mistake'>, show?: typeof figure][] = [
+  ['threads', '', 'threads', String],
+  ['posts', 'per s', 'postsPerSecond'],
+  ['calls', 'per s', 'callsPerSecond'],
+  ['per call', 'ms', 'msPerCall'],
+  ['p50', 'ms', 'p50Ms'],
+  ['p99', 'ms', 'p99Ms'],
+  ['1st token', '+ms', 'firstTokenMs'],
+  ['spawn', 'ms', 'spawnMsPerEngine'],
+  ['loop', 'max ms', 'loopDelayMaxMs'],
+  ['heap', 'KiB', 'heapBytesPerEngine', (bytes) => figure(bytes / 1024)],
+  ['ledger', 'B/step', 'ledgerBytesPerStep'],
+  ['retries', '', 'retries', String],
+  ['wrong', '', 'wrong', String],
 ];
 
 const BAR_WIDTH = 24;
 
-export function reportLines({ machine, rounds, points }: Report): string[] {
-  const head = [COLUMNS.map(([name]) => name), COLUMNS.map(([, unit]) => unit)];
+export function reportLines(report: Report): string[] {
+  const { machine, rounds, posts, points } = report;
+  const columns = COLUMNS.filter(([, , of]) => points.some((point) => of in point));
+  const names = [`${nounsOf(report).subject}s`, ...columns.map(([name]) => name)];
+  const units = ['', ...columns.map(([, unit]) => unit)];
+  const cellsOf = (point: Measured) => columns.map(([, , of, show = figure]) => show(point[of] ?? Number.NaN));
   const tables = byConditions(points).flatMap(([title, alike]) => {
-    const rows = alike.map((point) => COLUMNS.map(([, , cell]) => cell(point)));
-    return ['', title, ...table([...head, ...rows], [...COLUMNS.keys()])];
+    const rows = alike.map((point) => [point.engines.toLocaleString('en-US'), ...cellsOf(point)]);
+    return ['', title, ...table([names, units, ...rows], [...names.keys()])];
   });
-  return [describeMachine(machine), `Each engine does ${plural(rounds, 'tool round')} and then answers.`, ...tables];
+  const work =
+    posts === undefined
+      ? `Each engine does ${plural(rounds, 'tool round')} and then answers.`
+      : `Each conversation gets ${plural(posts, 'post')}, and answers each after ${plural(rounds, 'tool round')}.`;
+  return [describeMachine(machine), work, ...tables];
 }
 
 export function progressLine(done: number, total: number, what: string, width: number): string {

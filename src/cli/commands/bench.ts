@@ -1,13 +1,16 @@
 import { availableParallelism } from 'node:os';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Workload } from '../../bench/point.js';
 import { refuse } from '../../core/check.js';
 import { type LoadFlags, period, rate, slos } from '../bench/load/flags.js';
 import { dollarsOrNone, wholeNumber } from '../flags.js';
 
 type List = 'engines' | 'threads' | 'latency' | 'tokenRate' | 'toolMs' | 'faultRate' | 'slots';
-type Flags = Omit<LoadFlags, 'threads' | 'scripted'> & Record<List, number[]> & { rounds: number };
+type Flags = Omit<LoadFlags, 'threads' | 'scripted'> &
+  Record<List, number[]> & { rounds: number; conversations?: number[]; posts: number };
 
 const LOAD_GROUP = 'A load test of your agent and server:';
+const CONVERSATION_GROUP = 'A sweep of stored conversations:';
 const SCRIPTED_GROUP = 'The scripted model:';
 
 const MAX_FAULT_RATE = 0.5;
@@ -38,6 +41,15 @@ export function bench(program: Command): void {
     )
     .option('--svg <file>', 'also draw a chart')
     .option('--json', 'write JSON in place of the table')
+    .optionsGroup(CONVERSATION_GROUP)
+    .addOption(
+      axis(
+        '--conversations',
+        'conversations posted to at once, in place of --engines',
+        wholeNumber(1, 10_000),
+      ).conflicts('engines'),
+    )
+    .option('--posts <n>', 'posts to each conversation, one after the other', wholeNumber(1, 100), 5)
     .optionsGroup(LOAD_GROUP)
     .option('--config <file>', 'a TypeScript or JavaScript file of engine options')
     .option('--model <name>', 'default: $ROOKERY_MODEL, or gpt-4o')
@@ -67,7 +79,7 @@ export function bench(program: Command): void {
     .addOption(axis('--slots', 'requests answered at once, or 0 for all', wholeNumber(0, 10_000), [0]))
     .addOption(axis('--tool-ms', 'CPU time of each tool call', wholeNumber(0, 10_000), [0]))
     .addOption(axis('--fault-rate', 'share of requests that meet a cut, a 429 or a 500', faultRate, [0]))
-    .option('--rounds <n>', 'tool calls by each engine before its answer', wholeNumber(0, 1000), 3)
+    .option('--rounds <n>', 'tool calls before each answer', wholeNumber(0, 1000), 3)
     .addHelpText(
       'after',
       '\nA list has commas between its values. With no flag of a load test, every combination is measured in a sweep.',
@@ -78,13 +90,27 @@ export function bench(program: Command): void {
         const checked = loadFlagsOf(flags, given);
         return (await import('../bench/load/session.js')).loadTest(checked);
       }
-      const { engines, threads, latency, tokenRate, toolMs, faultRate, slots, dir = '.' } = flags;
+      const workload = workloadOf(flags, given);
+      const { threads, latency, tokenRate, toolMs, faultRate, slots, dir = '.' } = flags;
+      const engines = flags.conversations ?? flags.engines;
       const { sweep } = await import('../bench/session.js');
       await sweep(
         { engines, threads, latencyMs: latency, tokensPerSecond: tokenRate, toolMs, faultRate, slots },
+        workload,
         { ...flags, dir },
       );
     });
+}
+
+function workloadOf({ conversations, posts, rounds, faultRate }: Flags, given: Option[]): Workload {
+  if (!conversations) {
+    if (given.some(({ long }) => long === '--posts'))
+      refuse('--posts needs conversations to post to: give --conversations.');
+    return { rounds };
+  }
+  if (faultRate.some((share) => share > 0))
+    refuse("--fault-rate is for a sweep of --engines, since a conversation's events do not report retries.");
+  return { rounds, posts };
 }
 
 /** Refuses a flag that would have no effect, since the figures would then be taken for something that they are not. */
@@ -94,7 +120,8 @@ function loadFlagsOf(flags: Flags, given: Option[]): LoadFlags {
     const flag = given.find((option) => option.attributeName() === name)?.long;
     return flags[name].length > 1 ? refuse(`A load test takes one value for ${flag}.`) : (flags[name][0] as number);
   };
-  if (find('--engines')) refuse('--engines is for a sweep. A load test takes --concurrency or --rate.');
+  const sweeping = find('--engines', '--conversations', '--posts');
+  if (sweeping) refuse(`${sweeping} is for a sweep. A load test takes --concurrency or --rate.`);
   if (flags.prompt !== undefined && flags.prompts === undefined)
     refuse('--prompt needs rows to fill it: give --prompts.');
   const threads = find('--threads') ? single('threads') : undefined;
