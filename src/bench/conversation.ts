@@ -4,7 +4,7 @@ import type { Conversation } from '../agents/types.js';
 const SEPARATOR = '/post-';
 
 /** The prompts of a conversation's first `count` posts. */
-export function postsOf(id: string, count: number): string[] {
+function postsOf(id: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${id}${SEPARATOR}${index}`);
 }
 
