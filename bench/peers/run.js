@@ -1,8 +1,9 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { Command, InvalidArgumentError } from 'commander';
 import { installRookery, versionOf } from './install.js';
-import { CONTENDERS, WORKLOADS } from './plan.js';
+import { CONTENDERS, takesPart, WORKLOADS } from './plan.js';
 
 /** Far beyond the slowest contender, so that it ends only a hang. */
 const TRIAL_MS = 600_000;
@@ -42,12 +43,21 @@ const { markdown } = await import('./report.js');
 const scratch = join(import.meta.dirname, '.rookery');
 mkdirSync(scratch, { recursive: true });
 
+/** By its pages, since a contender may leave some of them in a write-ahead log that is mostly stale. */
+function megabytesIn(file) {
+  const database = new Database(file);
+  const [pages, pageBytes] = ['page_count', 'page_size'].map((name) => database.pragma(name, { simple: true }));
+  database.close();
+  return (pages * pageBytes) / 1e6;
+}
+
 async function trial(contender, workload, model, flags) {
   const folder = mkdtempSync(join(scratch, 'trial-'));
   const question = { contender, workload, model, database: join(folder, 'state.db') };
   try {
     const signal = AbortSignal.timeout(TRIAL_MS);
-    return await askOnce(new URL('trial.js', import.meta.url), question, { execArgv: flags, signal });
+    const measures = await askOnce(new URL('trial.js', import.meta.url), question, { execArgv: flags, signal });
+    return existsSync(question.database) ? { ...measures, databaseMB: megabytesIn(question.database) } : measures;
   } catch (error) {
     process.exitCode = 1;
     return { error: error.message };
@@ -66,7 +76,7 @@ for (const name of workloads) {
   // The first contender should not pay for compiling the server's code.
   if (!workload.parked) await trial(CONTENDERS.floor, workload, server.model);
   for (let repeat = 1; repeat <= repeats; repeat++) {
-    for (const contender of contenders) {
+    for (const contender of contenders.filter((each) => takesPart(each, workload))) {
       const measures = await trial(CONTENDERS[contender], workload, server.model, execArgv);
       report.trials.push({ workload: name, contender, repeat, ...measures });
       const shown = Object.entries(measures).map(([key, value]) => `${key} ${value.toFixed?.(2) ?? value}`);
