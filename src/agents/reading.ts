@@ -102,8 +102,8 @@ export async function* follow(
     if (subscription.isStale) {
       subscription.isStale = false;
       // The text is read first, so that the mark of the step that it belongs to is among those read.
-      const [recorded, marks] = await Promise.all([
-        draft ? undefined : ledger.call('eventsAfter', { id: runId, after: chunk }),
+      const [recorded, { marks, mayHaveMore }] = await Promise.all([
+        watch.runningHere.has(runId) ? undefined : ledger.call('eventsAfter', { id: runId, after: chunk }),
         ledger.call('marksAfter', { runId, owner, after: position.mark }),
       ]);
       for (const mark of marks) yield* position.pass(mark);
@@ -113,7 +113,7 @@ export async function* follow(
           if (place && (event.type === 'text_delta' || event.type === 'reasoning_delta'))
             yield* position.live(event.type, place.step, place.offset, event.text);
       }
-      subscription.isStale ||= marks.length > 0 || Boolean(recorded?.chunks.length);
+      subscription.isStale ||= (mayHaveMore && marks.length > 0) || Boolean(recorded?.chunks.length);
       isSame = false;
       continue;
     }

@@ -20,6 +20,9 @@ import type { Watch } from './watch.js';
 /** A job has one task, so running it again continues it. */
 const TASK_ID = 'job';
 
+/** The frequent events that leave nothing new in the ledger for a conversation's followers to read. */
+const UNMARKED = new Set(['engine_spawned', 'state_changed', 'thinking_step', 'thinking_done', 'engine_stopped']);
+
 /** What all of a runtime's shifts share. */
 export interface Workplace {
   services: Forest;
@@ -85,6 +88,7 @@ export class Shift {
       const taskId = taken.post?.taskId;
       // A cancel heard so far may have been for an earlier post. If it was for this one, opening its task finds that out.
       if (taken.post) this.#cancel = new AbortController();
+      watch.runningHere.add(id);
       const tape = recorder.open(id, taken.takes);
       const run = () => this.#run(taken, tape);
       const farewell = await (poster && poster.taskId === taskId ? poster.within(run) : run());
@@ -96,6 +100,7 @@ export class Shift {
       ]);
       return farewell.parting;
     } finally {
+      watch.runningHere.delete(id);
       watch.drafts.delete(id);
       watch.ring(id);
       await share.leave();
@@ -193,6 +198,7 @@ export class Shift {
   /** A conversation's followers read the ledger, so all that they need from here is the live text, and when to look. */
   #passOn(event: EngineEvent, step: number | undefined, owner: string | null, tape: Tape): void {
     const { watch } = this.place;
+    if (UNMARKED.has(event.type)) return;
     if (event.type !== 'text_delta' && event.type !== 'reasoning_delta') watch.ring(this.id);
     else if (step !== undefined && event.engineId === this.id)
       tape.hear({ ...event, draft: { step, offset: watch.addToDraft(this.id, { step, owner }, event) } });

@@ -45,6 +45,8 @@ export class Subscription implements Disposable {
 export class Watch {
   /** The replies that are being written in this process, by run. */
   readonly drafts = new Map<string, Draft>();
+  /** The conversations that this process is working on. Their live text is in `drafts`, and need not be read. */
+  readonly runningHere = new Set<string>();
   readonly #runs = new Map<string, { revision?: string; subscriptions: Set<Subscription> }>();
   readonly #poll = pollWhile(
     () => this.#runs.size > 0,

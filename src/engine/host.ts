@@ -3,10 +3,12 @@ import { threadId } from 'node:worker_threads';
 import { RookeryError } from '../core/errors.js';
 import { SUSPENDED } from '../core/result.js';
 import { connectLedger } from '../ledger/client.js';
+import { priceOf } from '../models/pricing.js';
 import { Link } from '../threads/link.js';
 import type { HostApi, HostTask, MainApi, Report, ReportBatch } from '../threads/protocol.js';
 import type { Attempt, HostServices } from './attempt.js';
 import { HostedEngine } from './engine.js';
+import { withSharedParts } from './shared-parts.js';
 
 /** The main thread handles a batch at one go, so this bounds both its stalls and the bursts that subscribers see. */
 const MAX_BATCH = 2_000;
@@ -48,7 +50,16 @@ export async function serveHost({ port, pulse, pulseMs, activity }: HostTask): P
   }
 
   function report(ticket: number, what: Report): void {
-    if (batch.push(ticket, what) >= MAX_BATCH) flush();
+    const last = batch.at(-1);
+    // A named agent's followers get text joined in any case, so it need not cross the port in pieces.
+    if (
+      typeof what === 'string' &&
+      typeof last === 'string' &&
+      batch.at(-2) === ticket &&
+      attempts.get(ticket)?.plan.parks
+    )
+      batch[batch.length - 1] = last + what;
+    else if (batch.push(ticket, what) >= MAX_BATCH) flush();
     else if (!tickEnd) void reported();
   }
 
@@ -68,7 +79,7 @@ export async function serveHost({ port, pulse, pulseMs, activity }: HostTask): P
       beat();
       const engine = engines.get(plan.engineId) ?? new HostedEngine();
       engines.set(plan.engineId, engine);
-      const attempt = engine.start(ticket, plan, services);
+      const attempt = engine.start(ticket, withSharedParts(plan), services);
       attempts.set(ticket, attempt);
       try {
         return await attempt.ended;
@@ -77,6 +88,7 @@ export async function serveHost({ port, pulse, pulseMs, activity }: HostTask): P
         attempts.delete(ticket);
       }
     },
+    prepareFor: (model) => void priceOf(model).catch(() => {}),
     interrupt: (ticket, ending) => attempts.get(ticket)?.interrupt(ending),
     drain: (ticket) => attempts.get(ticket)?.drain(),
     mail: (ticket) => attempts.get(ticket)?.noteMail(),

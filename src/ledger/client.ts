@@ -14,6 +14,9 @@ interface Pending {
   reject(error: unknown): void;
 }
 
+/** Each caller goes on with its work when it has its answer, so a large batch's are spread over turns of the event loop. */
+const TOLD_AT_ONCE = 256;
+
 function ledgerGone(cause: unknown): RookeryError {
   return new RookeryError('ledger_unavailable', "The ledger's thread has ended, so nothing more can be recorded.", {
     cause,
@@ -24,20 +27,33 @@ function ledgerGone(cause: unknown): RookeryError {
 export function batchCalls<Ops>(post: Post, beforeSend?: () => void): Ledger<Ops> & { flush(): void } {
   let queue: Pending[] = [];
 
+  /** Callers whose answers have come, in order. */
+  const answered: (() => void)[] = [];
+
+  function tellCallers(): void {
+    for (const tell of answered.splice(0, TOLD_AT_ONCE)) tell();
+    if (answered.length > 0) setImmediate(tellCallers);
+  }
+
+  function settle(batch: Pending[], tell: (pending: Pending, index: number) => void): void {
+    const isIdle = answered.length === 0;
+    for (const [index, pending] of batch.entries()) answered.push(() => tell(pending, index));
+    if (isIdle) tellCallers();
+  }
+
   function send(batch: Pending[]): void {
     post(batch.map(({ call }) => call)).then(
-      (answers) => {
-        for (const [index, { resolve, reject }] of batch.entries()) {
+      (answers) =>
+        settle(batch, ({ resolve, reject }, index) => {
           const answer = answers[index] as Answer;
           if ('error' in answer) reject(reviveError(answer.error));
           else resolve(answer.value as never);
-        }
-      },
+        }),
       (error) => {
         const { code } = describeError(error);
         // Nothing was posted, so each call can go alone, and only the one that is not plain data fails.
         if (code === 'unsendable_value' && batch.length > 1) for (const pending of batch) send([pending]);
-        else for (const { reject } of batch) reject(error);
+        else settle(batch, ({ reject }) => reject(error));
       },
     );
   }

@@ -136,7 +136,7 @@ export interface InboxOperations {
   /** The `ref` after which the marks of the task in progress begin. */
   markBeforeTask(args: { runId: string }): number;
   /** The next marks, up to a limit. */
-  marksAfter(args: Owned & { after: number }): Mark[];
+  marksAfter(args: Owned & { after: number }): { marks: Mark[]; mayHaveMore: boolean };
   /** For each of these runs that exists, a token that changes whenever it does. */
   revisions(args: { ids: string[] }): { id: string; revision: string }[];
   /** Newest first. */

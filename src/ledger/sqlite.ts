@@ -151,7 +151,8 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
   const query: Query = (sql, params) => {
     let statement = statements.get(sql);
     if (!statement) {
-      statement = db.prepare(sql);
+      // SQLite compiles a statement again at each run if a bare parameter could sway its plan. A unary plus hides the value.
+      statement = db.prepare(sql.replaceAll('?', '+?'));
       statements.set(sql, statement);
     }
     if (statement.reader) return statement.all(...params);

@@ -18,6 +18,8 @@ const KEEP_ALIVE = new Set<unknown>(['ping', 'keepalive', 'keep-alive', 'heartbe
 const LOST_JSON = /[{}"]/;
 /** An event's data that has run into its name, or into a comment. The parser would pass over it without a word. */
 const SWALLOWED_DATA = /(?:^|[\r\n])(?:event:[^\r\n]{0,100}|:[^\r\n]{0,100}data: ?|: ?)\{/;
+/** Text with none of these, as most of a Chat Completions stream, is spared that search. */
+const MAY_SWALLOW = ['event:', '\n:', '\r:'];
 const LINE_HEAD_CHARACTERS = 120;
 
 export function replyReader(
@@ -87,7 +89,8 @@ export function replyReader(
 
   function feed(text: string): void {
     const lines = lineHead + text;
-    const swallowed = lines.search(SWALLOWED_DATA);
+    const isSuspect = lines.startsWith(':') || MAY_SWALLOW.some((start) => lines.includes(start));
+    const swallowed = isSuspect ? lines.search(SWALLOWED_DATA) : -1;
     parser.feed(swallowed < 0 ? text : lines.slice(lineHead.length, swallowed + 1));
     if (swallowed >= 0 && !draft.closed) throw garbled();
     const start = lines.endsWith('\n') ? lines.length : Math.max(lines.lastIndexOf('\n'), lines.lastIndexOf('\r')) + 1;

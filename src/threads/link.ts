@@ -1,6 +1,7 @@
 import type { MessagePort } from 'node:worker_threads';
 import { type Endpoint, expose, releaseProxy, transfer, wrap } from 'comlink';
 import { describeError, type ErrorInfo, messageOf, RookeryError, reviveError } from '../core/errors.js';
+import { isSliceOver } from '../core/pace.js';
 
 type Methods<T> = { [K in keyof T]: (...args: never[]) => unknown };
 type Answer = { value: unknown } | { error: ErrorInfo };
@@ -91,9 +92,15 @@ export class Link<Remote extends Methods<Remote>> {
 /** comlink could take the port itself, but Node would then load its whole fetch library to wrap each message in an event. */
 function endpointOf(port: MessagePort, onRefusal: () => void): Endpoint {
   const listeners = new Set<(event: { data: unknown }) => void>();
-  port.on('message', (data) => {
+  const listen = () => port.on('message', receive);
+  function receive(data: unknown): void {
     for (const listener of listeners) listener({ data });
-  });
+    if (!isSliceOver()) return;
+    // Node would deliver all that is waiting at one go. With no listener, the port keeps the rest, in order.
+    port.off('message', receive);
+    setImmediate(listen);
+  }
+  listen();
   return {
     postMessage(message, transfers) {
       try {

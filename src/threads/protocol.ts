@@ -134,6 +134,8 @@ export interface Policies {
 export interface HostApi {
   /** Answers with the thread's id. */
   connect(ledger: MessagePort): number;
+  /** Loads what the first request to this model will need, while the main thread and the ledger set up its task. */
+  prepareFor(model: ModelFacts): void;
   run(ticket: number, plan: CallPlan): Promise<Ending>;
   interrupt(ticket: number, ending: Ending): void;
   /** Lets the steps in flight finish, and begins no other. */

@@ -17,14 +17,14 @@ import { currentPost, findPost, type PostColumns } from './posts.js';
 import { steps } from './steps.js';
 import { pendingUnder, waits } from './waits.js';
 
-const MARKS_AT_ONCE = 64;
-
 const checkFilter = shape({
   agent: string,
   owner: string,
   limit: integer(1, 10_000),
   offset: integer(0),
 } satisfies Checks<ConversationFilter>);
+
+const MARKS_AT_ONCE = 64;
 
 type JobColumns = { state: JobState; due_at: number | null; ending: string | null };
 
@@ -172,11 +172,12 @@ export const standing: Handlers<Pick<InboxOperations, Served>> = {
     await refuseStranger(tx, { runId, owner });
     const sql = `SELECT * FROM rookery_marks WHERE run = ? AND ref > ? ORDER BY ref LIMIT ${MARKS_AT_ONCE}`;
     const marks: Mark[] = [];
-    for (const row of await tx.query<MarkColumns>(sql, runId, after)) {
+    const rows = await tx.query<MarkColumns>(sql, runId, after);
+    for (const row of rows) {
       const mark = await follow(tx, runId, row);
       if (mark) marks.push(mark);
     }
-    return marks;
+    return { marks, mayHaveMore: rows.length === MARKS_AT_ONCE };
   },
 
   async revisions(tx, { ids }) {

@@ -2,6 +2,7 @@ import { MessageChannel } from 'node:worker_threads';
 import { deferred, settlesWithin } from '../../core/async.js';
 import { messageOf } from '../../core/errors.js';
 import type { LedgerHandle } from '../../ledger/open.js';
+import { type Backend, factsOf } from '../../models/backend.js';
 import { THREAD_START_MS, threadStartError } from '../../threads/entry.js';
 import { Link } from '../../threads/link.js';
 import type { CallApi, HostApi, HostTask, MainApi } from '../../threads/protocol.js';
@@ -39,6 +40,7 @@ export class Host {
   death: string | undefined;
 
   readonly #kill = new AbortController();
+  #isPrepared = false;
   #watchdog: NodeJS.Timeout | undefined;
 
   constructor({ run, api, ledger, activity, watchdogMs }: HostDependencies, onDeath: (host: Host) => void) {
@@ -82,6 +84,11 @@ export class Host {
       onDeath(this);
       return drained;
     });
+  }
+
+  /** Has the host get ready for its first engine. */
+  prepareFor(backend: Backend): void {
+    this.#isPrepared ||= this.link.tell('prepareFor', factsOf(backend));
   }
 
   kill(reason: string): void {

@@ -172,6 +172,7 @@ export class EngineNode {
       this.unplace();
       this.host = to ?? this.services.hosts.leastLoaded();
       this.host.load++;
+      this.host.prepareFor(this.settings);
     }
     const { host } = this;
     try {

@@ -3,6 +3,7 @@ import { RookeryError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import { childId, lineage, randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
+import { turnInLine } from '../../core/pace.js';
 import type { Ending } from '../../core/result.js';
 import type { Signal } from '../../ledger/protocol.js';
 import { isWithin } from '../../ledger/rows.js';
@@ -91,6 +92,8 @@ async function spawn(services: Forest, birth: Birth): Promise<Spawned> {
   const parent = birth.parent?.node;
   for (const each of agentsIn(settings))
     checkOffer(each, delegationTools(each.subAgents).length + Object.keys(each.handoffs ?? {}).length);
+  const turn = turnInLine();
+  if (turn) await turn;
   while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
   parent?.refuseIfStopped(Boolean(origin));
   if (!parent && services.closing) throw new RookeryError('closed', 'The runtime is closed.');

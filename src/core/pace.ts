@@ -1,0 +1,36 @@
+// Keeps a burst of work, such as 10,000 engines starting at once, from holding up the thread's timers and I/O.
+import { performance } from 'node:perf_hooks';
+import { nextTick } from 'node:process';
+import { setImmediate } from 'node:timers';
+
+/** How long Rookery's work may go on in one turn of the event loop. */
+const SLICE_MS = 5;
+
+let sliceEnds: number | undefined;
+const line: (() => void)[] = [];
+
+/** The slice begins when this is first asked in a turn of the event loop. */
+export function isSliceOver(): boolean {
+  const now = performance.now();
+  if (sliceEnds === undefined) {
+    sliceEnds = now + SLICE_MS;
+    setImmediate(() => {
+      sliceEnds = undefined;
+      serveLine();
+    });
+  }
+  return now > sliceEnds;
+}
+
+/** Nothing if the caller may go on now. Otherwise a promise of its turn, which comes in the order of asking. */
+export function turnInLine(): Promise<void> | undefined {
+  if (!isSliceOver() && line.length === 0) return undefined;
+  return new Promise((resolve) => line.push(resolve));
+}
+
+function serveLine(): void {
+  if (line.length === 0 || isSliceOver()) return;
+  line.shift()?.();
+  // A tick that is queued by a microtask runs after all microtasks, so the time that the caller takes is counted.
+  queueMicrotask(() => nextTick(serveLine));
+}
