@@ -54,7 +54,10 @@ export class Recorder {
         if (hasResult && last) this.#record(reel, last);
         void this.#flush([reel]);
       },
-      discard: () => void this.#unwritten.delete(reel),
+      discard: () => {
+        reel.backlog = new Backlog(id);
+        this.#unwritten.delete(reel);
+      },
     };
   }
 

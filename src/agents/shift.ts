@@ -21,7 +21,14 @@ import type { Watch } from './watch.js';
 const TASK_ID = 'job';
 
 /** The frequent events that leave nothing new in the ledger for a conversation's followers to read. */
-const UNMARKED = new Set(['engine_spawned', 'state_changed', 'thinking_step', 'thinking_done', 'engine_stopped']);
+const UNMARKED = new Set([
+  'engine_spawned',
+  'state_changed',
+  'task_progressed',
+  'thinking_step',
+  'thinking_done',
+  'engine_stopped',
+]);
 
 /** What all of a runtime's shifts share. */
 export interface Workplace {
@@ -199,6 +206,8 @@ export class Shift {
   #passOn(event: EngineEvent, step: number | undefined, owner: string | null, tape: Tape): void {
     const { watch } = this.place;
     if (UNMARKED.has(event.type)) return;
+    // The reply's step has ended, so its text is in the ledger or has been taken back.
+    if (event.type === 'usage' && event.engineId === this.id) tape.discard();
     if (event.type !== 'text_delta' && event.type !== 'reasoning_delta') watch.ring(this.id);
     else if (step !== undefined && event.engineId === this.id)
       tape.hear({ ...event, draft: { step, offset: watch.addToDraft(this.id, { step, owner }, event) } });

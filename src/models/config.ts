@@ -186,7 +186,7 @@ export function secretsOf({ apiKey, headers = {}, baseURL = '', client }: Partia
   const own = (client ?? {}) as { apiKey?: string; authToken?: string };
   const query = /\?([^#]*)/.exec(baseURL)?.[1] ?? '';
   // Its values with a `+` as a space, with a `+` as itself, and as they are sent.
-  const readings = [query, query.replaceAll('+', '%2B'), query.replace(/[%+]/g, encodeURIComponent)];
+  const readings = query ? [query, query.replaceAll('+', '%2B'), query.replace(/[%+]/g, encodeURIComponent)] : [];
   const named = [...Object.entries(headers), ...readings.flatMap((each) => [...new URLSearchParams(each)])];
   const values = named.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value.trim());
   // A server may quote a credential as a URL has it, as it is, or without its scheme, such as `Bearer`.

@@ -32,6 +32,11 @@ export function joinBody(fields: object, members: Record<string, string>): strin
   return `${body}}`;
 }
 
+/** An array of items that are JSON already. `join` would copy a long history, which `+` leaves until it is sent. */
+export function joinList(items: readonly string[]): string {
+  return `[${items.reduce((list, item, index) => (index === 0 ? item : `${list},${item}`), '')}]`;
+}
+
 const encoded = new WeakMap<Message, { style: string; json: string }>();
 
 /** Encodes a message once. `style` must name all else that the result depends on. */

@@ -71,7 +71,7 @@ function encodeTurns(messages: readonly Message[], blocksOf: (message: Message) 
     // The last turn writes the cache. The user's turn before it finds what the last request wrote, however far back.
     return `{"role":"user","content":[${index >= turns.length - 3 ? withBreakpoint(blocks) : blocks}]}`;
   });
-  return `[${encoded.join(',')}]`;
+  return wire.joinList(encoded);
 }
 
 function fitOutput(thinking: unknown, max_tokens = 0) {

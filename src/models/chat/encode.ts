@@ -91,7 +91,7 @@ function encodeHistory(messages: readonly Message[], origin: string, given: Dial
       : json;
   });
   if (dialect.mistral && messages.at(-1)?.role === 'assistant') parts.push(PROMPT);
-  return `[${parts.join(',')}]`;
+  return wire.joinList(parts);
 }
 
 export function encode(model: Model, request: WireRequest, dialect: Dialect): string {

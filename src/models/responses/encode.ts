@@ -78,6 +78,6 @@ export function encode(model: Model, request: WireRequest, dialect: Dialect): st
   };
   return wire.joinBody(fields, {
     tools: request.tools.length > 0 ? encodeTools(request.tools) : '',
-    input: `[${request.messages.map((message) => wire.encodeOnce(message, origin, toItems)).join(',')}]`,
+    input: wire.joinList(request.messages.map((message) => wire.encodeOnce(message, origin, toItems))),
   });
 }
