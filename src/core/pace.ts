@@ -6,7 +6,11 @@ import { setImmediate } from 'node:timers';
 /** How long Rookery's work may go on in one turn of the event loop. */
 const SLICE_MS = 5;
 
+/** So many go ahead in each turn whatever the time, so the order of a small program's work never depends on the clock. */
+const ALWAYS_ADMITTED = 100;
+
 let sliceEnds: number | undefined;
+let asked = 0;
 const line: (() => void)[] = [];
 
 /** The slice begins when this is first asked in a turn of the event loop. */
@@ -16,6 +20,7 @@ export function isSliceOver(): boolean {
     sliceEnds = now + SLICE_MS;
     setImmediate(() => {
       sliceEnds = undefined;
+      asked = 0;
       serveLine();
     });
   }
@@ -24,7 +29,8 @@ export function isSliceOver(): boolean {
 
 /** Nothing if the caller may go on now. Otherwise a promise of its turn, which comes in the order of asking. */
 export function turnInLine(): Promise<void> | undefined {
-  if (!isSliceOver() && line.length === 0) return undefined;
+  const isLate = isSliceOver() && ++asked > ALWAYS_ADMITTED;
+  if (!isLate && line.length === 0) return undefined;
   return new Promise((resolve) => line.push(resolve));
 }
 

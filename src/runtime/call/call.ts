@@ -7,6 +7,7 @@ import type { Gate } from '../../core/engine.js';
 import { describeError, RookeryError } from '../../core/errors.js';
 import type { EngineEvent, EventBody } from '../../core/events.js';
 import { harmless } from '../../core/logger.js';
+import { turnInLine } from '../../core/pace.js';
 import { CANCELLED, type Ending, failure, isPause, PARKED, type Result, SUSPENDED } from '../../core/result.js';
 import type { TaskRow } from '../../ledger/protocol.js';
 import { loadAttachments } from '../../models/attachments/load.js';
@@ -299,6 +300,8 @@ export class Call implements CallContext {
         this.#queued = deferred();
         await this.#queued.promise;
       }
+      const turn = turnInLine();
+      if (turn) await turn;
       this.trace?.begin();
       result = await this.#run();
       // A delegated child's changes are read for its report.
