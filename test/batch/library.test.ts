@@ -21,7 +21,8 @@ test('each row gets an engine, a typed answer and a count', async () => {
     { id: 'bb', status: 'failed', error: { code: 'bad_request' } },
     { id: 'ccc', output: { n: 3 } },
   ]);
-  expect(server.requests).toHaveLength(3);
+  // A refused request is tried once more, without the strict JSON mode.
+  expect(server.requests.map(({ prompt }) => prompt.split('\n')[0]).sort()).toEqual(['a', 'bb', 'bb', 'ccc']);
   const { usage, batch } = await runtime.inspect('r');
   expect(seen.at(-1)).toMatchObject({ total: 3, done: 3, replayed: 1, failed: 1, degraded: 0, etaMs: 0 });
   expect(seen.at(-1).usage.inputTokens).toBe(usage.inputTokens);

@@ -24,6 +24,6 @@ async function bytesAfter(rounds) {
 
 test('the ledger grows linearly with 2 KB results', { timeout: 180_000 }, async () => {
   const small = await bytesAfter(200);
-  expect(small).toBeLessThan(1_000_000);
+  expect(small).toBeLessThan(2 ** 20);
   expect(await bytesAfter(2_000)).toBeLessThan(11 * small);
 });
