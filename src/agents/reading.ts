@@ -27,12 +27,9 @@ function patienceWith({ ledger, runId, agent, isServedHere }: Source): () => Pro
   let servedAt = checkedAt;
   return async () => {
     if (isServedHere || performance.now() - checkedAt < CHECK_MS / 2) return;
-    const [isServed, needsProcess] = await Promise.all([
-      ledger.call('isServed', { agent }),
-      ledger.call('needsProcess', { runId }),
-    ]);
+    const isStuck = !(await ledger.call('isServed', { agent })) && (await ledger.call('needsProcess', { runId }));
     checkedAt = performance.now();
-    if (isServed || !needsProcess) servedAt = checkedAt;
+    if (!isStuck) servedAt = checkedAt;
     if (checkedAt - servedAt < UNSERVED_MS) return;
     const message = `No process is serving the agent ${agent}, so ${runId} cannot go on. Its posts are kept until one does.`;
     throw new RookeryError('agent_not_served', message);
