@@ -1,7 +1,5 @@
 // On Postgres: tells BullMQ of an agent's due work. Any number of processes may do so at once, or die half-way.
 import { messageOf } from '../core/errors.js';
-import { groupBy } from '../core/group.js';
-import { runIdOf } from '../core/ids.js';
 import type { TaskServices } from '../task/services.js';
 import type { Broker } from './broker.js';
 
@@ -64,8 +62,7 @@ export class Dispatcher {
       const due = all.filter(({ id }) => !this.isHere(id));
       if (due.length === 0) return nextAt;
       await broker.add(agent, due);
-      const runs = [...groupBy(due, (job) => runIdOf(job.id))];
-      await Promise.all(runs.map(([runId, tickets]) => ledger.call('markQueued', { runId, tickets })));
+      await ledger.call('markQueued', { jobs: due });
     }
     return undefined;
   }

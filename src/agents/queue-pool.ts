@@ -87,7 +87,7 @@ export class QueuePool extends EventEmitter implements PgPool {
 
   /** Runs a statement with the ledger's search path. */
   queryLedger(text: string): Promise<Pg.QueryResult> {
-    return this.#run(this.#server.settings, text, []);
+    return this.#run(this.#server.setLocal(), text, []);
   }
 
   async end(): Promise<void> {

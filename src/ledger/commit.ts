@@ -1,11 +1,13 @@
 // Runs a batch of calls as one transaction.
 import { describeError, isStoreFailure, messageOf, RookeryError } from '../core/errors.js';
-import { lineage } from '../core/ids.js';
-import { LOCKS, lockOf, takeLocks } from './locks.js';
+import { stagesOf } from './lanes.js';
+import { UnforeseenLock } from './locks.js';
 import { checkFence, heartbeat, leaveNumber } from './operations/leases.js';
-import { EVERY_RUN, HANDLERS, type Scope, WRITES } from './operations/table.js';
+import { HANDLERS, isWrite } from './operations/table.js';
+import { oneAtATime } from './pipeline.js';
+import { lockAndPreload, type Reach } from './preload.js';
 import type { Query, Store } from './store.js';
-import { type Known, type Notice, type Owner, Transaction } from './transaction.js';
+import { type Known, type Lockable, type Notice, type Owner, Transaction } from './transaction.js';
 import type { Answer, Invocation } from './wire.js';
 import { FailedWriters } from './write-order.js';
 
@@ -13,7 +15,6 @@ import { FailedWriters } from './write-order.js';
 const MAX_KEPT_NODES = 20_000;
 
 const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => Promise<unknown>>;
-const writes = WRITES as Record<string, Scope<unknown> | false>;
 
 /** These only get ready for a step, and nothing acts on them until that step has been recorded. */
 const PREPARATIONS = new Set([
@@ -40,33 +41,8 @@ export function storageError(cause: unknown): RookeryError {
   return new RookeryError('ledger_failed', `The ledger failed: ${messageOf(cause)}`, { cause });
 }
 
-export function isWrite([operation]: Invocation): boolean {
-  return Boolean(writes[operation]);
-}
-
 function isStorageError(error: unknown): boolean {
   return error instanceof RookeryError && isStoreFailure(error.code);
-}
-
-/**
- * Takes the locks of every run that the batch writes to, all at once and in one order, so that no two batches deadlock.
- * Then reads the nodes that it writes to.
- */
-async function lockRuns(tx: Transaction, calls: Invocation[]): Promise<void> {
-  const locks = new Set<number>();
-  const nodes = new Set<string>();
-  for (const [operation, args] of calls) {
-    const scope = writes[operation];
-    const id = scope && (await scope(args ?? {}, tx));
-    if (id === EVERY_RUN) for (let lock = 0; lock < LOCKS; lock++) locks.add(lock);
-    else if (typeof id === 'string') {
-      locks.add(lockOf(id));
-      for (const each of lineage(id)) nodes.add(each);
-    }
-  }
-  if (locks.size === 0) return;
-  await takeLocks(tx, locks);
-  await tx.preload([...nodes]);
 }
 
 /** A refusal is the call's answer. Anything else that it throws may have left half a write, and ends the transaction. */
@@ -82,17 +58,44 @@ async function answer(tx: Transaction, [operation, args, fence]: Invocation): Pr
   }
 }
 
+/** Like `Promise.all`, but waits for all even if one fails, so that none sends a statement after the rollback. */
+async function together<const T extends unknown[]>(work: T) {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}
+
+/** Answers the calls lane by lane, and gives the answers in the order of the calls. */
+async function inLanes(
+  tx: Transaction,
+  calls: Invocation[],
+  reaches: Map<Invocation, Reach>,
+  answerTo: (call: Invocation) => Promise<Answer>,
+): Promise<Answer[]> {
+  const answers = new Map<Invocation, Answer>();
+  for (const lanes of stagesOf(calls, reaches)) {
+    tx.hasLanes = lanes.length > 1;
+    await together(
+      lanes.map(async (lane) => {
+        for (const call of lane) answers.set(call, await answerTo(call));
+      }),
+    );
+  }
+  return calls.map((call) => answers.get(call) as Answer);
+}
+
 /**
- * Returns a function that commits one batch at a time, and never rejects. `keepsReads` is for an SQLite connection that
- * nothing else uses: it can say whether any other has written, and until one has, rows need not be read again.
+ * Returns a function that commits one batch at a time, and never rejects. `isOwn` says that Rookery opened the store. Its own
+ * SQLite connection can say whether any other has written, and until one has, rows need not be read again.
  * Transactions are numbered on from `batches`. With `beforeCommit`, one that writes leaves its number in SQLite too.
  */
 export function committer(
   store: Store,
   owner: Owner,
-  keepsReads: boolean,
+  isOwn: boolean,
   batches: number,
 ): (calls: Invocation[], beforeCommit?: (batch: number, result: Committed) => void) => Promise<Committed> {
+  const isPostgres = store.dialect === 'postgres';
+  const keepsReads = isOwn && !isPostgres;
   let kept: (Known & { dataVersion?: unknown }) | undefined;
 
   /** Takes what was kept, so that it is gone unless this transaction commits. */
@@ -111,31 +114,52 @@ export function committer(
     beforeCommit?: (batch: number, result: Committed) => void,
   ): Promise<Committed> {
     const spoilt = new Map<Invocation, Answer>();
-    const canWait = calls.every(([operation]) => !writes[operation] || PREPARATIONS.has(operation));
+    const canWait = calls.every((call) => !isWrite(call) || PREPARATIONS.has(call[0]));
+    /** Writes are deferred, and calls run in lanes. */
+    let isBatched = isPostgres;
+    const locksAll = new Set<Lockable>();
     for (;;) {
       const batch = ++batches;
-      const readOnly = !calls.some((call) => writes[call[0]] && !spoilt.has(call));
+      const readOnly = !calls.some((call) => isWrite(call) && !spoilt.has(call));
       let running: Invocation | undefined;
+      /** The calls have begun and the commit has not, so a failure has surely applied nothing. */
+      let isApplying = false;
       let known: typeof kept;
       let result: Committed | undefined;
 
       const work = async (query: Query): Promise<Committed> => {
         running = undefined;
+        isApplying = false;
         known = await recall(query);
-        const tx = new Transaction(query, store.dialect, owner, known);
-        if (store.dialect === 'postgres' && !readOnly) {
+        const tx = new Transaction(
+          isPostgres && !isOwn ? oneAtATime(query) : query,
+          store.dialect,
+          owner,
+          known,
+          isBatched,
+        );
+        let reaches: Map<Invocation, Reach> | undefined;
+        if (isPostgres) {
+          const [isNew, found] = await together([
+            readOnly || heartbeat(tx, batch),
+            lockAndPreload(tx, calls, locksAll),
+          ]);
           // A commit whose answer was lost with its connection has left its number, and must not be applied again.
-          if (!(await heartbeat(tx, batch)) && result) return result;
-          await lockRuns(tx, calls);
+          if (!isNew && result) return result;
+          reaches = found;
         } else if (beforeCommit && !readOnly) await leaveNumber(tx, batch);
-        const answers: Answer[] = [];
+        isApplying = true;
         const failed = new FailedWriters(failedWriters);
-        for (running of calls)
-          answers.push(
-            failed.note(running, spoilt.get(running) ?? failed.refusal(running) ?? (await answer(tx, running))),
-          );
+        const answerTo = async (call: Invocation) => {
+          running = call;
+          return failed.note(call, spoilt.get(call) ?? failed.refusal(call) ?? (await answer(tx, call)));
+        };
+        let answers: Answer[] = [];
+        if (isBatched && reaches) answers = await inLanes(tx, calls, reaches, answerTo);
+        else for (const call of calls) answers.push(await answerTo(call));
         running = undefined;
-        await tx.flush();
+        await tx.finish();
+        isApplying = false;
         result = { answers, notices: tx.notices };
         if (!readOnly) beforeCommit?.(batch, result);
         return result;
@@ -147,10 +171,13 @@ export function committer(
         return committed;
       } catch (cause) {
         const failed = { error: describeError(storageError(cause)) };
-        if (!running || isStorageError(cause))
-          return { answers: calls.map(() => failed), notices: [], storeFailed: store.dialect === 'sqlite' || !result };
+        const mayRetry = isApplying && !isStorageError(cause);
+        if (cause instanceof UnforeseenLock) locksAll.add(cause.kind);
+        // The statement that failed may have been any call's. Sent one by one, it fails in its own.
+        else if (mayRetry && isBatched) isBatched = false;
         // One call broke the transaction, so the others go again without it.
-        spoilt.set(running, failed);
+        else if (mayRetry && running) spoilt.set(running, failed);
+        else return { answers: calls.map(() => failed), notices: [], storeFailed: !isPostgres || !result };
       }
     }
   }

@@ -105,7 +105,7 @@ export interface JobOperations {
   nextDueAt(args: { agent: string }): number | undefined;
   /** The running jobs that no live process has. */
   orphans(args: { agent: string }): string[];
-  markQueued(args: { runId: string; tickets: Ticket[] }): undefined;
+  markQueued(args: { jobs: DueJob[] }): undefined;
   /** The job's id, unless the ticket is void. */
   jobFor(ticket: Ticket): string | undefined;
 

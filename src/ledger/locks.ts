@@ -1,33 +1,63 @@
-// Postgres's advisory locks. A transaction takes those of its runs first and in order, and that of accounts last.
-import { runIdOf } from '../core/ids.js';
+// Postgres's advisory locks. Each run and each account has its own, and belongs to a group that has one too. A transaction
+// shares the locks of the groups and takes those of the members, or it takes whole groups.
+// It locks runs before accounts, groups before members, and each kind at once in numerical order, so no two deadlock.
+import { hash } from 'node:crypto';
+import { arrayOf } from './rows.js';
 import { LOCK_SPACE } from './schema.js';
-import type { Transaction } from './transaction.js';
+import { ALL, type Lockable, type Names, type Transaction } from './transaction.js';
 
-/** Runs share this many locks, since a server has room for only a few thousand in all. */
-export const LOCKS = 64;
+/** A server has room for only a few thousand locks in all, so a transaction that needs more than this takes whole groups. */
+const MAX_MEMBERS = 256;
 
-export function lockOf(id: string): number {
-  let hash = 0;
-  for (const byte of Buffer.from(runIdOf(id))) hash = (hash * 31 + byte) % 65_521;
-  return hash % LOCKS;
+const RUN_GROUPS = 64;
+
+interface Kind {
+  /** The first key of the members' locks. That of the groups' is `LOCK_SPACE`. */
+  space: number;
+  groups: number[];
+  groupOf(name: string): number;
 }
 
-export async function takeLocks(tx: Transaction, locks: Iterable<number>): Promise<void> {
+const KINDS: Record<Lockable, Kind> = {
+  runs: {
+    space: LOCK_SPACE + 1,
+    groups: Array.from({ length: RUN_GROUPS }, (_, group) => group),
+    // Part of format 2: processes that share a ledger exclude each other only if they agree on this.
+    groupOf: (runId) => Buffer.from(runId).reduce((sum, byte) => (sum * 31 + byte) % 65_521, 0) % RUN_GROUPS,
+  },
+  accounts: { space: LOCK_SPACE + 2, groups: [RUN_GROUPS], groupOf: () => RUN_GROUPS },
+};
+
+/** Two names with one key only wait for each other. */
+const keyOf = (name: string) => hash('sha256', name, 'buffer').readInt32BE();
+
+const ascending = (keys: number[]) => [...new Set(keys)].sort((a, b) => a - b);
+
+/** A transaction calls this once for each kind. */
+export async function takeLocks(tx: Transaction, lockable: Lockable, names: Names): Promise<void> {
+  const kind = KINDS[lockable];
+  tx.locked[lockable] = names;
+  if (names !== ALL && names.size === 0) return;
+  const groups = names === ALL ? kind.groups : ascending([...names].map(kind.groupOf));
+  const members = names === ALL || names.size > MAX_MEMBERS ? [] : ascending([...names].map(keyOf));
+  const lockGroup = members.length > 0 ? 'pg_advisory_xact_lock_shared' : 'pg_advisory_xact_lock';
   await tx.query(
-    `SELECT count(pg_advisory_xact_lock(${LOCK_SPACE}, k)) FROM unnest(CAST(? AS INTEGER[])) AS k`,
-    `{${[...locks].sort((a, b) => a - b).join(',')}}`,
+    `SELECT count(CASE WHEN place <= ? THEN ${lockGroup}(${LOCK_SPACE}, k) ELSE pg_advisory_xact_lock(${kind.space}, k) END)
+      FROM unnest(CAST(? AS INTEGER[])) WITH ORDINALITY AS keys (k, place)`,
+    groups.length,
+    arrayOf([...groups, ...members]),
   );
 }
 
-/** One lock for all, since a transaction learns only as it goes which accounts it writes to. */
-export async function lockAccounts(tx: Transaction): Promise<void> {
-  if (tx.dialect === 'postgres' && !tx.hasAccounts) await takeLocks(tx, [LOCKS]);
-  tx.hasAccounts = true;
+/** The transaction needs a lock that it could only take out of order. It is made again, with all locks of that kind. */
+export class UnforeseenLock extends Error {
+  constructor(readonly kind: Lockable) {
+    super(`The transaction has not locked the ${kind} that it writes to.`);
+  }
 }
 
-/** Whether the transaction may write to one more run. It does not wait, since that would be out of order. */
-export async function tryLockRun(tx: Transaction, id: string): Promise<boolean> {
-  if (tx.dialect !== 'postgres') return true;
-  const sql = `SELECT 1 WHERE pg_try_advisory_xact_lock(${LOCK_SPACE}, CAST(? AS INTEGER))`;
-  return (await tx.query(sql, lockOf(id))).length > 0;
+/** Throws `UnforeseenLock` unless the transaction has these locks. */
+export function demandLocks(tx: Transaction, kind: Lockable, names: string[]): void {
+  const locked = tx.locked[kind];
+  if (locked !== ALL && !names.every((name) => locked.has(name))) throw new UnforeseenLock(kind);
 }

@@ -22,3 +22,12 @@ export function pipelined(send: (...statement: Parameters<Query>) => Promise<Awa
     return [];
   };
 }
+
+/** For a store that may not run overlapping statements in order. After a failure it is sent no more. */
+export function oneAtATime(query: Query): Query {
+  let last: Promise<Awaited<ReturnType<Query>>> = Promise.resolve([]);
+  return (sql, params) => {
+    last = last.then(() => query(sql, params));
+    return last;
+  };
+}

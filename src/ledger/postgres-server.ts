@@ -12,8 +12,8 @@ export type Route = new () => Pg.Client;
 export interface PostgresServer {
   /** Resolves as the first `open` that succeeds. */
   connect<T>(open: (route: Route) => Promise<T>): Promise<T>;
-  /** Statements to put after a `BEGIN`, each beginning with a semicolon, that apply the URL's search path. */
-  settings: string;
+  /** What to put after a `BEGIN`, to apply these settings and the URL's search path until the transaction ends. */
+  setLocal(settings?: Record<string, string | number>): string;
 }
 
 /** The SQLSTATE, if it was the server that raised the error. */
@@ -104,8 +104,12 @@ export function postgresServer(pg: typeof Pg, text: string, config: Pg.ClientCon
   const { searchPath } = url;
 
   return {
-    settings:
-      searchPath === undefined ? '' : `; SELECT set_config('search_path', ${pg.escapeLiteral(searchPath)}, true)`,
+    setLocal(settings) {
+      const calls = Object.entries({ search_path: searchPath, ...settings }).flatMap(([name, value]) =>
+        value === undefined ? [] : `set_config('${name}', ${pg.escapeLiteral(String(value))}, true)`,
+      );
+      return calls.length > 0 ? `; SELECT ${calls.join(', ')}` : '';
+    },
     async connect(open) {
       const reasons = new Set<string | undefined>();
       let refusal: unknown;

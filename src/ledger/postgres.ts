@@ -42,15 +42,13 @@ function lastingFailure(error: unknown) {
 export async function openPostgres(url: string, stallMs: number): Promise<Store> {
   const { default: pg } = await loadPeer('pg', 'A Postgres ledger', () => import('pg'));
   // Set for each transaction, which also works behind a pooler. The second covers a freeze in the middle of an answer.
-  const settings = [
-    `idle_in_transaction_session_timeout = ${Math.ceil(stallMs)}`,
-    `tcp_user_timeout = ${Math.ceil(stallMs)}`,
-    'jit = off',
+  const settings = {
+    idle_in_transaction_session_timeout: Math.ceil(stallMs),
+    tcp_user_timeout: Math.ceil(stallMs),
+    jit: 'off',
     // A prepared statement keeps its plan, and one made while a table was small would go on reading all of it.
-    'enable_seqscan = off',
-  ]
-    .map((setting) => `; SET LOCAL ${setting}`)
-    .join('');
+    enable_seqscan: 'off',
+  };
   const names = new Map<string, string>();
   let prepares = true;
   let server: PostgresServer;
@@ -109,7 +107,7 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
     const query = eager ? pipelined(send) : send;
     try {
       const level = readOnly ? 'REPEATABLE READ READ ONLY' : 'READ COMMITTED';
-      await query(`BEGIN ISOLATION LEVEL ${level}${settings}${server.settings}`, []);
+      await query(`BEGIN ISOLATION LEVEL ${level}${server.setLocal(settings)}`, []);
       const result = await work(query);
       await query('COMMIT', []);
       return result;

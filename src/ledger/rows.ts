@@ -1,7 +1,7 @@
 // The rows of the main tables, and their translation to the types that the rest of Rookery knows.
 import type { Step, StepKind, StepStatus } from '../core/steps.js';
 import type { Activity, NodeRow, NodeSpec, TaskState, TaskStatus, WaitingFor } from './protocol.js';
-import type { Store } from './store.js';
+import type { SqlValue, Store } from './store.js';
 
 export interface NodeColumns {
   ref: number;
@@ -82,9 +82,11 @@ export function toJson(value: unknown): string | null {
   return value === undefined ? null : JSON.stringify(value);
 }
 
-/** As Postgres spells an array of text. */
-export function textArray(values: string[]): string {
-  return `{${values.map((value) => `"${value.replace(/["\\]/g, '\\$&')}"`).join(',')}}`;
+/** As Postgres spells an array. */
+export function arrayOf(values: SqlValue[]): string {
+  const spell = (value: SqlValue) =>
+    typeof value === 'string' ? `"${value.replace(/["\\]/g, '\\$&')}"` : String(value);
+  return `{${values.map(spell).join(',')}}`;
 }
 
 /** Parses each JSON column, and leaves out those that are NULL. */

@@ -5,7 +5,8 @@ import { type Deferred, deferred } from '../core/async.js';
 import { isStoreFailure } from '../core/errors.js';
 import type { Step } from '../core/steps.js';
 import { Link } from '../threads/link.js';
-import { type Committed, committer, isWrite, storageError } from './commit.js';
+import { type Committed, committer, storageError } from './commit.js';
+import { isWrite } from './operations/table.js';
 import { thisProcess } from './process.js';
 import type { Fence } from './protocol.js';
 import { type Answered, Receipts } from './receipts.js';
@@ -77,7 +78,7 @@ function answersToWrites(group: Waiting[], answers: Answer[], offset: number): A
 
 async function start(
   store: Store,
-  keepsReads: boolean,
+  isOwn: boolean,
   settings: Settings,
   main: Link<Listener>,
 ): Promise<Omit<Service, 'ready'>> {
@@ -85,7 +86,7 @@ async function start(
   const owner = { id: ownerId, process: thisProcess(), leaseMs };
   const receipts = succession && new Receipts(succession.memory);
   const earlier = await receipts?.recover(store, owner);
-  const commit = committer(store, owner, keepsReads, earlier?.transaction ?? 0);
+  const commit = committer(store, owner, isOwn, earlier?.transaction ?? 0);
   const waiting: Waiting[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
@@ -246,8 +247,7 @@ async function start(
 
 /** Opens the store and serves the main thread over `port`. */
 export function serveLedger(port: MessagePort, target: string | Store, settings: Settings): void {
-  const isOwnSqlite = typeof target === 'string' && !isPostgres(target);
-  const opening = openStore(target, settings).then((store) => start(store, isOwnSqlite, settings, main));
+  const opening = openStore(target, settings).then((store) => start(store, typeof target === 'string', settings, main));
   // The main thread hears of a failure when it asks.
   opening.catch(() => {});
   const service: Service = {

@@ -4,8 +4,9 @@ import { lineage, runIdOf } from '../core/ids.js';
 import { clip } from '../core/text.js';
 import type { ProcessId } from './process.js';
 import type { Signal, TaskKey, TaskStatus } from './protocol.js';
-import { type NodeColumns, textArray } from './rows.js';
+import type { NodeColumns } from './rows.js';
 import type { Query, SqlValue, Store } from './store.js';
+import { WriteBuffer } from './write-buffer.js';
 
 /** One open ledger, as the holder of leases. */
 export interface Owner {
@@ -31,12 +32,27 @@ export interface Held extends Amount {
   accounts: string | null;
 }
 
+/** The sum of a subtree's holds, and their number. */
+export interface HeldUnder extends Amount {
+  count: number;
+}
+
+/** An account's row, with the sum of what is held against it. */
+export interface KnownAccount extends Amount {
+  budget: string | null;
+  spent: string;
+}
+
 /** A node's row, with what has been looked up about it. */
 export interface KnownNode extends NodeColumns {
   /** The task that was last looked up, since a node works on one at a time. */
   task?: { id: string; ref: number; status: TaskStatus };
   /** By step. */
   holds?: Map<number, Held>;
+  /** The number of its last step, or 0. */
+  lastStep?: number;
+  /** False if its mailbox is known to be empty. */
+  hasMail?: boolean;
 }
 
 /** What has been read, and stays true until another connection writes. */
@@ -45,6 +61,13 @@ export interface Known {
   /** The tokens of leases that stand. */
   fences: Set<string>;
 }
+
+export type Lockable = 'runs' | 'accounts';
+
+/** Every run, or every account. */
+export const ALL = Symbol('all');
+
+export type Names = ReadonlySet<string> | typeof ALL;
 
 const numbered = new Map<string, string>();
 
@@ -78,24 +101,36 @@ export class Transaction {
   /** For this process, to be delivered after the commit. */
   readonly notices: Notice[] = [];
   readonly fences: Known['fences'];
-  /** What is held against a budget, by its node's id. */
-  readonly held = new Map<string, Amount>();
+  /** By the id of the subtree's top node. */
+  readonly held = new Map<string, HeldUnder>();
   /** The budgets under which dead owners have been looked for. */
   readonly swept = new Set<string>();
-  /** The nodes that `preload` did not find, and that have not been made since. */
+  /** The nodes that were not found by reading ahead, and have not been made since. */
   readonly absent = new Set<string>();
-  /** Whether it has the lock on all accounts. */
-  hasAccounts = false;
+  /** Likewise the ids that have no lease, and those that have none below them. */
+  readonly unleased = new Set<string>();
+  readonly unleasedBelow = new Set<string>();
+  /** The accounts that were read ahead, by name. */
+  readonly accounts = new Map<string, KnownAccount>();
+  /** SQLite has one lock for everything. On Postgres, `lockAndPreload` sets these. */
+  readonly locked: Record<Lockable, Names> = { runs: ALL, accounts: ALL };
+  /** Whether calls for other runs are in progress beside the current one. */
+  hasLanes = false;
+  readonly #buffer: WriteBuffer | undefined;
   readonly #query: Query;
   readonly #nodes: Known['nodes'];
   readonly #changed = new Set<KnownNode>();
+  readonly #done = new Map<string, unknown>();
 
-  constructor(query: Query, dialect: Store['dialect'], owner: Owner, known: Known) {
+  /** `buffers` is for Postgres: see `defer`. */
+  constructor(query: Query, dialect: Store['dialect'], owner: Owner, known: Known, buffers = false) {
     this.#nodes = known.nodes;
     this.fences = known.fences;
     this.owner = owner;
     this.dialect = dialect;
-    this.#query = dialect === 'postgres' ? forPostgres(query) : query;
+    const send = dialect === 'postgres' ? forPostgres(query) : query;
+    this.#buffer = buffers ? new WriteBuffer(send) : undefined;
+    this.#query = this.#buffer?.query ?? send;
     this.clock =
       dialect === 'postgres'
         ? 'CAST(extract(epoch FROM clock_timestamp()) * 1000 AS DOUBLE PRECISION)'
@@ -111,34 +146,37 @@ export class Transaction {
     return (await this.#query(sql, params))[0] as Row;
   }
 
-  /** For Postgres: reads these nodes, with their last tasks, holds and leases, in one round trip instead of four each. */
-  async preload(ids: string[]): Promise<void> {
-    type Row = NodeColumns & Record<'task_id' | 'held' | 'token', string | null> & { status: TaskStatus };
-    const rows = await this.query<Row>(
-      `SELECT n.*, (SELECT id FROM rookery_tasks WHERE ref = n.last_task) AS task_id,
-          (SELECT status FROM rookery_tasks WHERE ref = n.last_task) AS status,
-          (SELECT token FROM rookery_leases WHERE node_id = n.id) AS token,
-          (SELECT CAST(json_agg(h) AS TEXT) FROM (SELECT h.n, tokens, nanos, accounts FROM rookery_holds h WHERE node_id = n.id) h) AS held
-        FROM rookery_nodes n WHERE id = ANY (CAST(? AS TEXT[]))`,
-      textArray(ids),
-    );
-    for (const id of ids) this.absent.add(id);
-    for (const { task_id: id, status, held, token, ...row } of rows) {
-      this.absent.delete(row.id);
-      const holds: (Held & { n: number })[] = JSON.parse(held ?? '[]');
-      const task = id === null ? undefined : { id, ref: row.last_task as number, status };
-      this.#nodes.set(row.id, { ...row, task, holds: new Map(holds.map((hold) => [hold.n, hold])) });
-      if (token !== null) this.fences.add(token);
-    }
+  /**
+   * A write that may be held back, and sent as one statement with others of the same text. It is an `INSERT` of one row, or
+   * an `UPDATE` or `DELETE` whose first `WHERE` is its own. `key` names the rows that it touches: deferred writes keep
+   * their order only if they have the same table and key.
+   */
+  defer(key: SqlValue, sql: string, ...params: SqlValue[]): Awaitable<unknown> {
+    return this.#buffer ? this.#buffer.add(key, sql, params) : this.#query(sql, params);
+  }
+
+  /** Does `work` only the first time that the transaction is asked for it by this name. */
+  once<T>(name: string, work: () => T): T {
+    if (!this.#done.has(name)) this.#done.set(name, work());
+    return this.#done.get(name) as T;
+  }
+
+  /** For a call that goes beyond its own lane. If it is not alone, the transaction is made again, one call at a time. */
+  demandTurn(): void {
+    if (this.hasLanes) throw new Error('A call has to run alone.');
+  }
+
+  /** Keeps a node that has just been read or made. */
+  remember(id: string, node: KnownNode): KnownNode {
+    this.absent.delete(id);
+    this.#nodes.set(id, node);
+    return node;
   }
 
   async findNode(id: string): Promise<KnownNode | undefined> {
     if (this.#nodes.has(id) || this.absent.has(id)) return this.#nodes.get(id);
     const [row] = await this.query<NodeColumns>('SELECT * FROM rookery_nodes WHERE id = ?', id);
-    if (!row) return undefined;
-    const node = { ...row, task: undefined, holds: undefined };
-    this.#nodes.set(id, node);
-    return node;
+    return row && this.remember(id, { ...row, task: undefined, holds: undefined });
   }
 
   async node(id: string, what = 'engine or item'): Promise<KnownNode> {
@@ -185,26 +223,33 @@ export class Transaction {
     return Boolean(this.#nodes.get(runIdOf(id))?.agent);
   }
 
-  async flush(): Promise<void> {
+  /** Writes the changed nodes, for a statement that is about to read them. A call that has a lane names its run. */
+  async flush(runId?: string): Promise<void> {
     for (const node of this.#changed) {
-      await this.#query(
+      if (runId !== undefined && runIdOf(node.id) !== runId) continue;
+      this.#changed.delete(node);
+      await this.defer(
+        node.ref,
         `UPDATE rookery_nodes SET updated_at = ?, revision = ?, last_task = ?, stopped = ?, activity = ?, spent = ?,
           budget = ?, restarts = ? WHERE ref = ?`,
-        [
-          node.updated_at,
-          node.revision,
-          node.last_task,
-          node.stopped,
-          node.activity,
-          node.spent,
-          node.budget,
-          node.restarts,
-          node.ref,
-        ],
+        node.updated_at,
+        node.revision,
+        node.last_task,
+        node.stopped,
+        node.activity,
+        node.spent,
+        node.budget,
+        node.restarts,
+        node.ref,
       );
       if (node.stopped) this.#nodes.delete(node.id);
     }
-    this.#changed.clear();
+  }
+
+  /** Writes all that is left, before the commit. */
+  async finish(): Promise<void> {
+    await this.flush();
+    await this.#buffer?.flush();
   }
 
   /** For after rows have been deleted, or written by other means. */

@@ -1,7 +1,7 @@
 // Budgets with names, which any runs may share.
 import { type Account, type AccountBudget, sumUsage, type Usage } from '../../core/usage.js';
-import { lockAccounts } from '../locks.js';
-import { parsed, toJson } from '../rows.js';
+import { demandLocks } from '../locks.js';
+import { parsed } from '../rows.js';
 import type { Amount, Transaction } from '../transaction.js';
 
 type Span = NonNullable<AccountBudget['per']> | 'ever';
@@ -28,6 +28,8 @@ function tallyOf(tallies: Tallies, span: Span, now: number) {
 }
 
 async function read(tx: Transaction, name: string): Promise<AccountColumns> {
+  const known = tx.accounts.get(name);
+  if (known) return known;
   const [row] = await tx.query<AccountColumns>('SELECT budget, spent FROM rookery_accounts WHERE name = ?', name);
   return row ?? { budget: null, spent: '{}' };
 }
@@ -43,27 +45,49 @@ export async function accountOf(tx: Transaction, name: string): Promise<Account>
 
 export async function heldByAccount(tx: Transaction, name: string): Promise<Amount> {
   const sums = 'coalesce(sum(tokens), 0) AS tokens, coalesce(sum(nanos), 0) AS nanos';
-  return tx.one<Amount>(`SELECT ${sums} FROM rookery_account_holds WHERE account = ?`, name);
+  return tx.accounts.get(name) ?? tx.one<Amount>(`SELECT ${sums} FROM rookery_account_holds WHERE account = ?`, name);
 }
 
-export async function holdAgainst(tx: Transaction, names: string[], nodeId: string, n: number, amount: Amount) {
+/** A step's hold. */
+type Share = Amount & { nodeId: string; n: number };
+
+function adjust(tx: Transaction, name: string, { tokens, nanos }: Amount, sign: 1 | -1): void {
+  const known = tx.accounts.get(name);
+  if (!known) return;
+  known.tokens += sign * tokens;
+  known.nanos += sign * nanos;
+}
+
+export async function holdAgainst(tx: Transaction, names: string[], share: Share) {
+  const { nodeId, n, tokens, nanos } = share;
   const sql = 'INSERT INTO rookery_account_holds VALUES (?, ?, ?, ?, ?)';
-  for (const name of names) await tx.query(sql, name, nodeId, n, amount.tokens, amount.nanos);
+  for (const name of names) {
+    await tx.defer(`${n} ${nodeId} ${name}`, sql, name, nodeId, n, tokens, nanos);
+    adjust(tx, name, share, 1);
+  }
+}
+
+async function charge(tx: Transaction, name: string, used: Usage): Promise<void> {
+  const account = await read(tx, name);
+  const tallies: Tallies = JSON.parse(account.spent);
+  for (const span of SPANS) {
+    const { since, usage } = tallyOf(tallies, span, tx.now);
+    tallies[span] = { since, usage: sumUsage([usage, used]) };
+  }
+  account.spent = JSON.stringify(tallies);
+  const sql =
+    'INSERT INTO rookery_accounts VALUES (?, NULL, ?) ON CONFLICT (name) DO UPDATE SET spent = excluded.spent';
+  await tx.defer(name, sql, name, account.spent);
 }
 
 /** Frees a step's holds against these accounts, and charges each what the step used. */
-export async function settleWith(tx: Transaction, names: string[], nodeId: string, n: number, used?: Usage) {
-  await lockAccounts(tx);
+export async function settleWith(tx: Transaction, names: string[], share: Share, used?: Usage) {
+  const { nodeId, n } = share;
+  const sql = 'DELETE FROM rookery_account_holds WHERE account = ? AND node_id = ? AND n = ?';
+  demandLocks(tx, 'accounts', names);
   for (const name of names) {
-    await tx.query('DELETE FROM rookery_account_holds WHERE account = ? AND node_id = ? AND n = ?', name, nodeId, n);
-    if (!used) continue;
-    const tallies: Tallies = JSON.parse((await read(tx, name)).spent);
-    for (const span of SPANS) {
-      const { since, usage } = tallyOf(tallies, span, tx.now);
-      tallies[span] = { since, usage: sumUsage([usage, used]) };
-    }
-    const sql =
-      'INSERT INTO rookery_accounts VALUES (?, NULL, ?) ON CONFLICT (name) DO UPDATE SET spent = excluded.spent';
-    await tx.query(sql, name, toJson(tallies));
+    await tx.defer(`${n} ${nodeId} ${name}`, sql, name, nodeId, n);
+    adjust(tx, name, share, -1);
+    if (used) await charge(tx, name, used);
   }
 }

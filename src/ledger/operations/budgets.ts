@@ -1,6 +1,6 @@
 import { runIdOf } from '../../core/ids.js';
 import { budgetOfAccount, exceeds, type Overrun, type StoredBudget, type Usage } from '../../core/usage.js';
-import { lockAccounts, tryLockRun } from '../locks.js';
+import { demandLocks } from '../locks.js';
 import type { Hold, Refusal } from '../protocol.js';
 import { toJson } from '../rows.js';
 import { anyHolds } from '../search.js';
@@ -26,7 +26,7 @@ interface Request {
 /** The budgets that apply to a node's hold: those of its accounts, and then its tree's, root first. */
 async function limitsOver(tx: Transaction, { nodeId, hold, accounts }: Request): Promise<Limit[]> {
   const limits: Limit[] = [];
-  if (accounts) await lockAccounts(tx);
+  if (accounts) demandLocks(tx, 'accounts', accounts);
   for (const account of accounts ?? []) {
     const { budget, spent } = await accountOf(tx, account);
     if (!budget || (budget.usd ?? budget.tokens) === undefined) continue;
@@ -51,8 +51,12 @@ async function limitsOver(tx: Transaction, { nodeId, hold, accounts }: Request):
 async function evictDeadHolders(tx: Transaction, account: string): Promise<void> {
   const condition = `o.id <> ? AND EXISTS (SELECT 1 FROM rookery_account_holds h
     WHERE h.account = ? AND h.node_id >= l.node_id AND h.node_id < l.node_id || '0')`;
-  for (const lease of await leasesWhere(tx, condition, tx.owner.id, account))
-    if (!lease.live && (await tryLockRun(tx, lease.key))) await evict(tx, lease);
+  for (const lease of await leasesWhere(tx, condition, tx.owner.id, account)) {
+    if (lease.live) continue;
+    tx.demandTurn();
+    demandLocks(tx, 'runs', [runIdOf(lease.key)]);
+    await evict(tx, lease);
+  }
 }
 
 function passes({ budget, spent }: Limit, ...more: Amount[]): boolean {
@@ -115,13 +119,14 @@ export async function refusalOf(tx: Transaction, request: Request): Promise<Refu
 
 export const accounts: Handlers<AccountOperations> = {
   async setAccount(tx, { name, budget: { usd, tokens, per, isDefault }, was }) {
-    await lockAccounts(tx);
+    demandLocks(tx, 'accounts', [name]);
     const { budget: old = {} } = await accountOf(tx, name);
     if (was && !(isSameBudget(was, old) && was.per === old.per))
       return { usd: old.usd, tokens: old.tokens, per: old.per };
     const sql =
       "INSERT INTO rookery_accounts VALUES (?, ?, '{}') ON CONFLICT (name) DO UPDATE SET budget = excluded.budget";
     await tx.query(sql, name, toJson({ usd, tokens, per, isDefault }));
+    tx.accounts.delete(name);
     await noteRaise(tx, budgetOfAccount(name), old, { usd, tokens });
     await wakePausedBy(tx, budgetOfAccount(name));
     return undefined;

@@ -38,18 +38,26 @@ async function jobOf(tx: Transaction, id: string): Promise<Row | undefined> {
   return (await tx.query<Row>('SELECT * FROM rookery_jobs WHERE id = ?', id))[0];
 }
 
-/** Ends a job, or the post of a conversation, which then goes on to its next. */
+/** Marks the job as running if it meets the condition, and returns its new row. */
+async function start(tx: Transaction, id: string, condition: string, losses: 0 | 1): Promise<Row | undefined> {
+  const sql = `UPDATE rookery_jobs SET state = 'running', takes = takes + 1, losses = losses + ?, due_at = NULL,
+    ending = NULL, paused_by = NULL WHERE id = ? AND ${condition} RETURNING *`;
+  return (await tx.query<Row>(sql, losses, id))[0];
+}
+
+/** Ends a running job, or the post of a conversation, which then goes on to its next. */
 async function end(tx: Transaction, id: string, taskId: string | undefined, ending: JobEnding): Promise<undefined> {
   if (taskId === undefined) {
-    const sql = "UPDATE rookery_jobs SET state = 'ended', ending = ?, due_at = NULL, paused_by = NULL WHERE id = ?";
-    await tx.query(sql, toJson(ending), id);
+    const sql = `UPDATE rookery_jobs SET state = 'ended', ending = ?, due_at = NULL, paused_by = NULL
+      WHERE id = ? AND state = 'running'`;
+    await tx.defer(id, sql, toJson(ending), id);
     await tx.change(runIdOf(id));
     return;
   }
   // One that failed before it was taken up again would keep its waits open.
   if (ending.status === 'failed') await cancelTasks(tx, id, ending);
   await endPost(tx, id, taskId, ending);
-  await tx.query('UPDATE rookery_jobs SET losses = 0 WHERE id = ?', id);
+  await tx.defer(id, 'UPDATE rookery_jobs SET losses = 0 WHERE id = ?', id);
   await rest(tx, id);
 }
 
@@ -100,12 +108,12 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
     return ids.filter((id) => !owned.has(id));
   },
 
-  async markQueued(tx, { tickets }) {
+  async markQueued(tx, { jobs }) {
     await tx.query(
       `UPDATE rookery_jobs AS j SET state = 'queued', due_at = NULL, ending = NULL, paused_by = NULL
         FROM ${given(tx.dialect, { ref: 'BIGINT', turn: 'BIGINT' })}
         WHERE j.ref = given.ref AND j.turn = given.turn AND j.due_at IS NOT NULL`,
-      JSON.stringify(tickets),
+      JSON.stringify(jobs),
     );
   },
 
@@ -115,31 +123,26 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
   },
 
   async takeJob(tx, { id }) {
-    const job = await jobOf(tx, id);
-    if (!job || ((job.state === 'held' || job.state === 'ended') && job.due_at === null)) return undefined;
+    const due = await start(tx, id, "state <> 'running' AND (state IN ('due', 'queued') OR due_at IS NOT NULL)", 0);
+    // The caller has the lease, so whoever was running it has gone, perhaps with a wake unheard.
+    const job = due ?? (await start(tx, id, "state = 'running'", 1));
+    if (!job) return undefined;
+    const isOrphan = !due;
     // A cancel that came since the lease was claimed was meant for earlier work, and must be heard before this begins.
     await ownership.takeNotices(tx, {});
-    // The caller has the lease, so whoever was running it has gone, perhaps with a wake unheard.
-    const isOrphan = job.state === 'running';
     if (isOrphan) await unparkAll(tx, id);
-    await tx.query(
-      `UPDATE rookery_jobs SET state = 'running', takes = takes + 1, losses = losses + ?, due_at = NULL, ending = NULL,
-        paused_by = NULL WHERE id = ?`,
-      isOrphan ? 1 : 0,
-      id,
-    );
-    await expireWaits(tx, id);
+    const isWoken = await expireWaits(tx, id);
     if (isConversation(id)) await fireSchedules(tx, id);
     const post = isConversation(id) ? await currentPost(tx, id) : undefined;
     if (job.cancelled) return cutShort(tx, id, undefined, CANCELLED_JOB);
     if ((isConversation(id) && !post) || (await tx.findNode(id))?.activity === PARKED_NODE)
       return void (await rest(tx, id));
-    if (isOrphan && job.losses + 1 >= MAX_LOSSES) return cutShort(tx, id, post?.task_id, ABANDONED);
+    if (isOrphan && job.losses >= MAX_LOSSES) return cutShort(tx, id, post?.task_id, ABANDONED);
 
-    const { takes, wakes, again, input, customer } = (await jobOf(tx, id)) as Row;
+    const { takes, wakes, again, input, customer } = isWoken ? ((await jobOf(tx, id)) as Row) : job;
     const taken: Taken = { takes, wakes, again: again === 1 };
     if (!post) return { ...taken, ...parsed<object>({ input }), ...JSON.parse(customer ?? '{}') };
-    await tx.query("UPDATE rookery_posts SET state = 'begun', due_at = 0 WHERE ref = ?", post.ref);
+    await tx.defer(id, "UPDATE rookery_posts SET state = 'begun', due_at = 0 WHERE ref = ?", post.ref);
     await mark(tx, id, 'task', post.task_id);
     const { prompt, ...payer }: PostRequest = JSON.parse(post.request as string);
     await restore(tx, id, [prompt]);
@@ -147,11 +150,13 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
   },
 
   async partWithJob(tx, { id, taskId, parting, wakes, budgetOf, renewsAt }) {
+    const ending = typeof parting === 'string' ? undefined : Object.assign({ status: parting.status }, parting);
+    const isOver = ending && !isPause(ending.status);
+    if (isOver && !isConversation(id)) return end(tx, id, undefined, ending);
     const job = await jobOf(tx, id);
     if (job?.state !== 'running') return;
-    if (isConversation(id)) await tx.query('DELETE FROM rookery_events WHERE run = ?', id);
-    const ending = typeof parting === 'string' ? undefined : Object.assign({ status: parting.status }, parting);
-    if (ending && !isPause(ending.status)) return end(tx, id, taskId, ending);
+    if (isConversation(id)) await tx.defer(id, 'DELETE FROM rookery_events WHERE run = ?', id);
+    if (isOver) return end(tx, id, taskId, ending);
     if (job.cancelled) return cutShort(tx, id, undefined, CANCELLED_JOB);
     const isCancelled = taskId !== undefined && (await findPost(tx, id, taskId))?.state === 'ended';
     if (isCancelled || job.wakes !== wakes) await unparkAll(tx, id);

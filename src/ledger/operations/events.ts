@@ -1,7 +1,7 @@
 // The recent events of submitted jobs. They are written under their run's lock, so a later `ref` is a later commit.
 import { runIdOf } from '../../core/ids.js';
 import type { JobOperations } from '../jobs.js';
-import { given, subtree, within } from '../rows.js';
+import { subtree, within } from '../rows.js';
 import type { Handlers } from '../transaction.js';
 
 const CHUNKS_AT_ONCE = 64;
@@ -9,13 +9,9 @@ const CHUNKS_AT_ONCE = 64;
 export const events: Handlers<Pick<JobOperations, 'addEvents' | 'eventsAfter' | 'expireEvents'>> = {
   /** A worker that has been replaced is not heard. */
   async addEvents(tx, { runId, chunks }) {
-    await tx.query(
-      `INSERT INTO rookery_events (run, job, added_at, body) SELECT ?, id, ${tx.clock}, body
-        FROM ${given(tx.dialect, { id: 'TEXT', takes: 'BIGINT', body: 'TEXT' })}
-        WHERE takes = (SELECT j.takes FROM rookery_jobs j WHERE j.id = given.id)`,
-      runId,
-      JSON.stringify(chunks),
-    );
+    const sql = `INSERT INTO rookery_events (run, job, added_at, body) SELECT ?, ?, ${tx.clock}, ?
+      WHERE ? = (SELECT takes FROM rookery_jobs WHERE id = ?)`;
+    for (const { id, takes, body } of chunks) await tx.defer(id, sql, runId, id, body, takes, id);
     // A conversation's followers watch its revision.
     if ((await tx.findNode(runId))?.agent) await tx.change(runId);
   },

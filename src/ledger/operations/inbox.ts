@@ -41,7 +41,8 @@ async function exists(tx: Transaction, { runId, agent, owner }: Address): Promis
 
 export async function createConversation(tx: Transaction, { runId: id, agent, owner }: Address): Promise<void> {
   await nodes.attach(tx, { id, kind: 'engine', purpose: agent, conversation: id, agent });
-  await tx.query(
+  await tx.defer(
+    id,
     "INSERT INTO rookery_jobs (id, agent, owner, state) VALUES (?, ?, ?, 'ended')",
     id,
     agent,

@@ -14,12 +14,9 @@ export const jobs: Handlers<Pick<JobOperations, 'submit' | 'resumeJobs' | 'jobsO
       throw new RookeryError('run_conflict', `The run ${runId} is a tree of engines. Give these jobs another runId.`);
     const rows = JSON.stringify(jobs.map(({ id, input }) => ({ id, input: toJson(input) })));
     const table = given(tx.dialect, { id: 'TEXT', input: 'TEXT' });
-    const [changed] = await tx.query<{ id: string }>(
-      `SELECT j.id FROM ${table} JOIN rookery_jobs j ON j.id = given.id
-        WHERE j.agent <> ? OR j.input IS DISTINCT FROM given.input LIMIT 1`,
-      rows,
-      agent,
-    );
+    const differing = `SELECT j.id FROM ${table} JOIN rookery_jobs j ON j.id = given.id
+      WHERE j.agent <> ? OR j.input IS DISTINCT FROM given.input LIMIT 1`;
+    const [changed] = run ? await tx.query<{ id: string }>(differing, rows, agent) : [];
     if (changed) {
       const message = `The job ${changed.id} was submitted with another agent or input. Give this one a key or a run of its own.`;
       throw new RookeryError('task_changed', message);

@@ -52,6 +52,7 @@ export function leasesUnder(tx: Transaction, id: string): Promise<LeaseRow[]> {
 
 /** Every lease that covers any of the subtree. */
 async function leasesAround(tx: Transaction, id: string): Promise<LeaseRow[]> {
+  if (tx.unleasedBelow.has(id) && lineage(id).every((each) => tx.unleased.has(each))) return [];
   const over = id.includes('/') && (await leaseOver(tx, id));
   return over ? [over] : leasesUnder(tx, id);
 }
@@ -79,14 +80,17 @@ export async function signalOwner(tx: Transaction, signal: Signal): Promise<void
   if (lease) await notify(tx, lease, signal);
 }
 
-async function end(tx: Transaction, { key, token }: Fence): Promise<void> {
-  const ended = await tx.query(
-    'DELETE FROM rookery_leases WHERE node_id = ? AND token = ? RETURNING token',
-    key,
-    token,
-  );
+async function stands(tx: Transaction, { key, token }: Fence): Promise<boolean> {
+  const sql = 'SELECT 1 FROM rookery_leases WHERE node_id = ? AND token = ?';
+  return tx.fences.has(token) || (await tx.query(sql, key, token)).length > 0;
+}
+
+async function end(tx: Transaction, fence: Fence): Promise<void> {
+  const { key, token } = fence;
+  if (!(await stands(tx, fence))) return;
+  await tx.defer(key, 'DELETE FROM rookery_leases WHERE node_id = ? AND token = ?', key, token);
   tx.fences.delete(token);
-  if (ended.length > 0) await abandonHolds(tx, key, 'subtree');
+  await abandonHolds(tx, key, 'subtree');
 }
 
 export async function evict(tx: Transaction, lease: LeaseRow): Promise<void> {
@@ -108,11 +112,10 @@ export function owned({ key, process }: LeaseRow): RookeryError {
   );
 }
 
-export async function checkFence(tx: Transaction, { key, token }: Fence): Promise<void> {
-  const rows = await tx.query('SELECT 1 FROM rookery_leases WHERE node_id = ? AND token = ?', key, token);
-  if (rows.length === 0)
-    throw new RookeryError('ownership_lost', `This process no longer owns ${JSON.stringify(key)}.`);
-  tx.fences.add(token);
+export async function checkFence(tx: Transaction, fence: Fence): Promise<void> {
+  if (!(await stands(tx, fence)))
+    throw new RookeryError('ownership_lost', `This process no longer owns ${JSON.stringify(fence.key)}.`);
+  tx.fences.add(fence.token);
 }
 
 /** Extends this owner's leases. Returns false, and does nothing, if `batch` has been committed before. */
@@ -142,8 +145,11 @@ export const ownership: Handlers<Ownership> = {
     if (live) throw owned(live);
     for (const lease of leases) await evict(tx, lease);
     await abandonHolds(tx, key, 'subtree');
-    await heartbeat(tx);
-    await tx.query('INSERT INTO rookery_leases VALUES (?, ?, ?)', key, token, tx.owner.id);
+    await ownership.renew(tx, {});
+    await tx.defer(key, 'INSERT INTO rookery_leases VALUES (?, ?, ?)', key, token, tx.owner.id);
+    tx.fences.add(token);
+    tx.unleased.delete(key);
+    for (const id of lineage(key)) tx.unleasedBelow.delete(id);
   },
 
   async release(tx, fence) {
@@ -151,7 +157,7 @@ export const ownership: Handlers<Ownership> = {
   },
 
   async renew(tx) {
-    await heartbeat(tx);
+    await tx.once('renew', () => heartbeat(tx));
   },
 
   async hasNotices(tx) {
@@ -159,9 +165,12 @@ export const ownership: Handlers<Ownership> = {
   },
 
   async takeNotices(tx) {
-    const sql = 'DELETE FROM rookery_signals WHERE owner = ? RETURNING ref, notice';
-    const rows = await tx.query<{ ref: number; notice: string }>(sql, tx.owner.id);
-    for (const { notice } of rows.sort((a, b) => a.ref - b.ref)) tx.notices.push(JSON.parse(notice));
+    // Once is enough, since no other process can leave a signal about this transaction's runs until it ends.
+    await tx.once('takeNotices', async () => {
+      const sql = 'DELETE FROM rookery_signals WHERE owner = ? RETURNING ref, notice';
+      const rows = await tx.query<{ ref: number; notice: string }>(sql, tx.owner.id);
+      for (const { notice } of rows.sort((a, b) => a.ref - b.ref)) tx.notices.push(JSON.parse(notice));
+    });
   },
 
   async retire(tx) {

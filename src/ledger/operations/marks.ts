@@ -6,7 +6,7 @@ import type { Transaction } from '../transaction.js';
 
 export function mark(tx: Transaction, nodeId: string, kind: Mark['kind'], subject: string) {
   const sql = 'INSERT INTO rookery_marks (run, kind, subject, added_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING';
-  return tx.query(sql, runIdOf(nodeId), kind, subject, tx.now);
+  return tx.defer(`${kind} ${subject} ${nodeId}`, sql, runIdOf(nodeId), kind, subject, tx.now);
 }
 
 /** A tool call that was refused ends without having begun, and is shown with both. */

@@ -1,5 +1,5 @@
 import { checkBudget } from '../../core/budget.js';
-import { lineage, parentIdOf } from '../../core/ids.js';
+import { lineage, parentIdOf, runIdOf } from '../../core/ids.js';
 import { type StoredBudget, sumUsage, tokensOf } from '../../core/usage.js';
 import { runConflict } from '../conflict.js';
 import type { NodeSpec, Operations } from '../protocol.js';
@@ -18,10 +18,10 @@ async function create(tx: Transaction, spec: NodeSpec) {
   const { id, kind, agent, originTask, budget, purpose, model, conversation, meta } = spec;
   const parentId = parentIdOf(id);
   if (parentId !== null) await tx.node(parentId, 'parent');
-  await tx.query(
+  const row = await tx.one<NodeColumns>(
     `INSERT INTO rookery_nodes
       (id, depth, kind, agent, origin_task, created_at, updated_at, revision, stopped, spent, budget, given_budget, restarts, spec)
-      VALUES (?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, '{}', ?)`,
+      VALUES (?, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, '{}', ?) RETURNING *`,
     id,
     lineage(id).length - 1,
     kind,
@@ -34,7 +34,7 @@ async function create(tx: Transaction, spec: NodeSpec) {
     budgetJson(budget),
     toJson({ purpose, model, conversation, meta }),
   );
-  tx.absent.delete(id);
+  tx.remember(id, { ...row, task: undefined, holds: new Map() });
   return tx.change(id);
 }
 
@@ -52,7 +52,8 @@ async function takeUp(tx: Transaction, { id, budget, model, meta, originTask }: 
     node.budget = node.given_budget;
     await wakeJobs(tx, id);
   }
-  await tx.query(
+  await tx.defer(
+    node.ref,
     'UPDATE rookery_nodes SET spec = ?, origin_task = ?, given_budget = ? WHERE ref = ?',
     node.spec,
     node.origin_task,
@@ -79,7 +80,7 @@ export const nodes: Handlers<Served> = {
   },
 
   async started(tx, { id, originTask }) {
-    await tx.flush();
+    await tx.flush(runIdOf(id));
     const below = 'SELECT * FROM rookery_nodes WHERE id > ? AND id < ?';
     const range = [`${id}/`, `${id}0`];
     const rows = await (originTask === undefined

@@ -45,7 +45,8 @@ export async function addPost(
   post: Omit<NewPost, 'agent'>,
   steering?: { task: string; mail: number },
 ) {
-  await tx.query(
+  await tx.defer(
+    post.runId,
     `INSERT INTO rookery_posts (run, task_id, state, due_at, fingerprint, steers, mail, request)
       VALUES (?, ?, 'queued', ?, ?, ?, ?, ?)`,
     post.runId,
@@ -97,7 +98,8 @@ export async function rest(tx: Transaction, id: string, pause?: Pause): Promise<
   const held = isIdle ? undefined : pause;
   if (!isIdle && !held && (await tx.findNode(id))?.activity !== PARKED_NODE) return makeDue(tx, 'id = ?', id);
   const dueAt = Math.min((await nextTimer(tx, id)) ?? Infinity, held?.renewsAt ?? Infinity);
-  await tx.query(
+  await tx.defer(
+    id,
     'UPDATE rookery_jobs SET state = ?, turn = turn + 1, due_at = ?, ending = ?, paused_by = ? WHERE id = ?',
     isIdle ? 'ended' : 'held',
     dueAt === Infinity ? null : dueAt,

@@ -57,10 +57,10 @@ export const prompts: Handlers<Served> = {
     const listed = root.prompts?.split(' ') ?? [];
     if (listed.includes(digest)) return;
     const sql = 'INSERT INTO rookery_files (run, digest, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING';
-    await tx.query(sql, root.id, PREFIX + digest, JSON.stringify(text));
+    await tx.defer(`${digest} ${root.id}`, sql, root.id, PREFIX + digest, JSON.stringify(text));
     if (listed.length >= MAX_LISTED) return;
     root.prompts = [...listed, digest].join(' ');
-    await tx.query('UPDATE rookery_nodes SET prompts = ? WHERE ref = ?', root.prompts, root.ref);
+    await tx.defer(root.ref, 'UPDATE rookery_nodes SET prompts = ? WHERE ref = ?', root.prompts, root.ref);
   },
 
   async systemDigests(tx, { nodeId, first, last }) {

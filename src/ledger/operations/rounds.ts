@@ -7,7 +7,8 @@ import { restore } from './files.js';
 const SUMMARIES = 'SELECT * FROM rookery_steps WHERE summary_of = ? AND rewound = 0 ORDER BY ref DESC';
 
 export function addRound(tx: Transaction, conversation: string, task: number, steps: number[]) {
-  return tx.query(
+  return tx.defer(
+    conversation,
     `INSERT INTO rookery_rounds (conversation, position, task, steps)
       VALUES (?, (SELECT coalesce(max(position), -1) + 1 FROM rookery_rounds WHERE conversation = ?), ?, ?)`,
     conversation,

@@ -38,6 +38,7 @@ export async function leaveMail(tx: Transaction, nodeId: string, text: string): 
     node.ref,
     toJson(body),
   );
+  node.hasMail = true;
   await signalOwner(tx, { kind: 'mail', nodeId });
   return ref;
 }
@@ -59,6 +60,7 @@ export const steering: Handlers<Pick<Operations & Controls, 'send' | 'mail' | 'c
   async mail(tx, { nodeId }) {
     const sql = 'SELECT ref, body FROM rookery_mail WHERE node = ? ORDER BY ref';
     const node = await tx.node(nodeId);
+    if (node.hasMail === false) return [];
     return (await tx.query<{ ref: number; body: string }>(sql, node.ref)).map(({ ref: id, body }) => {
       const mail: MailBody = JSON.parse(body);
       if (typeof mail === 'string') return { id, text: mail };

@@ -2,8 +2,8 @@ import { hasAttachments, type Json } from '../../core/messages.js';
 import type { Step } from '../../core/steps.js';
 import { sumUsage } from '../../core/usage.js';
 import type { Operations } from '../protocol.js';
-import { type NodeColumns, type StepColumns, toJson, toStep } from '../rows.js';
-import type { Handlers, Transaction } from '../transaction.js';
+import { type StepColumns, toJson, toStep } from '../rows.js';
+import type { Handlers, KnownNode, Transaction } from '../transaction.js';
 import { recordOverrun, refusalOf } from './budgets.js';
 import { restore, stow } from './files.js';
 import { abandonHolds, charge, freeHold, holdsOf, takeHold } from './holds.js';
@@ -18,8 +18,10 @@ const PUT_STEP = `INSERT INTO rookery_steps (node, n, task, ${REWRITTEN.join(', 
   VALUES (?, ?, ?, ${REWRITTEN.map(() => '?').join(', ')})
   ON CONFLICT (node, n) DO UPDATE SET ${REWRITTEN.map((column) => `${column} = excluded.${column}`).join(', ')}`;
 
-function put(tx: Transaction, node: NodeColumns, task: number, step: Step) {
-  return tx.query(
+function put(tx: Transaction, node: KnownNode, task: number, step: Step) {
+  node.lastStep = undefined;
+  return tx.defer(
+    `${node.ref} ${step.n}`,
     PUT_STEP,
     node.ref,
     step.n,
@@ -40,16 +42,18 @@ function put(tx: Transaction, node: NodeColumns, task: number, step: Step) {
   );
 }
 
+async function lastStepOf(tx: Transaction, node: KnownNode): Promise<number> {
+  const sql = 'SELECT coalesce(max(n), 0) AS last FROM rookery_steps WHERE node = ?';
+  return (await tx.one<{ last: number }>(sql, node.ref)).last;
+}
+
 export const steps: Handlers<Pick<Operations, 'steps' | 'notes' | 'begin' | 'finish' | 'abandon' | 'rewind'>> = {
   async steps(tx, key) {
     const node = await tx.node(key.nodeId);
     const task = await tx.findTask(key);
-    const { last } = await tx.one<{ last: number }>(
-      'SELECT coalesce(max(n), 0) AS last FROM rookery_steps WHERE node = ?',
-      node.ref,
-    );
+    const last = node.lastStep ?? (await lastStepOf(tx, node));
     const sql = 'SELECT * FROM rookery_steps WHERE task = ? ORDER BY n';
-    const rows = task === undefined ? [] : await tx.query<StepColumns>(sql, task);
+    const rows = task === undefined || last === 0 ? [] : await tx.query<StepColumns>(sql, task);
     const steps = rows.filter((row) => !row.rewound).map(toStep);
     await restore(
       tx,

@@ -1,8 +1,10 @@
 // Every operation: what carries it out, and what it may write to.
 import type { Awaitable } from '../../core/async.js';
+import { runIdOf } from '../../core/ids.js';
 import { servingKey } from '../jobs.js';
-import type { Handlers, Transaction } from '../transaction.js';
+import { ALL, type Handlers, type Transaction } from '../transaction.js';
 import type { AllOperations } from '../views.js';
+import type { Invocation } from '../wire.js';
 import { accounts } from './budgets.js';
 import { conversationViews } from './conversation-views.js';
 import { delivery } from './delivery.js';
@@ -70,20 +72,18 @@ export const HANDLERS: Handlers<Served> = {
   prune,
 };
 
-export const EVERY_RUN = Symbol('every run');
-
-/** A node of the run that a call writes to, or nothing if it writes to no run. */
-export type Scope<Args> = (args: Args, tx: Transaction) => Awaitable<string | typeof EVERY_RUN | undefined>;
+/** A node of each run that a call writes to, or nothing if it writes to no run. */
+type Scope<Args> = (args: Args, tx: Transaction) => Awaitable<string | string[] | typeof ALL | undefined>;
 
 const byId = ({ id }: { id: string }) => id;
 const byNode = ({ nodeId }: { nodeId: string }) => nodeId;
 const byKey = ({ key }: { key: string }) => key;
 const byRun = ({ runId }: { runId: string }) => runId;
 // A wait that is not there yet may be by the time the call runs.
-const byWait: Scope<{ id: string }> = async ({ id }, tx) => (await nodeOfWait(tx, id)) ?? EVERY_RUN;
+const byWait: Scope<{ id: string }> = async ({ id }, tx) => (await nodeOfWait(tx, id)) ?? ALL;
 const noRun = () => undefined;
 
-export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | false } = {
+const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | false } = {
   attach: byId,
   node: false,
   started: false,
@@ -118,7 +118,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   withdraw: byNode,
   decide: byWait,
   answer: byWait,
-  setAccount: () => EVERY_RUN,
+  setAccount: () => ALL,
   account: false,
   accounts: false,
   post: byRun,
@@ -126,8 +126,8 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   schedule: byRun,
   unschedule: byRun,
   rewindTo: byRun,
-  // It reads one run and writes another.
-  fork: () => EVERY_RUN,
+  // The source is only read, but must not change meanwhile.
+  fork: ({ runId, as }) => [runId, as],
   standing: false,
   isThere: false,
   checkRoom: false,
@@ -144,7 +144,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   orphans: false,
   cancel: byId,
   giveUp: byId,
-  prune: (options) => ('runId' in options && options.runId) || EVERY_RUN,
+  prune: (options) => ('runId' in options && options.runId) || ALL,
   runs: false,
   run: false,
   inspect: false,
@@ -177,7 +177,7 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   resumeJobs: byRun,
   jobsOf: false,
   dueJobs: false,
-  markQueued: byRun,
+  markQueued: ({ jobs }) => jobs.map(({ id }) => runIdOf(id)),
   jobFor: false,
   takeJob: byId,
   partWithJob: byId,
@@ -186,3 +186,14 @@ export const WRITES: { [K in keyof Served]: Scope<Parameters<Served[K]>[0]> | fa
   eventsAfter: false,
   expireEvents: noRun,
 };
+
+const scopes = WRITES as Record<string, Scope<unknown> | false>;
+
+export function isWrite([operation]: Invocation): boolean {
+  return Boolean(scopes[operation]);
+}
+
+export function scopeOf(tx: Transaction, [operation, args]: Invocation): ReturnType<Scope<unknown>> {
+  const scope = scopes[operation];
+  return scope ? scope(args ?? {}, tx) : undefined;
+}

@@ -57,7 +57,7 @@ export async function meetsCancel(tx: Transaction, key: TaskKey): Promise<boolea
 /** For a node that this transaction has changed. If the task is run again, its waits open again. */
 export async function withdrawWaits(tx: Transaction, nodeId: string, task: number): Promise<void> {
   const sql = "UPDATE rookery_waits SET status = 'withdrawn' WHERE task = ? AND status = 'pending'";
-  if (!tx.inConversation(nodeId)) await tx.query(sql, task);
+  if (!tx.inConversation(nodeId)) await tx.defer(task, sql, task);
   else
     for (const { id } of await tx.query<{ id: string }>(`${sql} RETURNING id`, task))
       await mark(tx, nodeId, 'waited', id);
@@ -78,7 +78,8 @@ async function write(tx: Transaction, update: TaskKey & TaskUpdate): Promise<und
     node.activity = update.parked ? PARKED_NODE : null;
   const given = (['reason', 'error', 'degraded', 'value'] as const).filter((column) => column in update);
   const pausedBy = 'budgetOf' in update ? [update.budgetOf ?? null] : [];
-  await tx.query(
+  await tx.defer(
+    ref,
     `UPDATE rookery_tasks SET status = coalesce(?, status), active_ms = coalesce(?, active_ms), updated_at = ?
       ${given.map((column) => `, ${column} = ?`).join('')} ${pausedBy.length > 0 ? ', paused_by = ?' : ''} WHERE ref = ?`,
     update.status ?? null,

@@ -55,6 +55,7 @@ export function toWait({ id, slot, kind, node_id, task_id, request, due_at, deci
 
 /** The open waits of a node and all below it, oldest first. */
 export async function pendingUnder(tx: Transaction, id: string): Promise<StoredWait[]> {
+  if (tx.absent.has(id)) return [];
   return (await rowsWhere(tx, `${PENDING_UNDER} ORDER BY w.ref`, ...subtree(id))).map(toWait);
 }
 
@@ -114,10 +115,11 @@ async function resolve(tx: Transaction, wait: WaitSpec, status: Status, resoluti
 
 const isOverdue = (tx: Transaction, { dueAt = Infinity }: WaitSpec) => dueAt <= tx.now;
 
-/** Ends the waits under a node whose time has come. */
-export async function expireWaits(tx: Transaction, id: string): Promise<void> {
-  for (const wait of await pendingUnder(tx, id))
-    if (isOverdue(tx, wait)) await resolve(tx, wait, 'expired', { expired: true });
+/** Ends the waits under a node whose time has come, and returns whether there were any. */
+export async function expireWaits(tx: Transaction, id: string): Promise<boolean> {
+  const overdue = (await pendingUnder(tx, id)).filter((wait) => isOverdue(tx, wait));
+  for (const wait of overdue) await resolve(tx, wait, 'expired', { expired: true });
+  return overdue.length > 0;
 }
 
 function withdrawn({ id, kind }: Row): RookeryError {

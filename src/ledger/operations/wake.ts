@@ -14,9 +14,15 @@ export const JOB_FELL_SHORT = `j.state = 'ended' AND j.ending NOT LIKE '{"status
 /** Tells this process that the agent has work due, if it serves that agent, and otherwise the others. On SQLite they look. */
 export async function announce(tx: Transaction, agent: string, job?: string): Promise<void> {
   const nodeId = servingKey(agent, tx.owner.id);
-  const [own] = await tx.query<{ token: string }>('SELECT token FROM rookery_leases WHERE node_id = ?', nodeId);
-  if (own) tx.notices.push({ token: own.token, signal: { kind: 'due', nodeId, job } });
-  else if (tx.dialect === 'postgres') await tx.query(`SELECT pg_notify('${DUE_CHANNEL}', ?)`, agent);
+  const token = await tx.once(`serving ${agent}`, async () => {
+    const [own] = await tx.query<{ token: string }>('SELECT token FROM rookery_leases WHERE node_id = ?', nodeId);
+    if (own) tx.fences.add(own.token);
+    return own?.token;
+  });
+  // The lease may have been released since it was looked up.
+  if (token && tx.fences.has(token)) tx.notices.push({ token, signal: { kind: 'due', nodeId, job } });
+  else if (tx.dialect === 'postgres')
+    await tx.once(`announce ${agent}`, () => tx.query(`SELECT pg_notify('${DUE_CHANNEL}', ?)`, agent));
 }
 
 export async function makeDue(tx: Transaction, condition: string, ...params: SqlValue[]): Promise<void> {
@@ -36,7 +42,7 @@ async function unpark(tx: Transaction, id: string): Promise<void> {
 
 /** For when it is not known which part of a job can go on. */
 export async function unparkAll(tx: Transaction, id: string): Promise<void> {
-  await tx.flush();
+  await tx.flush(runIdOf(id));
   const sql = `SELECT id FROM rookery_nodes WHERE ${within('id')} AND activity = '${PARKED_NODE}'`;
   for (const node of await tx.query<{ id: string }>(sql, ...subtree(id))) await unpark(tx, node.id);
 }
