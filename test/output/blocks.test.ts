@@ -17,7 +17,7 @@ function parse(...pieces) {
   return blocksOf(events);
 }
 
-/** The reference parser's tree, flattened as docs/streaming.md describes. */
+/** The reference parser's tree, flattened as docs/events.md describes. */
 function reference(markdown) {
   const parser = new Parser();
   // Skipping this pass leaves each block's inline Markdown as it was written.
