@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the suite of the last commit on Node 24, in a clone, since a native addon is built for one Node.
+# Runs the tests of the library and the programs, as of the last commit, on Node 24, in a clone, since a native addon is built for one Node.
 # Arguments go to vitest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -17,4 +17,4 @@ npm ci --ignore-scripts --prefer-offline
 npm install --no-save --ignore-scripts --prefer-offline better-sqlite3@13.2.0
 npm run build
 echo "Testing on Node $(node --version)"
-npm test -- "$@"
+npx vitest run "$@"

@@ -120,6 +120,8 @@ export class Transaction {
   readonly #query: Query;
   readonly #nodes: Known['nodes'];
   readonly #changed = new Set<KnownNode>();
+  /** The nodes that had stopped when they were read, which are not worth keeping for later transactions. */
+  readonly #stopped: string[] = [];
   readonly #done = new Map<string, unknown>();
 
   /** `buffers` is for Postgres: see `defer`. */
@@ -170,6 +172,7 @@ export class Transaction {
   remember(id: string, node: KnownNode): KnownNode {
     this.absent.delete(id);
     this.#nodes.set(id, node);
+    if (node.stopped) this.#stopped.push(id);
     return node;
   }
 
@@ -250,6 +253,7 @@ export class Transaction {
   async finish(): Promise<void> {
     await this.flush();
     await this.#buffer?.flush();
+    for (const id of this.#stopped) if (this.#nodes.get(id)?.stopped) this.#nodes.delete(id);
   }
 
   /** For after rows have been deleted, or written by other means. */

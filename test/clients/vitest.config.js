@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.js';
+import { settings } from '../../vitest.config.js';
 
 export default defineConfig({
-  test: { ...base.test, include: ['test/clients/*.test.ts'], exclude: [], testTimeout: 300_000 },
+  test: { ...settings, include: ['test/clients/*.test.ts'], testTimeout: 300_000 },
 });

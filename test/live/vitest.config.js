@@ -1,12 +1,11 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.js';
+import { settings } from '../../vitest.config.js';
 
 export default defineConfig({
   test: {
-    ...base.test,
+    ...settings,
     include: ['test/live/*.test.ts'],
-    exclude: [],
-    globalSetup: ['test/live/setup.ts', ...base.test.globalSetup],
+    globalSetup: ['test/live/setup.ts', ...settings.globalSetup],
     reporters: ['verbose'],
     testTimeout: 180_000,
   },

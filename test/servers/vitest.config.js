@@ -1,12 +1,11 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.js';
+import { settings } from '../../vitest.config.js';
 
 export default defineConfig({
   test: {
-    ...base.test,
+    ...settings,
     include: ['test/servers/*.test.ts'],
-    exclude: [],
-    globalSetup: ['test/servers/setup.ts', ...base.test.globalSetup],
+    globalSetup: ['test/servers/setup.ts', ...settings.globalSetup],
     // The servers need the cores.
     maxWorkers: 1,
   },
