@@ -57,6 +57,7 @@ export type { ErrorCode } from './core/error-codes.js';
 export { type ErrorInfo, RookeryError } from './core/errors.js';
 export type { BlockKind, EngineEvent, EngineState, EventBody, EventHeader, EventType } from './core/events.js';
 export type { Logger } from './core/logger.js';
+export type { LocalServer, McpServer, RemoteServer } from './core/mcp.js';
 export type {
   AssistantMessage,
   Json,
@@ -128,7 +129,6 @@ export type {
 } from './ledger/views.js';
 export type { Decision } from './ledger/waits.js';
 export { readMcpConfig } from './mcp/config/read.js';
-export type { LocalServer, McpServer, RemoteServer } from './mcp/server.js';
 export { createRuntime, type Runtime, type RuntimeLimits, type RuntimeOptions } from './open.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/options/stop-conditions.js';
 export { type Content, type ContentPart, content } from './tools/content.js';

@@ -16,6 +16,7 @@ import * as check from './core/check.js';
 import type { Engine, EngineAgent, EngineOptions, Tool } from './core/engine.js';
 import { loadPeer, RookeryError } from './core/errors.js';
 import type { Logger } from './core/logger.js';
+import type { McpServer } from './core/mcp.js';
 import { SUSPENDED } from './core/result.js';
 import type { Work } from './items/batches.js';
 import { drive } from './items/handle.js';
@@ -29,7 +30,6 @@ import type { Store } from './ledger/store.js';
 import { isPostgres } from './ledger/target.js';
 import type { RunFilter, RunSummary, RunView } from './ledger/views.js';
 import { McpConnections } from './mcp/connect.js';
-import type { McpServer } from './mcp/server.js';
 import { type Accounts, accountsOn } from './runtime/accounts.js';
 import { Call } from './runtime/call/call.js';
 import { mainApi } from './runtime/call/remote-attempt.js';
@@ -139,12 +139,11 @@ export async function openRuntime(
   const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;
   const url = nameOfLedger(options);
   const postgres = agents && url && isPostgres(url) ? { url, peers: await loadPeers() } : undefined;
+  const closing = new AbortController();
   // Its threads outlive an item that happens to make it.
-  const services = await scopes.outside(() => startServices(options));
+  const services = await scopes.outside(() => startServices(options, closing.signal));
   const { ledger, logger } = services;
   const items = createItems(services);
-  const closing = new AbortController();
-  const connections = new McpConnections(logger, closing.signal);
   const cutShort = deferred();
   let closed: Promise<void> | undefined;
 
@@ -175,7 +174,7 @@ export async function openRuntime(
         Promise.race([Promise.all(office.lingering.map((linger) => linger())), cutShort.promise]),
         lingerMs,
       );
-    const servers = connections.close();
+    const servers = services.mcp.close();
     await Promise.allSettled([services.hosts.close(), services.toolPool.close(), services.stores.close(), servers]);
     await ledger.close().finally(() => watch.close());
   }
@@ -202,7 +201,7 @@ export async function openRuntime(
     iter: <Input>(inputs: Inputs<Input>, doer: Doer<Input>, settings?: IterOptions<Input>) =>
       items.iter<Input, never>(inputs, workOf(doer), settings),
     agent: items.agent,
-    mcp: (server) => connections.connect(server),
+    mcp: (server) => services.mcp.connect(server),
     runs: (filter = {}) => ledger.call('runs', filter),
     async inspect(runId, page = {}) {
       check.name(runId, 'runId');
@@ -244,7 +243,7 @@ async function loadTracing(options: true | TracingOptions): Promise<TraceCall> {
   return startTracing(options === true ? {} : options);
 }
 
-async function startServices(options: RuntimeOptions): Promise<Forest> {
+async function startServices(options: RuntimeOptions, closing: AbortSignal): Promise<Forest> {
   const { threads = DEFAULT_THREADS, logger = defaultLogger(), watchdogMs = 10_000, leaseMs } = options;
   const { maxDepth = 4, maxDelegations = 200, ...rates } = options.limits ?? {};
   const traceCall = options.tracing ? await loadTracing(options.tracing) : undefined;
@@ -276,6 +275,7 @@ async function startServices(options: RuntimeOptions): Promise<Forest> {
     limiters,
     hosts,
     toolPool: new ToolPool({ size: Math.max(2, availableParallelism()), logger }),
+    mcp: new McpConnections(logger, closing),
     stores: new RunStores(ledger, nameOfLedger(options)),
     logger,
     limits: { maxDepth, maxDelegations },

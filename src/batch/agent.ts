@@ -1,11 +1,11 @@
 // An engine that is given one input: a row of a batch, or a worker's job.
 import * as check from '../core/check.js';
-import type { CallOptions, EngineAgent } from '../core/engine.js';
+import type { CallOptions, EngineAgent, EngineOptions } from '../core/engine.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import { randomId } from '../core/ids.js';
 import type { Ending, Result } from '../core/result.js';
 import { requestFor } from '../runtime/call/requests.js';
-import { checkEngineOptions, checkRunOptions } from '../runtime/options/checks.js';
+import { checkAgentOptions, checkRunOptions } from '../runtime/options/checks.js';
 import { settingsFor, toolsOf } from '../runtime/options/settings.js';
 import type { Spawned } from '../runtime/tree/node.js';
 
@@ -19,7 +19,9 @@ export const checkAgentShape: check.Check = (value, path) => {
   const { prompt, output, completionPhrases } = agent;
   if (prompt !== undefined) check.callback(prompt, `${path}.prompt`);
   checkRunOptions.runTask({ output, completionPhrases }, path);
-  checkEngineOptions(engineOf(agent), path);
+  // A config file that also serves `rookery run` may have an id.
+  const { id: _, ...options } = value as EngineOptions;
+  checkAgentOptions(options, path);
 };
 
 export const checkEngineAgent: check.Check = (value, path) => {

@@ -3,12 +3,15 @@ import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import type { Awaitable } from '../core/async.js';
 import { type Check, isRecord } from '../core/check.js';
 import type { CodeOptions } from '../core/code.js';
-import type { PerTask } from '../core/customer.js';
 import type { EngineOptions, Tool } from '../core/engine.js';
 import { messageOf, RookeryError } from '../core/errors.js';
+import type { McpServer } from '../core/mcp.js';
+import { McpConnections } from '../mcp/connect.js';
 import type { RuntimeOptions } from '../open.js';
+import { defaultLogger } from '../runtime/logger.js';
 import { checkEngineOptions } from '../runtime/options/checks.js';
 import { importModule } from '../tools/import.js';
 import { settled } from '../tools/tool-set.js';
@@ -22,10 +25,18 @@ export interface FixedOptions extends EngineOptions {
   code?: CodeOptions;
 }
 
+/** A config is read before the command has a runtime to keep the connection. */
+function connectUntilExit(server: McpServer): Promise<Tool[]> {
+  const connections = new McpConnections(defaultLogger(), new AbortController().signal);
+  beforeExit(() => connections.close());
+  return connections.connect(server);
+}
+
 /** A command gives its tasks no context, so each function need be called only once. */
 export async function fixed({ systemPrompt, tools, code, ...rest }: EngineOptions): Promise<FixedOptions> {
-  const called = async <T>(option: PerTask<T>) =>
-    option instanceof Function ? option({ context: undefined }) : option;
+  const task = { context: undefined, mcp: connectUntilExit };
+  const called = async <T>(option: T | ((given: typeof task) => Awaitable<T>)) =>
+    option instanceof Function ? option(task) : option;
   const options = {
     ...rest,
     systemPrompt: await called(systemPrompt),

@@ -62,7 +62,11 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
 }
 
 /** Makes the value of a key once. What fails is tried afresh by the next caller. */
-export function once<T>(known: Map<string, Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {
+export function once<Key, T>(
+  known: { get(key: Key): Promise<T> | undefined; set(key: Key, made: Promise<T>): unknown; delete(key: Key): unknown },
+  key: Key,
+  make: () => Promise<T>,
+): Promise<T> {
   let made = known.get(key);
   if (!made) {
     made = make();

@@ -2,6 +2,7 @@ import type { Awaitable } from './async.js';
 import type { CodeOptions } from './code.js';
 import type { Customer, PerTask } from './customer.js';
 import type { EngineEvent, EngineState, EventType } from './events.js';
+import type { McpServer } from './mcp.js';
 import type { Message } from './messages.js';
 import type { Adapter, ModelChoice, ToolChoice } from './model.js';
 import type { FileChange, OutcomeCheck, Result, TypedResult } from './result.js';
@@ -104,7 +105,13 @@ export interface EngineOptions<Context = unknown> {
   fallback?: (ModelChoice | Adapter)[];
   systemPrompt?: PerTask<string, Context>;
   /** Read afresh at the start of each call. */
-  tools?: PerTask<Tools<Context>, Context>;
+  tools?:
+    | Tools<Context>
+    | ((task: {
+        context: Context;
+        /** Returns an MCP server's tools. Tasks that pass the same object share one connection. */
+        mcp(server: McpServer): Promise<Tool[]>;
+      }) => Awaitable<Tools<Context>>);
   /** For the first request of each task. */
   toolChoice?: ToolChoice;
   /** Model calls per prompt. 0 sets no cap. */

@@ -41,6 +41,8 @@ export interface ToolResult {
   /** The tool's value as JSON gives it back. For an error, or a value too large to keep, the text that the model saw. */
   result: unknown;
   isError: boolean;
+  /** Why the call failed, such as `timeout` or `bad_arguments`: the `reason` of its `thinking_done` event. */
+  failure?: string;
   /** What the tool threw. */
   error?: ErrorInfo;
 }

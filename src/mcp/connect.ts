@@ -1,9 +1,10 @@
-import { onAbort } from '../core/async.js';
+import { onAbort, once } from '../core/async.js';
 import type { Tool } from '../core/engine.js';
 import { loadPeer } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import type { McpServer } from '../core/mcp.js';
 import type { Connection } from './connection.js';
-import { checkServer, type McpServer } from './server.js';
+import { checkServer } from './server.js';
 import { toolsOf } from './tools.js';
 
 /** A runtime's connections to MCP servers. Each is forgotten once it has closed. */
@@ -12,6 +13,7 @@ export class McpConnections {
   readonly #closing: AbortSignal;
   /** Each with the way to stop watching its user's signal. */
   readonly #open = new Map<Connection, (() => void) | undefined>();
+  readonly #shared = new WeakMap<McpServer, Promise<Tool[]>>();
   /** Once the program has let go of all of a server's tools, nothing can call that server again. */
   readonly #unused = new FinalizationRegistry<Connection>((connection) => void this.#close(connection));
 
@@ -39,6 +41,12 @@ export class McpConnections {
       server.signal?.throwIfAborted();
       throw error;
     }
+  }
+
+  /** Like `connect`, but once for each `server` object. A connection that fails is tried again by the next caller. */
+  shared(server: McpServer): Promise<Tool[]> {
+    checkServer(server, 'server');
+    return once(this.#shared, server, () => this.connect(server));
   }
 
   async close(): Promise<void> {

@@ -3,10 +3,11 @@ import { abortable } from '../core/async.js';
 import { MAX_TIMER_MS } from '../core/check.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import type { McpServer } from '../core/mcp.js';
 import { isAuthFailure } from './http/oauth.js';
 import { finishAuth } from './http/wires.js';
 import { Secrets } from './secrets.js';
-import { isLocal, labelOf, type McpServer } from './server.js';
+import { isLocal, labelOf } from './server.js';
 import { CONNECT_MS, Session } from './session.js';
 import { CONNECTION_CLOSED, type WireContext } from './wire.js';
 

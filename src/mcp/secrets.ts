@@ -1,6 +1,7 @@
+import type { McpServer } from '../core/mcp.js';
 import { longestFirst, redactData, secretsIn } from '../core/secrets.js';
 import { redact } from '../core/text.js';
-import { isLocal, type McpServer } from './server.js';
+import { isLocal } from './server.js';
 
 /** Each refresh brings new tokens. One that is this far back has long expired. */
 const MAX_TOKENS = 64;

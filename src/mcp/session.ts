@@ -4,11 +4,12 @@ import { Client } from '@modelcontextprotocol/client';
 import { abortable } from '../core/async.js';
 import { MAX_TIMER_MS } from '../core/check.js';
 import { describeError, messageOf } from '../core/errors.js';
+import type { McpServer } from '../core/mcp.js';
 import { clip } from '../core/text.js';
 import { isAuthFailure } from './http/oauth.js';
 import { httpWire, sseWire } from './http/wires.js';
 import { mendReplies } from './mend.js';
-import { isLocal, type McpServer } from './server.js';
+import { isLocal } from './server.js';
 import { stdioWire } from './stdio/wire.js';
 import type { Wire, WireContext } from './wire.js';
 

@@ -2,11 +2,11 @@
 import { createHash } from 'node:crypto';
 import type { Tool as ListedTool } from '@modelcontextprotocol/client';
 import type { Tool } from '../core/engine.js';
+import type { McpServer } from '../core/mcp.js';
 import { lenient } from '../tools/schema.js';
 import { MAX_TOOL_NAME_LENGTH } from '../tools/tool.js';
 import type { Connection } from './connection.js';
 import { resultOf } from './result.js';
-import type { McpServer } from './server.js';
 import { matches } from './wildcard.js';
 
 const HASH_LENGTH = 8;

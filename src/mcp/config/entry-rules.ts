@@ -1,6 +1,6 @@
 // What a server's entry says that the server may do. Each client has its own keys for that.
 import { isRecord, listOf, refuse, string } from '../../core/check.js';
-import type { McpServer } from '../server.js';
+import type { McpServer } from '../../core/mcp.js';
 import { Unsupported } from './unsupported.js';
 
 export type Limits = Pick<McpServer, 'includeTools' | 'excludeTools' | 'autoApprove' | 'needsApproval'>;

@@ -2,7 +2,8 @@
 import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import * as check from '../../core/check.js';
-import { checkServer, type McpServer } from '../server.js';
+import type { McpServer } from '../../core/mcp.js';
+import { checkServer } from '../server.js';
 import { limitsIn } from './entry-rules.js';
 import { readText } from './parse.js';
 import { Unsupported } from './unsupported.js';

@@ -1,6 +1,6 @@
 // What the rest of a settings file says about its servers. Claude Code, Gemini CLI and VS Code keep such rules beside them.
 import { isRecord, refuse } from '../../core/check.js';
-import type { McpServer } from '../server.js';
+import type { McpServer } from '../../core/mcp.js';
 import { matches } from '../wildcard.js';
 import { type Limits, namesIn, plain, RESTRICTS } from './entry-rules.js';
 

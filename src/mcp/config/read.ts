@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { name as checkName, isRecord, refuse } from '../../core/check.js';
 import { messageOf, RookeryError } from '../../core/errors.js';
-import type { McpServer } from '../server.js';
+import type { McpServer } from '../../core/mcp.js';
 import { serverOf } from './entry.js';
 import { rulesIn } from './file-rules.js';
 import { parseFile } from './parse.js';

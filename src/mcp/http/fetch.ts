@@ -1,7 +1,7 @@
 // The `fetch` that the official client is given.
 import type { FetchLike } from '@modelcontextprotocol/client';
+import type { RemoteServer } from '../../core/mcp.js';
 import { routedFetch } from '../../models/fetch.js';
-import type { RemoteServer } from '../server.js';
 
 export function fetchFor(server: RemoteServer): FetchLike {
   const home = new URL(server.url);

@@ -10,7 +10,7 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { isRecord } from '../../core/check.js';
-import type { RemoteServer } from '../server.js';
+import type { RemoteServer } from '../../core/mcp.js';
 import type { WireContext } from '../wire.js';
 
 /** The provider's methods that hand out a secret, or an object with some. */

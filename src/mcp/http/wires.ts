@@ -9,7 +9,7 @@ import {
 } from '@modelcontextprotocol/client';
 import { settlesWithin } from '../../core/async.js';
 import { describeError } from '../../core/errors.js';
-import type { RemoteServer } from '../server.js';
+import type { RemoteServer } from '../../core/mcp.js';
 import { noAnswer, type Wire, type WireContext } from '../wire.js';
 import { fetchFor } from './fetch.js';
 import { renewingOnce, watched } from './oauth.js';

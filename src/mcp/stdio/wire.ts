@@ -7,7 +7,7 @@ import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import spawn from 'cross-spawn';
 import { deferred } from '../../core/async.js';
 import { describeError } from '../../core/errors.js';
-import type { LocalServer } from '../server.js';
+import type { LocalServer } from '../../core/mcp.js';
 import type { Wire, WireContext } from '../wire.js';
 import { endFamily } from './family.js';
 import { messageReader } from './reader.js';

@@ -231,7 +231,7 @@ export class Call implements CallContext {
   async #become(engine: Spawned, given: Settings): Promise<void> {
     const { context } = this.customer;
     const settings = dependsOnTask(given)
-      ? await this.tools.unlessAborted(settingsIn(context, given, this.node.services.logger))
+      ? await this.tools.unlessAborted(settingsIn(context, given, this.node.services))
       : given;
     this.spawned = { ...engine, settings };
     if (given.workspaceFor) await equip(this.spawned, settings);

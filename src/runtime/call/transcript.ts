@@ -33,7 +33,15 @@ export function workIn(steps: readonly Step[]): Pick<Result, 'text' | 'messages'
       messages.push(
         step?.message ?? { role: 'tool', callId, name, content: 'No result: the turn ended first.', isError: true },
       );
-      if (step) toolResults.push({ callId, name, args: step.data?.edited ?? argumentsOf(call), ...resultOfTool(step) });
+      if (!step) continue;
+      const { edited, failure } = step.data ?? {};
+      toolResults.push({
+        callId,
+        name,
+        args: edited ?? argumentsOf(call),
+        ...resultOfTool(step),
+        ...(failure && { failure }),
+      });
     }
     answers.clear();
   };

@@ -119,6 +119,13 @@ const child: check.Checks<Omit<ChildOptions, 'id'>> = {
 const subAgent: check.Checks<SubAgent> = { ...child, description: check.name, output: checkSchema };
 
 export const checkEngineOptions = shape({ ...engine, id: checkRunId });
+/** For a named agent or the rows of a batch, whose three options of their own are checked by the caller. */
+export const checkAgentOptions = shape({
+  ...engine,
+  prompt: check.anything,
+  output: check.anything,
+  completionPhrases: check.anything,
+});
 export const checkChildOptions = shape({ ...child, id: checkName });
 const checkSubAgent = shape(subAgent, ['description']);
 

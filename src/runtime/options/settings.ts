@@ -2,7 +2,7 @@
 import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
 import type { PerTask } from '../../core/customer.js';
-import type { ChildOptions, EngineOptions, Tool, Tools } from '../../core/engine.js';
+import type { ChildOptions, EngineOptions, Tool } from '../../core/engine.js';
 import { type Backend, backendFor } from '../../models/backend.js';
 import { checkToolCount } from '../../models/config.js';
 import { bothGuardrails } from '../../output/guard.js';
@@ -30,7 +30,7 @@ export interface Settings
   standbys: readonly Backend[];
   maxRounds: number;
   /** Inherited lists first. They are kept apart so that a registry's later changes are seen. */
-  toolLists: PerTask<Tools>[];
+  toolLists: NonNullable<EngineOptions['tools']>[];
   systemPrompt?: string;
   code?: CodeOptions;
   /** The functions that stand for `systemPrompt` and `code.workspace`, until a task calls them. */

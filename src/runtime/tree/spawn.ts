@@ -65,7 +65,7 @@ export async function spawnChild(from: Spawned, options: ChildOptions, origin?: 
   let settings = settingsFor(options, from.settings);
   // A delegated child has one task, whose folder must be known if the child is to have a copy of it.
   if (origin?.delegation && dependsOnTask(settings))
-    settings = await settingsIn(origin.call.customer.context, settings, parent.services.logger);
+    settings = await settingsIn(origin.call.customer.context, settings, parent.services);
   checkRestartFrom(settings);
   const purpose = options.purpose ?? 'child';
   let id = options.id === undefined ? origin && childIdFor(parent.id, purpose, origin) : childId(parent.id, options.id);
