@@ -47,16 +47,16 @@ export function reportError(error: unknown): void {
   process.exitCode = error instanceof RookeryError && USAGE_CODES.includes(code) ? EXIT.usage : EXIT.other;
 }
 
-let lastTask: (() => Promise<void>) | undefined;
+const lastTasks = new Set<() => Promise<void>>();
 
 /** Has `exit` wait for `task`, however the command ends. */
 export function beforeExit(task: () => Promise<void>): void {
-  lastTask = task;
+  lastTasks.add(task);
 }
 
 /** Ends the process once all output is written, even if a config file has left a timer or a socket open. */
 export async function exit(): Promise<never> {
-  await lastTask?.();
+  for (const task of lastTasks) await task();
   await finishOutput();
   process.exit();
 }
