@@ -13,13 +13,13 @@ export interface RequestFailed {
   retryable: boolean;
   /** Another model might do better: the error is retryable, or this one has no credit or is not found. */
   replaceable: boolean;
-  /** The server refuses images or PDFs, and the task's prompt is not what is waiting on them. */
+  /** The server refused images or PDFs, and a retry may omit them. Not so if an unanswered prompt has some. */
   canLeaveOut: boolean;
   /** The server is down or overloaded, and `retry.patienceMs` has not run out. */
   outage: boolean;
-  /** How long to wait, should it be retried. */
+  /** How long to wait before a retry. */
   delayMs: number;
-  /** Some of the reply's text has gone out. */
+  /** Some of the reply's text has been emitted. */
   shown: boolean;
   /** The provider may have begun a reply. */
   begun: boolean;
@@ -57,21 +57,21 @@ export type Finding =
 
 /** What the machine tells a phase. */
 export interface Tally {
-  /** Which of the plan's models has the request. */
+  /** The index in `plan.models` of the model that the request goes to. */
   model: number;
   /** Requests to that model that have failed since the last good one, and used up a try. */
   failures: number;
-  /** Those, the ones that met an outage, and those to the models before it. */
+  /** All failed tries since the last reply: `failures`, plus those during an outage and those to earlier models. */
   retries: number;
   /** Requests that overflowed the context since the last reply. Each calls for a deeper summary. */
   overflows: number;
   /** This model has failed before in this attempt, and a later one has answered. */
   maySkip: boolean;
-  /** This request would not be retried. */
+  /** If this request fails, no try and no fallback model is left. */
   lastTry: boolean;
   /** Summaries in a row that were cut off, refused or empty. */
   incomplete: number;
-  /** This summary would not be asked for again. */
+  /** If this summary is incomplete, it is not requested again. */
   lastSummary: boolean;
   /** How long to wait before the next try. */
   backoffMs: number;
@@ -96,7 +96,7 @@ export interface Work {
   /** Tells listeners that a request will be made again: as retry number `retry`, or else after a summary. */
   announceRedo(failed: RequestFailed, retry?: number): void;
   announceFallback(failed: RequestFailed, from: number, to: number): void;
-  /** Has this model's requests go without their images and PDFs. */
+  /** Strips images and PDFs from this attempt's later requests to the current model. */
   leaveOutAttachments(): void;
   /** Leaves what the model has not yet replied to out of later tasks' requests. */
   withholdUnanswered(): void;
@@ -112,7 +112,7 @@ export type EngineMachineEvent =
 export interface Context extends Omit<Tally, 'maySkip' | 'lastTry' | 'lastSummary'> {
   /** Set from `run` until the machine is idle again. */
   work: Work;
-  /** The server's words on the latest overflow, until a summary or a cut has answered it. */
+  /** The server's message for the latest context overflow. Cleared by a summary or a cut. */
   overflow?: string;
   /** One of the models that this request has been to is in an outage that is worth waiting out. */
   mayReturn: boolean;
@@ -158,13 +158,13 @@ function set<Type>(changes: Partial<Context> | ((args: Args<Type>) => Partial<Co
   };
 }
 
-/** A transition that ends the call, if `endingOf` gives an ending. */
+/** A transition that ends the call, if `endingOf` returns an ending. */
 function ends<Type>(description: string, endingOf: (args: Args<Type>) => Ending | false | undefined) {
   const end = (args: unknown) => (args as Args<Type>).context.work.end(endingOf(args as Args<Type>) as Ending);
   return { ...goes(description, endingOf, '#engine.idle'), actions: end };
 }
 
-/** Ends the call over what its request held. Later tasks would be refused too, if their requests held the same. */
+/** Like `ends`, and also withholds the unanswered messages, which would get later tasks' requests refused too. */
 function refused<Type>(description: string, endingOf: (args: Args<Type>) => Ending | false) {
   const transition = ends(description, endingOf);
   const withhold = (args: unknown) => (args as Args<Type>).context.work.withholdUnanswered();

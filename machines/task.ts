@@ -4,7 +4,7 @@ import type { Need } from '../src/core/result.js';
 
 export type TaskEvent = 'start' | 'wait' | 'answered' | 'drain' | 'end' | `suspend.${Need}`;
 
-/** The first ending stands, since neither `suspended` nor `ended` takes another. */
+/** The first ending wins, since neither `suspended` nor `ended` accepts another. */
 const endings = {
   end: { target: 'ended', description: 'it completes, fails, reaches a limit or is cancelled' },
   'suspend.process': { target: 'suspended.process', description: 'the runtime closes, or the ledger fails' },
