@@ -14,7 +14,7 @@ const link: Link<ThreadPoolApi> = new Link(
 );
 parentPort?.postMessage({ rookery: port2 }, [port2]);
 
-// Subprocesses would survive the thread's termination, so the main thread is kept told of them.
+// Subprocesses would survive the thread's termination, so the main thread is notified whenever they change.
 const task = existsSync('/proc/thread-self') ? readlinkSync('/proc/thread-self') : undefined;
 const children = new Set<ChildProcess>();
 const report = () =>
