@@ -39,7 +39,7 @@ export function settlesWithin(work: Promise<unknown>, ms: number): Promise<boole
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
- * Calls `listener` when the signal aborts, or now if it has, and returns the way to stop watching. A user's signal gets
+ * Calls `listener` when the signal aborts, or now if it has, and returns a function that removes it. A user's signal gets
  * one listener however many calls share it, since Node warns on stderr at the eleventh.
  */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {
@@ -61,7 +61,7 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   return () => listeners.delete(listener);
 }
 
-/** Makes the value of a key once. What fails is tried afresh by the next caller. */
+/** Caches the promise from `make` by key. A rejected promise is evicted, so the next caller tries again. */
 export function once<T>(known: Map<string, Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {
   let made = known.get(key);
   if (!made) {

@@ -1,14 +1,14 @@
-// Time for limits on work. It leaves out the time for which the machine slept or the process was stopped.
+// The clock for timeouts. It leaves out time during which the machine slept or the process was stopped.
 import { performance as loop } from 'node:perf_hooks';
 
 const BEAT_MS = 500;
-/** A thread that is this late was not merely busy. */
+/** A gap between beats that is longer than this counts as sleep, even if the event loop was not idle. */
 const LONGEST_BLOCK_MS = 300_000;
 
 let last: { at: number; idleMs: number } | undefined;
 let sleptMs = 0;
 
-/** An event loop with a timer due waits no longer than a beat, so any longer wait was no choice of its own. */
+/** The interval timer wakes the event loop every beat, so a much longer idle time means that the process was suspended. */
 function beat(): number {
   if (!last) setInterval(beat, BEAT_MS).unref();
   const now = { at: performance.now(), idleMs: loop.nodeTiming.idleTime };
@@ -19,7 +19,7 @@ function beat(): number {
   return now.at - sleptMs;
 }
 
-/** Like `performance.now()`, but it stands still during sleep. Each thread has its own. */
+/** Like `performance.now()`, but it does not advance during sleep. Each thread has its own. */
 export function awakeNow(): number {
   const now = performance.now();
   return last && Math.abs(now - last.at) < BEAT_MS ? now - sleptMs : beat();

@@ -75,7 +75,7 @@ export function oneOf(...choices: string[]): Check {
   };
 }
 
-/** Takes a function as well, which is to give such a value later. */
+/** Also accepts a function, whose result is checked when it is called. */
 export function orFunction(check: Check): Check {
   return (value, path) => void (typeof value === 'function' || check(value, path));
 }
@@ -107,7 +107,7 @@ export function shape(checks: Record<string, Check>, required: string[] = []): C
   };
 }
 
-/** A sentence that points from a wrong name to the right one, or else lists them all. */
+/** Returns "Did you mean …?" for a near miss, and otherwise a sentence that lists the valid names. */
 export function suggest(wrong: string, names: readonly string[]): string {
   const [best] = names
     .map((right) => ({ right, edits: leven(wrong.slice(0, 64).toLowerCase(), right.toLowerCase()) }))

@@ -1,8 +1,8 @@
 import type { Awaitable } from './async.js';
 
-/** A place of the user's own to run blocks in. `argv` starts with `bash`, `python3`, `node` or `tsx`. */
+/** A custom sandbox for running code blocks. `argv` starts with `bash`, `python3`, `node` or `tsx`. */
 export interface Sandbox {
-  /** Must end all that it started when `signal` aborts. */
+  /** Must kill every process that it started when `signal` aborts. */
   run(argv: string[], options: { cwd: string; signal: AbortSignal }): Promise<{ output: string; exitCode: number }>;
 }
 
@@ -36,7 +36,10 @@ export interface CodeTurn {
   expectsOutput: boolean;
 }
 
-/** An objection to ending the turn. `when` runs on the main thread; if it throws, the call fails. */
+/**
+ * A check that keeps the turn from ending while `when` returns true. `when` runs on the main thread; if it throws, the
+ * call fails.
+ */
 export interface Guard {
   when(turn: CodeTurn): Awaitable<boolean>;
   /** What the model is told. */
@@ -55,7 +58,10 @@ export interface PaceSignal {
   status?: 'stalled' | 'max_rounds' | 'stop_condition';
 }
 
-/** Changes to a table, by row name: `false` removes a row, a known name is retuned, and a new name is added at the end. */
+/**
+ * Changes to a table, by row name: `false` removes a row, a known name has its fields overridden, and a new name is
+ * added at the end.
+ */
 export type TableChanges<Row> = false | Record<string, false | Partial<Row> | undefined>;
 
 export interface CodeOptions<Folder = string> {

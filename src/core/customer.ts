@@ -1,4 +1,4 @@
-// Whom a task is for: what the user's code may know of them, and which accounts pay.
+// Who a task runs for: the context that the user's code receives, and the accounts that pay.
 import type { Awaitable } from './async.js';
 import { type Check, type Checks, listOf, refuse } from './check.js';
 import { messageOf } from './errors.js';
@@ -13,10 +13,10 @@ export interface Customer<Context = unknown> {
   accounts?: string[];
 }
 
-/** An option's value, or a function that gives it each time that a task starts or wakes. */
+/** An option's value, or a function that returns it, called each time that a task starts or wakes. */
 export type PerTask<T, Context = unknown> = T | ((task: { context: Context }) => Awaitable<T>);
 
-/** It is copied for every tool call, so it should name things and not hold them. */
+/** It is copied for every tool call, so it should hold ids and not large data. */
 const MAX_CONTEXT_CHARACTERS = 65_536;
 const MAX_ACCOUNTS = 16;
 

@@ -15,7 +15,7 @@ export interface ToolContext<Context = unknown> {
   engineId: string;
   /** The task's `context`. */
   context: Context;
-  /** The id that this call's wait will have, should it return `waitFor()`. It can be answered from now on. */
+  /** The id of this call's wait, if the tool returns `waitFor()`. It can be answered even before the tool returns. */
   waitId: string;
   /** The folder of the engine's copy of the workspace, if it is isolated. */
   workspace?: string;
@@ -34,7 +34,7 @@ export interface Tool<Args = unknown, in Context = unknown> {
   readonly timeoutMs?: number;
   /** `'safe'` lets a call that a crash interrupted run again. */
   readonly replay?: 'safe' | 'unsafe';
-  /** A function lets a call run unasked only by returning `false`. */
+  /** If this is a function, the call needs approval unless it returns `false`. */
   readonly needsApproval?: boolean | { rule(args: Args, task: { context: Context }): Awaitable<boolean> }['rule'];
   execute(args: Args, context: ToolContext<Context>): unknown;
 }
@@ -57,7 +57,7 @@ export type Tools<Context = unknown> =
       | AiSdkTool
     >;
 
-/** All of a tool but what it does. */
+/** A tool without its `execute` function. */
 export type ToolDescription = Omit<Tool, 'execute'>;
 
 export interface StopContext {
@@ -103,7 +103,7 @@ export interface EngineOptions<Context = unknown> {
   /** Each takes over a request when the one before it has run out of tries or credit, or is not found. */
   fallback?: (ModelChoice | Adapter)[];
   systemPrompt?: PerTask<string, Context>;
-  /** Read afresh at the start of each call. */
+  /** Read again at the start of each call. */
   tools?: PerTask<Tools<Context>, Context>;
   /** For the first request of each task. */
   toolChoice?: ToolChoice;
@@ -126,7 +126,7 @@ export interface EngineOptions<Context = unknown> {
   outcomeChecks?: OutcomeCheck[];
   supervision?: Supervision;
   subAgents?: Record<string, SubAgent<Context>>;
-  /** The agents that the model may give the conversation to. */
+  /** The agents that the model may hand the conversation to. */
   handoffs?: Record<string, Handoff<Context>>;
   mode?: 'tools' | 'code';
   code?: CodeOptions<PerTask<string, Context>>;
@@ -149,7 +149,7 @@ export interface SubAgent<Context = unknown> extends Omit<ChildOptions<Context>,
   output?: Schema;
 }
 
-/** What is left out belongs to the engine, whichever agent has the conversation. */
+/** An agent that can be handed the conversation. The omitted options are set on the engine, and apply to every agent. */
 export interface Handoff<Context = unknown>
   extends Omit<EngineOptions<Context>, 'id' | 'broadcast' | 'supervision' | 'stopConditions' | 'mode' | 'code'> {
   description: string;
@@ -245,7 +245,7 @@ export interface Engine<Context = unknown> {
 
   /** For an isolated child: a unified diff of its copy against what it was given. */
   diff(): Promise<string>;
-  /** Merges those changes into its parent's folder, all or none, and resolves with what that changed there. */
+  /** Merges those changes into the parent's folder, all or none, and resolves with the files that changed there. */
   apply(): Promise<FileChange[]>;
 
   /** The whole conversation, without the system prompt. */
@@ -258,6 +258,6 @@ export interface Engine<Context = unknown> {
 export interface EngineAgent<Input = unknown, Context = unknown>
   extends Omit<EngineOptions<Context>, 'id'>,
     Pick<TaskOptions, 'output' | 'completionPhrases'> {
-  /** Without it a string is the prompt, and any other input is shown as JSON. It must give the same prompt each time. */
+  /** Without it a string is the prompt, and any other input is shown as JSON. It must return the same prompt each time. */
   prompt?(input: Input): string;
 }

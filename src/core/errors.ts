@@ -1,6 +1,6 @@
 import type { ErrorCode } from './error-codes.js';
 
-/** An error as plain data: what crosses a port, rests in the ledger and appears in results. */
+/** An error as plain data: the form that is sent between threads, stored in the ledger and returned in results. */
 export interface ErrorInfo {
   name: string;
   message: string;
@@ -21,7 +21,7 @@ export class RookeryError extends Error {
   }
 }
 
-/** Deep enough for any honest chain of causes, and an end to a circular one. */
+/** Deep enough for any real chain of causes, and stops a circular one. */
 const MAX_CAUSES = 5;
 
 /** Describes anything that was thrown. Never throws itself, even on a value with hostile getters. */

@@ -8,7 +8,7 @@ export type EngineState = 'idle' | 'reasoning' | 'acting' | 'stopped';
 
 export type BlockKind = `h${1 | 2 | 3 | 4 | 5 | 6}` | 'paragraph' | 'code' | 'list_item' | 'quote' | 'table' | 'rule';
 
-/** An event before the main thread says whose it is. */
+/** An event without its header, which the main thread adds. */
 export type EventBody =
   | { type: 'engine_spawned'; purpose: string; threadId: number }
   | { type: 'state_changed'; from: EngineState; to: EngineState }
@@ -69,7 +69,7 @@ export interface EventHeader {
   attempt: number;
   /** Milliseconds since the epoch. */
   at: number;
-  /** Rises with each of this engine's events. */
+  /** Increases with each of this engine's events. */
   seq: number;
 }
 

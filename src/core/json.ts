@@ -1,4 +1,4 @@
-// The limits on JSON from a model, a tool or a user. It is checked where it enters, so nothing further in need be.
+// The limits on JSON from a model, a tool or a user. It is checked where it enters, so later code need not check it again.
 
 /** Well inside the stack that a schema, a port and the ledger each need for a value. */
 export const MAX_JSON_DEPTH = 200;

@@ -8,14 +8,14 @@ import { describeError, RookeryError } from './errors.js';
 
 export interface Place {
   host: string;
-  /** Left out, it is the usual one, or any free one. */
+  /** If omitted, the server's default port is used, or any free port if that is taken. */
   port?: number;
   allowedHosts: string[];
 }
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 
-/** A name or an address as a browser would spell it, without its port. Nothing if it is neither. */
+/** A name or an address as a browser would spell it, without its port. Returns `undefined` if it is neither. */
 function hostnameOf(host: string): string | undefined {
   const url = `http://${isIPv6(host) ? `[${host}]` : host}`;
   return /^[\p{L}\p{N}_.:[\]-]+$/u.test(host) && URL.canParse(url) ? new URL(url).hostname : undefined;

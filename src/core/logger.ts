@@ -6,7 +6,7 @@ export interface Logger {
   error: (fields: object, message: string) => void;
 }
 
-/** Calls one of the user's callbacks, whose failure, at once or later, is logged and harms nothing. */
+/** Calls a user's callback. If it throws or rejects, the error is logged and not passed on. */
 export function harmless<Argument = void>(
   logger: Logger,
   what: string,

@@ -13,12 +13,18 @@ export interface ModelOptions {
   client?: ModelClient;
   /** Defaults to `OPENAI_BASE_URL`, or `ANTHROPIC_BASE_URL` for that API. */
   baseURL?: string;
-  /** Defaults to `OPENAI_API_KEY`, or `ANTHROPIC_API_KEY` for that API, but only at the environment's own server. */
+  /**
+   * Defaults to `OPENAI_API_KEY`, or `ANTHROPIC_API_KEY` for that API, but only for the server that the default
+   * `baseURL` points to.
+   */
   apiKey?: string;
   /** Defaults to `'chat'`, except for the models at OpenAI's own URL that need `'responses'`. */
   api?: 'chat' | 'responses' | 'anthropic';
   maxOutputTokens?: number;
-  /** With this known, the conversation is summarised before it overflows. A local server is asked for it. */
+  /**
+   * In tokens. If it is known, the conversation is summarised before it overflows. If omitted, a local server is asked
+   * for it.
+   */
   contextWindow?: number;
   headers?: Record<string, string>;
   /** Further fields for the request body, such as `temperature`. */
@@ -94,7 +100,7 @@ export interface Metered extends Tokens {
 
 /** A whole reply. */
 export interface Reply {
-  /** A refusal's words are here too. */
+  /** Includes the text of a refusal. */
   text: string;
   reasoning: string;
   /** Ids are as given, so perhaps empty or repeated. Empty arguments are left empty. */
@@ -107,7 +113,7 @@ export interface Reply {
   providerData?: Json;
 }
 
-/** Hears a reply as it arrives. Its methods do not throw. */
+/** Receives a reply as it arrives. Its methods do not throw. */
 export interface ReplyListener {
   /** The request has begun, or ceased, to wait for a socket. */
   queued?(isQueued: boolean): void;
@@ -115,7 +121,7 @@ export interface ReplyListener {
   reasoning(piece: string): void;
   /** Other output, such as a piece of a call's arguments. */
   progress(piece: string): void;
-  /** The server is at work, though it has written nothing more: it sent a ping, or a signature. An empty chunk is neither. */
+  /** The server sent a sign of life but no output, such as a ping or a signature. An empty chunk does not count. */
   alive(): void;
   /** The usage so far. */
   metered(usage: Metered): void;
@@ -130,7 +136,7 @@ export type AdapterPart =
   | { type: 'usage'; inputTokens: number; outputTokens: number; cachedInputTokens?: number }
   | { type: 'finish'; reason?: string };
 
-/** A model of the user's own. It runs on the main thread. An error with a `status` is treated as that HTTP status. */
+/** A custom model backend. It runs on the main thread. An error with a `status` is treated as that HTTP status. */
 export interface Adapter {
   /** Names the model in `pricingMap` and the ledger. Defaults to `'adapter'`. */
   name?: string;

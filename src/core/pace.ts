@@ -6,7 +6,10 @@ import { setImmediate } from 'node:timers';
 /** How long Rookery's work may go on in one turn of the event loop. */
 const SLICE_MS = 5;
 
-/** So many go ahead in each turn whatever the time, so the order of a small program's work never depends on the clock. */
+/**
+ * This many callers proceed in each turn even after the slice is over, so the order of a small program's work never
+ * depends on the clock.
+ */
 const ALWAYS_ADMITTED = 100;
 
 let sliceEnds: number | undefined;
@@ -27,7 +30,10 @@ export function isSliceOver(): boolean {
   return now > sliceEnds;
 }
 
-/** Nothing if the caller may go on now. Otherwise a promise of its turn, which comes in the order of asking. */
+/**
+ * Returns `undefined` if the caller may proceed now, or else a promise that resolves when it may, first come first
+ * served.
+ */
 export function turnInLine(): Promise<void> | undefined {
   const isLate = isSliceOver() && ++asked > ALWAYS_ADMITTED;
   if (!isLate && line.length === 0) return undefined;

@@ -3,7 +3,7 @@ import type { Step } from './steps.js';
 
 /** The notes of a delegation tool's step. Agents go by the ids that the model knows. */
 export type AgentNotes = {
-  /** The model was told that these are still at work. */
+  /** The model was told that these are still running. */
   working: string[];
   /** The model was told how these ended. */
   reported: string[];

@@ -38,7 +38,10 @@ export interface ToolResult {
   name: string;
   /** The arguments as the model wrote them: parsed, or their text if they were not JSON or were over a limit. */
   args: unknown;
-  /** The tool's value as JSON gives it back. For an error, or a value too large to keep, the text that the model saw. */
+  /**
+   * The tool's value after a round trip through JSON. For an error, or a value too large to keep, the text that the
+   * model saw.
+   */
   result: unknown;
   isError: boolean;
   /** What the tool threw. */
@@ -61,7 +64,7 @@ export interface Result<Output = unknown> {
   messages: Message[];
   toolResults: ToolResult[];
   rounds: number;
-  /** Children started for the call included. */
+  /** Includes the usage of children that were started for the call. */
   usage: Usage;
   outcome: Outcome;
   /** For a child that was spawned with `isolate`: how its copy now differs from what it was given. */
@@ -104,7 +107,7 @@ export type Need = 'process' | 'outside' | 'budget' | 'credit';
 /** How a task ends or is suspended, before the work so far is added to make a result. */
 export interface Ending<S extends string = Status> extends Pick<Result, 'reason' | 'error'> {
   status: S;
-  /** Suspends the task: its unfinished steps stay open in the ledger, to be taken up when it continues. */
+  /** Suspends the task: its unfinished steps stay open in the ledger, to be resumed when it continues. */
   waitsFor?: Need;
   /** Ends only the attempt: the task goes on with the agent that now has the conversation. */
   handedOff?: true;
@@ -113,7 +116,10 @@ export interface Ending<S extends string = Status> extends Pick<Result, 'reason'
   renewsAt?: number;
 }
 
-/** The part of a result that follows from its ending. `degraded` is why a completed task's outcome is, if it is. */
+/**
+ * The part of a result that follows from its ending. `degraded` is the reason, if a completed task's outcome is
+ * degraded.
+ */
 export function conclusionOf<S extends string>({ status, reason, error }: Ending<S>, degraded?: string) {
   const flaw = status === 'completed' ? degraded : status;
   const outcome: Outcome = flaw ? { status: 'degraded', reason: flaw } : { status: 'ok' };
@@ -133,7 +139,7 @@ export function isPause(status: string): boolean {
   return status === 'budget_exceeded' || status === 'credit_exhausted';
 }
 
-/** A failure that is no verdict on the task, such as a full disk, so that running it again goes on. */
+/** A failure that is not the task's fault, such as a full disk. The task is suspended, so running it again continues it. */
 export function hindrance(error: ErrorInfo): Ending<'failed'> {
   return { ...failure(error), waitsFor: 'process' };
 }
@@ -147,7 +153,7 @@ export const SUSPENDED: Ending<'cancelled'> = {
   waitsFor: 'process',
 };
 
-/** How a named agent's task leaves its process when all that it has in hand is waiting. */
+/** How a named agent's task leaves its process when all of its work is waiting. */
 export const PARKED: Ending<'cancelled'> = { status: 'cancelled', reason: 'It is waiting.', waitsFor: 'outside' };
 
 export const HANDED_OFF: Ending<'completed'> = { status: 'completed', handedOff: true };

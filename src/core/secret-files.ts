@@ -8,7 +8,7 @@ const ENVIRONMENT = /^\.env([._-].*|rc(\..*)?)?$|\.env$|^\.(dev\.vars|flaskenv)$
 const TEMPLATE = /(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults|schema)([._-]|$)|\.[cm]?ts$/i;
 const CREDENTIALS = /^([._]netrc|\.pgpass|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?)$/i;
 
-/** Files of these names are as often harmless, and builds need them then. */
+/** Files with these names are often harmless, and builds may need them, so their content decides. */
 const BY_CONTENT: [name: RegExp, content: RegExp][] = [
   [/^\.(npmrc|yarnrc\.yml)$/i, /(_auth|authToken|authIdent|_password) ?[=:] ?"?[^\s$"]/i],
   [/\.(pem|key)$/i, /PRIVATE KEY-----/],
@@ -16,11 +16,14 @@ const BY_CONTENT: [name: RegExp, content: RegExp][] = [
 ];
 const MAX_READ_BYTES = 2 ** 20;
 
-/** Others' code, and most of a project's folders. What git ignores is searched, since that is where secrets are kept. */
+/**
+ * Third-party and generated files, which are most of a project's folders. Git-ignored files are searched, since secrets
+ * are kept there.
+ */
 const NOT_SEARCHED = new Set(['.git', '.rookery', 'node_modules', 'site-packages', '__pycache__']);
 const MAX_FOLDERS = 20_000;
 
-/** The calls are synchronous, which is several times faster, so the search gives way to other work this often. */
+/** The calls are synchronous, which is several times faster, so the search yields to the event loop this often. */
 const SLICE_MS = 4;
 
 /** Goes by the path's own name, also if it is a link. A template counts only if it holds one of `keys`. */

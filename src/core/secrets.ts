@@ -40,14 +40,14 @@ function looksRandom(text: string): boolean {
 function secretsInURL(value: string): string[] {
   const logins = [...value.matchAll(USER_INFO)].flatMap(([, user = '', password]) => {
     if (!password) return looksRandom(user) ? [user] : [];
-    // A password such as `postgres` is hidden only where it stands as one.
+    // A password such as `postgres` is also an ordinary word, so it is redacted only in the form `user:password`.
     return password === user || password.length < 8 ? [`${user}:${password}`] : [password];
   });
   const path = /^https?:\/\/[^/]+([^?#]*)/.exec(value)?.[1] ?? '';
   return [...logins, ...path.split('/').filter((part) => part.length >= 16 && looksRandom(part))];
 }
 
-/** The order to hide them in, or one that is part of another would leave the rest of that showing. */
+/** Secrets must be redacted longest first, or a secret that contains another would be left partly visible. */
 export function longestFirst(secrets: Iterable<string>): string[] {
   return [...new Set(secrets)].sort((a, b) => b.length - a.length);
 }

@@ -21,7 +21,7 @@ export type StepStatus = 'begun' | 'done' | 'failed' | 'lost';
 /** A tool call's arguments once they have passed its schema, as people and the ledger get them. */
 export interface ShownArguments {
   json: string;
-  /** Parsing `json` gives the very arguments back. Not so if a transform has made a Date, say. */
+  /** Parsing `json` reproduces the arguments exactly. False if a transform has made a Date, for example. */
   exact: boolean;
   /** What an approver gave in place of the model's arguments, as JSON. */
   edited?: string;
@@ -54,7 +54,7 @@ export function msSince(start: number): number {
   return Math.round((performance.now() - start) * 10) / 10;
 }
 
-/** What a request holds beside the conversation: the model's name, and digests of the rest. */
+/** What a request holds besides the conversation: the model's name, and digests of the rest. */
 export interface Offer {
   model: string;
   system: string;
@@ -82,7 +82,7 @@ export interface StepData extends Timing {
   /** The arguments that ran, if an approver changed them. The first line of the tool's message tells the model so. */
   edited?: Json;
   stopReason?: string;
-  /** On an attempt's first reply, and true of its later ones too. */
+  /** Recorded only on an attempt's first reply, and applies to its later replies too. */
   offer?: Offer;
   /** A replay has put this step here from its recording. */
   cued?: true;
@@ -95,7 +95,10 @@ export interface StepData extends Timing {
   value?: string;
   /** On a transfer's tool step, and then on the handoff step that puts it into effect. */
   handoff?: Transfer;
-  /** A summary stands for the rounds of `conversation` up to and including position `through`, and was made when there were `end`. */
+  /**
+   * The summary replaces the rounds of `conversation` up to and including position `through`. `end` was the next
+   * position at the time.
+   */
   summary?: { conversation: string; through: number; end: number };
   /** A model call took more than was reserved for it, so the run's later calls to that model reserve this much more. */
   overrun?: Overrun;
@@ -105,7 +108,7 @@ export interface StepData extends Timing {
   notes?: Json;
 }
 
-/** All of a step but what it holds. */
+/** A step without its message and data. */
 export interface StepHeader {
   /** Counts up through all the tasks of one engine or item, from 1. */
   n: number;
@@ -134,7 +137,7 @@ export interface ToolOutcome
   wait?: WaitTerms;
 }
 
-/** A policy's answer to the work so far: tell the model something and go on, or end the call. */
+/** A policy's decision on the work so far: tell the model something and go on, or end the call. */
 export type Verdict = { nudge: string; text: string } | { end: Ending };
 
 export const UNKNOWN_OUTCOME: ToolOutcome = {

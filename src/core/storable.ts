@@ -29,7 +29,7 @@ function flawIn(value: unknown, within: object[]): Flaw | undefined {
   return undefined;
 }
 
-/** A copy of the value as a replay will give it back. `owner` names it in the `unstorable_value` error. */
+/** Returns a copy of the value, as a replay would return it. `owner` names it in the `unstorable_value` error. */
 export function storable(value: unknown, owner: string, maxCharacters?: number): Json | undefined {
   if (value === undefined) return undefined;
   const refusal = (why: string) => new RookeryError('unstorable_value', `${owner} cannot be stored: ${why}.`);

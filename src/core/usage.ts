@@ -22,11 +22,11 @@ export interface Budget {
 
 /** A budget as the ledger holds it. */
 export interface StoredBudget extends Budget {
-  /** The command line set it unasked, so it passes over a model with no known price instead of refusing it. */
+  /** The command line's default budget. It allows a model with no known price, which an explicit dollar budget refuses. */
   isDefault?: true;
 }
 
-/** An account's limit. It starts afresh each UTC day or month, and without `per` it never does. */
+/** An account's limit. It resets each UTC day or month, or never if `per` is omitted. */
 export interface AccountBudget extends Budget {
   per?: 'day' | 'month';
 }
@@ -38,7 +38,7 @@ export interface Account {
   spent: Usage;
 }
 
-/** What stands for an account where a budget is otherwise named by its engine's id. */
+/** The id of an account's budget, for use where an engine's budget has the engine's id. */
 export function budgetOfAccount(name: string): string {
   return `Account ${name}`;
 }
@@ -49,7 +49,7 @@ export type PricingMap = Record<
   { inputPerM: number; outputPerM: number; cachedInputPerM?: number; cacheWritePerM?: number }
 >;
 
-/** What a model has been seen to take beyond a call's bounds, and to cost beyond its known price. */
+/** How far a model's calls have exceeded their reserved tokens and their known price. */
 export interface Overrun {
   inputTokens: number;
   outputTokens: number;

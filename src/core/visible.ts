@@ -1,9 +1,9 @@
-// Characters that would act, or hide, where text is shown to a person: in a terminal or on a page.
+// Escapes control and invisible characters in text that is shown to a person, in a terminal or on a page.
 
 /** Controls but for tab and newline, and the characters that reorder or break a line unseen. */
 const ACTIVE = /[^\P{Cc}\t\n]|[\u2028-\u202e\u2066-\u2069]/gu;
 
-/** Those, and all else that takes no room, so that what a person approves is what they saw. */
+/** Those, and all other zero-width characters, so that what a person approves is what they saw. */
 const UNSEEN = /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 function escaped(character: string): string {
