@@ -10,7 +10,7 @@ export function bundledError(cause: unknown): RookeryError {
 }
 
 /**
- * All that a bundler is given, through the `module` condition of the package's exports, which Node does not use.
+ * The only code that a bundler sees, through the `module` condition of the package's exports, which Node does not use.
  * It loads the installed package when the program runs, in a way that bundlers do not follow.
  */
 export function loadInstalled(specifier: string): unknown {

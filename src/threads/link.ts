@@ -53,7 +53,10 @@ export class Link<Remote extends Methods<Remote>> {
     return this.#send(method, args);
   }
 
-  /** A call whose one argument is a port to hand over. If no one takes the port it closes, so its far end does not wait. */
+  /**
+   * A call whose one argument is a port to hand over. If the link is closed, the port is closed too, so its far end
+   * does not wait.
+   */
   hand<K extends keyof Remote & string>(method: K, port: MessagePort): Promise<Awaited<ReturnType<Remote[K]>>> {
     if (!this.#open) port.close();
     return this.#send(method, transfer([port], [port as never]));

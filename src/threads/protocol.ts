@@ -20,13 +20,13 @@ export interface PlannedModel {
   limiter: Int32Array;
 }
 
-/** One try of a request. `model` is a place among the plan's. */
+/** One try of a request. `model` is an index into `CallPlan.models`. */
 export interface Try {
   model: number;
   isRetry: boolean;
 }
 
-/** Some of a reply's parts, and what has come after them. */
+/** Some of a reply's parts, and whether the reply ended or failed after them. */
 export interface PartBatch {
   parts: unknown[];
   ended?: true;
@@ -37,9 +37,9 @@ export interface PartBatch {
 export interface Playback {
   /** The steering messages and summaries that are still to come, each with the number of replies before it. */
   cues: { after: number; step: Step }[];
-  /** All of the task's replies, if they stand in for the model. */
+  /** All of the task's replies, if they are used instead of calling the model. */
   replies?: Step[];
-  /** How the task ends, if it comes to ask for more than so many replies. */
+  /** How the task ends if it asks for more than `after` replies. */
   stop?: { after: number; ending: Ending };
 }
 
@@ -95,16 +95,19 @@ export interface CallPlan {
   timeouts: { stepMs: number; streamIdleMs: number };
 
   streaming: boolean;
-  /** Someone is reading the text who cannot be told to take it back. */
+  /** `stream` or `onChunk` is receiving the text, so text that has been emitted cannot be retracted. */
   hasReader: boolean;
   flushMs: number;
   blocks: boolean;
   guardrailWindow?: number;
-  /** Which policies have anything to say. The host spares itself the others. */
+  /** Which policies are configured. The host does not call the main thread for the others. */
   uses: Record<keyof Policies, boolean>;
 }
 
-/** A string is a `text_delta`, by far the commonest report. A finished step stands for the events that follow from it. */
+/**
+ * A string is a `text_delta`, by far the commonest report. The main thread derives a finished step's events from the
+ * step.
+ */
 export type Report =
   | string
   | EventBody
@@ -115,7 +118,10 @@ export type Report =
 /** Tickets and reports in turn, since one flat array is the cheapest thing to clone. */
 export type ReportBatch = (number | Report)[];
 
-/** A tool call's outcome, perhaps with an ending for the whole call; or no outcome yet, and an open ending. */
+/**
+ * A tool call's outcome, perhaps with an ending for the whole call; or no outcome yet, and an ending that suspends the
+ * task.
+ */
 export type ToolAnswer = { outcome: ToolOutcome; ending?: Ending } | { outcome?: never; ending: Ending };
 
 /** The arguments with which a tool call may run, or else its answer. */
@@ -148,18 +154,21 @@ export interface HostApi {
 }
 
 export interface MainApi extends CallApi {
-  /** Has the port served by the thread that replaces the ledger's. Rejects if none does. */
+  /** Connects the port to the replacement ledger thread. Rejects if there is no replacement. */
   reconnect(port: MessagePort): Promise<void>;
 }
 
 export interface CallApi {
   report(batch: ReportBatch): void;
-  /** Waits for a place at the provider. Each `acquire` is followed by a `release`, even if it was not waited out. */
+  /** Waits for a slot from the provider's limiter. Each `acquire` needs a `release`, even if the wait was abandoned. */
   acquire(ticket: number, tokens: number, which: Try): Promise<void>;
   /** Whether this model's server has asked for a pause that is not yet over. */
   isPaused(ticket: number, model: number): boolean;
   release(ticket: number, tokens?: number): void;
-  /** Waits until no other engine is summarising this conversation. The turn lasts until it is ended, or the attempt is. */
+  /**
+   * Waits until no other engine is summarising this conversation. The lock is held until `endSummaryTurn` or the end of
+   * the attempt.
+   */
   awaitSummaryTurn(ticket: number, conversation: string): Promise<void>;
   endSummaryTurn(ticket: number): void;
   /** `reply` is the number of the step that asked for the call. */
