@@ -26,7 +26,7 @@ export function ownOptionsOf(given: ModelChoice | Adapter | undefined): ModelOpt
   return isSdkModel(given) || isAdapter(given) ? undefined : given;
 }
 
-/** One that names a model but no server uses the server of `near`. A key never follows it to another server. */
+/** Options that name no server inherit the server of `near`. The key of `near` is never sent to a different server. */
 function modelFor(own: ModelOptions, near: Model | undefined): Model {
   if (!near || own.client || (own.baseURL ?? near.baseURL) !== near.baseURL) return resolveModel(own);
   if ((own.api ?? near.api) !== near.api && [own.api, near.api].includes('anthropic')) return resolveModel(own);

@@ -15,7 +15,10 @@ export function serverOf(model: Model): string {
   return redact(model.baseURL.replace(/[?#].*/, ''), secretsOf(model));
 }
 
-/** Another's words on one line. Redaction comes first, or the cut might leave half a key. */
+/**
+ * Text from a server or an SDK, redacted and shortened to one line. Redaction comes first, or the cut might leave half
+ * a key.
+ */
 export function quote(text: string, model: Model): string {
   const line = redact(text, secretsOf(model))
     .replace(/[\s\p{Cc}]+/gu, ' ')

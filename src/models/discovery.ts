@@ -1,4 +1,4 @@
-// Asks a server that the user runs how large a context it gives the model, and whether that can see.
+// Asks a self-hosted server for the model's context window, and whether the model accepts images.
 import type { Model } from '../core/model.js';
 import { cached, memoize } from './memo.js';
 import { isLocal, isSelfHosted } from './providers/models.js';
@@ -21,7 +21,7 @@ const MAX_OVERESTIMATE = 1.3;
 
 const size = (value: unknown) => (Number.isSafeInteger(value) && Number(value) > 0 ? Number(value) : undefined);
 
-/** The first that gives an answer is believed. */
+/** All are sent at once, and the first in this list that returns a result is used. */
 const PROBES: ((ask: Ask, name: string) => Promise<Discovered | undefined>)[] = [
   async (ask) => {
     const props = await ask<{ default_generation_settings?: { n_ctx?: number } }>('/props');
@@ -73,7 +73,7 @@ const findingOf = memoize((model: Model) =>
     : undefined,
 );
 
-/** Never rejects. Nothing for a hosted model, or one that only the user's client may reach. */
+/** Never rejects. Returns `undefined` for a hosted model, or one that only the user's client may reach. */
 export function discover(model: Model): Promise<Discovered> | undefined {
   const finding = findingOf(model);
   if (!finding || Date.now() < finding.until) return finding?.answer;

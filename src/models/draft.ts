@@ -55,7 +55,10 @@ export class Draft {
     if (this.#admit(piece)) this.#add('reasoning', piece);
   }
 
-  /** Counts something of substance that the caller keeps, and gives it back as text. */
+  /**
+   * Counts output that the caller stores, such as a call's arguments, and returns it. Returns '' for anything but a
+   * string.
+   */
   progress(piece: unknown): string {
     if (!this.#admit(piece)) return '';
     this.#listener.progress(piece);
@@ -92,7 +95,7 @@ export class Draft {
     this.#listener.metered(usage);
   }
 
-  /** Gives the reply what must go back to the provider with it. */
+  /** Stores data that must be sent back to the provider with this reply. */
   attach(providerData: Json): void {
     const excess = excessOf(JSON.stringify(providerData));
     if (excess) throw new ModelError('reply_too_large', `The provider's data in the reply is ${excess}.`);

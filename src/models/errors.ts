@@ -101,7 +101,7 @@ export function readComplaint(body: unknown, httpStatus?: number): Complaint & {
   };
 }
 
-/** What a complaint means, with what the response's headers add. No code if nothing in it is known. */
+/** Classifies a provider's error, using the response's retry headers too. `code` is undefined if no rule matches. */
 export function judge(
   complaint: ReturnType<typeof readComplaint>,
   headers: Headers,
@@ -131,10 +131,10 @@ function networkCodeOf({ code = '', cause }: ErrorInfo): ModelErrorCode | undefi
   return cause && networkCodeOf(cause);
 }
 
-/** How a failure may be an outage. Only an `error` may also be the request's own doing. */
+/** The way in which a failure suggests an outage. Only `error` may also be caused by the request itself. */
 export type Symptom = 'unavailable' | 'no_socket' | 'error';
 
-/** A failed request, as far as it concerns the others to that server. */
+/** What a failed request means for other requests to the same server. */
 export interface Setback {
   symptom: Symptom;
   /** The server asks for a pause of so many milliseconds, or for fewer requests at once. */
@@ -153,7 +153,7 @@ function symptomOf({ code, status }: Facts & { code: string }, error: ErrorInfo)
   return code === 'stream_cut' && networkCodeOf(error) ? 'error' : undefined;
 }
 
-/** Nothing for a failure that says nothing of the server. `pauseMs` is for a 429. */
+/** Returns `undefined` for a failure that says nothing of the server. `pauseMs` is for a 429. */
 export function setbackOf(fault: Facts & { code: string }, error: ErrorInfo, pauseMs: number): Setback | undefined {
   const symptom = symptomOf(fault, error);
   const throttle = fault.crowded ? 'crowded' : fault.code === 'rate_limited' ? pauseMs : undefined;

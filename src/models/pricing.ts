@@ -59,7 +59,7 @@ function serviceAskedFor({ params = {} }: PricedModel): Service {
   return { tier, speed, region };
 }
 
-/** `inForce` gives the rates of a service tier now, and `possible` are those that a call may meet. */
+/** `inForce` returns the current rates of a service tier, and `possible` lists all that could apply to a call. */
 function priceFrom(model: PricedModel, inForce: (tier?: string) => ModelPrice, possible: ModelPrice[]): Price {
   const inputRates = possible.flatMap((rates) => [rates.input_mtok, rates.cache_read_mtok, rates.cache_write_mtok]);
   const outputRates = possible.map((rates) => rates.output_mtok);

@@ -7,7 +7,10 @@ import type { Dialect } from './providers/dialects.js';
 export interface WireRequest extends ModelRequest {
   /** The model has already replied in this task, so a forced `tool_choice` has done its work. */
   followsReply?: boolean;
-  /** The output limit is the budget's and not the user's, so it is left out for a server that has a lower one of its own. */
+  /**
+   * The output limit comes from the budget and not the user, so it may be dropped if the server has a lower limit of
+   * its own.
+   */
   limitIsBudgets?: boolean;
   /** The answer's schema, in the form that strict JSON modes take. */
   output?: Record<string, unknown>;

@@ -16,7 +16,7 @@ const MAX_STREAM_CHARACTERS = 512 * 1024 * 1024;
 const KEEP_ALIVE = new Set<unknown>(['ping', 'keepalive', 'keep-alive', 'heartbeat']);
 /** Text that does not parse is harmless, unless it looks like what is left of an event. */
 const LOST_JSON = /[{}"]/;
-/** An event's data that has run into its name, or into a comment. The parser would pass over it without a word. */
+/** An event's data that has run into its name, or into a comment. The parser would drop it silently. */
 const SWALLOWED_DATA = /(?:^|[\r\n])(?:event:[^\r\n]{0,100}|:[^\r\n]{0,100}data: ?|: ?)\{/;
 /** Text with none of these, as most of a Chat Completions stream, is spared that search. */
 const MAY_SWALLOW = ['event:', '\n:', '\r:'];

@@ -82,7 +82,7 @@ function connectionError(model: Model, route: Route, error: NodeJS.ErrnoExceptio
   return new ModelError('unreachable', message, { cause, billed: false });
 }
 
-/** A change that the rejection calls for, if it touches nothing that was changed for this request already. */
+/** The dialect change that would fix the rejection, unless one of its flags was already changed for this request. */
 function remedyFor({ error, text }: Rejection, { api }: Model, dialect: Dialect, tried: Dialect): Dialect | undefined {
   if (error.code !== 'bad_request' && error.code !== 'model_not_found') return undefined;
   const isNew = (change: Dialect) =>
@@ -103,7 +103,7 @@ function withOtherLimit({ error }: Rejection, model: Model, request: WireRequest
   return lower >= MIN_OUTPUT_TOKENS && lower < limit ? { ...request, maxOutputTokens: lower } : undefined;
 }
 
-/** Without a word, local servers may drop a PDF, an image inside a tool's result, or one that the model cannot see. */
+/** Local servers may silently drop a PDF, an image inside a tool's result, or one that the model cannot see. */
 async function withAttachmentsFor(model: Model, request: WireRequest, signal: AbortSignal): Promise<WireRequest> {
   const finding = discover(model);
   const { server, textOnly } = finding ? await abortable(finding, signal) : {};

@@ -1,4 +1,4 @@
-// When the process has no file descriptor to spare, this thread's requests stand in line for one.
+// When the process has no file descriptor to spare, this thread's requests queue for one.
 import { closeSync, openSync } from 'node:fs';
 import type { Agent } from 'node:http';
 import { devNull } from 'node:os';
@@ -54,7 +54,7 @@ export function hasLine(): boolean {
   return line.size > 0;
 }
 
-/** Calls `connect` when its turn has come. Returns the way to leave the line. */
+/** Calls `connect` when its turn has come. Returns a function that leaves the queue. */
 export function joinLine(connect: () => void): () => void {
   line.add(connect);
   if (!serving) void serve();

@@ -6,7 +6,7 @@ interface Sink {
   reasoning(piece: string): void;
 }
 
-/** Parts a reply into its answer and the reasoning that a `<think>` block at its start holds, however it is split. */
+/** Separates a leading `<think>` block from the answer, even if a tag is split across chunks. */
 export class ThinkTags {
   #at: 'start' | 'thought' | 'gap' | 'answer' = 'start';
   /** What may yet turn out to be a tag. */

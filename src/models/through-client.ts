@@ -60,7 +60,7 @@ export async function* sendThrough(
   }
 }
 
-/** Gives the parts to the reader that their head calls for. */
+/** Chooses a reader from the response's head, and feeds it the body. */
 export async function readParts<Result>(
   parts: AsyncIterable<ClientPart>,
   readerFor: (head: ResponseHead, sent: Record<string, string>) => BodyReader<Result>,

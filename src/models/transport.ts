@@ -25,15 +25,18 @@ export interface Posting<Result> {
 
 /** A kept connection that the server had closed fails within a round trip. A later failure may have been billed. */
 const STALE_MS = 1000;
-/** How long a response that has said all it needs to may take to end, so that its connection can be used again. */
+/**
+ * How long to wait for a response to end after the reader has finished with it, so that its connection can be used
+ * again.
+ */
 const LINGER_MS = 1000;
-/** A request that has had this many turns and found no socket at any is not waiting for other requests. */
+/** A request fails after queueing for a socket this many times, since other requests cannot be what is holding them all. */
 const MAX_TURNS = 10;
 
 function decompress(response: IncomingMessage): Readable {
   const encoding = response.headers['content-encoding'];
   if (!encoding || !/^(br|(x-)?gzip|deflate)$/i.test(encoding)) return response;
-  // A body that stops short gives what it has, and the reader judges whether that is whole.
+  // A truncated body is decompressed as far as it goes, and the reader decides whether the reply is complete.
   const inflater = /br/i.test(encoding)
     ? createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })
     : createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });

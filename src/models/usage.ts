@@ -56,7 +56,10 @@ function costIn({ cost, is_byok, cost_details, cost_in_usd_ticks }: Fields): num
   return charged === undefined || upstream === undefined ? undefined : charged + upstream;
 }
 
-/** `serviceTier` is for the APIs that give it beside the usage. Nothing for a placeholder that counts no tokens. */
+/**
+ * `serviceTier` is for the APIs that give it beside the usage. Returns `undefined` for a placeholder that counts no
+ * tokens.
+ */
 export function readUsage(value: unknown, serviceTier?: unknown): Metered | undefined {
   const usage = fields(value);
   const metered = tokensIn(usage);

@@ -7,9 +7,9 @@ import { parseJson } from '../core/text.js';
 import { LIMIT_FIELDS } from './config.js';
 import type { WireRequest } from './protocol.js';
 
-/** Stands where a provider accepts no empty text. */
+/** A placeholder for providers that reject empty text. */
 export const NOTHING = '(empty)';
-/** Stands where a provider needs the user to speak. */
+/** A placeholder for providers that require a user message at this point. */
 export const GO_ON = 'Continue.';
 
 const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -89,7 +89,7 @@ function toolChoiceFor(api: Model['api'], choice: ToolChoice): unknown {
     : { type: api === 'anthropic' ? 'tool' : 'function', name };
 }
 
-/** The fields that turn on the API's strict JSON mode. Nothing if the user's `params` choose a format. */
+/** The fields that turn on the API's strict JSON mode. Returns `undefined` if the user's `params` choose a format. */
 function jsonModeFor({ api, params = {} }: Model, schema: object): object | undefined {
   const format = { name: 'answer', schema, strict: true };
   if (api === 'chat')

@@ -26,7 +26,7 @@ function usageOf({ inputTokens, outputTokens, raw }: LanguageModelV4Usage): Mete
     prompt_tokens_details: { cached_tokens: inputTokens?.cacheRead, cache_write_tokens: inputTokens?.cacheWrite },
   });
   const own = readUsage(raw);
-  // A form that is read to the same input is one that Rookery knows.
+  // The raw usage is trusted only if it yields the same input count, which shows that Rookery knows its format.
   if (!counted || own?.inputTokens !== counted.inputTokens) return counted;
   return {
     ...own,
@@ -39,7 +39,7 @@ function usageOf({ inputTokens, outputTokens, raw }: LanguageModelV4Usage): Mete
   };
 }
 
-/** The provider's own word, unless only the AI SDK's shows that something went wrong. */
+/** The provider's own stop reason, unless only the AI SDK's unified one shows that something went wrong. */
 function stopReasonOf({ unified, raw }: LanguageModelV4FinishReason): string {
   return raw && (stopKindOf(raw) || !stopKindOf(unified) || unified === 'tool-calls') ? raw : unified;
 }

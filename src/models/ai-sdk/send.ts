@@ -1,4 +1,4 @@
-// Main thread: makes one request of an AI SDK model, and gives its parts as plain data for a host to read.
+// Main thread: makes one request of an AI SDK model, and yields its parts as plain data for a host to read.
 import type {
   LanguageModelV4,
   LanguageModelV4CallOptions,
@@ -140,6 +140,6 @@ export async function* sendToSdk(
   } catch (thrown) {
     reported = faultOf(thrown, 'stream_cut');
   }
-  // The provider had begun, whatever status it now gives.
+  // The provider had begun its reply, so the call is billed whatever the error.
   if (reported) throw Object.assign(reported, { billed: true });
 }

@@ -38,7 +38,7 @@ function read(kind: Kind, label: string, path: string | URL): Promise<Buffer> {
   });
 }
 
-/** Nothing for a path. */
+/** Returns `undefined` for a file path. */
 function urlOf(kind: Kind, source: string | URL): URL | undefined {
   const text = String(source);
   if (!/^(https?|file):/i.test(text)) return undefined;
@@ -97,7 +97,7 @@ export interface Sources {
   files?: FileSource[];
 }
 
-/** Only the kinds that there are any of. */
+/** The result omits `images` or `files` if there are none. */
 export async function loadAttachments({ images = [], files = [] }: Sources): Promise<Attachments> {
   const loaded = await Promise.all([Promise.all(images.map(loadImage)), Promise.all(files.map(loadFile))]);
   return { ...(images.length > 0 && { images: loaded[0] }), ...(files.length > 0 && { files: loaded[1] }) };

@@ -26,7 +26,7 @@ export function needsVision(message: Message): message is UserMessage | ToolMess
 
 export const dataURLOf = ({ mediaType, data }: MessageFile) => `data:${mediaType};base64,${data}`;
 
-/** Nothing for a URL that is not a data URL. */
+/** Returns `undefined` for a URL that is not a data URL. */
 export function splitDataURL(url: string): { mediaType: string; data: string } | undefined {
   const [header, mediaType = ''] = /^data:([^;,]+)[^,]*,/i.exec(url) ?? [];
   return header ? { mediaType, data: url.slice(header.length) } : undefined;

@@ -34,14 +34,14 @@ const CHAT_DIALECTS: { host?: RegExp; model?: RegExp; dialect: Dialect }[] = [
   { host: /(^|\.)(openai|azure|groq|deepseek)\.com$/, model: /^(gpt-\d|o\d)/, dialect: { maxTools: 128 } },
   { host: /(^|\.)deepseek\.com$/, model: /^deepseek-(chat|reasoner|v\d)/, dialect: { reasoningContent: true } },
   { host: /(^|\.)mistral\.ai$/, model: /(mi|magi|mini|code|dev)stral|[mp]ixtral/i, dialect: { mistral: true } },
-  // Mistral meters its streams unasked.
+  // Mistral reports a stream's usage without being asked.
   { host: /(^|\.)mistral\.ai$/, dialect: { noStreamOptions: true } },
   { host: /^generativelanguage\.googleapis\.com$|aiplatform\.googleapis\.com$/, dialect: { signedCalls: true } },
   // The name that OpenRouter and other gateways give Anthropic's models.
   { model: /^~?anthropic\//, dialect: { cacheMarks: true } },
 ];
 
-/** What the model's name and server give away before any request. */
+/** What the model's name and server tell us before any request. */
 export function dialectOf({ api, name, baseURL }: Pick<Model, 'api' | 'name' | 'baseURL'>): Dialect {
   if (api !== 'chat') return {};
   const { hostname } = new URL(baseURL);

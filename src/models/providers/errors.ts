@@ -87,7 +87,7 @@ export const DENIALS: [RegExp, string][] = [
   [/permission|scope|verif|member of an organization|access to/i, 'the account or its key lacks a permission'],
 ];
 
-/** How servers that take only text speak of a request with an image or a file in it. */
+/** Matches the errors with which text-only servers reject a request with an image or a file in it. */
 export const BLAMES_ATTACHMENT =
   /(?<![a-z])(image|file|pdf|document|vision|media)s?(?![a-z])|modal|(media|mime).?type|content(\[\])?\W+(\d+\W+)?(type|must be a string)|invalid (message format|content type)/i;
 

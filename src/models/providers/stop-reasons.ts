@@ -1,4 +1,4 @@
-// What each provider's word for the end of a reply means.
+// What each provider's stop reasons mean.
 
 /**
  * - `length`: a token limit cut the reply.
@@ -32,14 +32,14 @@ const KINDS = new Map(
   ),
 );
 
-/** Nothing for an ordinary end. On Chat Completions, Gemini puts its own reason after a colon. */
+/** Returns `undefined` for an ordinary end. On Chat Completions, Gemini puts its own reason after a colon. */
 export function stopKindOf(reason: string | null | undefined): StopKind | undefined {
   if (!reason || reason === 'stop') return undefined;
   const parts = reason.split(':').map((part) => KINDS.get(spelling(part)));
   return parts.findLast(Boolean);
 }
 
-/** Why a reply that the provider calls whole is not one that it meant to give, if it is not. */
+/** What went wrong with a finished reply, going by its stop reason, or `undefined` if nothing did. */
 export function flawOf(stopReason: string | null | undefined, hasCalls: boolean): StopKind | undefined {
   const kind = stopKindOf(stopReason);
   if (kind === 'calls') return hasCalls ? undefined : 'malformed';
