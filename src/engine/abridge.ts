@@ -74,7 +74,10 @@ export const asText = memoize((message: Message): Message => {
   return { ...message, content, images: undefined, files: message.files?.filter((file) => !isPdf(file)) };
 });
 
-/** The rounds without their oldest attachments, or nothing if none need go. The newest round that has any keeps them. */
+/**
+ * The rounds without their oldest attachments, or `undefined` if all of them fit. The newest round that has any keeps
+ * them.
+ */
 export function agedOut(rounds: Round[], spared: (round: Round) => boolean): Round[] | undefined {
   const laden = rounds.filter((round) => attachedIn(round).length > 0);
   if (!exceeds(laden.flatMap(attachedIn), 1)) return undefined;

@@ -16,7 +16,7 @@ const CUT: ToolOutcome = {
 
 const among = (names: string[] | 'all', { name }: ToolCall) => names === 'all' || names.includes(name);
 
-/** Answers each call of the open reply, and closes the round unless an open ending leaves some for later. */
+/** Answers each call of the open reply, and closes the round unless the task is suspended before all are answered. */
 export async function act(attempt: Attempt): Promise<Finding> {
   const round = new OpenRound(attempt, attempt.journal.openReply as Step);
   let steps = await round.answerAll();
@@ -32,7 +32,7 @@ class OpenRound {
   readonly calls: ToolCall[];
   /** An ending that one of the calls brought about. */
   ending: Ending | undefined;
-  /** After an open ending the running tools are not waited for: a later attempt finds them again by step. */
+  /** Once the task is suspended, the running tools are not waited for: a later attempt finds them again by step. */
   readonly #abandoned = deferred<ToolAnswer>();
   /** The calls that are being answered, and whether each is with the main thread. Kept only if the tree may park. */
   readonly #inHand: Map<string, boolean> | undefined;
@@ -83,7 +83,10 @@ class OpenRound {
     return answer.finally(() => this.#inHand?.set(id, false));
   }
 
-  /** Looks a moment later, by when the calls that run beside this one have been started. */
+  /**
+   * Tells the main thread if every unanswered call is waiting on it. Waits a tick first, so that parallel calls have
+   * started.
+   */
   async #tellIfAwaiting(): Promise<void> {
     await this.attempt.host.reported();
     const inHand = [...(this.#inHand ?? [])];
@@ -150,7 +153,7 @@ class OpenRound {
   /** The answer for a call that comes up after the round has been told to end. */
   #stopped(earlier?: Step): ToolAnswer | undefined {
     const ending = this.attempt.ending ?? this.ending ?? (this.attempt.draining ? SUSPENDED : undefined);
-    // What became of a call that was begun, only the main thread knows.
+    // Only the main thread knows the outcome of a call that has begun, so such a call is not answered here.
     return ending && (ending.waitsFor || !earlier) ? notRun(ending) : undefined;
   }
 

@@ -36,7 +36,7 @@ export async function ask(attempt: Attempt, tally: Tally): Promise<Finding> {
 
   const flaw = reply.refused ? 'refusal' : flawOf(stopReason, reply.toolCalls.length > 0);
   const cut = flaw === 'length';
-  // The calls in a reply that was withdrawn, or that came out wrong, are not ones that the model stands by.
+  // Tool calls in a refused, filtered or malformed reply are not run.
   const calls =
     flaw && !cut && flaw !== 'paused' ? [] : plan.playback?.replies ? reply.toolCalls : strategy.callsIn(reply, cut);
   const toolCalls = calls.map((toolCall, index) => withUniqueId(attempt, step, toolCall, index));

@@ -40,15 +40,15 @@ export class Attempt implements Work {
   failed = false;
   /** What the model is to be told before its next request. */
   nudge: { nudge: string; text: string } | undefined;
-  /** Another task has run since this one stopped, so the prompt must be said again. */
+  /** Another task has run since this one stopped, so the prompt must be added again. */
   overtaken = false;
   /** The round that `task_progressed` last announced. */
   announced = 0;
-  /** The model that the machine has the next request go to. */
+  /** The model that the machine has chosen for the next request. */
   target: PlannedModel;
   /** The models whose servers have refused an image or a PDF that was not in the prompt. */
   textOnly: Set<PlannedModel> | undefined;
-  /** Until a reply's step has recorded it. */
+  /** Cleared once a reply's step has recorded it. */
   offer: Offer | undefined;
   /** The round that has just closed gave the conversation to another agent. */
   handedOff = false;
@@ -115,7 +115,7 @@ export class Attempt implements Work {
     this.conversation.add(this.plan.taskId, [message]);
   }
 
-  /** Says the steering messages that are waiting. False if there were none. */
+  /** Adds the pending steering messages to the conversation. Returns false if there were none. */
   async takeMail(): Promise<boolean> {
     this.hasMail = false;
     const mail = await this.host.ledger.call('mail', { nodeId: this.plan.engineId });
@@ -123,7 +123,7 @@ export class Attempt implements Work {
     return mail.length > 0;
   }
 
-  /** Says what was sent during an earlier task and never read, so that it does not seem to answer the prompt that follows. */
+  /** Adds unread steering messages from an earlier task, labelled so that they do not seem to belong to the new prompt. */
   async takeOverdueMail(): Promise<void> {
     for (const { id, text, overdue } of await this.host.ledger.call('mail', { nodeId: this.plan.engineId })) {
       const content = `[Sent during your previous task, which ended before you read it]\n${text}`;
@@ -185,7 +185,7 @@ export class Attempt implements Work {
     return host.reported().then(() => host.link.call('policy', ticket, policy, args[0])) as ReturnType<Policies[K]>;
   }
 
-  /** Asks once the main thread has heard of every step. An interrupt ends the wait. */
+  /** Like `ask`, but first waits until the main thread has been notified of every step. An interrupt ends the wait. */
   async consult<K extends keyof Policies>(
     policy: K,
     ...args: Parameters<Policies[K]>
@@ -224,7 +224,7 @@ export class Attempt implements Work {
     this.#abort.abort();
   }
 
-  /** Ends the call because the ledger or the main thread has let it down, so that its round cannot be closed. */
+  /** Ends the call because the ledger or the main thread has failed, so that its round cannot be closed. */
   fail(error: unknown): undefined {
     this.interrupt(hindrance(describeError(error)));
     return undefined;
@@ -237,7 +237,7 @@ export class Attempt implements Work {
 
   end(ending: Ending): void {
     this.failed = ending.status === 'failed';
-    // A step that could not be recorded outranks whatever the call made of it.
+    // A failed ledger write overrides the call's own ending.
     this.journal.settled().then(() => {
       const { error } = this.journal;
       this.#ended.resolve(error ? hindrance(describeError(error)) : ending);

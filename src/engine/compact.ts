@@ -50,7 +50,7 @@ export async function compact(attempt: Attempt, tally: Tally): Promise<Finding> 
   }
   const finding: Finding = conversation.relieved ? { type: 'summarised' } : await summarise(attempt, tally);
   conversation.relieved = false;
-  // The turn is kept for another try, or each of the others would make the same first one.
+  // The lock is kept for a retry, or each waiting engine would repeat the request that has just failed.
   if (attempt.summarising && finding.type === 'summarised') {
     await attempt.journal.settled();
     attempt.endSummaryTurn();
@@ -88,7 +88,7 @@ async function summarise(attempt: Attempt, tally: Tally): Promise<Finding> {
     return { type: 'summary_incomplete' };
   }
 
-  // A model that gives no whole summary must not cost the conversation its past, so excerpts stand in.
+  // A model that gives no whole summary must not cost the conversation its past, so excerpts are used instead.
   const content = flaw
     ? `[Excerpts from the earlier conversation, which could not be summarised]\n${clip(earlier, room * CHARACTERS_PER_TOKEN)}${excerpts(room)}`
     : `[Summary of the earlier conversation]\n${reply.text}`;
@@ -108,7 +108,7 @@ function outputLimit({ target: { model }, window }: Attempt, tally: Tally, room:
   return Math.min(wanted, free, model.maxOutputTokens ?? maxOutputTokensOf(model.name) ?? 4 * MAX_SUMMARY_TOKENS);
 }
 
-/** The texts in about `room` characters. The longest lose their middles first, so that each is heard of. */
+/** The texts in about `room` characters. The longest lose their middles first, so that some of every text is kept. */
 function fit(texts: string[], room: number): string {
   const share = Math.max(100, fairShare(texts, room));
   return clip(texts.map((text) => clip(text, share)).join('\n\n'), Math.ceil(room * 1.1));

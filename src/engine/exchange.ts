@@ -133,7 +133,8 @@ export class Exchange implements ReplyListener {
     if (model.api) return requestReply(model, this.request, this, signal, (request) => this.#parts(request, signal));
     const { maxOutputTokens = 0, limitIsBudgets } = this.request;
     return this.#collect(this.request.maxOutputTokens, signal).catch((error) => {
-      // An adapter under a budget is promised a limit, so one that its provider refuses gives way to one that all accept.
+      // An adapter under a budget is promised a limit, so one that its provider refuses is replaced by one that every
+      // model accepts.
       const refused = limitIsBudgets && error instanceof ModelError && !error.billed && refusesLimit(error.message);
       if (!refused || maxOutputTokens <= USUAL_OUTPUT_TOKENS) throw error;
       return this.#collect(USUAL_OUTPUT_TOKENS, signal);

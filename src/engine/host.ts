@@ -51,7 +51,7 @@ export async function serveHost({ port, pulse, pulseMs, activity }: HostTask): P
 
   function report(ticket: number, what: Report): void {
     const last = batch.at(-1);
-    // A named agent's followers get text joined in any case, so it need not cross the port in pieces.
+    // Subscribers to a named agent get text deltas merged anyway, so it need not cross the port in pieces.
     if (
       typeof what === 'string' &&
       typeof last === 'string' &&

@@ -25,8 +25,8 @@ interface Listener {
 
 /**
  * A task's steps, here and in the ledger. Only `begin` is waited for: the ledger keeps order, and takes none of an attempt's
- * writes after one that failed. So a begun step vouches for every write before it, and a round costs two commits. Reports
- * queue behind writes, so none runs ahead of the ledger.
+ * writes after one that failed. So once a step has begun, all earlier writes are committed, and a round costs two
+ * commits. Reports queue behind writes, so none runs ahead of the ledger.
  */
 export class Journal {
   readonly steps: Step[];
@@ -42,7 +42,7 @@ export class Journal {
   #last: number;
   #written: Promise<unknown> = Promise.resolve();
   #held: Report[] | undefined;
-  /** The latest word on the engine's state, and the batch that carries it. */
+  /** The latest update of the engine's state, and the number of the batch that carries it. */
   #shown: { args: { id: string; activity: Activity }; batch: number } | undefined;
 
   constructor(
@@ -73,7 +73,7 @@ export class Journal {
     return !(await this.host.ledger.call('begin', { ...this.#key, step }, this.#fence));
   }
 
-  /** Begins a model step if the budgets allow, waiting while only other calls stand in the way. */
+  /** Begins a model step if the budgets allow, waiting if it is blocked only by other calls' holds. */
   async reserve(step: Step, bill: Bill, waiting: { signal: AbortSignal; onWait(): void }): Promise<Ending | undefined> {
     const { accounts, parks } = this.plan;
     const pause = await reserve(this.host.ledger, { ...this.#key, step, accounts }, bill, {

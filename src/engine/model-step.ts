@@ -25,7 +25,7 @@ import type { Also } from './journal.js';
 /** A shorter wait at the limiter is not worth a write to the ledger. */
 const NOTABLE_WAIT_MS = 20;
 
-/** Stands for the 429 that is not worth waiting for, since a fallback has been answering. */
+/** Reported in place of a request to a rate-limited model, so that a fallback that has been answering is used at once. */
 const PAUSED: RequestFailed = {
   type: 'request_failed',
   error: {
@@ -157,7 +157,7 @@ export async function modelStep(
   }
 }
 
-/** Throws for a reply that the server calls whole, but that answers a cut prompt or is worth asking for again. */
+/** Throws if a finished reply answers a truncated prompt, or is malformed and can still be retried. */
 async function refuseUnsound(
   { plan, target, conversation }: Attempt,
   { lastTry }: Tally,
@@ -182,7 +182,10 @@ async function refuseUnsound(
     throw new ModelError('reply_malformed', `The model wrote no valid tool call or answer (${reply.stopReason}).`);
 }
 
-/** A server that speaks of `llama3.2-vision` or `read_file` is not speaking of an attachment. */
+/**
+ * Removes model and tool names, so that `llama3.2-vision` or `read_file` is not read as a complaint about an
+ * attachment.
+ */
 function withoutNames(said: string, model: string, tools: WireRequest['tools']): string {
   const names = [model, ...tools.map(({ name }) => name)].filter((name) => /[^a-z]/.test(name));
   return names.reduce((rest, name) => rest.replaceAll(name, ''), said);
@@ -211,7 +214,7 @@ async function noteFailure(
   const doublings = Math.max(failures + 1, Math.min(retries + 1, LAST_DOUBLING));
   const delayMs = retryDelay(fault ?? {}, doublings, attempt.plan.retry.backoffMs);
   const setback = fault && setbackOf(fault, error, delayMs);
-  // This thread's other requests need not wait for the main thread to hear of it.
+  // This thread's other requests need not wait for the main thread to be notified.
   if (setback?.throttle !== undefined) Atomics.store(attempt.target.limiter, WARY, 1);
   const outage = await attempt.request('failed', setback, tryOf(tally));
   const retryable = fault !== undefined && isRetryable(fault.code);
@@ -248,7 +251,7 @@ function tryOf({ model, retries }: Tally): Try {
   return { model, isRetry: retries > 0 };
 }
 
-/** Gives how long that took. */
+/** Returns how long it waited, in milliseconds. */
 async function waitForSlot(attempt: Attempt, tokens: number, tally: Tally): Promise<number> {
   const start = performance.now();
   await whileWaiting(attempt, 'limiter', (onWait) => {

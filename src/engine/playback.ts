@@ -34,7 +34,7 @@ export function playCues(attempt: Attempt, finishing = false): boolean {
   return due.some(({ step }) => step.kind === 'input');
 }
 
-/** The recorded reply, or how the task ends without one. Nothing if the model is to be asked. */
+/** The recorded reply, or how the task ends without one. Returns `undefined` if the model is to be asked. */
 export async function playReply(attempt: Attempt): Promise<Answer | Finding | undefined> {
   const { plan, journal } = attempt;
   const { replies, stop } = plan.playback ?? {};

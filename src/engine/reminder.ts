@@ -2,7 +2,7 @@ import type { Message } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import type { Attempt } from './attempt.js';
 
-/** Of a child's task: enough to know it by. */
+/** How many characters of a child's task are quoted: enough to recognise it. */
 const TASK_LENGTH = 120;
 
 /** Names the task's background agents from the ledger, since a summary may have lost the calls that started them. */

@@ -8,12 +8,15 @@ import { memoize } from '../models/memo.js';
 import { isLocal } from '../models/providers/models.js';
 import type { CallPlan } from '../threads/protocol.js';
 
-/** A local server's number among the counters. Two that share one only delay each other's stalls. */
+/** Hashes a local server to an activity counter. A collision only delays the detection of a stall. */
 const serverNumber = memoize(({ baseURL }: ModelFacts) =>
   baseURL && isLocal(baseURL) ? Number.parseInt(hash('md5', new URL(baseURL).origin).slice(0, 4), 16) : undefined,
 );
 
-/** One timer serves both timeouts, and is not touched as pieces come: when it fires it looks, and sets itself again. */
+/**
+ * One timer serves both timeouts, and is not reset for each chunk: when it fires it checks them, and reschedules
+ * itself.
+ */
 export class StallWatch {
   #startedAt = awakeNow();
   #heardAt = this.#startedAt;
@@ -22,7 +25,7 @@ export class StallWatch {
   #timer: NodeJS.Timeout | undefined;
   /** Where in `activity` all threads count what this request's server sends, if it is a local one. */
   readonly #counter: number | undefined;
-  /** That count at the last look, until this request hears something itself. */
+  /** The counter's value at the last check. Unset once this request has received data of its own. */
   #othersCount: number | undefined;
 
   /** `streaming` is false while silence is to be expected. */
