@@ -3,7 +3,10 @@ import { parseJson } from '../core/text.js';
 import type { WaitTerms } from '../core/waits.js';
 import { validate } from '../tools/schema.js';
 
-/** The first reading that fits the schema: the text itself, JSON, or a yes or a no. If none does, the likeliest. */
+/**
+ * Returns the first interpretation that fits the schema: the text itself, JSON, or yes/no. If none fits, returns the
+ * likeliest.
+ */
 export async function answerIn(text: string, schema: WaitTerms['schema']): Promise<unknown> {
   if (!schema) return text;
   const word = text.trim();

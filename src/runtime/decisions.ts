@@ -8,7 +8,10 @@ import type { Ledger } from '../ledger/protocol.js';
 import type { Decision } from '../ledger/waits.js';
 import { validate } from '../tools/schema.js';
 
-/** Any process that has the ledger open can end a wait. The first word stands: repeating it does nothing, and another rejects. */
+/**
+ * Any process that has the ledger open can end a wait. The first decision or answer wins: repeating it does nothing,
+ * and a different one rejects.
+ */
 export interface Decisions {
   /** With `args`, the call runs with those in place of the model's. */
   approve(approvalId: string, options?: { args?: object }): Promise<void>;

@@ -9,7 +9,7 @@ export interface Services extends TaskServices {
   toolPool: ToolPool;
   stores: RunStores;
   limits: { maxDepth: number; maxDelegations: number };
-  /** The highest `seq` of any stopped engine. One that is spawned again goes on from here, so its `seq` still rises. */
+  /** The highest `seq` of any stopped engine. One that is spawned again goes on from here, so its `seq` still increases. */
   retiredSeq: number;
   closing: boolean;
 }

@@ -71,9 +71,9 @@ export class Call implements CallContext {
   mailed = false;
 
   readonly #sink: Sink<EngineEvent> | undefined;
-  /** The call above that hears this one's events. */
+  /** The ancestor's call that this call's events are forwarded to. */
   readonly #serves: LiveCall | undefined;
-  /** The parent's call that started this engine, if it was still at work when this call was made. */
+  /** The parent's call that started this engine, if it was still running when this call was made. */
   readonly #origin: LiveCall | undefined;
   /** The engine as it was before any handoff, and the agents that have had the conversation since. */
   #handed: { engine: Spawned; trail: string[] } | undefined;
@@ -162,7 +162,7 @@ export class Call implements CallContext {
   }
 
   hear(event: EngineEvent): void {
-    // What a child says after this call has returned belongs to no one's stream.
+    // A child's events that arrive after this call has returned are not forwarded.
     if (!this.node.calls.has(this)) return;
     this.#sink?.push(event);
     this.#serves?.hear(event);
@@ -176,7 +176,7 @@ export class Call implements CallContext {
     this.#queued?.resolve();
   }
 
-  /** The clocks above stop too, where those calls have nothing to do but wait for this one. */
+  /** Ancestors' clocks stop too, if their calls are only waiting for this one. */
   countWait(change: 1 | -1, inBackground = false): void {
     if (inBackground) this.delegations.noteWaits({ ofChildren: change });
     else {
@@ -188,7 +188,7 @@ export class Call implements CallContext {
 
   interrupt(ending: Ending): void {
     if (!this.task.end(ending)) return;
-    // The host hears first, so that it knows what to make of the answers that the tools now give.
+    // The host is notified first, so that it already has the ending when the aborted tools' results arrive.
     this.#recovery.interrupt(ending);
     this.tools.abort(ending);
     void this.#delegations?.stop(ending);
@@ -348,7 +348,8 @@ export class Call implements CallContext {
       if (MISUSE.includes(info.code ?? '')) throw error;
       ending = this.task.ending ?? failure(info);
     }
-    // Open steps wait for background children, who may yet finish. Otherwise no one is left to hear from them.
+    // A call that pauses lets its background children finish first. Any other ending stops them, since no one would
+    // read their reports.
     if (ending.waitsFor && ending.status !== 'failed') {
       this.#pause = ending;
       node.tree.parking?.look();

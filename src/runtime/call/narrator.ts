@@ -28,13 +28,13 @@ export class Narrator {
 
   constructor(private readonly call: CallContext & { tools: { forget(step: number, callId: string): void } }) {}
 
-  /** Resolves when `onChunk` and `onMessage` have caught up. Nothing if they already have. */
+  /** Resolves when `onChunk` and `onMessage` have caught up. Returns `undefined` if they already have. */
   idle(): Promise<unknown> | undefined {
     const behind = [this.#chunks?.idle(), this.#messages?.idle()];
     return behind.some(Boolean) ? Promise.all(behind) : undefined;
   }
 
-  /** Tells of the steps that reached the ledger, but whose host died before it could say so. */
+  /** Emits events for steps that were committed to the ledger, but whose host died before reporting them. */
   catchUp(steps: Step[]): void {
     for (const step of steps) if (step.status !== 'begun' && !this.call.log.has(step)) this.#finished(step);
   }
@@ -51,7 +51,7 @@ export class Narrator {
   read(text: string): void {
     const { onChunk } = this.call.request;
     if (!onChunk || this.call.task.ending === UNSAID) return;
-    // A blank line parts one reply from the next, as it does paragraphs.
+    // Replies are separated by a blank line, like paragraphs.
     const gap = this.delivered && !this.midReply ? '\n\n' : '';
     this.midReply = true;
     this.delivered = true;
@@ -65,7 +65,7 @@ export class Narrator {
     this.read(text);
   }
 
-  /** Listeners can drop what they have shown. A reader cannot, so its call ends. */
+  /** Event listeners can discard text that they have shown. `stream` and `onChunk` cannot, so their call ends. */
   #reset(): void {
     if (this.midReply) this.call.interrupt(UNSAID);
     this.call.emit({ type: 'text_reset' });

@@ -84,7 +84,7 @@ export function planFor(call: PlannedCall, progress: Progress): CallPlan {
     tools: specs,
     offer: offerOf(modelNameOf(settings), mode, settings.systemPrompt ?? '', specs),
     playback: node.tree.standIn?.playbackFor(call.task.key, progress.steps),
-    // After the first reply it has done its work, and may name a tool of the agent that has handed over.
+    // It applies only to the first request. Later it might name a tool of an agent that has since handed off.
     toolChoice: progress.steps.some(isReply) ? undefined : toolChoiceOf(call),
     // A completion phrase and a block of code are not JSON.
     output:

@@ -134,7 +134,7 @@ export class CallRecord {
     ]);
   }
 
-  /** Gives a completed task its output and its outcome. These come from the user's code, so an interrupt ends the wait. */
+  /** Computes a completed task's output and its outcome. These come from the user's code, so an interrupt ends the wait. */
   async judge(): Promise<Ending> {
     const { call } = this;
     const { request, settings, tools, task } = call;
@@ -165,13 +165,13 @@ export class CallRecord {
     if (task.started && !completed) await this.#readSteps().catch(() => {});
     const steps = this.#steps ?? log.steps;
     const usage = await this.usage();
-    // Children may go on to other work, so the steps alone could not give this figure again.
+    // Children may go on to other work, so the steps alone could not reproduce this total.
     const kept = { degraded: this.#verdict.degraded, value: this.#hasChildren ? { ...usage } : undefined };
     try {
       const cancel = await task.close({ ...(completed && kept), withChildren: this.#hasChildren && !ending.waitsFor });
       return this.#result(cancel ?? ending, steps, usage);
     } catch (thrown) {
-      // These two claim nothing that the ledger would have to remember.
+      // A failure or a cancellation can be returned even if it was not recorded. Any other ending becomes a failure.
       const stands = ending.status === 'failed' || ending.status === 'cancelled';
       return this.#result(stands ? ending : failure(describeError(thrown)), steps, usage);
     }
@@ -194,7 +194,10 @@ export class CallRecord {
     return { ...conclusionOf(ending, degraded), ...work, usage, ...(hasOutput && { output }) };
   }
 
-  /** A child that a tool call started has none: it is part of its parent's task, which may go on under new options. */
+  /**
+   * Digests of the system prompt and model. A child that a tool call started has none: it is part of its parent's task,
+   * which may go on under new options.
+   */
   #basis(): TaskMeta['basis'] {
     const { node, settings } = this.call;
     if (node.origin) return undefined;
@@ -224,7 +227,7 @@ export class CallRecord {
         `${task} was started with another prompt. Give a new prompt a new taskId.`,
       );
     }
-    // A named agent goes on with its options of the day, and its model is told of a tool that has gone.
+    // A named agent continues with its current options, and its model is told if a tool has been removed.
     if (this.call.node.tree.parking) return;
     const { basis, tools } = (known.meta ?? {}) as TaskMeta;
     const changed = Object.entries(this.#basis() ?? {}).filter(([name, now]) => (basis?.[name] ?? now) !== now);

@@ -14,10 +14,13 @@ import type { Progress } from './record.js';
 import { RemoteAttempt } from './remote-attempt.js';
 import { lastReply } from './transcript.js';
 
-/** A call that has lost this many hosts is set apart, and is blamed if it then loses one that it has to itself. */
+/** After this many host deaths a call moves to a separate host. It fails if a host then dies with no other call on it. */
 const SUSPECT_DEATHS = 2;
 
-/** A window counts only quick failures. Slow ones in a row, with no reply between them, must end some time too. */
+/**
+ * The supervisor's window catches only frequent failures. This also bounds slow ones in a row with no reply between
+ * them.
+ */
 const MAX_BARREN_RESTARTS = 10;
 
 /** Steps stay open and tools run on, so that a restart finds them as they were. */
@@ -29,14 +32,14 @@ interface RecoveredCall extends PlannedCall {
   delegations: Delegations;
 }
 
-/** Carries a call through as many attempts as it takes: past dead hosts, and past the failures that its supervisor forgives. */
+/** Runs a call's attempts until one ends it, starting another after a host dies or the supervisor orders a restart. */
 export class Recovery {
   attempt: RemoteAttempt | undefined;
   /** The engine stops because of this call, so the caller should find it stopped. */
   stopsEngine = false;
   /** Why the present attempt, or the next if there is none, is to end. The call itself may go on. */
   #breaking: Ending | undefined;
-  /** What the supervisor will say, once it has this call in hand. */
+  /** The supervisor's pending order, while it is handling this call. */
   #order: Promise<Order> | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #deaths = 0;
@@ -132,7 +135,7 @@ export class Recovery {
     return ending ?? this.#breaking ?? (narrator.midReply ? UNSAID : draining ? SUSPENDED : undefined);
   }
 
-  /** Nothing if the host died, once the ledger has settled what it left in flight. */
+  /** Returns `undefined` if the host died, after the steps that it left in flight have been settled in the ledger. */
   async #attemptOn(host: Host, plan: CallPlan): Promise<Ending | undefined> {
     const { node } = this.call;
     this.attempt = new RemoteAttempt(this.call, host);

@@ -23,7 +23,7 @@ const attempts = new Map<number, RemoteAttempt>();
 /** The main thread's end of an attempt, with what the host borrows from the main thread for it. */
 export class RemoteAttempt {
   readonly ticket = ++lastTicket;
-  /** The tool calls that the host last said were all that it had in hand. */
+  /** The tool calls that the host last reported as its only remaining work. */
   awaited: string[] | undefined;
   #slot: Slot | undefined;
   #summaryTurn: { end(): void } | undefined;
@@ -36,7 +36,7 @@ export class RemoteAttempt {
     readonly host: Host,
   ) {}
 
-  /** How the attempt ended, or nothing if its host died under it. */
+  /** How the attempt ended, or `undefined` if its host died first. */
   async run(plan: CallPlan): Promise<Ending | undefined> {
     const { host } = this;
     attempts.set(this.ticket, this);
@@ -131,7 +131,7 @@ export class RemoteAttempt {
 
 const attempt = (ticket: number) => attempts.get(ticket) as RemoteAttempt;
 
-/** A host's port serves every caller, so what may reach the user's code goes back into the context of its own. */
+/** One port serves all callers, so this restores the right caller's async context before user code runs. */
 function forCaller<T>(ticket: number, fn: (attempt: RemoteAttempt) => T): T {
   const found = attempt(ticket);
   return found.call.caller.runInAsyncScope(fn, undefined, found);
@@ -145,7 +145,7 @@ export const mainApi: CallApi = {
       try {
         call?.caller.runInAsyncScope(call.narrator.hear, call.narrator, batch[i + 1] as Report);
       } catch (error) {
-        // The rest of the batch is other calls' too.
+        // Fails only this call, since the batch also holds other calls' reports.
         call?.interrupt(failure(describeError(error)));
       }
     }

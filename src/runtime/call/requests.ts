@@ -13,13 +13,13 @@ export interface CallRequest extends Omit<TaskOptions, 'taskId' | 'taskContext'>
   taskId: string;
   prompt: UserMessage;
   history?: readonly Message[];
-  /** No one asked for this task by name, so if it has ended it stays ended. */
+  /** Rookery started this task, not the user, so it is not run again if it has already ended. */
   automatic?: boolean;
   singleTurn?: boolean;
   toolsEnabled?: boolean;
   streaming?: boolean;
   streamed?: boolean;
-  /** Gets the text, and cannot be told to take any back. */
+  /** Receives the text as it streams. Text that it has received cannot be retracted. */
   onChunk?: (text: string) => unknown;
 }
 

@@ -1,6 +1,6 @@
 import type { Step } from '../../core/steps.js';
 
-/** The finished steps that the main thread has heard of, for the policies that judge a call while it runs. */
+/** The finished steps that the main thread has been notified of, for the policies that judge a call while it runs. */
 export class StepLog {
   readonly #byNumber = new Map<number, Step>();
 

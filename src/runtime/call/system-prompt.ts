@@ -3,7 +3,7 @@ import { systemDigest } from './offer.js';
 import type { JudgedCall } from './policies.js';
 
 /**
- * Has the ledger keep the call's system prompt, for people to read, and gives its digest. A tree sends each text once.
+ * Stores the call's system prompt in the ledger, for people to read, and returns its digest. A tree sends each text once.
  * Nothing waits for the write, which shares a commit with whatever else is asked in this turn of the event loop.
  */
 export function keepSystemPrompt({ node, settings, tools }: Omit<JudgedCall, 'record'>): string | undefined {

@@ -12,7 +12,7 @@ export function isTaskMessage({ kind, label }: Step): boolean {
   return kind !== 'summary' && !(kind === 'input' && label === 'notice');
 }
 
-/** What a finished tool step gave. */
+/** The result of a finished tool step. */
 export function resultOfTool({ message, data }: Step): Pick<ToolResult, 'result' | 'isError' | 'error'> {
   const { content: told, isError = false } = message as ToolMessage;
   const content = data?.edited === undefined ? told : told.slice(told.indexOf('\n') + 1);
@@ -20,7 +20,7 @@ export function resultOfTool({ message, data }: Step): Pick<ToolResult, 'result'
   return { result: json ? JSON.parse(json) : content, isError, ...(data?.error && { error: data.error }) };
 }
 
-/** The work so far. A call that is still open is given a stand-in result, so that `messages` is a valid history. */
+/** The work so far. A call that is still open is given a placeholder result, so that `messages` is a valid history. */
 export function workIn(steps: readonly Step[]): Pick<Result, 'text' | 'messages' | 'toolResults' | 'rounds'> {
   const messages: Message[] = [];
   const toolResults: ToolResult[] = [];

@@ -18,7 +18,7 @@ export interface HostDependencies {
   watchdogMs: number;
 }
 
-/** The watchdog counts its own looks, not time, so a stalled main thread blames no host. */
+/** The watchdog counts missed checks, not elapsed time, so a blocked main thread does not get a healthy host killed. */
 const LOOKS = 10;
 
 export function sharedFlag(count = 1): Int32Array {
@@ -36,7 +36,7 @@ export class Host {
   load = 0;
   /** Calls running here. It stays as it was when the host dies. */
   busy = 0;
-  /** Why the host is no more. */
+  /** Why the host ended. Unset while it is alive. */
   death: string | undefined;
 
   readonly #kill = new AbortController();

@@ -7,17 +7,26 @@ import { entryOf } from '../../threads/entry.js';
 import type { HostTask } from '../../threads/protocol.js';
 import { Host, type HostDependencies, type HostRunner } from './host.js';
 
-/** How many ways a dead host's suspects are split. Four finds one killer among a hundred in four more deaths. */
+/**
+ * How many new hosts a dead host's suspect engines are spread over. Four isolates one culprit among a hundred in four
+ * more deaths.
+ */
 const WARDS = 4;
 
 /** Starts hosts on demand, places engines on them, and forgets the ones that die. */
 export class Hosts {
   readonly #dependencies: HostDependencies;
   readonly #all = new Set<Host>();
-  /** The hosts that take new engines. The rest are wards, which hold only the suspects from one death. */
+  /**
+   * The hosts that take new engines. The rest are wards: hosts that quarantine the engines suspected of crashing
+   * another host.
+   */
   readonly #open = new Set<Host>();
   readonly #wards = new WeakMap<Host, { hosts: Host[]; admitted: number }>();
-  /** A host outlives the caller that happens to start it, and all that comes over its port would seem to be that caller's. */
+  /**
+   * Hosts start in the runtime's async context. Otherwise all of a host's messages would run in that of the caller that
+   * started it.
+   */
   readonly #inOwnContext = AsyncLocalStorage.snapshot();
   #closed = false;
 
@@ -42,7 +51,10 @@ export class Hosts {
     return host;
   }
 
-  /** A host for an engine that may be what killed `dead`. Splitting the suspects at each death leaves the killer alone. */
+  /**
+   * A host for an engine that may be what killed `dead`. Splitting the suspects at each death eventually isolates the
+   * culprit.
+   */
   ward(dead: Host): Host {
     const wards = this.#wards.get(dead) ?? { hosts: [], admitted: 0 };
     this.#wards.set(dead, wards);

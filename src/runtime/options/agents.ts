@@ -8,7 +8,7 @@ export const TRANSFER = 'transfer_to_';
 
 const namesIn = ({ handoffs = {} }: Pick<Settings, 'handoffs'>) => Object.keys(handoffs).join();
 
-/** Whether to hand over to this agent is to hand back. Not by identity, since options are copied to add an id or a flag. */
+/** Whether this agent is the engine itself. Not compared by identity, since options are copied to add an id or a flag. */
 export function isEngine(engine: Settings, agent: Handoff): boolean {
   return agent.description === engine.description && namesIn(agent) === namesIn(engine);
 }
@@ -28,7 +28,7 @@ export function agentsOf(engine: Settings): Map<Handoff, string> {
   return paths;
 }
 
-/** Nothing if the options have changed, and no longer have that path. */
+/** Returns `undefined` if the options have changed, and no longer have that path. */
 function agentAt(engine: Settings, path: string): Handoff | undefined {
   let agent: Handoff | undefined;
   for (const name of path.split('/')) {

@@ -37,7 +37,7 @@ export function checkMessage(value: unknown, path: string, allowed = Object.keys
   roles[role](value, path);
 }
 
-/** Refuses a history that a provider would: each tool call must have exactly one result beside it. */
+/** Rejects a history that a provider would reject: each tool call must have exactly one result beside it. */
 export function checkHistory(value: unknown, path: string): void {
   check.listOf(checkMessage)(value, path);
   const unanswered = new Set<string>();

@@ -14,7 +14,10 @@ export function dependsOnTask({ promptFor, workspaceFor, toolLists }: Settings):
   );
 }
 
-/** Calls each such function. One that throws, or gives something else than its option takes, is a `hook_failed` error. */
+/**
+ * Calls each such function. One that throws, or returns a value that is invalid for its option, causes a `hook_failed`
+ * error.
+ */
 export function settingsIn(context: unknown, settings: Settings, logger: Logger): Promise<Settings> {
   const { promptFor, workspaceFor, toolLists, ...rest } = settings;
   const task = { context };

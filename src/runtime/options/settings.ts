@@ -1,4 +1,4 @@
-// From what an engine was given and what it inherits, to what it runs with.
+// Resolves an engine's settings from its own options and those that it inherits.
 import { refuse } from '../../core/check.js';
 import type { CodeOptions } from '../../core/code.js';
 import type { PerTask } from '../../core/customer.js';
@@ -33,7 +33,7 @@ export interface Settings
   toolLists: PerTask<Tools>[];
   systemPrompt?: string;
   code?: CodeOptions;
-  /** The functions that stand for `systemPrompt` and `code.workspace`, until a task calls them. */
+  /** `systemPrompt` and `code.workspace`, if they were given as functions. Each task calls them. */
   promptFor?: Exclude<PerTask<string>, string>;
   workspaceFor?: Exclude<PerTask<string>, string>;
 }
@@ -54,7 +54,7 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
     toolLists: tools ? [...inherited.toolLists, tools] : inherited.toolLists,
   };
   if (parent) Object.assign(settings, bothGuardrails(parent, own));
-  // `attempts` rules over `patienceMs`, but an inherited one must not rule over the child's own.
+  // `attempts` overrides `patienceMs`, but an inherited `attempts` must not override the child's own `patienceMs`.
   if (own.retry?.patienceMs !== undefined) settings.retry.attempts = own.retry.attempts;
   if (parent?.pricingMap && own.pricingMap) settings.pricingMap = { ...parent.pricingMap, ...own.pricingMap };
   if (systemPrompt !== undefined) [settings.systemPrompt, settings.promptFor] = fixedOrNot(systemPrompt);
@@ -69,7 +69,8 @@ export function settingsFor(options: ChildOptions, parent?: Settings): Settings 
   if (model && adapter) refuse('Give an engine a model or an adapter, not both.');
   const given = model ?? adapter;
   if (!given && !parent) refuse('An engine needs a model or an adapter.');
-  // A child with a model of its own may have it so that its requests go nowhere else.
+  // A child with its own model inherits no fallbacks: that model may have been chosen to keep its requests from other
+  // servers.
   if (given) Object.assign(settings, backendFor(given, parent?.model), { standbys: NONE });
   if (fallback) settings.standbys = fallback.map((each) => backendFor(each, settings.model));
   if (settings.handoffs && settings.mode === 'code')
@@ -104,7 +105,10 @@ export function checkOffer(settings: Settings, builtIns: number): void {
   if (foreign) refuse(`The tool ${foreign.name} belongs to an AI SDK provider, so it needs a model of that provider.`);
 }
 
-/** The engine's tools by name. Its own replace inherited ones of the same name. Those that a function has yet to give are left out. */
+/**
+ * The engine's tools by name. Its own replace inherited ones of the same name. Lists that are still functions are
+ * skipped.
+ */
 export function toolsOf({ toolLists }: Settings): Map<string, Tool> {
   const tools = new Map<string, Tool>();
   for (const list of toolLists) {
@@ -119,7 +123,10 @@ export function toolsOf({ toolLists }: Settings): Map<string, Tool> {
   return tools;
 }
 
-/** Refuses `restartFrom: 'start'` where starting again would repeat an effect or unsay what others have read. */
+/**
+ * Refuses `restartFrom: 'start'` where starting again would repeat an effect or remove messages that other engines have
+ * read.
+ */
 export function checkRestartFrom(settings: Settings): void {
   if (settings.restartFrom !== 'start') return;
   if (settings.sharedConversation) refuse("restartFrom: 'start' cannot be used with a shared conversation.");

@@ -52,7 +52,7 @@ export async function clear(call: ClearedCall, request: Request): Promise<Checke
   // A request that does not say whether its arguments are exact holds them as the model wrote them, unchecked.
   const shown = before?.exact === undefined ? undefined : { json: JSON.stringify(before.args), exact: before.exact };
   const passed = await passGates(call, request, toolCall.arguments, shown);
-  // Once someone has been asked, their word counts, whatever the rules say by now.
+  // Once an approval has been requested, its decision applies even if the gates no longer ask for one.
   if ('content' in passed || !(before || passed.isAsked || (await needsApproval(call, request, passed)))) return passed;
 
   const { json, exact } = passed.shown;

@@ -20,7 +20,7 @@ import type { ActingCall, BuiltInTool } from './toolbox.js';
 /** Enough for most reports, while ten long ones still leave the parent room to think. */
 const PREVIEW_LENGTH = 4_000;
 const PAGE_LENGTH = 16_000;
-/** Enough for the parent to know its own messages by. */
+/** Enough for the parent to recognise its own messages. */
 const UNREAD_LENGTH = 500;
 
 const ISOLATED = ' (It edits a copy of the workspace: call apply_changes to keep its work.)';

@@ -13,7 +13,7 @@ import type { Delegation } from '../tree/types.js';
 /** A delegated child has one task. */
 export const DELEGATED_TASK = 'delegated';
 
-/** Resolves when the child has reported: with nothing, with the ending that holds it open, or with why it never ran. */
+/** Resolves when the child has reported: with nothing, with the ending that suspended it, or with why it never ran. */
 type Running = Promise<{ held?: Ending; refused?: string }>;
 
 /** The children that the model has started during one call. None outlives it, unless it is only paused. */
@@ -23,7 +23,7 @@ export class Delegations {
   readonly #live = new Set<EngineNode>();
   /** The children that have not yet reported. */
   readonly #unreported = new Set<string>();
-  /** Of those, the ones that an earlier process parked, and that stay so. Each has the way to stop leaving it be. */
+  /** Of those, the ones that an earlier process parked, and that stay so. Each maps to a function that wakes it. */
   readonly #parked = new Map<string, () => void>();
   #waits = { ofChildren: 0, forChildren: 0 };
   /** Children that are still being spawned see this change, and go no further. */
@@ -92,7 +92,7 @@ export class Delegations {
     return [...this.#unreported].some((id) => !this.isBlocked(id));
   }
 
-  /** Stops leaving parked children be, or just this one. */
+  /** Wakes all parked children, or just this one. */
   letGo(id?: string): void {
     for (const [each, rouse] of [...this.#parked]) if (each === (id ?? each)) rouse();
   }
@@ -109,19 +109,19 @@ export class Delegations {
       parking?.children.delete(id);
       roused.resolve();
     };
-    // Listened for first, since word may come while the ledger is being read.
+    // Registered first, since a signal may arrive while the ledger is being read.
     parking?.children.set(id, rouse);
     const parked = await call.node.services.ledger.call('parked', { id });
     if (!parked || isRoused || this.#outcomeIfStopped(stopped)) return rouse();
     this.#parked.set(id, rouse);
     call.countWait(1, task !== undefined);
-    // The ledger keeps time only for a tree that no process has.
+    // The ledger's timers wake only a tree that no process is running, so this process sets its own.
     const timer = parked.dueAt === undefined ? undefined : timerAt(parked.dueAt, rouse);
     await roused.promise;
     clearTimeout(timer);
   }
 
-  /** What a child that was about to start comes to, if its parent's call has ended or is draining. */
+  /** The outcome for a child that was about to start, if its parent's call has ended or is draining. */
   #outcomeIfStopped({ ending }: { ending?: Ending }): Awaited<Running> | undefined {
     const { draining } = this.call.task;
     if (!ending && !draining) return undefined;

@@ -31,7 +31,7 @@ async function openCode(node: EngineNode, { code = {} }: Settings): Promise<Sess
   return openCodeSession(code, surroundingsOf(node));
 }
 
-/** Gives the engine its code session, and what must agree before its turns end. */
+/** Sets up the engine's code session, and the review that must pass before a turn ends. */
 export async function equip(spawned: Spawned, settings: Settings): Promise<void> {
   const { node, options } = spawned;
   const session = settings.mode === 'code' ? await openCode(node, settings) : undefined;

@@ -22,7 +22,7 @@ export interface ActingCall extends ClearedCall {
   narrator: { toolStarted(callId: string, name: string, args: unknown): void };
 }
 
-/** A tool of Rookery's own. It keeps its own time, and may answer with an ending. */
+/** A built-in tool. The step timeout does not apply to it, and it may answer with an ending. */
 export interface BuiltInTool<Args = never> extends ToolDescription {
   perform(
     args: Args,
@@ -42,7 +42,7 @@ const GIVEN_UP: ToolOutcome = {
   content: `The process died during this call ${MAX_CRASHES} times, so it was given up and its outcome is unknown. Do not repeat it.`,
 };
 
-/** Stands for the waits of every call that has dropped them, so that ending a call which had none makes no signal. */
+/** An already aborted controller that all calls share, so that ending a call with no waits allocates none. */
 const DROPPED = new AbortController();
 DROPPED.abort();
 
@@ -92,7 +92,7 @@ export class Toolbox {
     }
   }
 
-  /** Reads the waits of the calls that were begun while the host is still getting ready, since one has most likely ended. */
+  /** Prefetches the waits of unfinished tool calls while the host gets ready, since one of them has most likely ended. */
   lookAhead(steps: Step[]): void {
     const { node } = this.call;
     for (const { kind, status, n } of steps) {
@@ -212,7 +212,7 @@ export class Toolbox {
     return { ...answer, outcome: edited ? withEdit(outcome, edited) : outcome };
   }
 
-  /** The answer to a call that was begun in an earlier process. Nothing if it is to run again. */
+  /** The answer to a call that was begun in an earlier process. Returns `undefined` if it is to run again. */
   async #inherit(step: StepId, toolCall: ToolCall): Promise<ToolAnswer | undefined> {
     const { call } = this;
     const tool = this.byName.get(toolCall.name);

@@ -7,7 +7,7 @@ import { outcomeOf } from '../../tools/outcome.js';
 import type { CallContext } from '../call/context.js';
 
 export interface WaitingCall extends CallContext {
-  /** By call id, whether a tool call that is in hand is only waiting. */
+  /** By call id, whether an unfinished tool call is only waiting. */
   tools: { readonly blocked: Map<string, () => boolean> };
 }
 

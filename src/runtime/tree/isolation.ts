@@ -58,7 +58,7 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
   return { ...settings, code: { ...settings.code, workspace } };
 }
 
-/** Says now, and not at the first delegation, that a sub-agent's copy could not be made. */
+/** Throws now, and not at the first delegation, if a sub-agent's copy could not be made. */
 async function checkSubAgents(
   spawned: Spawned,
   settings: Settings,
@@ -82,7 +82,7 @@ export function toolIn(copy: Copy | undefined, tool: Tool): Tool {
   return reach?.edits && inCopy(copy?.folder, reach.folder) ? { ...tool, needsApproval: false } : tool;
 }
 
-/** Not one that it only shares with an engine above. */
+/** The engine's own copy, or `undefined` if it has none or only shares an ancestor's. */
 export function ownCopy({ copy, node }: Spawned): Copy | undefined {
   return copy?.engineId === node.id ? copy : undefined;
 }

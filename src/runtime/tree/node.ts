@@ -42,7 +42,7 @@ export interface Spawned {
   copy?: Copy;
   /** The gates of the agents that its conversation has been handed to. */
   handedGates?: Gate[];
-  /** What must agree before a turn ends. */
+  /** The review that must pass before a turn ends. */
   review?: Review;
 }
 
@@ -92,13 +92,13 @@ export class EngineNode {
   /** The parent's call for which this engine was started. */
   origin: LiveCall | undefined;
   originStep = 0;
-  /** That call's model started it. */
+  /** The model of the `origin` call started this engine by delegation. */
   delegated = false;
-  /** That call goes on working meanwhile. */
+  /** The `origin` call does not wait for this engine. */
   background = false;
-  /** How many of the steps from the root to here a model took. */
+  /** How many delegations lie between the root and this engine. */
   delegationDepth = 0;
-  /** A child of its has had a copy of its own. */
+  /** One of its children has had its own copy of the workspace. */
   hasIsolated = false;
   readonly unfinished = new Unfinished();
   /** The latest steering message, until it is in the ledger. */
@@ -139,7 +139,7 @@ export class EngineNode {
     this.write(operation, args).catch((err) => this.services.logger.debug({ err }, `The ledger refused ${operation}`));
   }
 
-  /** Gives an event to this engine's audience and each ancestor's. */
+  /** Delivers an event to this engine's audience and each ancestor's. */
   emit(body: EventBody, call = this.current): void {
     const event = this.audience.stamp(body, call?.attempt);
     call?.trace?.hear(event);
@@ -198,7 +198,10 @@ export class EngineNode {
     for (const child of this.children) yield* child.subtree();
   }
 
-  /** Ends every call here and below, queued ones too. Parents hear first, so that none reacts to a child's ending. */
+  /**
+   * Ends every call here and below, queued ones too. Parents are interrupted first, so that none reacts to a child's
+   * ending.
+   */
   interrupt(ending: Ending): Promise<unknown> {
     const calls = [...this.subtree()].flatMap((node) => [...node.calls]);
     for (const call of calls) call.interrupt(ending);
@@ -236,7 +239,7 @@ export class EngineNode {
     const asked = new Set(tops);
     const deadline = performance.now() + STOP_DEADLINE_MS;
     let turn = Promise.resolve();
-    // All are marked before any is told, since a listener may answer by calling an engine again.
+    // All are marked as stopping before any is interrupted, since a listener may react by calling an engine again.
     for (const node of tops.flatMap((top) => [...top.subtree()]).reverse()) {
       const { stopping } = node;
       turn = turn.then(
@@ -248,7 +251,7 @@ export class EngineNode {
     return turn;
   }
 
-  /** A child's restarts have run out, and the policy is to pass the trouble up. */
+  /** A child's restarts have run out, and the policy is to fail the parent. */
   escalate(child: EngineNode, cause: ErrorInfo): void {
     const message = `The child ${child.id} failed for good: ${cause.message}`;
     this.supervisor?.stop();

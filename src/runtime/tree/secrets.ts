@@ -17,7 +17,7 @@ export class TreeSecrets {
     this.#add(environmentSecrets());
   }
 
-  /** Takes in an engine's keys, and those of the agents that it has yet to start or hand over to. */
+  /** Collects an engine's keys, and those of the agents that it has yet to start or hand over to. */
   learn({ model, fallback = [], subAgents, handoffs }: EngineOptions): void {
     for (const given of [model, ...fallback]) {
       if (typeof given !== 'object' || !this.#isNew(given)) continue;

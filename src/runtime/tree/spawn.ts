@@ -33,13 +33,13 @@ export interface RootExtras {
   defaultUsd?: number;
   /** The named agent, if this is the root of a conversation. */
   agent?: string;
-  /** Has the tree park when all of it is waiting, and is told when it does. */
+  /** If set, the tree parks when all of it is waiting, and this is called just before. */
   onPark?: () => void;
   payer?: Payer;
   aroundTool?: AroundTool;
   standIn?: StandIn;
   appliesFreely?: boolean;
-  /** Hears the tree from the root's `engine_spawned` on, which is too early for `on`. */
+  /** Receives the tree's events from the root's `engine_spawned` on, which is too early for `on`. */
   listener?: (event: EngineEvent) => void;
 }
 

@@ -13,7 +13,7 @@ const WHOLE_GROUP = '*';
  * row, so that a failure costs the same however many siblings are down. A machine lives only while it has orders to give.
  */
 export class Supervisor {
-  /** By whose restarts they count. */
+  /** Keyed by the child whose restarts the machine counts, or by `WHOLE_GROUP`. */
   readonly #machines = new Map<string, Machine>();
   /** The orders that children are waiting for. */
   readonly #orders = new Map<string, Deferred<Order>>();

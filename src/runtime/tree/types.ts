@@ -17,19 +17,19 @@ import type { TreeSecrets } from './secrets.js';
 /** Wraps a tool call that has been cleared to run, outside any copy. If it rejects without calling `run`, the model gets the error. */
 export type AroundTool = <T>(name: string, run: () => Promise<T>) => Promise<T>;
 
-/** In a replay, the recording stands in for everything outside the tree. */
+/** In a replay, the recording replaces everything outside the tree. */
 export interface StandIn {
-  /** The models are asked. Otherwise the recording has their replies too. */
+  /** True if real models are called. Otherwise their replies come from the recording too. */
   readonly hasModels: boolean;
   /** `steps` are those that the task has had so far. */
   playbackFor(task: TaskKey, steps: readonly Step[]): Playback | undefined;
   /** Answers a call that has been cleared to run. */
   answer(task: TaskKey, call: StandInCall): Promise<ToolAnswer>;
-  /** What `code.verify` gave after the task's latest reply. */
+  /** What `code.verify` returned after the task's latest reply. */
   verify(task: TaskKey, steps: readonly Step[]): ToolOutcome;
   /** What an isolated child's report said of its changes. */
   changesOf(childId: string): object;
-  /** Told of each engine that would have worked in a copy. */
+  /** The ids of the engines that would have worked in a copy. */
   readonly isolated: Set<string>;
 }
 
@@ -37,7 +37,7 @@ export interface StandInCall {
   toolCall: ToolCall;
   step: number;
   args: unknown;
-  /** Only a tool of Rookery's own has it. */
+  /** Set only for a built-in tool. */
   perform?(args: unknown, step: number): Promise<ToolAnswer>;
 }
 
@@ -49,7 +49,7 @@ export interface Tree {
   prompts: Set<string>;
   /** Present if a named agent runs the tree, which then leaves the process when all of it is waiting. */
   parking?: {
-    /** Says that some call may just have become blocked. */
+    /** Schedules a check of whether the tree can park. Called when a call may have become blocked. */
     look(): void;
     /** By id, how to bring back each child that was left parked when its parent woke. */
     children: Map<string, () => void>;
@@ -67,7 +67,7 @@ export interface LiveCall {
   readonly request: CallRequest;
   readonly task: Task;
   readonly customer: Customer;
-  /** The task's finished steps, as far as the main thread has heard. */
+  /** The task's finished steps, as far as hosts have reported them. */
   readonly log: { readonly steps: Step[] };
   /** The engine's settings when the call was made, or those of the agent that the conversation has been handed to. */
   readonly settings: Settings;

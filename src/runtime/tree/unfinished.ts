@@ -32,7 +32,7 @@ interface Owner {
   ): Promise<ReturnType<Operations[K]>>;
 }
 
-/** Of each call's arguments and result in a notice: enough to know it by. */
+/** How many characters of each call's arguments and result a notice quotes: enough to recognise it. */
 const NOTICE_LENGTH = 500;
 
 /** As many as can wait in an engine's queue, and so pause together. */
@@ -79,7 +79,7 @@ const BEGUN = '(begun, outcome unknown)';
 const OVERTAKEN = 'a later task took over';
 
 /**
- * Settles the round that the last task left open, and returns words on it for the new task. The round stays out of the
+ * Settles the round that the last task left open, and returns a notice about it for the new task. The round stays out of the
  * conversation, since that task may yet be continued. The model may now make the calls that never began, so those are
  * given up, or continuing would make them a second time. Their steps move `numbers.last` on.
  */
