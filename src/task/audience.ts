@@ -11,7 +11,7 @@ type Listener = (event: EngineEvent) => unknown;
 /** How long the end of a call or an engine waits for a sink to catch up. A stalled one must not hold it for ever. */
 export const SINK_GRACE_MS = 1_000;
 
-/** Each listener is registered as the context of this function, so that its error cannot rob those after it. */
+/** Each listener is registered as the context of this function, so that one that throws does not skip the later ones. */
 function callListener(this: Listener, event: EngineEvent, logger: Logger, what: string): void {
   harmless(logger, what, this, event);
 }
@@ -20,7 +20,7 @@ const LISTENERS = Object.fromEntries(
   ['event', ...Object.keys(EVENT_TYPES)].map((type) => [type, `A listener for ${type}`]),
 );
 
-/** Everyone who hears one engine or item: its listeners, its `events()` iterators, its `broadcast`, and those above it. */
+/** All subscribers to one engine or item: its listeners, its `events()` iterators, its `broadcast`, and those above it. */
 export class Audience {
   /** The number of the latest event. */
   seq = 0;
@@ -89,7 +89,7 @@ export class Audience {
   }
 }
 
-/** What any finished step has to tell: its cost, and a degraded outcome. */
+/** The events that follow from a finished step: its usage, a handoff, and a degraded outcome. */
 export function eventsOf({
   kind,
   label,

@@ -125,7 +125,7 @@ export class Backlog extends Channel<EngineEvent> {
     if (this.#hasRoom(event)) this.#keep(event);
     else if (this.newest?.type === 'events_dropped') this.newest.count++;
     else {
-      // The notice takes the place, and so the `seq`, of the first event that it stands for.
+      // The notice takes the place, and so the `seq`, of the first event that was dropped.
       const { runId, engineId, parentId, attempt, at, seq } = event;
       this.#keep({ type: 'events_dropped', count: 1, runId, engineId, parentId, attempt, at, seq });
     }
@@ -152,7 +152,7 @@ export class Sink<T> {
     if (!this.#busy) this.#pump();
   }
 
-  /** Resolves when the callback has caught up. Nothing if it already has. */
+  /** Resolves when the callback has caught up. Returns `undefined` if it already has. */
   idle(): Promise<void> | undefined {
     return this.#busy?.then(() => this.idle());
   }

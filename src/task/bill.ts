@@ -25,13 +25,13 @@ export interface Terms {
   model?: PricedModel & { contextWindow?: number };
   /** A guess at the input, for a call that goes unmetered. */
   likelyInputTokens: number;
-  /** Asked only under a budget. A string says why the call has no bounds. */
+  /** Called only under a budget. A string says why the call has no bounds. */
   bounds(): Bounds | string;
   /** The user's code makes the call, so under a budget an unmetered one is charged its bounds instead of a guess. */
   unseen?: boolean;
 }
 
-/** What came of one request. */
+/** The usage and output of one request. */
 export interface Receipt {
   usage?: Metered;
   /** The model that answered, for a call that named none. */
@@ -86,7 +86,7 @@ export class Bill {
     this.hold = { usage: this.#worst(outputTokens), ifLost: this.#worst(likely), bounded: true, allowance };
   }
 
-  /** Changes the hold to meet the ledger's refusal. False if no change can. */
+  /** Adjusts the hold after the ledger has refused it. Returns false if no adjustment would help. */
   meet(refusal: Refusal): boolean {
     if (refusal.why === 'unpriced') throw this.#unpriced(refusal.nodeId);
     if (refusal.why === 'wait' || (refusal.why === 'exceeded' && !this.#lower(refusal))) return false;

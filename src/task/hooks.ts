@@ -18,7 +18,7 @@ function failsTheCall({ message }: Failure): never {
   throw new RookeryError('hook_failed', message);
 }
 
-/** `instead` is what stands for the answer of a hook that throws or times out. None lets work go on unchecked. */
+/** `instead` supplies the result of a hook that throws or times out. All fail closed: none lets work continue unchecked. */
 const HOOKS = {
   gate: {
     name: 'A gate',

@@ -77,7 +77,7 @@ export class Leases {
     const released: Promise<void> = holding.lease
       .then(
         (lease) => lease.release(),
-        // Its holders have been told why it was never held.
+        // The claim failed, and `join` has already rejected with the reason.
         () => {},
       )
       .catch((err) => this.logger.warn({ err, key }, 'A lease could not be released'))

@@ -7,7 +7,7 @@ export interface RateLimits {
   tokensPerMinute?: number;
 }
 
-/** A place in the queue, and then at the provider. */
+/** One request's place in the queue, and then among the requests in flight. */
 export interface Slot {
   granted: Promise<void>;
   isGranted(): boolean;
@@ -17,12 +17,12 @@ export interface Slot {
   release(tokens?: number): void;
 }
 
-/** The places in `Limiter.shared`: whether requests must ask the limiter, and how many the server has begun to answer. */
+/** Indexes into `Limiter.shared`: whether requests must ask the limiter, and how many the server has begun to answer. */
 export const WARY = 0;
 export const ANSWERS = 1;
 
 interface Entry {
-  /** Unset once it is to go whether or not the server is down. */
+  /** Unset if the request is to be sent even while the server is down, as a probe is. */
   tries?: Tries;
   tokens: number;
   grant(): void;
@@ -31,10 +31,16 @@ interface Entry {
 }
 
 const MINUTE_MS = 60_000;
-/** The queue comes back over as long as it was paused, but no longer than this, and with no wider gaps than that. */
+/**
+ * After a pause, queued requests are spread over the pause's length: at most `STAGGER_MS`, and at most `MAX_GAP_MS`
+ * apart.
+ */
 const STAGGER_MS = 2_000;
 const MAX_GAP_MS = 50;
-/** A crowded server is given one more request at once after this many rounds at its cap. A cap that held no one up is lifted. */
+/**
+ * An overloaded server's concurrency cap rises by one after this many times `size` requests end. A cap that was not
+ * reached is removed.
+ */
 const ROUNDS_PER_RISE = 4;
 /** Probes of a server that is down are a quarter of the outage's age apart, within these bounds. */
 const MIN_PROBE_MS = 100;
@@ -46,7 +52,7 @@ export class Limiter {
   readonly shared = new Int32Array(new SharedArrayBuffer(8));
   readonly #outage = new Outage(() => Atomics.load(this.shared, ANSWERS));
   readonly #queue = new Set<Entry>();
-  /** Those who wait for an outage to end. They take turns as its probe. */
+  /** Requests that are waiting for an outage to end. They take turns to probe the server. */
   readonly #parked = new Set<Entry>();
   #probeTimer: NodeJS.Timeout | undefined;
   readonly #hasLimits: boolean;
@@ -55,7 +61,7 @@ export class Limiter {
   #windowTokens = 0;
   #active = 0;
   #notBefore = 0;
-  /** How long the queue is to take to come back, until the pause ends and its length is known. */
+  /** The time over which to spread the queued requests, once the pause ends and their number is known. */
   #spreadMs = 0;
   #stagger = { left: 0, gapMs: 0 };
   /** How many requests a server that has been crowded gets at once, and how many have ended since that was set. */
@@ -149,7 +155,7 @@ export class Limiter {
     this.#publish();
   }
 
-  /** Lets one request try the server for all, and lets go of those whose patience has run out. */
+  /** Lets one request try the server for all, and releases those whose patience has run out. */
   #probe(): void {
     this.#probeTimer = undefined;
     const [first] = this.#parked;

@@ -2,9 +2,12 @@
 import { awakeNow } from '../core/awake.js';
 import type { Symptom } from '../models/errors.js';
 
-/** For a server that has answered. One that never has is more likely misnamed than down. */
+/**
+ * The default wait for an outage to end. It applies only to a server that has answered before: otherwise its URL is
+ * probably wrong.
+ */
 const PATIENCE_MS = 300_000;
-/** So many failures with no answer between them make an outage. */
+/** This many failures with no answer between them make an outage. */
 const FAILURES_IN_A_ROW = 3;
 /** Longer than any wait between tries. After such a silence nothing is known of the server. */
 const FORGOTTEN_MS = 120_000;
@@ -36,7 +39,10 @@ export class Outage {
     return waitedMs < (patienceMs ?? (expectsAnswer ? PATIENCE_MS : 0));
   }
 
-  /** Notes a failure, and says whether to wait it out. If not, it is the request's own and uses up a try. */
+  /**
+   * Records a failure, and returns whether to wait for the server to recover. If not, the failure uses up one of the
+   * request's tries.
+   */
   excuses(tries: Tries, symptom: Symptom): boolean {
     const [now, answers] = [awakeNow(), this.answers()];
     tries.first ??= { at: now, answers };

@@ -1,4 +1,4 @@
-// Waiting for room in a budget. Waiters stand in line, and only the first asks the ledger again.
+// Waiting for room in a budget. Waiters queue, and only the first asks the ledger again.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { abortable, deferred } from '../core/async.js';
 import { lineage } from '../core/ids.js';
@@ -23,7 +23,7 @@ const linesByLedger = new WeakMap<Ledger, Lines>();
 async function waitInLine(lines: Lines, budgetOf: string, signal: AbortSignal, ask: () => Promise<Answer>) {
   const ahead = lines.get(budgetOf);
   const left = deferred();
-  // One who gives up does not let those behind pass those ahead.
+  // A waiter that gives up must not let those behind it overtake those ahead of it.
   const last = left.promise.then(async () => {
     await ahead;
     if (lines.get(budgetOf) === last) lines.delete(budgetOf);

@@ -74,7 +74,10 @@ export class Task<S extends Status | 'max_steps' = Status> {
     return this.ledger.call('updateTask', { ...this.key, activeMs: this.elapsedMs, ...state }, this.fence);
   }
 
-  /** Stops the clock and records the ending, with what a completed task produced. Gives a cancel that came first. */
+  /**
+   * Stops the clock and records the ending, with what a completed task produced. Returns the cancellation, if one was
+   * recorded first.
+   */
   async close({
     value,
     degraded,

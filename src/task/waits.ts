@@ -13,7 +13,10 @@ export interface Waiter {
   /** Gives the wait up in this process. It stays open in the ledger. */
   signal: AbortSignal;
   emit(body: EventBody): void;
-  /** Told `true` once only the outside world can end the wait, and `false` in the very turn that word of it comes. */
+  /**
+   * Called with `true` when only an outside event can end the wait, and with `false` as soon as the notification of one
+   * arrives.
+   */
   onBlocked(blocked: boolean): void;
 }
 
