@@ -18,7 +18,7 @@ interface Options {
  */
 export class GuardWindow {
   readonly #options: Options;
-  /** The model's own text since the last clean cut. */
+  /** The unsanitised text since the last clean cut. */
   #held = '';
   /** The length of `#held` at which it is next worth screening. */
   #due: number;

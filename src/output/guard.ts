@@ -5,7 +5,7 @@ import type { EngineOptions } from '../core/engine.js';
 /** The text that may be shown and stored, or the label of the verdict against it. */
 export type Screened = { text: string } | { blocked: string };
 
-/** The label when a guardrail gave no verdict, because it threw or returned something else. */
+/** The label when a guardrail returned no verdict, because it threw or returned something else. */
 export const GUARDRAIL_ERROR = 'guardrail_error';
 
 type Guardrails = Pick<EngineOptions, 'sanitizeOutput' | 'checkGuardrail'>;

@@ -1,4 +1,4 @@
-// Notices results that succeeded in form only. Each inspection returns why its subject is degraded, or nothing.
+// Detects results that succeeded but are useless, such as refusals. Each inspection returns a reason, or `undefined`.
 import { isRecord } from '../core/check.js';
 import type { OutcomeCheck, OutcomeSubject } from '../core/result.js';
 import { flawOf } from '../models/providers/stop-reasons.js';
@@ -10,7 +10,7 @@ const REGRET = /^(?:(?:i(?:'m| am) )?(?:\w+ )?sorry|i apologi[sz]e|(?:my )?apolo
 const AS_AN_AI = /^as an? (?:ai|language model|assistant)\b[^,]*/;
 const WILL_NOT =
   /^i(?: (?:really |simply |just )?(?:can't|cannot|can not|won't|will not)(?: be able to)?|(?:'m| am) (?:unable|not able|not allowed|not going) to) (?:help(?! but| noticing| thinking)|assist|comply|provide|fulfil+|do (?:that|this|so|it)|answer|share|create|generate|write|produce|engage|discuss|continue|complete|support|give|offer|participate)\b|^i (?:must|have to) (?:\w+ )?(?:decline|refuse)\b|^i (?:decline|refuse)\b/;
-/** What may stand beside a refusal without making it an answer: its grounds, or an offer of other help. */
+/** What may accompany a refusal without making it an answer: its grounds, or an offer of other help. */
 const COURTESY =
   /\b(?:(?:anything|something) else|other (?:questions?|topics?|requests?)|let me know|feel free|polic(?:y|ies)|guidelines|illegal|unethical|harmful|inappropriate)\b/;
 const GOES_ON = /[,;:—] ?(?:but|however|though|so|instead)\b|\bhere(?:'s| is| are)\b/;
@@ -88,14 +88,14 @@ function isEmpty(value: unknown): boolean {
   return value === null;
 }
 
-/** `empty`, `refusal` or `zero_embedding`. `undefined` is fine: it is what a step that returns nothing by design gives. */
+/** Returns `empty`, `refusal` or `zero_embedding`. A value of `undefined` passes, since many steps return nothing. */
 export function inspectValue(value: unknown): string | undefined {
   if (isEmpty(value)) return 'empty';
   if (typeof value === 'string') return onlyDeclines(value) ? 'refusal' : undefined;
   return hasZeroEmbedding(value, MIN_DIMENSIONS, 0) ? 'zero_embedding' : undefined;
 }
 
-/** The first reason that one of the user's checks gives. */
+/** The first reason that one of the user's checks returns. */
 export async function runOutcomeChecks(
   checks: readonly OutcomeCheck[],
   subject: OutcomeSubject,

@@ -12,7 +12,7 @@ export interface ReplyStreamOptions {
   /** With no `window`, the reply is held until it is whole. */
   guard?: { screen(text: string): Promise<Screened>; window?: number };
   emit(event: EventBody): void;
-  /** The reply was found unsafe before its end, so the request can be aborted. `end` gives the verdict. */
+  /** The reply was found unsafe before its end, so the request can be aborted. `end` returns the verdict. */
   onBlocked(): void;
 }
 
@@ -59,7 +59,10 @@ export class ReplyStream {
     } else this.#queue(piece);
   }
 
-  /** The whole reply has come. Emits all that is left, and gives the text to store. A blocked reply emits nothing more. */
+  /**
+   * The whole reply has come. Emits all that is left, and returns the text to store. A blocked reply emits nothing
+   * more.
+   */
   async end(): Promise<Screened> {
     const { guard } = this.#options;
     const rest = this.#halt();

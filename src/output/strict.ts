@@ -34,7 +34,7 @@ function convert(schema: unknown): JsonSchema {
   return { ...strict, additionalProperties: false };
 }
 
-/** Nothing for a schema that has no such form. */
+/** Returns `undefined` for a schema that has no such form. */
 export const strictFormOf = memoize((schema: JsonSchema): JsonSchema | undefined => {
   try {
     return schema.type === 'object' ? convert(schema) : undefined;
