@@ -12,7 +12,7 @@ import { isStandard, validate } from './schema.js';
 import { SERVING, type Serving } from './serving.js';
 import { termsIn, waitFor } from './wait.js';
 
-/** What the AI SDK's `jsonSchema()` and `zodSchema()` give. */
+/** What the AI SDK's `jsonSchema()` and `zodSchema()` return. */
 interface Wrapped {
   jsonSchema: Awaitable<Record<string, unknown>>;
   validate?(value: unknown): Awaitable<{ success: boolean; value?: unknown; error?: unknown }>;
@@ -128,13 +128,13 @@ async function shownOutcome(tool: Definition, call: Answered): Promise<ToolOutco
   return { ...outcomeOfOutput(await tool.toModelOutput(call)), value };
 }
 
-/** The outcome of an AI SDK tool whose wait has been answered. Nothing for any other tool. */
+/** The outcome of an AI SDK tool whose wait has been answered. Returns `undefined` for any other tool. */
 export function outcomeOfAnswer(tool: object | undefined, call: Answered): Promise<ToolOutcome> | undefined {
   const definition = definitionOf(tool);
   return definition && shownOutcome(definition, call).catch(errorOutcome);
 }
 
-/** A tool that streams gives each of its results to listeners, and the last to the model. */
+/** A streaming tool's results are each reported to listeners, and the last is returned for the model. */
 async function lastOf(result: unknown, { report }: Serving, signal: AbortSignal): Promise<unknown> {
   if (!(Symbol.asyncIterator in Object(result))) return result;
   let last: unknown;

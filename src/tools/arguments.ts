@@ -18,14 +18,14 @@ export interface Checked {
 export class Unchecked {
   constructor(
     readonly args: unknown,
-    /** Hears what the schema made of them. If it gives an outcome, the tool does not run. */
+    /** Called with the schema's output. If it returns an outcome, the tool does not run. */
     readonly review?: (shown: ShownArguments) => ToolOutcome | undefined,
     /** Given if the tool's `needsApproval` function is to be asked too. */
     readonly task?: { context: unknown },
   ) {}
 }
 
-/** Parses and mends what the model wrote, or gives an error that it can act on. */
+/** Parses and mends what the model wrote, or returns an error that the model can act on. */
 export function readArguments(tool: ToolDescription, text: string): { args: unknown } | ToolOutcome {
   const excess = excessOf(text);
   if (excess) return badArguments(tool, `are ${excess}.`);

@@ -24,7 +24,7 @@ function isAsDeclared(value: unknown, schema: JsonSchema | undefined): boolean {
   return typeof value === 'string' ? schema?.type === 'string' : value !== null && typeof value !== 'object';
 }
 
-/** Drops `null` for an optional property, and parses a string that stands for an array, an object, a number or a boolean. */
+/** Drops `null` for an optional property, and parses a string that encodes an array, an object, a number or a boolean. */
 export function mend(value: unknown, root: JsonSchema, schemas: unknown[] = [root]): unknown {
   const isPlain =
     typeof value === 'string' ? schemas.some((schema) => Object(schema).type === 'string') : Object(value) !== value;

@@ -17,14 +17,17 @@ export function withOrigin(execute: Tool['execute'], origin: Origin): Tool['exec
   return Object.assign(execute, { [ORIGIN]: origin });
 }
 
-/** Where a module tool comes from. Nothing for an inline one. */
+/** Where a module tool comes from. Returns `undefined` for an inline one. */
 export function originOf(tool: Partial<Tool>): Origin | undefined {
   return (tool.execute as { [ORIGIN]?: Origin } | undefined)?.[ORIGIN];
 }
 
 const IN_MODULE = Symbol.for('rookery.tool.asksInModule');
 
-/** Stands for a module tool's `needsApproval` function, which runs where the tool does. Called here, it says yes. */
+/**
+ * A placeholder for a module tool's `needsApproval` function, which runs where the tool does. If called here, it
+ * returns true.
+ */
 export const ASK_THE_MODULE = Object.assign(() => true, { [IN_MODULE]: true });
 
 export function asksTheModule({ needsApproval }: Partial<Tool>): boolean {

@@ -13,7 +13,7 @@ const MAX_NAME_LENGTH = 200;
 /** Registered, because a config file may import another copy of this package than the one that runs it. */
 const OUTCOME = Symbol.for('rookery.outcome');
 
-/** A value for a tool to return, which stands for this outcome. */
+/** Wraps an outcome in a value that a tool can return. `outcomeOf` unwraps it. */
 export function answering(outcome: ToolOutcome): { toJSON(): never } {
   const toJSON = () => refuse('it holds what content() gave, which a tool must return by itself');
   return Object.assign({ toJSON }, { [OUTCOME]: outcome });
@@ -50,7 +50,7 @@ export function wholeJson(value: unknown): string {
   });
 }
 
-/** Stands in for the values that JSON refuses, or would silently turn into `{}` or `null`. */
+/** A JSON replacer for the values that JSON refuses, or would silently turn into `{}` or `null`. */
 function readable(this: Record<string, unknown>, key: string, value: unknown): unknown {
   if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
   if (typeof value !== 'object' || value === null) return value;

@@ -24,7 +24,7 @@ export class ToolRegistry<Context = unknown> implements Iterable<Tool<unknown, C
     return this;
   }
 
-  /** Whether there was such a tool. */
+  /** Returns whether there was such a tool. */
   unregister(name: string): boolean {
     return this.#tools.delete(name);
   }

@@ -83,7 +83,7 @@ export function lenient(schema: JsonSchema): JsonSchema {
   return schema;
 }
 
-/** Never rejects: a schema that throws gives an issue too. */
+/** Never rejects: if the schema throws, that is returned as an issue. */
 export async function validate(schema: Schema, value: unknown): Promise<Validated> {
   try {
     if (isStandard(schema)) {

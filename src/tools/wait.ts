@@ -1,4 +1,4 @@
-// What a tool returns in order to wait.
+// What a tool returns in order to wait for an answer or a time.
 import * as check from '../core/check.js';
 import type { Schema } from '../core/schema.js';
 import { storable } from '../core/storable.js';

@@ -46,7 +46,7 @@ export class Isolate {
     this.link = new Link(port, { ...methods, strayError });
   }
 
-  /** Gives the error with which a call in flight fails. */
+  /** Marks it as dead. A call in flight fails with `reason`. */
   died(reason: Error): void {
     this.usable = false;
     this.#death.resolve(reason);

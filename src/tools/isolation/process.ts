@@ -10,7 +10,7 @@ import { kill, killTrees } from './subprocesses.js';
 const BASE_HEAP_MB = 16;
 /** V8's default lets short-lived garbage alone take more than a small cap. */
 const SEMI_SPACE_MB = 4;
-/** How long to wait for a dead process's last words. A subprocess that escaped may hold the pipe open for ever. */
+/** How long to wait for the rest of a dead process's stderr. A subprocess that escaped may hold the pipe open for ever. */
 const LAST_WORDS_MS = 100;
 
 interface ToolProcess {

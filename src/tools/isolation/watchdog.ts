@@ -1,4 +1,4 @@
-// Guards a tool process from a second thread, because the tool may never give the first one back.
+// Guards a tool process from a second thread, because the tool may block the first one for ever.
 import { writeSync } from 'node:fs';
 import { OUT_OF_MEMORY } from './protocol.js';
 import { killTrees } from './subprocesses.js';
