@@ -1,4 +1,5 @@
-// What a request says that is new, for people to read. Its earlier messages are in the steps that first sent or received them.
+// Extracts a request's new messages, for people to read. Its earlier messages are in the steps that first sent or
+// received them.
 import { isRecord } from '../core/check.js';
 import type { AskedTurn } from '../core/steps.js';
 import { clip, redact } from '../core/text.js';

@@ -33,7 +33,7 @@ type Try = { readings: Reading[] } & (
   | { thrown: unknown; failure?: typeof NOT_STARTED | 'aborted' | 'cancelled' | 'budget' }
 );
 
-/** Gives nothing if the item ended before the step was begun. Rejects only for a fault that is not the step's own. */
+/** Returns `undefined` if the item ended before the step was begun. Rejects only for a fault that is not the step's own. */
 export async function execute(scope: Scope, plan: Plan, begun: Entry): Promise<Executed | undefined> {
   const { item } = scope;
   const bill = plan.terms && (await Bill.for(plan.terms, item.settings.pricingMap));
@@ -159,7 +159,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
     if (reading && readings.length === 0) readings.push(reading);
     return { readings, value: storable(value, `The value of the step "${plan.label}"`), partial };
   } catch (thrown) {
-    // The words that an engine's model calls and tool calls get.
+    // The same failure codes as an engine's model calls and tool calls.
     return { readings, thrown, ...(signal.aborted && { failure: plan.terms ? 'aborted' : 'cancelled' }) };
   } finally {
     if (timer) timer.clear();

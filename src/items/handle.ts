@@ -19,7 +19,7 @@ export function handleOf(item: RunningItem): Item {
     return scope?.item === item ? scope : item.scope;
   };
   const end = (ending: ItemEnding) => {
-    // A step that awaits the ending cannot also be waited for by it.
+    // Inside a step, `end` would deadlock: it can wait for the step, which is waiting for the result.
     if (here().key === undefined) item.end(ending);
     else item.abort(ending);
     return item.result;
@@ -65,7 +65,10 @@ function completed(item: RunningItem, output: unknown): ItemEnding {
   }
 }
 
-/** An engine that refuses a new prompt has found out nothing about the item, so what a rerun reopened stands. */
+/**
+ * `task_changed` from an inner engine says nothing about the item itself, so a rerun that fails with it keeps the
+ * earlier result.
+ */
 function thrown({ record: { earlier }, services, nodeId }: RunningItem, error: unknown): ItemEnding {
   const ending = failed(error);
   if (!earlier || ending.error?.code !== 'task_changed') return ending;

@@ -58,7 +58,7 @@ function wrap(target: Client, limits: InstrumentOptions): void {
       return post.call(this, path, Object.assign(admitted, { [RECORDED]: true }) as unknown as PostOptions);
     }
     const options: PostOptions = { ...given, [RECORDED]: true };
-    // A number of retries that the user chose rules, as an engine's `retry.attempts` does.
+    // If the user has set `maxRetries`, outages are not waited out, as with an engine's `retry.attempts`.
     const patienceMs = (given.maxRetries ?? this.maxRetries) === SDK_RETRIES ? undefined : 0;
     const record = (request: SdkRequest, send: Send) =>
       recordRequest(scope, request, send, { ...wrapped.get(target), patienceMs });

@@ -8,7 +8,7 @@ type Notes = {
   key: string;
   parent?: string;
   idempotencyKey: string;
-  /** The place of the latest result that the code had seen when it asked for this step. */
+  /** The `place` of the latest result that the code had seen when it asked for this step. */
   after: number;
   /** Which branch of a `Promise.all` asked for the step. */
   branch?: string;

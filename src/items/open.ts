@@ -31,7 +31,7 @@ export interface Opening {
   storesInput?: boolean;
 }
 
-/** Whether an item that stands like this gives its stored result, and is not run. */
+/** Whether an item with this status returns its stored result instead of running again. */
 export function isKept({ status, degraded }: Pick<Member, 'status' | 'degraded'>, rerun: ItemSettings['rerun']) {
   const asked = [rerun].flat();
   if (status === 'failed') return !asked.includes('failed');
@@ -118,7 +118,7 @@ async function openTask(
   return { task, known: true, journal: readJournal(copies), last: last + copies.length, activeMs: 0, earlier: ending };
 }
 
-/** Nothing if no rerun was asked for an item that ended like this. */
+/** The steps that a rerun keeps, or `undefined` if no rerun was requested for an item with this ending. */
 function keptForRerun(journal: Opened['journal'], ending: ItemEnding, asked: readonly Rerun[]): Entry[] | undefined {
   if (ending.status === 'completed') {
     return ending.degraded && asked.includes('degraded') ? withoutDegraded(journal) : undefined;

@@ -15,7 +15,7 @@ export interface Plan extends StepOptions {
   request?: string;
   /** What its span says of an instrumented request. */
   traced?: TracedRequest;
-  /** What is new in that request. Asked once it has been sent, when the keys to hide are known. */
+  /** What is new in that request. Called once it has been sent, when the keys to hide are known. */
   asked?(): Asked;
   /** Which branch of a `Promise.all` is asking. */
   branch?: string;

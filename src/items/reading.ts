@@ -87,7 +87,7 @@ export function readResponse(value: unknown): Reading {
 export const readStream = (api: Model['api'], events: unknown[]) => decode(api, 'event', events.map(fields));
 
 export function inspectReading(reading: Reading): string | undefined {
-  // A value with no text may still have a bad stop reason, and is no emptier for it than a reply that only calls tools.
+  // A value that is not a reply may still have a bad stop reason. `hasCalls` keeps its lack of text from counting as empty.
   return reading.other
     ? (inspectReply({ ...reading, hasCalls: true }) ?? inspectValue(reading.other.value))
     : inspectReply(reading);

@@ -30,11 +30,11 @@ export interface ModelCall {
   body(limit: number | undefined): string;
 }
 
-/** Nothing for a path that is not a model's. */
+/** Returns `undefined` for a path that is not a model's. */
 export const endpointOf = (path: string) =>
   /\/(chat\/completions|completions|responses|embeddings|v1\/messages)(\?|$)/.exec(path)?.[1];
 
-/** Requests that buy nothing. Any other may, so an endpoint that is new counts as paid. */
+/** Endpoints that cost nothing. Any other may cost money, so an endpoint that is new counts as paid. */
 export const isFree = (path: string) =>
   /^(\/v1)?\/(files|uploads|moderations|conversations)\b|\/(count_tokens|input_tokens|cancel)(\?|$)/.test(path);
 
@@ -65,7 +65,7 @@ function inputLimit(text: string, body: Body, declared: number | undefined): num
   return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_BOUND + framing;
 }
 
-/** Nothing for a request that is not a call to a model. */
+/** Returns `undefined` for a request that is not a call to a model. */
 export function readRequest(url: URL, text: string, options: InstrumentOptions): ModelCall | undefined {
   const endpoint = endpointOf(url.pathname);
   const body = endpoint && parseJson(text);

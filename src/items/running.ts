@@ -49,7 +49,10 @@ export class RunningItem implements Payer {
   readonly #result = deferred<ItemResult>();
   readonly #closing = new AbortController();
   readonly #aborting = new AbortController();
-  /** Each step in flight, and whether it is too dear to interrupt for an ending that can wait. */
+  /**
+   * Each step in flight, and whether it is a model call or an unsafe step, which `end` waits for instead of
+   * interrupting.
+   */
   readonly #steps = new Map<Promise<unknown>, boolean>();
   /** What each of them is waiting for, by its number. */
   readonly #waits = new Map<number, WaitingFor>();
@@ -118,7 +121,7 @@ export class RunningItem implements Payer {
     return this.#aborting.signal;
   }
 
-  /** Ends the item, once the provider calls and unsafe steps in flight are recorded. The first ending stands. */
+  /** Ends the item, once the provider calls and unsafe steps in flight are recorded. The first ending wins. */
   end(ending: ItemEnding): void {
     if (!this.task.end(ending)) return;
     const { status, error, reason = 'No step can follow.' } = ending;
@@ -208,7 +211,7 @@ export class RunningItem implements Payer {
     this.#engines.push(engine);
   }
 
-  /** An engine that has only spent a budget of its own is the item's code's concern. */
+  /** Pauses the item too, unless the budget that ran out is an inner engine's own. The item's code handles that case. */
   paused(ending: Ending): void {
     if (!ending.budgetOf?.startsWith(`${this.nodeId}/`)) this.end(ending as ItemEnding);
   }
@@ -224,7 +227,7 @@ export class RunningItem implements Payer {
     return this.runChecks({ kind, value, ...(typeof value === 'string' && { text: value }) });
   }
 
-  /** What the user's checks say. One that the item's ending cuts short has not vouched for the subject. */
+  /** Runs the user's outcome checks. If the item's ending interrupts them, the subject is degraded as `unchecked`. */
   async runChecks(subject: OutcomeSubject): Promise<string | undefined> {
     const { outcomeChecks } = this.settings;
     if (!outcomeChecks?.length) return undefined;

@@ -17,7 +17,7 @@ export interface ScopeOf<Item> {
   readings?: Reading[];
 }
 
-/** Where the code that is running now stands. Only `running.ts` knows what an item is. */
+/** Tracks the scope of the running code. It is generic so that it need not import `running.ts`. */
 export class Scopes<Item> {
   /** Made with the first item, because on Node 20 it slows every promise in the process from then on. */
   #storage: AsyncLocalStorage<ScopeOf<Item> | undefined> | undefined;

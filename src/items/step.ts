@@ -1,4 +1,4 @@
-// Decides what a step comes to: its recorded result, a new try, or a refusal.
+// Decides whether a step returns its recorded result, runs again, or is refused.
 
 import { randomUUID } from 'node:crypto';
 import { describeError, RookeryError, reviveError } from '../core/errors.js';

@@ -21,7 +21,7 @@ export interface StepOptions {
   timeoutMs?: number;
   /** `'safe'`, the default, runs an interrupted step again. `'unsafe'` throws `outcome_unknown` instead. */
   replay?: 'safe' | 'unsafe';
-  /** `null`, a blank string or an empty collection is a good result of this step. */
+  /** `null`, a blank string or an empty collection does not mark this step as degraded. */
   allowEmpty?: boolean;
 }
 
@@ -42,7 +42,7 @@ export interface Item {
   readonly signal: AbortSignal;
   /** Resolves, however the item ends, once that is in the ledger. */
   readonly result: Promise<ItemResult>;
-  /** Runs `fn` and records its value, or gives back the value recorded before. */
+  /** Runs `fn` and records its value, or returns the value recorded before. */
   step<T>(label: string, fn: StepFunction<T>, options?: StepOptions): Promise<T>;
   /** A step that makes one provider call and returns its response, from which usage and outcome are read. */
   llmStep<T>(label: string, fn: StepFunction<T>, options?: LlmOptions): Promise<T>;
@@ -50,7 +50,7 @@ export interface Item {
   wait<S extends Schema = Schema>(label: string, options?: WaitOptions & { schema?: S }): Promise<Infer<S>>;
   /** A step that ends `ms` after it was first reached. */
   sleep(label: string, ms: number): Promise<void>;
-  /** The first ending stands: on an item that has ended, this and `fail` return its result. */
+  /** The first ending wins: on an item that has ended, this and `fail` return its result. */
   complete<Output = undefined>(output?: Output): Promise<TypedItemResult<Output>>;
   fail(error: unknown): Promise<ItemResult>;
 }
@@ -68,7 +68,7 @@ export interface ItemSettings<Context = unknown> extends Customer<Context> {
   /** Finished items to do again. */
   rerun?: 'failed' | 'degraded' | readonly ('failed' | 'degraded')[];
   outcomeChecks?: OutcomeCheck[];
-  /** `null`, a blank string or an empty collection is a good result of an item and of its code steps. */
+  /** `null`, a blank string or an empty collection does not mark an item or its code steps as degraded. */
   allowEmpty?: boolean;
   signal?: AbortSignal;
   /** Gets the events of each item and of the engines inside it. */
@@ -84,15 +84,15 @@ export interface ItemOptions extends ItemSettings {
 }
 
 export interface BatchProgress {
-  /** `iter` knows neither this nor the time left. */
+  /** The number of inputs. Undefined for `iter`, as is `etaMs`. */
   total: number | undefined;
-  /** With the replayed, failed and degraded ones, but not the paused or cancelled. */
+  /** Includes replayed, failed and degraded items, but not paused or cancelled ones. */
   done: number;
   /** Results that came from the ledger. */
   replayed: number;
   failed: number;
   degraded: number;
-  /** Of the results so far, their earlier runs included. */
+  /** The total usage of the results so far, including their earlier runs. */
   usage: Usage;
   /** Unknown until one input has really run. */
   etaMs: number | undefined;
