@@ -13,7 +13,7 @@ export function engineOf<Input>({ prompt: _, output: __, completionPhrases: ___,
   return options;
 }
 
-/** All but whether it has a model, which the command line may yet give it. */
+/** Checks everything except that it has a model, which the command line may still supply. */
 export const checkAgentShape: check.Check = (value, path) => {
   const agent = value as EngineAgent;
   const { prompt, output, completionPhrases } = agent;

@@ -53,7 +53,7 @@ function endingOf(result: Result, ending: Ending | undefined): ItemEnding {
   const { status, reason, error, text, output = text, outcome } = result;
   if (status === 'completed') return { status, value: storable(output, 'The output'), degraded: outcome.reason };
   if (ending && (isPause(status) || status === 'cancelled')) return { ...ending, status } as ItemEnding;
-  // A limit of the engine's is a verdict on the row, which only `rerun` reopens.
+  // Reaching one of the engine's limits fails the row, and only `rerun` runs it again.
   const cause = error ?? { name: 'RookeryError', code: status, message: reason ?? status };
   return status === 'failed' && (ending?.waitsFor || cause.code === 'price_unknown') ? hindered(cause) : failure(cause);
 }
