@@ -9,7 +9,7 @@ import {
   trace,
 } from '@opentelemetry/api';
 
-/** If the span cannot be started, one that records nothing stands in, and its children go under its parent. */
+/** If the span cannot be started, a non-recording span is returned, and its children go under its parent. */
 export function startSpan(tracer: Tracer, name: string, options: SpanOptions, parent: Context): Span {
   try {
     return tracer.startSpan(name, options, parent);

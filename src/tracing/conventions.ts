@@ -1,4 +1,4 @@
-// Rookery's facts in the words of OpenTelemetry's GenAI conventions.
+// Maps Rookery's data to the attributes of OpenTelemetry's GenAI conventions.
 import type { Attributes } from '@opentelemetry/api';
 import { isRecord } from '../core/check.js';
 import type { EngineEvent } from '../core/events.js';

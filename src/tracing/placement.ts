@@ -19,7 +19,7 @@ export function agentAttributes(engine: TracedEngine) {
 }
 
 export class Placement {
-  /** The span of each engine's present or latest call, or one that stands in for it. */
+  /** The span of each engine's present or latest call, or its `create_agent` span if it has had no call. */
   readonly #latest = new WeakMap<TracedEngine, Span>();
   /** The span that began each root's trace, when no caller's span did. */
   readonly #first = new WeakMap<TracedEngine, Span>();
