@@ -1,4 +1,4 @@
-// The public API. Each export is a promise to keep, and is named in the docs.
+// The public API. Each export must stay backward compatible, and is named in the docs.
 
 export { connectQueue } from './agents/index.js';
 export type {

@@ -63,7 +63,7 @@ export interface RuntimeOptions<Contexts = Record<string, unknown>> {
   limits?: RuntimeLimits;
   /** How long a host thread may fail to answer before it is replaced. */
   watchdogMs?: number;
-  /** How long a process that has fallen silent keeps its runs before another may take them over. */
+  /** How long a process that has stopped renewing its leases keeps its runs before another may take them over. */
   leaseMs?: number;
   /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
   tracing?: boolean | TracingOptions;
@@ -76,7 +76,7 @@ export interface RuntimeOptions<Contexts = Record<string, unknown>> {
 export interface Runtime<Contexts = Record<string, unknown>> extends Items, Decisions, Accounts, AsyncDisposable {
   spawn<Context = unknown>(options: EngineOptions<Context>): Promise<Engine<Context>>;
   /**
-   * An address, which any runtime on the ledger may use. Making it reads and writes nothing.
+   * Returns a handle to a conversation, which works from any runtime on the ledger. Creating it does no I/O.
    * With an `owner`, a new conversation becomes that owner's, and anyone else's is `not_found`.
    */
   conversation<Name extends string>(
@@ -130,7 +130,7 @@ export async function createRuntime<Contexts = Record<string, unknown>>(
   return (await openRuntime(options as RuntimeOptions)).runtime as Runtime & Runtime<Contexts>;
 }
 
-/** A runtime with its insides, for the command line. */
+/** Returns the runtime together with its internal services, which the command line needs. */
 export async function openRuntime(
   options: RuntimeOptions = {},
   onParting?: (id: string, parting: Parting) => void,
@@ -139,7 +139,7 @@ export async function openRuntime(
   const { agents, concurrency = DEFAULT_CONCURRENCY, leaseMs = LEASE_MS } = options;
   const url = nameOfLedger(options);
   const postgres = agents && url && isPostgres(url) ? { url, peers: await loadPeers() } : undefined;
-  // Its threads outlive an item that happens to make it.
+  // Started outside any item's async context, since the threads outlive an item that creates a runtime.
   const services = await scopes.outside(() => startServices(options));
   const { ledger, logger } = services;
   const items = createItems(services);
@@ -234,7 +234,7 @@ export async function openRuntime(
   return { runtime, services, items };
 }
 
-/** Nothing for a `Store` of the user's own. */
+/** The ledger's path or URL, or `undefined` for a custom `Store`. */
 function nameOfLedger({ ledger = defaultLedger() }: RuntimeOptions): string | undefined {
   return typeof ledger === 'string' || ledger instanceof URL ? String(ledger) : undefined;
 }
