@@ -76,7 +76,7 @@ function promptFor<Input>(input: Input, prompt: (input: Input) => string | undef
   try {
     const text = prompt(input);
     if (typeof text === 'string') return text;
-    throw new Error(input === undefined ? 'there is none.' : 'the prompt function gave no string.');
+    throw new Error(input === undefined ? 'there is none.' : 'the prompt function did not return a string.');
   } catch (cause) {
     throw new RookeryError('invalid_input', `The input makes no prompt: ${messageOf(cause)}`, { cause });
   }

@@ -34,7 +34,7 @@ export function storable(value: unknown, owner: string, maxCharacters?: number):
   if (value === undefined) return undefined;
   const refusal = (why: string) => new RookeryError('unstorable_value', `${owner} cannot be stored: ${why}.`);
   const flaw = flawIn(value, []);
-  if (flaw) throw refusal(`value${flaw.path.slice(0, 200)} is ${flaw.is}. Only plain JSON data can be`);
+  if (flaw) throw refusal(`value${flaw.path.slice(0, 200)} is ${flaw.is}. Use plain JSON data`);
   const text = JSON.stringify(value);
   const excess = excessOf(text, maxCharacters);
   if (excess) throw refusal(`its JSON is ${excess}`);

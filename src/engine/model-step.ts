@@ -31,7 +31,7 @@ const PAUSED: RequestFailed = {
   error: {
     name: 'RookeryError',
     code: 'rate_limited',
-    message: 'The server has asked for a pause that is not yet over.',
+    message: 'The server is still rate limiting requests, so this model was skipped.',
   },
   retryable: true,
   replaceable: true,
@@ -175,7 +175,7 @@ async function refuseUnsound(
   }
   // Ollama breaks off a reply that repeats one token. Unless it was streaming, the missing usage is the only sign.
   if (found && found.server === 'Ollama' && !reply.usage)
-    throw new ModelError('stream_cut', 'Ollama ended its reply before it was whole.');
+    throw new ModelError('stream_cut', 'Ollama ended its reply before it was complete.');
   // With no try left the reply is kept, and marked as degraded.
   const mayRetry = !lastTry && !(shown && plan.hasReader);
   if (mayRetry && !reply.refused && flawOf(reply.stopReason, reply.toolCalls.length > 0) === 'malformed')

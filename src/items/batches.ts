@@ -86,7 +86,7 @@ export function createBatches({ ledger, leases, logger }: TaskServices, opener: 
   async function* each<Input, Output>(named: Inputs<Named<Input>>, work: Work<Input>, settings: BatchSettings<Input>) {
     const { concurrency = DEFAULT_CONCURRENCY, ordered = true } = settings;
     const { share, runInput } = await open<Input, Output>(work, settings);
-    const cancel = () => share.cancel(cancelled('The reader left.'));
+    const cancel = () => share.cancel(cancelled('The loop over iter() ended before this item finished.'));
     try {
       yield* iterBounded(named, { concurrency, ordered, signal: share.signal, cancel }, runInput);
     } finally {
@@ -155,6 +155,6 @@ async function nameAll<Input>(inputs: Inputs<Input>, settings: IterOptions<Input
   }
   if (!settings.only) return [...named];
   const only = new Set(settings.only.map(String));
-  for (const id of only) if (!named.has(id)) refuse(`options.only has ${id}, which is the key of no input.`);
+  for (const id of only) if (!named.has(id)) refuse(`options.only lists ${id}, but no input has that key.`);
   return [...named].filter(([id]) => only.has(id));
 }

@@ -150,7 +150,7 @@ async function perform(outer: Scope, plan: Plan, begun: Entry, limit: number | u
     },
   };
   const { timeoutMs = plan.waits ? undefined : item.settings.timeouts?.stepMs } = plan;
-  const reason = `The step "${plan.label}" passed its limit of ${timeoutMs} ms.`;
+  const reason = `The step "${plan.label}" did not finish within its limit of ${timeoutMs} ms.`;
   const timer = timeoutMs && deadline(timeoutMs, () => item.abort({ status: 'step_timeout', reason }));
   item.signal.addEventListener('abort', stop);
   try {

@@ -72,7 +72,10 @@ function completed(item: RunningItem, output: unknown): ItemEnding {
 function thrown({ record: { earlier }, services, nodeId }: RunningItem, error: unknown): ItemEnding {
   const ending = failed(error);
   if (!earlier || ending.error?.code !== 'task_changed') return ending;
-  services.logger.warn({ err: error }, `The item ${nodeId} could not be done again, and keeps its result`);
+  services.logger.warn(
+    { err: error },
+    `The item ${nodeId} could not be rerun because its engine's task has changed, so it keeps its result`,
+  );
   return earlier;
 }
 

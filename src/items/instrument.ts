@@ -26,7 +26,7 @@ const RECORDED = Symbol('recorded');
 function admit(scope: Scope, path: string): Promise<unknown> {
   const label = path.replace(/^\/|\?.*/g, '');
   const bounds = () =>
-    'its cost cannot be counted. Make it inside llm(), with limits and a priced model that stand for its cost';
+    'its cost cannot be counted. Wrap it in llm(), with a priced model and token limits that cover its cost';
   return runStep(scope, {
     label,
     terms: { label, likelyInputTokens: 0, bounds },

@@ -158,7 +158,7 @@ function providerError(text: string, response?: Response): Error {
 
 /** A stream that was left early ends as an aborted one does, so that no reader takes it for whole. */
 function endOf({ partial }: Recording): Error | undefined {
-  return partial && new DOMException('The stream was left before its end.', 'AbortError');
+  return partial && new DOMException('The stream was aborted before it ended.', 'AbortError');
 }
 
 function replay(recording: Recording): Response {

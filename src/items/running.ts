@@ -124,7 +124,7 @@ export class RunningItem implements Payer {
   /** Ends the item, once the provider calls and unsafe steps in flight are recorded. The first ending wins. */
   end(ending: ItemEnding): void {
     if (!this.task.end(ending)) return;
-    const { status, error, reason = 'No step can follow.' } = ending;
+    const { status, error, reason = 'It cannot run any more steps.' } = ending;
     const code =
       status === 'completed' || status === 'failed' ? (ending.waitsFor && error?.code) || 'item_ended' : status;
     const state = isPause(status) ? 'is paused' : 'has ended';

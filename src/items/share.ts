@@ -31,7 +31,7 @@ export async function joinLease(
     nodeId,
     hear(word) {
       if (word.kind === 'cancel' && isWithin(nodeId, word.nodeId))
-        cancel(cancelled('A cancel came through the ledger.'));
+        cancel(cancelled('The item or its run was cancelled.'));
     },
     lost: cancel,
   });

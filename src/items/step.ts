@@ -99,7 +99,10 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   if (held) await held;
   item.task.checkClock();
   if (!known && record.journal.size >= maxSteps) {
-    item.end({ status: 'max_steps', reason: `The step "${plan.label}" would pass the limit of ${maxSteps} steps.` });
+    item.end({
+      status: 'max_steps',
+      reason: `The step "${plan.label}" would exceed the limit of ${maxSteps} steps. Raise maxSteps to continue.`,
+    });
   }
   if (item.closing.aborted) return undefined;
 
@@ -130,7 +133,7 @@ async function runAnew(scope: Scope, plan: Plan, key: string, known: Entry | und
   if (isUnsafe && known && mayHaveActed(known))
     allowed = withUnknownOutcome(plan, `The unsafe step "${plan.label}" has been started before`);
   else if (crashes >= MAX_CRASHES && !plan.terms)
-    allowed = withUnknownOutcome(plan, `The step "${plan.label}" was running at ${crashes} crashes in a row`);
+    allowed = withUnknownOutcome(plan, `The step "${plan.label}" was interrupted by ${crashes} crashes in a row`);
   try {
     return await item.track(execute(scope, allowed, begun), isUnsafe || plan.terms !== undefined);
   } catch (error) {

@@ -34,7 +34,7 @@ export function waitingStep(item: RunningItem, label: string, terms: WaitTerms):
       if ('approved' in resolution)
         throw new RookeryError('wait_withdrawn', `The wait "${label}" was withdrawn. ${resolution.reason}`);
       if (terms.kind === 'sleep') return { value: undefined };
-      throw new RookeryError('wait_timeout', `The wait "${label}" had no answer in time.`);
+      throw new RookeryError('wait_timeout', `The wait "${label}" timed out before it was answered.`);
     },
   };
 }

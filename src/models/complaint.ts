@@ -60,7 +60,7 @@ function explain(code: ModelErrorCode, model: Model, said: string, complaint: Co
       if (/support/i.test(said)) return `${server} cannot serve this request with ${model.name}: ${said}`;
       return `${server} has no model named ${model.name}: check the model's name and the base URL.`;
     case 'credit_exhausted':
-      return `The account at ${server} has no credit left, or has reached its spend limit (${said}): add some, then resume.`;
+      return `The account at ${server} has no credit left, or has reached its spend limit (${said}): add credit or raise the limit, then resume.`;
     default:
       return `${server} answered ${status ?? 'with an error'}: ${said}`;
   }

@@ -170,7 +170,7 @@ export function resolveModel(model: string | ModelOptions): Model {
 export function keyAdvice({ api, baseURL }: Model): string {
   const { urlVariable, keyVariable } = providerOf(api);
   if (sameServer(baseURL, environmentURL(api))) return `set ${keyVariable} or model.apiKey`;
-  return `set model.apiKey, or name this server in ${urlVariable}, since ${keyVariable} goes to no other`;
+  return `set model.apiKey, or set ${urlVariable} to this server, since ${keyVariable} is sent only to that URL`;
 }
 
 export function checkToolCount(model: Model, count: number): void {

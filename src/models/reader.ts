@@ -40,7 +40,7 @@ export function replyReader(
 
   const failure = (code: 'stream_cut' | 'bad_request', what: string) =>
     new ModelError(code, `${serverOf(model)} ${what}.`);
-  const cut = () => failure('stream_cut', 'ended its reply before it was whole');
+  const cut = () => failure('stream_cut', 'ended its reply before it was complete');
   const garbled = () => failure('stream_cut', 'sent a reply that cannot be read');
 
   const parser = createParser({

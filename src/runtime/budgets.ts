@@ -21,7 +21,7 @@ async function refuseUnpriced(ledger: Ledger<AllOperations>, id: string): Promis
   for (const { name, priced } of await ledger.call('modelsUnder', { id })) {
     if (priced === false) throw unpriced(`The price of ${name} is unknown`);
     if (priced === undefined && !(await priceOf({ name })))
-      throw unpriced(`The price of ${name} is not in the table, and no call has yet shown that the program has one`);
+      throw unpriced(`The price of ${name} is not in the table, and no call to it has been priced yet`);
   }
 }
 

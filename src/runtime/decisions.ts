@@ -61,7 +61,7 @@ export function decisionsOn(ledger: Ledger): Decisions {
         standing = await ledger.call('answer', { id, value, checked: true });
       }
       if (!isDeepStrictEqual(standing, { value }))
-        throw new RookeryError('already_decided', `${id} has already had another answer.`);
+        throw new RookeryError('already_decided', `${id} has already been answered with a different value.`);
     },
 
     async waits(filter = {}) {

@@ -88,7 +88,9 @@ function schemaOf(given: object, path: string): Schema {
   check.is('a schema', (value) => Object(value) === value)(given, path);
   const schema = unwrapped(given);
   if (isStandard(schema) && !('jsonSchema' in schema['~standard']))
-    check.refuse(`${path} cannot give its JSON Schema. Upgrade to zod 4.2, or wrap it in the AI SDK's zodSchema().`);
+    check.refuse(
+      `${path} cannot be converted to JSON Schema. Upgrade to zod 4.2, or wrap it in the AI SDK's zodSchema().`,
+    );
   if (!(WRAPPED in schema)) return schema as Schema;
   const wrapped = schema as unknown as Wrapped;
   const json = wrapped.jsonSchema as Record<string, unknown>;

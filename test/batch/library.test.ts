@@ -27,7 +27,7 @@ test('each row gets an engine, a typed answer and a count', async () => {
   expect(seen.at(-1)).toMatchObject({ total: 3, done: 3, replayed: 1, failed: 1, degraded: 0, etaMs: 0 });
   expect(seen.at(-1).usage.inputTokens).toBe(usage.inputTokens);
   expect(batch).toMatchObject({ total: 3, failed: 1, reasons: [{ count: 1, example: 'r/bb' }] });
-  await expect(runtime.map(rows, agent, { ...options, only: ['z'] })).rejects.toThrow(/z, which is the key of no/);
+  await expect(runtime.map(rows, agent, { ...options, only: ['z'] })).rejects.toThrow(/z, but no input has that key/);
   await expect(runtime.map(rows, { prompt: String })).rejects.toThrow(/needs a model/);
 });
 

@@ -147,7 +147,7 @@ export async function collectSdkReply(
         listener.alive();
     }
   }
-  if (!draft.whole) throw new ModelError('stream_cut', 'The model ended its reply before it was whole.');
+  if (!draft.whole) throw new ModelError('stream_cut', 'The model ended its reply before it was complete.');
   // The model is to be told of a call that the output limit cut off.
   if (stopKindOf(draft.reply.stopReason) === 'length') for (const call of arriving.values()) addCall(call);
   const layout = layoutOf(blocks);

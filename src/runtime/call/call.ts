@@ -284,7 +284,8 @@ export class Call implements CallContext {
       });
     }
     for (const tool of builtIns) {
-      if (tools.byName.has(tool.name)) refuse(`tools has a tool named ${tool.name}, which Rookery needs for its own.`);
+      if (tools.byName.has(tool.name))
+        refuse(`tools has a tool named ${tool.name}, which is the name of a built-in tool. Rename yours.`);
       tools.byName.set(tool.name, tool);
     }
   }

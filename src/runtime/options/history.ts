@@ -42,11 +42,13 @@ export function checkHistory(value: unknown, path: string): void {
   check.listOf(checkMessage)(value, path);
   const unanswered = new Set<string>();
   const refuseUnanswered = () => {
-    for (const id of unanswered) check.refuse(`${path} has no result beside the tool call ${id}.`);
+    for (const id of unanswered)
+      check.refuse(`${path} has no result beside the tool call ${id}. Add a tool message for it right after the call.`);
   };
   for (const [index, message] of (value as Message[]).entries()) {
     if (message.role !== 'tool') refuseUnanswered();
-    else if (!unanswered.delete(message.callId)) check.refuse(`${path}[${index}] answers no open tool call.`);
+    else if (!unanswered.delete(message.callId))
+      check.refuse(`${path}[${index}] is a tool result, but its callId matches no unanswered tool call before it.`);
     if (message.role === 'assistant') for (const call of message.toolCalls ?? []) unanswered.add(call.id);
   }
   refuseUnanswered();

@@ -138,7 +138,7 @@ export function checkRestartFrom(settings: Settings): void {
 function unsafeTool(settings: Settings, seen: Set<unknown>): string | undefined {
   if (settings.mode === 'code') return 'code blocks';
   if (settings.toolLists.some((list) => typeof list === 'function' || awaitsTask(list)))
-    return 'what a tools function gives';
+    return 'the tools from a tools function';
   for (const tool of toolsOf(settings).values()) if (tool.replay !== 'safe') return `the tool ${tool.name}`;
   for (const agent of [settings.subAgents, settings.handoffs].flatMap((agents) => Object.values(agents ?? {}))) {
     if (seen.has(agent)) continue;

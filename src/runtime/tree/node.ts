@@ -136,7 +136,9 @@ export class EngineNode {
 
   /** A write that nothing waits for. Should it fail, so will the next one that matters. */
   note<K extends keyof Operations>(operation: K, args: Parameters<Operations[K]>[0]): void {
-    this.write(operation, args).catch((err) => this.services.logger.debug({ err }, `The ledger refused ${operation}`));
+    this.write(operation, args).catch((err) =>
+      this.services.logger.debug({ err }, `The ledger write ${operation} failed`),
+    );
   }
 
   /** Delivers an event to this engine's audience and each ancestor's. */
