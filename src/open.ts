@@ -14,7 +14,7 @@ import { rowsFor } from './batch/rows.js';
 import { deferred, settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
 import type { Engine, EngineAgent, EngineOptions, Tool } from './core/engine.js';
-import { loadPeer, RookeryError } from './core/errors.js';
+import { closedError, loadPeer } from './core/errors.js';
 import type { Logger } from './core/logger.js';
 import { SUSPENDED } from './core/result.js';
 import type { Work } from './items/batches.js';
@@ -163,7 +163,7 @@ export async function openRuntime(
   async function shutDown(drainMs: number): Promise<void> {
     const drainEnds = performance.now() + drainMs;
     services.closing = true;
-    closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    closing.abort(closedError());
     const handedBack = serving?.stop();
     const roots = [...services.nodes.values()].filter((node) => !node.parent);
     if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);

@@ -21,6 +21,10 @@ export class RookeryError extends Error {
   }
 }
 
+export function closedError(): RookeryError {
+  return new RookeryError('closed', 'The runtime is closed.');
+}
+
 /** Deep enough for any real chain of causes, and stops a circular one. */
 const MAX_CAUSES = 5;
 

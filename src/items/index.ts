@@ -1,7 +1,7 @@
 // Checkpoints for the user's own code. Everything in this folder runs on the main thread.
 
 import { callback } from '../core/check.js';
-import { RookeryError } from '../core/errors.js';
+import { closedError, RookeryError } from '../core/errors.js';
 import { checkRunId, childId, randomId } from '../core/ids.js';
 import type { Ending, ItemResult, TypedItemResult } from '../core/result.js';
 import { runConflict } from '../ledger/conflict.js';
@@ -44,7 +44,7 @@ export function createItems(services: TaskServices): ItemService {
   let closed = false;
 
   function checkOpen(): void {
-    if (closed) throw new RookeryError('closed', 'The runtime is closed.');
+    if (closed) throw closedError();
   }
 
   /** Takes a share in the lease on the run, and opens the run's group. */

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
+import { MAX_TIMER_MS } from '../core/check.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
 import { type Client, checkClient, headersOf, isAnthropic, type PostOptions, respond } from '../models/client.js';
 import { checkInstrumentOptions } from './options.js';
@@ -15,8 +16,6 @@ type Sdk = { constructor: { OpenAI: new (options: object) => Client }; deploymen
 
 /** Both SDKs' default for `maxRetries`. */
 const SDK_RETRIES = 2;
-/** The longest that a timer can wait. */
-const NO_TIMEOUT = 2 ** 31 - 1;
 /** The clients and prototypes that are wrapped, with their options. */
 const wrapped = new WeakMap<object, InstrumentOptions>();
 /** Marks the options of a request that is on its way through a recorder, which a second one below must leave alone. */
@@ -85,7 +84,7 @@ function wrap(target: Client, limits: InstrumentOptions): void {
       logLevel: 'off',
       fetch: (url: string, init: RequestInit) => record({ ...init, url }, send),
     });
-    return front.post(path, { ...options, timeout: NO_TIMEOUT });
+    return front.post(path, { ...options, timeout: MAX_TIMER_MS });
   };
 }
 

@@ -1,4 +1,4 @@
-import type { ItemResult } from '../core/result.js';
+import { type ItemResult, isPause } from '../core/result.js';
 import { sumUsage } from '../core/usage.js';
 import type { BatchProgress } from './types.js';
 
@@ -19,7 +19,7 @@ export class Tally {
   add({ status, outcome, usage }: Pick<ItemResult, 'outcome' | 'usage'> & { status: string }, replayed: boolean): void {
     const counts = this.#counts;
     counts.usage = sumUsage([counts.usage, usage]);
-    if (['cancelled', 'budget_exceeded', 'credit_exhausted'].includes(status)) return;
+    if (status === 'cancelled' || isPause(status)) return;
     counts.done++;
     if (replayed) counts.replayed++;
     if (status !== 'completed') counts.failed++;

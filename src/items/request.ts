@@ -3,7 +3,7 @@ import { isRecord } from '../core/check.js';
 import type { Model } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
-import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
+import { CHARACTERS_PER_TOKEN, IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
 import type { TracedRequest } from '../tracing/types.js';
 import { type Asked, askedIn } from './asked.js';
@@ -95,7 +95,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
     terms: {
       label,
       model: model === undefined ? undefined : { name: model, baseURL, params: { service_tier, speed, inference_geo } },
-      likelyInputTokens: Math.ceil(text.length / 4),
+      likelyInputTokens: Math.ceil(text.length / CHARACTERS_PER_TOKEN),
       unseen: true,
       bounds() {
         budgeted = true;

@@ -1,5 +1,5 @@
 import { abortable, onAbort } from '../core/async.js';
-import { RookeryError } from '../core/errors.js';
+import { closedError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Isolate, Isolates } from './isolation/isolate.js';
 import { toolProcesses } from './isolation/process.js';
@@ -61,7 +61,7 @@ export class ToolPool {
 
   /** Ends every thread and process, with any call on it. */
   async close(): Promise<void> {
-    this.#closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    this.#closing.abort(closedError());
     const all = [...this.#modules.values()];
     for (const { watch } of all) clearInterval(watch);
     await Promise.all(all.flatMap(({ usual, spare }) => [usual.close(), spare?.close()]));

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { Worker } from 'node:worker_threads';
 import { abortable } from '../../core/async.js';
-import { RookeryError } from '../../core/errors.js';
+import { closedError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { entryOf } from '../../threads/entry.js';
 import type { HostTask } from '../../threads/protocol.js';
@@ -86,7 +86,7 @@ export class Hosts {
   }
 
   #start(): Host {
-    if (this.#closed) throw new RookeryError('closed', 'The runtime is closed.');
+    if (this.#closed) throw closedError();
     const host: Host = this.#inOwnContext(
       () =>
         new Host(this.#dependencies, ({ threadId, death }) => {

@@ -3,6 +3,7 @@
 import { abortable, settlesWithin } from '../../core/async.js';
 import type { SubAgent } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
+import { nameOf } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { AgentNotes } from '../../core/reports.js';
 import { isReply, type Step } from '../../core/steps.js';
@@ -51,8 +52,6 @@ async function find({ node }: CallContext, name: string) {
   if (!delegation) throw new RookeryError('not_found', `You have started no agent with the id ${name.slice(0, 80)}.`);
   return { id, agent: delegation.agent, live: node.services.nodes.get(id) };
 }
-
-const nameOf = (id: string) => id.slice(id.lastIndexOf('/') + 1);
 
 /** A child that is steered as it answers may then say only "Understood", so the answers before its last belong to its report. */
 function answersIn(steps: Step[]): string {

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { realPath } from '../../code/sandbox/paths.js';
 import { refuse } from '../../core/check.js';
 import type { Tool } from '../../core/engine.js';
-import { RookeryError } from '../../core/errors.js';
+import { closedError, RookeryError } from '../../core/errors.js';
 import { inCopy, reachOf } from '../../workspace/isolated.js';
 import type { Copy } from '../../workspace/snapshots/copy.js';
 import { dependsOnTask } from '../options/per-task.js';
@@ -88,7 +88,7 @@ export function ownCopy({ copy, node }: Spawned): Copy | undefined {
 }
 
 export function copyOf(spawned: Spawned): Copy {
-  if (spawned.node.services.closing) throw new RookeryError('closed', 'The runtime is closed.');
+  if (spawned.node.services.closing) throw closedError();
   const copy = ownCopy(spawned);
   if (copy) return copy;
   throw new RookeryError('not_isolated', `${spawned.node.id} has no copy of its own: spawn it with isolate: true.`);

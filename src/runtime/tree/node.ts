@@ -3,7 +3,7 @@ import type { Review } from '../../code/review.js';
 import type { CodeSession } from '../../code/session.js';
 import { settlesWithin } from '../../core/async.js';
 import type { ChildOptions, Engine, Gate } from '../../core/engine.js';
-import { type ErrorInfo, RookeryError } from '../../core/errors.js';
+import { closedError, type ErrorInfo, RookeryError } from '../../core/errors.js';
 import type { EngineState, EventBody } from '../../core/events.js';
 import { parentIdOf, runIdOf } from '../../core/ids.js';
 import { CANCELLED, type Ending, failure } from '../../core/result.js';
@@ -163,8 +163,7 @@ export class EngineNode {
 
   /** `forTool` is work that a running tool needs, which a drain allows. */
   refuseIfStopped(forTool = Boolean(this.origin)): void {
-    if (this.services.closing && (this.stopping || !forTool))
-      throw new RookeryError('closed', 'The runtime is closed.');
+    if (this.services.closing && (this.stopping || !forTool)) throw closedError();
     if (this.stopping) throw new RookeryError('engine_stopped', `The engine ${this.id} has stopped.`);
   }
 

@@ -1,5 +1,5 @@
 import type { ChildOptions, EngineOptions } from '../../core/engine.js';
-import { RookeryError } from '../../core/errors.js';
+import { closedError, RookeryError } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import { childId, lineage, randomId } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
@@ -96,7 +96,7 @@ async function spawn(services: Forest, birth: Birth): Promise<Spawned> {
   if (turn) await turn;
   while (services.nodes.get(id)?.stopping) await services.nodes.get(id)?.stopping;
   parent?.refuseIfStopped(Boolean(origin));
-  if (!parent && services.closing) throw new RookeryError('closed', 'The runtime is closed.');
+  if (!parent && services.closing) throw closedError();
 
   const live = services.nodes.get(id);
   if (live) {
