@@ -63,27 +63,27 @@ async function probe({ name, baseURL, apiKey, headers }: Model): Promise<Discove
   return answers.find(Boolean) ?? {};
 }
 
-type Finding = { answer?: Promise<Discovered>; until: number };
+type Discovery = { answer?: Promise<Discovered>; until: number };
 
-const findings = new Map<string, Finding>();
+const discoveries = new Map<string, Discovery>();
 
-const findingOf = memoize((model: Model) =>
+const discoveryOf = memoize((model: Model) =>
   !model.hasClient && isSelfHosted(model) && isLocal(model.baseURL)
-    ? cached<Finding>(findings, JSON.stringify([model.baseURL, model.name, model.apiKey]), () => ({ until: 0 }))
+    ? cached<Discovery>(discoveries, JSON.stringify([model.baseURL, model.name, model.apiKey]), () => ({ until: 0 }))
     : undefined,
 );
 
 /** Never rejects. Returns `undefined` for a hosted model, or one that only the user's client may reach. */
 export function discover(model: Model): Promise<Discovered> | undefined {
-  const finding = findingOf(model);
-  if (!finding || Date.now() < finding.until) return finding?.answer;
-  finding.until = Date.now() + FRESH_MS;
-  finding.answer = probe(model).then((found) => {
+  const discovery = discoveryOf(model);
+  if (!discovery || Date.now() < discovery.until) return discovery?.answer;
+  discovery.until = Date.now() + FRESH_MS;
+  discovery.answer = probe(model).then((found) => {
     // Ollama chooses the window when it loads the model, which the next request will make it do.
-    if (found.server && !found.contextWindow) finding.until = 0;
+    if (found.server && !found.contextWindow) discovery.until = 0;
     return found;
   });
-  return finding.answer;
+  return discovery.answer;
 }
 
 /**

@@ -10,7 +10,7 @@ import { cached, memoize } from './memo.js';
 import type { WireRequest } from './protocol.js';
 import { PROTOCOLS } from './protocols.js';
 import { BLAMES_SCHEMA, type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/dialects.js';
-import { excessOf, refusesLimit } from './providers/errors.js';
+import { refusesLimit, tokensOverAllowance } from './providers/errors.js';
 import { replyReader } from './reader.js';
 import { type Route, routeTo } from './route.js';
 import { versionHeaders } from './sdk.js';
@@ -99,7 +99,7 @@ function withOtherLimit({ error }: Rejection, model: Model, request: WireRequest
   // The server's own bound is then the lower, so the budget holds without a limit.
   if (request.limitIsBudgets && refusesLimit(said))
     return { ...request, maxOutputTokens: undefined, limitIsBudgets: false };
-  const lower = limit - (excessOf(said) ?? Infinity);
+  const lower = limit - (tokensOverAllowance(said) ?? Infinity);
   return lower >= MIN_OUTPUT_TOKENS && lower < limit ? { ...request, maxOutputTokens: lower } : undefined;
 }
 

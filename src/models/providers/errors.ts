@@ -100,7 +100,7 @@ export function refusesLimit(message: string): boolean {
 }
 
 /** By how many tokens one request is over the allowance for a minute, which at OpenAI and Groq counts its output limit. */
-export function excessOf(message: string): number | undefined {
+export function tokensOverAllowance(message: string): number | undefined {
   const [, allowed, requested] = /^request too large for.*Limit (\d+), Requested (\d+)/i.exec(message) ?? [];
   return allowed ? Number(requested) - Number(allowed) : undefined;
 }

@@ -6,7 +6,7 @@ import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 import { THREAD_START_MS } from '../../threads/entry.js';
 import { Link } from '../../threads/link.js';
 import { errorOutcome } from '../outcome.js';
-import type { CallRequest, PoolApi, ToolApi, ToolDescription } from './protocol.js';
+import type { CallRequest, ModuleTool, PoolApi, ToolApi } from './protocol.js';
 
 /** How long a tool whose signal has aborted gets to clean up before it is ended. */
 const GRACE_MS = 100;
@@ -34,7 +34,7 @@ export class Isolate {
   readonly link: Link<ToolApi>;
   readonly #url: string;
   readonly #death = deferred<Error>();
-  #loaded: Promise<ToolDescription[]> | undefined;
+  #loaded: Promise<ModuleTool[]> | undefined;
   #answer: Promise<unknown> = Promise.resolve();
 
   constructor(port: MessagePort, { url, logger }: ModuleSettings, methods: object = {}) {
@@ -52,7 +52,7 @@ export class Isolate {
     this.#death.resolve(reason);
   }
 
-  load(): Promise<ToolDescription[]> {
+  load(): Promise<ModuleTool[]> {
     this.#loaded ??= this.#load();
     return this.#loaded;
   }
@@ -82,7 +82,7 @@ export class Isolate {
     await settlesWithin(this.#answer, GRACE_MS);
   }
 
-  async #load(): Promise<ToolDescription[]> {
+  async #load(): Promise<ModuleTool[]> {
     const loading = this.link.call('load', this.#url);
     try {
       if (await settlesWithin(loading, THREAD_START_MS)) return await loading;

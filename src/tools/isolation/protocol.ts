@@ -7,7 +7,7 @@ import type { ErrorInfo } from '../../core/errors.js';
 import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
 
 /** A tool without its code. `parameters` is JSON Schema. */
-export type ToolDescription = Omit<Tool, 'execute' | 'needsApproval'> & { needsApproval?: boolean | 'function' };
+export type ModuleTool = Omit<Tool, 'execute' | 'needsApproval'> & { needsApproval?: boolean | 'function' };
 
 export interface CallRequest {
   name: string;
@@ -21,7 +21,7 @@ export interface CallRequest {
 }
 
 export interface ToolApi {
-  load(url: string): Promise<ToolDescription[]>;
+  load(url: string): Promise<ModuleTool[]>;
   /** Runs the tool's schema, and keeps what it makes, since that may not be able to cross a port. */
   check(name: string, args: unknown, task?: { context: unknown }): Promise<ShownArguments | ToolOutcome>;
   /** `spent` asks that no further call be sent. */

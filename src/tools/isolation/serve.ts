@@ -11,7 +11,7 @@ import { errorOutcome } from '../outcome.js';
 import { ToolRegistry } from '../registry.js';
 import { execute } from '../run.js';
 import { jsonSchemaOf } from '../schema.js';
-import type { PoolApi, ToolApi, ToolDescription } from './protocol.js';
+import type { ModuleTool, PoolApi, ToolApi } from './protocol.js';
 
 interface Surroundings extends PoolApi {
   onLoaded?(): void;
@@ -107,8 +107,8 @@ function toolsAmong(exports: unknown[]): Tool[] {
   return exports.flatMap(members).filter(isTool);
 }
 
-function describe({ execute: _, parameters, needsApproval, ...facts }: Tool): ToolDescription {
-  const rest: ToolDescription = facts;
+function describe({ execute: _, parameters, needsApproval, ...facts }: Tool): ModuleTool {
+  const rest: ModuleTool = facts;
   if (needsApproval !== undefined)
     rest.needsApproval = typeof needsApproval === 'function' ? 'function' : needsApproval;
   return parameters ? { ...rest, parameters: jsonSchemaOf(parameters) } : rest;
