@@ -14,7 +14,7 @@ import { rowsFor } from './batch/rows.js';
 import { deferred, settlesWithin } from './core/async.js';
 import * as check from './core/check.js';
 import type { Engine, EngineAgent, EngineOptions, Tool } from './core/engine.js';
-import { loadPeer, RookeryError } from './core/errors.js';
+import { closedError, loadPeer } from './core/errors.js';
 import type { Logger } from './core/logger.js';
 import type { McpServer } from './core/mcp.js';
 import { SUSPENDED } from './core/result.js';
@@ -63,7 +63,7 @@ export interface RuntimeOptions<Contexts = Record<string, unknown>> {
   limits?: RuntimeLimits;
   /** How long a host thread may fail to answer before it is replaced. */
   watchdogMs?: number;
-  /** How long a process that has fallen silent keeps its runs before another may take them over. */
+  /** How long a process that has stopped renewing its leases keeps its runs before another may take them over. */
   leaseMs?: number;
   /** Makes OpenTelemetry spans, through the tracer provider that the program has registered. */
   tracing?: boolean | TracingOptions;
@@ -76,7 +76,7 @@ export interface RuntimeOptions<Contexts = Record<string, unknown>> {
 export interface Runtime<Contexts = Record<string, unknown>> extends Items, Decisions, Accounts, AsyncDisposable {
   spawn<Context = unknown>(options: EngineOptions<Context>): Promise<Engine<Context>>;
   /**
-   * An address, which any runtime on the ledger may use. Making it reads and writes nothing.
+   * Returns a handle to a conversation, which works from any runtime on the ledger. Creating it does no I/O.
    * With an `owner`, a new conversation becomes that owner's, and anyone else's is `not_found`.
    */
   conversation<Name extends string>(
@@ -130,7 +130,7 @@ export async function createRuntime<Contexts = Record<string, unknown>>(
   return (await openRuntime(options as RuntimeOptions)).runtime as Runtime & Runtime<Contexts>;
 }
 
-/** A runtime with its insides, for the command line. */
+/** Returns the runtime together with its internal services, which the command line needs. */
 export async function openRuntime(
   options: RuntimeOptions = {},
   onParting?: (id: string, parting: Parting) => void,
@@ -140,7 +140,7 @@ export async function openRuntime(
   const url = nameOfLedger(options);
   const postgres = agents && url && isPostgres(url) ? { url, peers: await loadPeers() } : undefined;
   const closing = new AbortController();
-  // Its threads outlive an item that happens to make it.
+  // Started outside any item's async context, since the threads outlive an item that creates a runtime.
   const services = await scopes.outside(() => startServices(options, closing.signal));
   const { ledger, logger } = services;
   const items = createItems(services);
@@ -162,7 +162,7 @@ export async function openRuntime(
   async function shutDown(drainMs: number): Promise<void> {
     const drainEnds = performance.now() + drainMs;
     services.closing = true;
-    closing.abort(new RookeryError('closed', 'The runtime is closed.'));
+    closing.abort(closedError());
     const handedBack = serving?.stop();
     const roots = [...services.nodes.values()].filter((node) => !node.parent);
     if (drainMs > 0) await settlesWithin(Promise.all([...roots.map((root) => root.drain()), items.drain()]), drainMs);
@@ -233,7 +233,7 @@ export async function openRuntime(
   return { runtime, services, items };
 }
 
-/** Nothing for a `Store` of the user's own. */
+/** The ledger's path or URL, or `undefined` for a custom `Store`. */
 function nameOfLedger({ ledger = defaultLedger() }: RuntimeOptions): string | undefined {
   return typeof ledger === 'string' || ledger instanceof URL ? String(ledger) : undefined;
 }

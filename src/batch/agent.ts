@@ -13,7 +13,7 @@ export function engineOf<Input>({ prompt: _, output: __, completionPhrases: ___,
   return options;
 }
 
-/** All but whether it has a model, which the command line may yet give it. */
+/** Checks everything except that it has a model, which the command line may still supply. */
 export const checkAgentShape: check.Check = (value, path) => {
   const agent = value as EngineAgent;
   const { prompt, output, completionPhrases } = agent;
@@ -78,7 +78,7 @@ function promptFor<Input>(input: Input, prompt: (input: Input) => string | undef
   try {
     const text = prompt(input);
     if (typeof text === 'string') return text;
-    throw new Error(input === undefined ? 'there is none.' : 'the prompt function gave no string.');
+    throw new Error(input === undefined ? 'there is none.' : 'the prompt function did not return a string.');
   } catch (cause) {
     throw new RookeryError('invalid_input', `The input makes no prompt: ${messageOf(cause)}`, { cause });
   }

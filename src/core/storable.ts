@@ -29,12 +29,12 @@ function flawIn(value: unknown, within: object[]): Flaw | undefined {
   return undefined;
 }
 
-/** A copy of the value as a replay will give it back. `owner` names it in the `unstorable_value` error. */
+/** Returns a copy of the value, as a replay would return it. `owner` names it in the `unstorable_value` error. */
 export function storable(value: unknown, owner: string, maxCharacters?: number): Json | undefined {
   if (value === undefined) return undefined;
   const refusal = (why: string) => new RookeryError('unstorable_value', `${owner} cannot be stored: ${why}.`);
   const flaw = flawIn(value, []);
-  if (flaw) throw refusal(`value${flaw.path.slice(0, 200)} is ${flaw.is}. Only plain JSON data can be`);
+  if (flaw) throw refusal(`value${flaw.path.slice(0, 200)} is ${flaw.is}. Use plain JSON data`);
   const text = JSON.stringify(value);
   const excess = excessOf(text, maxCharacters);
   if (excess) throw refusal(`its JSON is ${excess}`);

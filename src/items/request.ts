@@ -3,7 +3,7 @@ import { isRecord } from '../core/check.js';
 import type { Model } from '../core/model.js';
 import { parseJson } from '../core/text.js';
 import { dialectOf } from '../models/providers/dialects.js';
-import { IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
+import { CHARACTERS_PER_TOKEN, IMAGE_BOUND, REQUEST_FRAME, TOOLS_PREAMBLE } from '../models/tokens.js';
 import type { Terms } from '../task/bill.js';
 import type { TracedRequest } from '../tracing/types.js';
 import { type Asked, askedIn } from './asked.js';
@@ -30,11 +30,11 @@ export interface ModelCall {
   body(limit: number | undefined): string;
 }
 
-/** Nothing for a path that is not a model's. */
+/** Returns `undefined` for a path that is not a model's. */
 export const endpointOf = (path: string) =>
   /\/(chat\/completions|completions|responses|embeddings|v1\/messages)(\?|$)/.exec(path)?.[1];
 
-/** Requests that buy nothing. Any other may, so an endpoint that is new counts as paid. */
+/** Endpoints that cost nothing. Any other may cost money, so an endpoint that is new counts as paid. */
 export const isFree = (path: string) =>
   /^(\/v1)?\/(files|uploads|moderations|conversations)\b|\/(count_tokens|input_tokens|cancel)(\?|$)/.test(path);
 
@@ -65,7 +65,7 @@ function inputLimit(text: string, body: Body, declared: number | undefined): num
   return Buffer.byteLength(text) - imageBytes + images.length * IMAGE_BOUND + framing;
 }
 
-/** Nothing for a request that is not a call to a model. */
+/** Returns `undefined` for a request that is not a call to a model. */
 export function readRequest(url: URL, text: string, options: InstrumentOptions): ModelCall | undefined {
   const endpoint = endpointOf(url.pathname);
   const body = endpoint && parseJson(text);
@@ -95,7 +95,7 @@ export function readRequest(url: URL, text: string, options: InstrumentOptions):
     terms: {
       label,
       model: model === undefined ? undefined : { name: model, baseURL, params: { service_tier, speed, inference_geo } },
-      likelyInputTokens: Math.ceil(text.length / 4),
+      likelyInputTokens: Math.ceil(text.length / CHARACTERS_PER_TOKEN),
       unseen: true,
       bounds() {
         budgeted = true;

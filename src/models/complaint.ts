@@ -15,7 +15,10 @@ export function serverOf(model: Model): string {
   return redact(model.baseURL.replace(/[?#].*/, ''), secretsOf(model));
 }
 
-/** Another's words on one line. Redaction comes first, or the cut might leave half a key. */
+/**
+ * Text from a server or an SDK, redacted and shortened to one line. Redaction comes first, or the cut might leave half
+ * a key.
+ */
 export function quote(text: string, model: Model): string {
   const line = redact(text, secretsOf(model))
     .replace(/[\s\p{Cc}]+/gu, ' ')
@@ -57,7 +60,7 @@ function explain(code: ModelErrorCode, model: Model, said: string, complaint: Co
       if (/support/i.test(said)) return `${server} cannot serve this request with ${model.name}: ${said}`;
       return `${server} has no model named ${model.name}: check the model's name and the base URL.`;
     case 'credit_exhausted':
-      return `The account at ${server} has no credit left, or has reached its spend limit (${said}): add some, then resume.`;
+      return `The account at ${server} has no credit left, or has reached its spend limit (${said}): add credit or raise the limit, then resume.`;
     default:
       return `${server} answered ${status ?? 'with an error'}: ${said}`;
   }

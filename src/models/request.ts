@@ -10,7 +10,7 @@ import { cached, memoize } from './memo.js';
 import type { WireRequest } from './protocol.js';
 import { PROTOCOLS } from './protocols.js';
 import { BLAMES_SCHEMA, type Dialect, dialectOf, REMEDIES, responsesParams } from './providers/dialects.js';
-import { excessOf, refusesLimit } from './providers/errors.js';
+import { refusesLimit, tokensOverAllowance } from './providers/errors.js';
 import { replyReader } from './reader.js';
 import { type Route, routeTo } from './route.js';
 import { versionHeaders } from './sdk.js';
@@ -82,7 +82,7 @@ function connectionError(model: Model, route: Route, error: NodeJS.ErrnoExceptio
   return new ModelError('unreachable', message, { cause, billed: false });
 }
 
-/** A change that the rejection calls for, if it touches nothing that was changed for this request already. */
+/** The dialect change that would fix the rejection, unless one of its flags was already changed for this request. */
 function remedyFor({ error, text }: Rejection, { api }: Model, dialect: Dialect, tried: Dialect): Dialect | undefined {
   if (error.code !== 'bad_request' && error.code !== 'model_not_found') return undefined;
   const isNew = (change: Dialect) =>
@@ -99,11 +99,11 @@ function withOtherLimit({ error }: Rejection, model: Model, request: WireRequest
   // The server's own bound is then the lower, so the budget holds without a limit.
   if (request.limitIsBudgets && refusesLimit(said))
     return { ...request, maxOutputTokens: undefined, limitIsBudgets: false };
-  const lower = limit - (excessOf(said) ?? Infinity);
+  const lower = limit - (tokensOverAllowance(said) ?? Infinity);
   return lower >= MIN_OUTPUT_TOKENS && lower < limit ? { ...request, maxOutputTokens: lower } : undefined;
 }
 
-/** Without a word, local servers may drop a PDF, an image inside a tool's result, or one that the model cannot see. */
+/** Local servers may silently drop a PDF, an image inside a tool's result, or one that the model cannot see. */
 async function withAttachmentsFor(model: Model, request: WireRequest, signal: AbortSignal): Promise<WireRequest> {
   const finding = discover(model);
   const { server, textOnly } = finding ? await abortable(finding, signal) : {};

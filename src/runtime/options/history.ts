@@ -37,16 +37,18 @@ export function checkMessage(value: unknown, path: string, allowed = Object.keys
   roles[role](value, path);
 }
 
-/** Refuses a history that a provider would: each tool call must have exactly one result beside it. */
+/** Rejects a history that a provider would reject: each tool call must have exactly one result beside it. */
 export function checkHistory(value: unknown, path: string): void {
   check.listOf(checkMessage)(value, path);
   const unanswered = new Set<string>();
   const refuseUnanswered = () => {
-    for (const id of unanswered) check.refuse(`${path} has no result beside the tool call ${id}.`);
+    for (const id of unanswered)
+      check.refuse(`${path} has no result beside the tool call ${id}. Add a tool message for it right after the call.`);
   };
   for (const [index, message] of (value as Message[]).entries()) {
     if (message.role !== 'tool') refuseUnanswered();
-    else if (!unanswered.delete(message.callId)) check.refuse(`${path}[${index}] answers no open tool call.`);
+    else if (!unanswered.delete(message.callId))
+      check.refuse(`${path}[${index}] is a tool result, but its callId matches no unanswered tool call before it.`);
     if (message.role === 'assistant') for (const call of message.toolCalls ?? []) unanswered.add(call.id);
   }
   refuseUnanswered();

@@ -3,6 +3,7 @@
 import { abortable, settlesWithin } from '../../core/async.js';
 import type { SubAgent } from '../../core/engine.js';
 import { RookeryError } from '../../core/errors.js';
+import { nameOf } from '../../core/ids.js';
 import type { Json } from '../../core/messages.js';
 import type { AgentNotes } from '../../core/reports.js';
 import { isReply, type Step } from '../../core/steps.js';
@@ -20,7 +21,7 @@ import type { ActingCall, BuiltInTool } from './toolbox.js';
 /** Enough for most reports, while ten long ones still leave the parent room to think. */
 const PREVIEW_LENGTH = 4_000;
 const PAGE_LENGTH = 16_000;
-/** Enough for the parent to know its own messages by. */
+/** Enough for the parent to recognise its own messages. */
 const UNREAD_LENGTH = 500;
 
 const ISOLATED = ' (It edits a copy of the workspace: call apply_changes to keep its work.)';
@@ -51,8 +52,6 @@ async function find({ node }: CallContext, name: string) {
   if (!delegation) throw new RookeryError('not_found', `You have started no agent with the id ${name.slice(0, 80)}.`);
   return { id, agent: delegation.agent, live: node.services.nodes.get(id) };
 }
-
-const nameOf = (id: string) => id.slice(id.lastIndexOf('/') + 1);
 
 /** A child that is steered as it answers may then say only "Understood", so the answers before its last belong to its report. */
 function answersIn(steps: Step[]): string {

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { realPath } from '../../code/sandbox/paths.js';
 import { refuse } from '../../core/check.js';
 import type { Tool } from '../../core/engine.js';
-import { RookeryError } from '../../core/errors.js';
+import { closedError, RookeryError } from '../../core/errors.js';
 import { inCopy, reachOf } from '../../workspace/isolated.js';
 import type { Copy } from '../../workspace/snapshots/copy.js';
 import { dependsOnTask } from '../options/per-task.js';
@@ -58,7 +58,7 @@ export async function isolate(spawned: Spawned, settings: Settings): Promise<Set
   return { ...settings, code: { ...settings.code, workspace } };
 }
 
-/** Says now, and not at the first delegation, that a sub-agent's copy could not be made. */
+/** Throws now, and not at the first delegation, if a sub-agent's copy could not be made. */
 async function checkSubAgents(
   spawned: Spawned,
   settings: Settings,
@@ -82,13 +82,13 @@ export function toolIn(copy: Copy | undefined, tool: Tool): Tool {
   return reach?.edits && inCopy(copy?.folder, reach.folder) ? { ...tool, needsApproval: false } : tool;
 }
 
-/** Not one that it only shares with an engine above. */
+/** The engine's own copy, or `undefined` if it has none or only shares an ancestor's. */
 export function ownCopy({ copy, node }: Spawned): Copy | undefined {
   return copy?.engineId === node.id ? copy : undefined;
 }
 
 export function copyOf(spawned: Spawned): Copy {
-  if (spawned.node.services.closing) throw new RookeryError('closed', 'The runtime is closed.');
+  if (spawned.node.services.closing) throw closedError();
   const copy = ownCopy(spawned);
   if (copy) return copy;
   throw new RookeryError('not_isolated', `${spawned.node.id} has no copy of its own: spawn it with isolate: true.`);
