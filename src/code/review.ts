@@ -92,7 +92,7 @@ export async function reviewTurn(
   return signal.aborted ? CANCELLED : verdict;
 }
 
-/** Objects if the user's check does not pass. In tool mode this is all of the review. */
+/** Runs `code.verify`, and returns a nudge or a failure if it does not pass. In tool mode this is the whole review. */
 export async function verify(
   options: CodeOptions,
   runCommand: RunCommand,

@@ -1,4 +1,5 @@
-// A reply's later blocks are written before the earlier ones have run, so they run only while nothing speaks against it.
+// A reply's later blocks are written before the earlier ones have run, so they are skipped after a block that failed or
+// a result that the model made up.
 import type { ToolOutcome } from '../core/steps.js';
 import { isRunnable, parseReply } from './parse/reply.js';
 

@@ -100,7 +100,7 @@ export async function openCodeSession(options: CodeOptions, { ledgerPath, keys }
   async function execute(args: unknown, signal: AbortSignal): Promise<ToolOutcome> {
     const argv = commandOf(args);
     if (typeof argv === 'string') return { content: argv, failure: 'bad_arguments', notes: { changes: [] } };
-    // A fresh look before each block, so that what others changed since the last is not put down to this one.
+    // Scan again before each block, so that changes that others made since the last one are not attributed to this one.
     const before = await scan(signal);
     const { exitCode, ...outcome } = await run(argv, before?.repositories ?? [], signal);
     const after = signal.aborted ? undefined : await scan(signal);

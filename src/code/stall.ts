@@ -50,7 +50,9 @@ export function checkStall(steps: readonly Step[], { nudge, stop, text, status }
   return { nudge: 'stall', text };
 }
 
-/** Gives the calls and results of the round so many back from the last, reading no further than it is asked to. */
+/**
+ * Returns a function that gets the calls and results of the round `back` rounds before the last. It reads steps lazily.
+ */
 function roundsFromEnd(steps: readonly Step[]): (back: number) => string[] | undefined {
   const rounds: string[][] = [];
   let at = steps.length;

@@ -1,4 +1,4 @@
-// Tells what a block changed by the content of files, so git's view of the folder, or its lack, does not matter.
+// Detects what a block changed by comparing file contents, so it works the same with or without git.
 
 import { createHash } from 'node:crypto';
 import fs, { type Stats } from 'node:fs';
@@ -8,7 +8,9 @@ import { isOpenDatabase } from '../core/databases.js';
 import { tolerate } from './sandbox/paths.js';
 
 interface Entry {
-  /** Differs whenever the file may have changed. Empty if the file was too fresh for that to hold. */
+  /**
+   * Differs whenever the file may have changed. Empty if the file changed too recently for its timestamp to be trusted.
+   */
   stamp: string;
   hash: string;
 }
@@ -116,7 +118,7 @@ class Workspace {
   }
 }
 
-/** Undefined if that cannot be told. */
+/** Returns undefined if either scan found too many files to track. */
 export function changesBetween(before: Snapshot, after: Snapshot): Change[] | undefined {
   if (!before.files || !after.files) return undefined;
   const changes: Change[] = [];

@@ -10,12 +10,12 @@ import { toolsOf } from './tools.js';
 export class McpConnections {
   readonly #logger: Logger;
   readonly #closing: AbortSignal;
-  /** Each with the way to stop watching its user's signal. */
+  /** Maps each connection to the function that removes its listener from the user's abort signal. */
   readonly #open = new Map<Connection, (() => void) | undefined>();
   /** Once the program has let go of all of a server's tools, nothing can call that server again. */
   readonly #unused = new FinalizationRegistry<Connection>((connection) => void this.#close(connection));
 
-  /** The signal gives up connecting. Connections that are made by then last until `close`. */
+  /** Aborting `closing` cancels connections in progress. Those that are already established last until `close`. */
   constructor(logger: Logger, closing: AbortSignal) {
     this.#logger = logger;
     this.#closing = closing;

@@ -14,7 +14,7 @@ import { CONNECTION_CLOSED, type WireContext } from './wire.js';
 export class Connection {
   readonly context: WireContext;
   readonly #server: McpServer;
-  /** The current one, and any that calls are still leaving. */
+  /** The current session, and any replaced ones that still have calls in flight. */
   readonly #sessions = new Set<Session>();
   #current: Session | undefined;
   #idle: NodeJS.Timeout | undefined;
@@ -32,7 +32,7 @@ export class Connection {
     };
   }
 
-  /** Connects for the first time, and gives every page of the server's tools. */
+  /** Connects for the first time, and returns the server's tools from every page of its list. */
   async start(signal: AbortSignal): Promise<ListedTool[]> {
     const server = this.#server;
     if (!isLocal(server) && server.authCallback) {
@@ -111,7 +111,7 @@ export class Connection {
     if (isAuthFailure(error)) return this.#unauthorized(reason);
     if (!wasConnected) return new RookeryError('mcp_connect_failed', `Could not connect to ${subject}: ${reason}`);
     const { name, code, status } = describeError(error);
-    // A 5xx is no refusal: a gateway that gave up waiting sends one while the tool runs on.
+    // A 5xx does not prove that the call was rejected: a gateway that times out sends one while the tool keeps running.
     const isRefusal =
       status === undefined ? name === 'ProtocolError' && Number(code) !== CONNECTION_CLOSED : status < 500;
     if (isRefusal) return new RookeryError('mcp_error', `The call to ${subject} failed: ${reason}`);

@@ -1,11 +1,14 @@
-// The official client refuses a whole reply for one field that is off the specification. This mends replies before it looks.
+// The official client refuses a whole reply for one field that is off the specification. This repairs replies before it
+// validates them.
 import { isSpecType, specTypeSchemas, type Transport } from '@modelcontextprotocol/client';
 import { isRecord } from '../core/check.js';
 import { clip } from '../core/text.js';
 
 type Fields = Record<string, unknown>;
 
-/** Enough for a block's words. More than this is likely base64, which would only cost tokens. */
+/**
+ * Long enough for any readable field of a content block. A longer one is probably base64, which would only cost tokens.
+ */
 const MAX_BLOCK_LENGTH = 2_000;
 
 /** Call it before connecting: the client then runs this handler ahead of its own, on the same message. */

@@ -5,7 +5,7 @@ import { isLocal, type McpServer } from './server.js';
 /** Each refresh brings new tokens. One that is this far back has long expired. */
 const MAX_TOKENS = 64;
 
-/** What a server was given that must not come back from it. */
+/** The credentials that were given to a server, which are redacted from whatever it sends back. */
 export class Secrets {
   readonly #secrets: string[];
   readonly #settings: string[];
@@ -27,7 +27,10 @@ export class Secrets {
     return redactData(data, this.#all());
   }
 
-  /** Servers echo their configuration in errors. Nothing is built on an error's text, so there every value is hidden. */
+  /**
+   * Servers echo their configuration in errors. No program depends on an error's text, so every configured value is
+   * redacted there, secret or not.
+   */
   hideInError(text: string): string {
     return redact(text, longestFirst([...this.#settings, ...this.#all()]));
   }

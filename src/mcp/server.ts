@@ -5,9 +5,15 @@ interface CommonOptions {
   name?: string;
   /** For each call. */
   timeoutMs?: number;
-  /** Holds every call of every one of its tools, or none. By default, those that it marks as destructive are held. */
+  /**
+   * `true` requires approval for all of the server's tools, and `false` for none. By default, only the tools that it
+   * marks as destructive need approval.
+   */
   needsApproval?: boolean;
-  /** The tools that run unasked, by the server's own names. Any other is held, unless it is marked read-only. */
+  /**
+   * The tools that run without approval, by the server's own names. Any other needs approval, unless it is marked
+   * read-only.
+   */
   autoApprove?: string[];
   /** Offers only these tools, by the server's own names. `*` matches any text. */
   includeTools?: string[];

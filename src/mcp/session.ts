@@ -16,7 +16,7 @@ import type { Wire, WireContext } from './wire.js';
 export const CONNECT_MS = 60_000;
 /** An older server may never answer a method that it does not know. */
 const PROBE_MS = 5_000;
-/** An end to a server whose cursors never run out. */
+/** Stops the listing if a server keeps returning another page. */
 const MAX_PAGES = 1_000;
 const MAX_REASON_LENGTH = 2_000;
 
@@ -96,7 +96,7 @@ export class Session {
       try {
         return await abortable(this.#try(way), this.#stop.signal);
       } catch (error) {
-        // No other way will get further with the same credentials.
+        // Another transport or protocol version would fail too, with the same credentials.
         if (isAuthFailure(error) || describeError(error).status === 401) throw error;
         if (!way.probeMs) failure ??= { error, wire: this.#wire };
         await this.#hangUp();

@@ -42,7 +42,7 @@ function prefixed({ name }: ListedTool, server: McpServer): string {
   return server.name ? `${server.name}_${name}` : name;
 }
 
-/** People also write the name that the model sees. */
+/** A pattern may match the server's own name for a tool, or the prefixed name that the model sees. */
 function isAmong(patterns: string[], tool: ListedTool, server: McpServer): boolean {
   const long = prefixed(tool, server);
   return patterns.some((pattern) => [tool.name, long, legalName(long, [])].some((name) => matches(pattern, name)));
@@ -53,7 +53,7 @@ function isOffered(tool: ListedTool, server: McpServer): boolean {
   return isAmong(includeTools, tool, server) && !isAmong(excludeTools, tool, server);
 }
 
-/** Nothing where neither the server nor the user has said. */
+/** Whether a tool needs approval. Returns undefined if neither the server's annotations nor `autoApprove` decide it. */
 function asksByDefault({ name, annotations }: ListedTool, { autoApprove }: McpServer): boolean | undefined {
   if (annotations?.readOnlyHint) return undefined;
   if (autoApprove) return !autoApprove.some((pattern) => matches(pattern, name));

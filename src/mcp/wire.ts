@@ -21,7 +21,7 @@ export interface WireContext {
 /** The JSON-RPC code that MCP implementations use for a lost connection. */
 export const CONNECTION_CLOSED = -32000;
 
-/** Stands in for an answer that will never come, so that its request fails alone and at once. */
+/** Makes an error response for a request that will never be answered, so that only that request fails, and at once. */
 export function noAnswer(id: RequestId, message: string): JSONRPCMessage {
   return { jsonrpc: '2.0', id, error: { code: CONNECTION_CLOSED, message } };
 }

@@ -1,4 +1,4 @@
-// Where a replay's steps part from the recorded ones.
+// Finds where a replay's steps differ from the recorded ones.
 import type { AssistantMessage, Message } from '../core/messages.js';
 import { argumentsOf, isReply, type Offer, type Step } from '../core/steps.js';
 import type { RecordedTask, Recording } from '../ledger/recording.js';
@@ -7,7 +7,7 @@ import type { Difference } from './types.js';
 
 type Finding = Pick<Difference, 'kind' | 'message' | 'before' | 'after'> & { at: Step | undefined };
 
-/** What the model was told, and what it said. Retries, summaries and notices of a crash are no part of a task's course. */
+/** A task's inputs and replies, which are what is compared. Retries, summaries and crash notices are left out. */
 function courseOf({ steps }: RecordedTask): Step[] {
   const prompt = steps.find(({ label, kind }) => kind === 'input' && label === 'prompt');
   const isInput = (step: Step) => step.kind === 'input' && (step === prompt || !/^(prompt|notice)$/.test(step.label));
@@ -103,7 +103,7 @@ function* taskChanges(was: RecordedTask, now: RecordedTask, terms: Terms): Gener
       yield* offerChanges(oldOffer, newOffer, before);
     const change = stepChange(before, after);
     if (change) yield { ...change, at: before ?? was.steps.at(-1) };
-    // Other words alone leave the task on its course.
+    // A difference in text alone does not stop the comparison. Other tool calls, or another kind of step, do.
     if (!before || !after || change?.kind === 'tool_calls' || before.kind !== after.kind) break;
     for (const [place, call] of (oldCalls.get(before) ?? []).entries())
       yield* callChanges(call, newCalls.get(after)?.[place], !terms.isolated.has(was.nodeId));

@@ -38,19 +38,25 @@ interface Entry extends RecordedCall {
   used?: true;
 }
 
-/** A call that was refused has no result of the tool's. A module's tool checks its own arguments, so that refusal stands. */
+/**
+ * Returns a call's recorded result, or undefined if the tool never ran. A module tool validates its own arguments, so
+ * its recorded `bad_arguments` is returned as a result.
+ */
 function outcomeOf({ step }: Entry, args?: unknown): ToolOutcome | undefined {
   if (!step?.message) return undefined;
   const { failure: why, error, json, value, notes, edited } = step.data ?? {};
   if (/^(denied|unknown_tool|cut)$/.test(`${why}`) || (why === 'bad_arguments' && !(args instanceof Unchecked)))
     return undefined;
   const { content: told, images, files } = step.message as ToolMessage;
-  // The approver's edit is made again, and with it the line that tells of it.
+  // The approver's edit is made again, and adds its first line to the result again.
   const content = edited === undefined ? told : told.slice(told.indexOf('\n') + 1);
   return { content, images, files, failure: why, error, json, value, notes };
 }
 
-/** How a task ends that has used up its recorded replies. Where the recorded one ended by itself, it should not have. */
+/**
+ * The ending for a task that has used up its recorded replies. If the recorded task ended by itself at this point, the
+ * replay should not have asked for more, so it fails.
+ */
 function endingOf(task: RecordedTask): Ending {
   const { status, reason, error } = task;
   if (isUnfinished(task)) return CANCELLED;
@@ -195,7 +201,10 @@ export class Player implements StandIn {
     return entry?.step?.n ?? last + step;
   }
 
-  /** From start to end, even if it ran in the background: what its parent saw of it when is in the parent's recording. */
+  /**
+   * Runs the child to its end, even if it originally ran in the background. The parent's view of its progress comes
+   * from the parent's own recording.
+   */
   async #replayChild(key: TaskKey, { args, perform }: StandInCall, entry: Entry | undefined): Promise<void> {
     const given = args as { agent: string };
     const step = entry?.step?.n;

@@ -1,4 +1,4 @@
-// What a run came to, read alike from a recording and from its replay.
+// A run's results and totals, computed in the same way for a recording and for its replay.
 
 import { parentIdOf } from '../core/ids.js';
 import { conclusionOf, type Ending } from '../core/result.js';

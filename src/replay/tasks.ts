@@ -63,7 +63,7 @@ export function refuseUnreplayable({ nodes: [root], tasks }: Recording, hasModel
     because('its tasks ran on a history that the ledger does not hold, so it needs recorded models');
 }
 
-/** The tasks that the program gave, as opposed to a model. */
+/** The tasks that the program started, as opposed to those that a model delegated. */
 export function givenTasks({ nodes, tasks }: Recording): RecordedTask[] {
   const delegated = new Set(nodes.filter(delegationOf).map(({ id }) => id));
   return tasks.filter(({ nodeId }) => !delegated.has(nodeId));

@@ -3,7 +3,7 @@ import type { Result, Status } from '../core/result.js';
 import type { Budget, Usage } from '../core/usage.js';
 import type { Store } from '../ledger/store.js';
 
-/** One place where a replay parts from its recording. */
+/** One difference between a replay and its recording. */
 export interface Difference {
   kind:
     | 'model'
@@ -35,7 +35,7 @@ export interface ReplayResult extends Omit<Result, 'status'> {
 
 /** The recorded run, or its replay. */
 export interface ReplaySide {
-  /** One for each task that the program gave, in order. */
+  /** One for each task that the program started, in order. Delegated tasks are not included. */
   results: ReplayResult[];
   /** These three count the whole tree. */
   usage: Usage;
@@ -57,12 +57,15 @@ export interface ReplayOptions<Context = unknown> {
   ledger?: string | URL | Store;
   /** The options to try. */
   agent: EngineAgent<never, Context>;
-  /** With `'recorded'`, the recording has the models' replies too, and no request is sent. The default is `'live'`. */
+  /**
+   * With `'recorded'`, the models' replies come from the recording too, and no request is sent. The default is
+   * `'live'`.
+   */
   models?: 'live' | 'recorded';
   /** The most that live models may spend. */
   budget?: Budget;
   /** The options of a child that the program spawned. By default it inherits all, and the tools too if it had any. */
   child?(child: { id: string; purpose: string }): ChildOptions<Context> | undefined;
-  /** Decides `same`, in place of there being no differences. */
+  /** Decides the value of `same`. By default it is true when there are no differences. */
   compare?(before: ReplaySide, after: ReplaySide, differences: Difference[]): boolean | Promise<boolean>;
 }

@@ -6,8 +6,8 @@ import { type Caller, checkCaller, type HandlerOptions } from './options.js';
 export type Env = { Variables: { caller: Caller } };
 
 /**
- * A browser sends its cookies with a request that any page makes. `Sec-Fetch-Site` is the browser's own word on whose page
- * that was, and holds behind a proxy that changes `Host`. Programs send neither header.
+ * A browser sends its cookies with a request that any page makes. `Sec-Fetch-Site` says which site that page came from,
+ * and is still correct behind a proxy that changes `Host`. Programs send neither header.
  */
 function isAllowed({ headers, url }: Request, origins: string[]): boolean {
   const origin = headers.get('origin');

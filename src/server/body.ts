@@ -11,7 +11,6 @@ import type { Site } from './site.js';
 
 export interface Prompt extends Attachments {
   text: string;
-  /** `data:` URLs. */
 }
 
 export async function jsonOf({ req }: Context, { limits: { bodyBytes } }: Site): Promise<unknown> {
@@ -42,13 +41,16 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown, name: string): T 
   return issue ? refuse(`${[name, ...issue.path].join('.').slice(0, 200)}: ${issue.message}`) : (data as T);
 }
 
-/** A file must come as its own bytes. The library would read a path from this machine, and the provider would fetch a URL. */
+/**
+ * Accepts files only as `data:` URLs. Given a path, the library would read it from this machine, and given a link, the
+ * provider would fetch it.
+ */
 export async function promptOf(texts: string[], sent: { url: string; name?: string }[]): Promise<Prompt> {
   if (sent.some(({ url }) => !url.startsWith('data:')))
     throw new RookeryError('file_refused', 'A file must be sent as a data: URL, not as a link or a path.');
   const text = texts.join('\n\n');
   if (text.trim() === '' && sent.length === 0) refuse('The message is empty.');
-  // Here, since an edit has rewound the history by the time that it is posted.
+  // Checked early: editing a message rewinds the history before it posts, and a bad prompt must fail before that.
   checkPrompt(text, 'The message');
   const isImage = ({ url }: (typeof sent)[0]) => url.startsWith('data:image/');
   const images = sent.filter(isImage).map(({ url }) => url);

@@ -15,12 +15,17 @@ interface FollowOptions {
   supersedes: boolean;
 }
 
-/** A rewind takes a task's ending out of the events, so a reply that is silent for this long is looked up. */
+/**
+ * A rewind removes a task's ending from the events, so after this long with no event its status is read from the
+ * ledger.
+ */
 const SILENCE_MS = 5000;
 
 type Ended = Extract<ConversationEvent, { type: 'turn_complete' }>;
 
-/** A pause may be long over by the time that it is read, so only the ledger can tell whether it still holds. */
+/**
+ * A pause may be long over by the time that it is read, so only the ledger can tell whether the task is still paused.
+ */
 const isEnd = ({ result }: Ended) => !isPause(result.status);
 
 /** One task's reply from its start, until it ends, pauses or needs its owner. Without an `end`, the signal has aborted. */

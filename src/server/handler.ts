@@ -1,4 +1,4 @@
-// The routes, and the guards that stand before all of them.
+// The routes, and the origin and sign-in checks that run before them.
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { settlesWithin } from '../core/async.js';

@@ -21,7 +21,10 @@ export interface HandlerLimits {
 }
 
 export interface HandlerOptions {
-  /** Gives nothing for a request that is not signed in. If it throws, that is logged and the answer is a 500. */
+  /**
+   * Authenticates a request. Return `null` or `undefined` if it is not signed in, and the response is a 401. If this
+   * throws, the error is logged and the response is a 500.
+   */
   identify(request: Request): Awaitable<Caller | null | undefined>;
   /** The path at which the handler is mounted, such as `/api`. */
   basePath?: string;
@@ -32,7 +35,7 @@ export interface HandlerOptions {
   /** Whether a conversation's owner may see and answer this approval or `waitFor`. By default they may answer all. */
   ownerAnswers?(wait: Wait): boolean;
   limits?: Partial<HandlerLimits>;
-  /** How long a stream may be silent before it is sent a comment. */
+  /** How long a stream may be silent before it is sent a keep-alive comment. */
   keepAliveMs?: number;
 }
 

@@ -1,4 +1,5 @@
-// What clients are told of errors. A provider's, a tool's or a database's own words may hold keys and paths, so they never are.
+// The errors that clients see. Messages from providers, tools and databases may contain keys and paths, so they are
+// never passed on.
 import { RookeryError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Ending, Status } from '../core/result.js';

@@ -43,7 +43,9 @@ export class Site {
   readonly isForOwner = (wait: Wait): boolean =>
     wait.kind !== 'sleep' && (!this.options.ownerAnswers || this.options.ownerAnswers(wait) === true);
 
-  /** Takes one of an owner's streams, and returns the way to give it back, which may be called more than once. */
+  /**
+   * Counts a stream against its owner's limit. Returns a function that releases it, which may be called more than once.
+   */
   takeStream(owner: string): () => void {
     const count = this.#streams.get(owner) ?? 0;
     if (count >= this.limits.streams)
@@ -59,7 +61,10 @@ export class Site {
     };
   }
 
-  /** A reply that another process has taken over can be streamed to its end from here, so its client notices nothing. */
+  /**
+   * Delays shutdown while streams are open and some process still serves one of the agents. A reply that another
+   * process has taken over can be streamed to its end from here, so its client notices nothing.
+   */
   async #linger(): Promise<void> {
     const { ledger } = this.office.services;
     const isServed = async () =>

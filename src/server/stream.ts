@@ -4,7 +4,7 @@ import { problemOf } from './problems.js';
 import type { Part } from './reply.js';
 import type { Visit } from './visit.js';
 
-/** A protocol's way of telling one reply. */
+/** Converts one reply to a protocol's events. */
 export interface Translation {
   headers?: Record<string, string>;
   start(): object[];

@@ -1,4 +1,4 @@
-// One caller's dealings with one conversation, whatever the protocol. The ledger refuses those that are not its owner's.
+// One caller's operations on one conversation, for any protocol. The ledger rejects a caller who is not the owner.
 import { conversationAt } from '../agents/conversation.js';
 import { sourceOf } from '../agents/office.js';
 import type { Source } from '../agents/reading.js';
@@ -18,7 +18,7 @@ import type { Site } from './site.js';
 /** An approval takes a decision, and any other wait a value. Either may be denied. */
 export type Answer = { value: unknown } | { approved: boolean; reason?: string };
 
-/** Older ones are asked for with `before`. */
+/** How many posts a page of history has. Clients ask for older ones with `before`. */
 const PAGE = 200;
 
 export class Visit {
@@ -40,7 +40,7 @@ export class Visit {
     this.#owned = { runId: this.conversation.id, owner };
   }
 
-  /** The same id and prompt again is the same post. */
+  /** Idempotent: posting the same id and prompt again adds nothing. */
   async post(taskId: string, { text, images, files }: Prompt): Promise<void> {
     checkName(taskId, "The message's id");
     const { context, accounts } = this.caller;
@@ -53,7 +53,8 @@ export class Visit {
     checkName(taskId, "The message's id");
     if (await this.find(earlier)) {
       const { owner } = this.caller;
-      // Asked first, so that nothing is cancelled or rewound for a post that is then refused. One that is open makes way.
+      // Check the limit first, so that nothing is cancelled or rewound for a post that is then refused. An open post in
+      // this conversation is about to be cancelled, so it does not count.
       const ownersLimit = this.site.limits.posts + ((await this.#isBusy()) ? 1 : 0);
       await this.#source.ledger.call('checkRoom', { owner, ownersLimit });
       await this.cancel();
@@ -62,7 +63,7 @@ export class Visit {
     await this.post(taskId, prompt);
   }
 
-  /** One post, or by default all that are due. Those that the program has set for later stay. */
+  /** Cancels one post, or by default all that are due. Posts that the program has scheduled for later are kept. */
   async cancel(taskId?: string): Promise<void> {
     await this.#source.ledger.call('cancelPosts', { ...this.#owned, taskId });
     this.#source.watch.ring(this.conversation.id);
@@ -72,13 +73,15 @@ export class Visit {
     return this.#source.ledger.call('needsProcess', this.#owned);
   }
 
-  /** By default, the post whose turn it is. */
+  /** Finds a post by its task id, or by default the one that is running or is next to run. */
   find(taskId?: string): Promise<Omit<PostEntry, 'prompt'> | undefined> {
     if (taskId !== undefined) checkName(taskId, "The message's id");
     return this.#source.ledger.call('findEntry', { ...this.#owned, taskId });
   }
 
-  /** Answers each of the owner's open waits for which `answerTo` has an answer. Nothing else that a client says is heard. */
+  /**
+   * Answers each of the owner's open waits for which `answerTo` has an answer. Answers to any other wait are ignored.
+   */
   async answerOpen(answerTo: (wait: Wait) => Answer | undefined): Promise<void> {
     const open = (await this.conversation.waits()).filter(this.site.isForOwner);
     const answers = open.map((wait) => ({ wait, answer: answerTo(wait) }));

@@ -19,12 +19,12 @@ export function withReach<Execute extends object>(execute: Execute, reach: Reach
   return Object.assign(execute, { [REACH]: reach });
 }
 
-/** Nothing but for a workspace tool. */
+/** Returns undefined unless this is a workspace tool. */
 export function reachOf(tool: Tool): Reach | undefined {
   return (tool.execute as { [REACH]?: Reach })[REACH];
 }
 
-/** Where `folder` is in the copy. Nothing if the copy does not hold it. */
+/** Where `folder` is in the copy. Returns undefined if the copy does not contain it. */
 export function inCopy(copy: string | undefined, folder: string): string | undefined {
   if (copy === undefined) return undefined;
   const holder = [copy, ...placeOf(copy).originals].find((each) => isWithin(folder, each));

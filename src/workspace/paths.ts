@@ -35,7 +35,10 @@ export class Workspace {
     this.#alias = resolve(dir);
   }
 
-  /** The workspace at another real path, such as a copy of this one. The latest are kept, for their searches' sake. */
+  /**
+   * The workspace at another real path, such as a copy of this one. Recent ones are cached, so that their searches for
+   * secret files are reused.
+   */
   at(folder = this.root): Workspace {
     if (folder === this.root) return this;
     if (!this.#others || this.#others.size > MAX_OTHERS) this.#others = new Map();
@@ -68,7 +71,10 @@ export class Workspace {
     return real;
   }
 
-  /** A test of real paths. It takes a search, because a link such as `.env` makes a secret of whatever it leads to. */
+  /**
+   * Returns a function that tells whether a real path is a secret file. This needs a search of the workspace, because
+   * the target of a link such as `.env` is secret too.
+   */
   async secretFiles(): Promise<(real: string) => boolean> {
     const startedAt = performance.now();
     this.#search ??= findSecretFiles(this.root).finally(() => {
@@ -102,7 +108,7 @@ function contains(folder: string, path: string): boolean {
   return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
 }
 
-/** Nothing for a path through a dangling link: writing to it would create the target, wherever that is. */
+/** Returns undefined for a path through a dangling link: writing to it would create the target, wherever that is. */
 async function realPathOf(path: string): Promise<string | undefined> {
   try {
     return await realpath(path);

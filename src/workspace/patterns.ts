@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { type Context, createContext, Script } from 'node:vm';
 import { describeError, RookeryError } from '../core/errors.js';
 
-/** The longest that a pattern may hold the main thread. An honest one needs a hundredth of this for its batch. */
+/** The longest that a pattern may hold the main thread. A normal one needs a hundredth of this for its batch. */
 const SLICE_MS = 40;
 /** A busy machine can lose one slice to other processes, but hardly this many in a row. */
 const TRIES = 5;

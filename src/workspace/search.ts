@@ -23,7 +23,7 @@ const MAX_LINE_LENGTH = 1_000_000;
 const OVERLAP = 100_000;
 /** How many of the files that were not searched are named. */
 const MAX_NAMED = 5;
-/** One minified file can make an honest pattern slow. Several mean that the pattern is at fault. */
+/** One minified file can make a normal pattern slow. Several mean that the pattern is at fault. */
 const MAX_SLOW_FILES = 3;
 
 export async function searchFiles(workspace: Workspace, args: SearchArgs, signal?: AbortSignal): Promise<string> {

@@ -36,7 +36,7 @@ export class Seen {
     const entries = await this.notebook.about(this.#subject);
     const notes = entries.map(({ note, result }) => ({ ...(note as Read | Written), result }));
     const current = digestOf(bytes);
-    // The model's own edits hide nothing from it, so to know any version that they started from is to know this one.
+    // The model knows its own edits, so having read any version that they started from counts as having read this one.
     const versions = new Set([current]);
     for (const version of versions) {
       const writes = notes.filter(

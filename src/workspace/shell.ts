@@ -7,7 +7,9 @@ import { inCopy, withReach } from './isolated.js';
 
 export const RUN_COMMAND = 'run_command';
 
-/** The sandbox keeps the time, by `code.timeoutMs`. With no timeout of its own a tool would get `stepMs` as well. */
+/**
+ * The sandbox enforces `code.timeoutMs`. This very long timeout only keeps `stepMs` from applying to the tool as well.
+ */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** `root` is a real path. */

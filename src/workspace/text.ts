@@ -4,7 +4,10 @@ import { isOpenDatabase } from '../core/databases.js';
 import { decode } from '../core/decode.js';
 import { RookeryError } from '../core/errors.js';
 
-/** Its size. Checked before opening, because opening a named pipe never returns. */
+/**
+ * Returns the size of a regular file, and throws for anything else. Call it before opening, because opening a named
+ * pipe blocks for ever.
+ */
 async function assertFile(real: string, name: string): Promise<number> {
   const stats = await stat(real);
   if (isOpenDatabase(real)) throw new RookeryError('protected_path', `${name} belongs to a database that is in use.`);
@@ -15,7 +18,7 @@ async function assertFile(real: string, name: string): Promise<number> {
 /** A change holds the file in memory, on the main thread. */
 export const MAX_CHANGE_BYTES = 10 * 2 ** 20;
 
-/** Nothing for a file that is too large to change. */
+/** Returns undefined for a file that is too large to change. */
 export async function bytesOf(real: string, name: string): Promise<Buffer | undefined> {
   return (await assertFile(real, name)) > MAX_CHANGE_BYTES ? undefined : readFile(real);
 }

@@ -1,4 +1,4 @@
-// What an isolated engine's copy of a folder stands for. It is read from the disk, since a config file's tools may come
+// Where an isolated engine's copy of a folder came from. It is read from the disk, since a config file's tools may come
 // from another installation of this package than the one that made the copy.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';

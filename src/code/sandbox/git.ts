@@ -30,7 +30,7 @@ interface Plan extends Omit<GitLock, 'release'> {
 const MAX_GIT_FOLDERS = 200;
 const MAX_CONFIG_FILES = 16;
 
-/** A plan is made only while no block runs, or one could swap a folder for a link between the look and the mount. */
+/** A plan is made only while no block runs, or one could swap a folder for a link between the check and the mount. */
 const plans = new Map<string, Plan>();
 
 /** `repositories` are relative to the workspace. No mount lets refs be moved but not deleted, so `commits` allows both. */

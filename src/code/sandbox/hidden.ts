@@ -9,7 +9,10 @@ const O_PATH = 0o10000000;
 
 const REFUSAL = /permission denied|unsupported file type|only add regular files/i;
 
-/** The files that blocks may not read. One stays so when a block moves its folder, or removes the link that marked it. */
+/**
+ * The files that blocks may not read. A file stays hidden when a block moves its folder, or removes the link that
+ * marked it.
+ */
 export class HiddenFiles {
   readonly #known = new Set<string>();
   #outside: Promise<Set<string>[]> | undefined;

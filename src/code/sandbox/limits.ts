@@ -17,7 +17,7 @@ const WORDS: Record<keyof Limits, string> = {
 const LOOK_MS = 100;
 const TICKS_PER_SECOND = 100;
 
-/** The group's leader, bubblewrap and its init stand above the block's first process. */
+/** The group's leader, bubblewrap and its init are the ancestors of the block's first process. */
 const BLOCK_DEPTH = 3;
 const FOREIGN = -1;
 
@@ -48,7 +48,7 @@ function measure(leader: string, others: Set<string>): { used: Limits; foreign: 
   const used = { memoryMb: 0, cpuSeconds: 0, processes: 0 };
   const depths = new Map<string, number | undefined>([[leader, 0]]);
 
-  /** Undefined if the process or one above it has just ended. The next look settles it. */
+  /** Undefined if the process or one above it has just ended. The next poll checks it again. */
   function depthOf(pid: string): number | undefined {
     if (depths.has(pid)) return depths.get(pid);
     if (pid === '0' || others.has(pid)) return FOREIGN;

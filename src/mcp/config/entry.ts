@@ -14,7 +14,7 @@ const KEYS = ['command', 'args', 'env', 'cwd', 'url', 'headers', 'timeoutMs', 'i
 const SWITCHES = { disabled: true, enabled: false, isActive: false };
 const TRANSPORTS = /^(stdio|local|http|streamable[-_]?http|sse)$/i;
 
-/** Nothing for a server that is switched off. */
+/** Returns undefined for a server that is switched off. */
 export async function serverOf(name: string, value: unknown, folder: string): Promise<McpServer | undefined> {
   check.record(value, name);
   const entry = Object.fromEntries(Object.entries(value as object).filter(([, given]) => given !== null));

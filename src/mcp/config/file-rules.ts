@@ -58,7 +58,7 @@ export function rulesIn(config: Record<string, unknown>): Rules {
       const excluded = [...excludeTools, ...toolsAt([...DENIED_TOOLS, 'permissions.deny']), ...bare];
       return {
         ...(excluded.length > 0 && { excludeTools: excluded }),
-        // Rookery holds all of a server's tools or none, so it errs towards asking.
+        // `needsApproval` covers all of a server's tools or none, so a rule about one tool requires approval for all.
         ...(toolsAt(['permissions.ask']).length > 0 && { needsApproval: true }),
       };
     },

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { isRecord, refuse } from '../../core/check.js';
 import { Unsupported } from './unsupported.js';
 
-/** Fills in variables, and takes the numbers that people write among arguments and variables for their text. */
+/** Expands `${...}` variables, and converts numbers and booleans inside lists and maps to strings. */
 export function expand(value: unknown, path: string): unknown {
   const member = (entry: unknown, key: string | number) =>
     typeof entry === 'number' || typeof entry === 'boolean' ? String(entry) : expand(entry, `${path}.${key}`);

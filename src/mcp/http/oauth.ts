@@ -1,4 +1,5 @@
-// The official client does OAuth. This adds what many engines on one connection, and a ledger, need of it.
+// The official client does OAuth. This adds a single token refresh for concurrent calls, and collects the tokens so
+// that they can be redacted.
 import {
   type AuthProvider,
   auth,

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { kill, killTrees, withDescendants } from '../../tools/isolation/subprocesses.js';
 
-/** How long a server gets to leave: once after its stdin closes, and again after SIGTERM. */
+/** How long a server gets to exit: once after its stdin closes, and again after SIGTERM. */
 const GRACE_MS = 500;
 const POLL_MS = 10;
 
@@ -23,7 +23,7 @@ export async function endFamily(pid: number, { hasExited = false, askToLeave = (
   if (HAS_GROUPS) kill(-pid);
 }
 
-/** Only a process's parent is told when it ends, so this has to look. */
+/** Only a process's parent is told when it ends, so this polls. */
 async function haveLeft(targets: number[]): Promise<boolean> {
   const deadline = performance.now() + GRACE_MS;
   while (targets.some(exists)) {

@@ -7,7 +7,7 @@ import { mcpReaperEntry } from '../../threads/entry.js';
 const servers = new Set<number>();
 let reaper: ChildProcess | undefined;
 
-/** Returns the way to say that the server has ended. The reaper runs only while there is a server. */
+/** Returns a function to call when the server has exited. The reaper runs only while there is a server. */
 export function reapIfOrphaned(pid: number, warn: (text: string) => void): () => void {
   servers.add(pid);
   reaper ??= start(warn);

@@ -3,7 +3,7 @@
 export const FORMAT = 'rookery-run';
 export const VERSION = 1;
 
-/** Stands in a message for the data of a `file` line, before that line's id. */
+/** In a message, this prefix and the id of a `file` line replace that file's data. */
 export const FILE_REFERENCE = 'file:';
 
 /** The flags of `rookery run` that shape its agent, and that name nothing to load, start or connect to. */

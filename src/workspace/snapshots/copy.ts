@@ -149,7 +149,7 @@ export class Copy {
     // It fails where nothing is ignored, and where there is no repository.
     const found = await git(['check-ignore', '-z', '--stdin'], { folder, input }).catch(() => Buffer.of());
     const ignored = new Set(fieldsOf(found));
-    // A repository that ignores the whole folder has nothing to say about its files.
+    // If the repository ignores the whole folder, its ignore rules are not applied.
     return ignored.has('.') ? changes : changes.filter(({ path }) => !ignored.has(`./${path}`));
   }
 }

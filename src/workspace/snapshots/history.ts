@@ -1,5 +1,5 @@
-// What one run has changed in its folder. A snapshot is taken on each side of every write and block, so that what a person
-// does between them, or between two processes of the run, is never put down to the run.
+// What one run has changed in its folder. A snapshot is taken on each side of every write and block, so that what a
+// person does between them, or between two processes of the run, is never attributed to the run.
 import { closeSync, existsSync, openSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
@@ -45,7 +45,7 @@ export class History {
     this.#state = state;
   }
 
-  /** Nothing if no change has been recorded. `file` is in the repository's folder. */
+  /** Returns undefined if no change has been recorded. `file` is in the repository's folder. */
   static async find(file: string): Promise<History | undefined> {
     if (!existsSync(file)) return undefined;
     const state: State = JSON.parse(await readFile(file, 'utf8'));

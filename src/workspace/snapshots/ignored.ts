@@ -23,7 +23,7 @@ export async function shareIgnored(from: string, to: string, ignored: string[], 
     if (!isFolder || path.split('/').some(isProtected) || fs.existsSync(target)) continue;
     if (hidden.some((each) => isWithin(each, source))) continue;
     fs.mkdirSync(dirname(target), { recursive: true });
-    // Where a link leads is no more open to the copy than it is to the original.
+    // A link's target is not added to `readable`, so the copy gets no more access to it than the original has.
     if (statsOf(path)?.kind === 'link') fs.symlinkSync(fs.realpathSync(source), target);
     else if (await mirror(source, target)) readable.push(source);
   }

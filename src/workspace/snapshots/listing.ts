@@ -33,7 +33,7 @@ export function foldersAbove(path: string): string[] {
   return Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index));
 }
 
-/** Gives `lstat` of paths in the folder as git sees them: nothing lies beyond a link. */
+/** Returns a cached `lstat` for paths in the folder. As in git, a path that goes through a link does not exist. */
 export function statsIn(folder: string): StatsOf {
   const known = new Map<string, Stats | undefined>();
   return function statsOf(path): Stats | undefined {
@@ -68,7 +68,7 @@ export async function listFolder(folder: string, spare: string, options: Listing
     const cwd = join(folder, prefix);
     const alone = () => list({ folder, cwd, signal, env: { GIT_DIR: spare, GIT_WORK_TREE: cwd } });
     const theirs = await list({ folder, cwd, signal }).catch(() => undefined);
-    // An enclosing repository that ignores the whole folder has nothing to say about its files.
+    // If an enclosing repository ignores the whole folder, list the folder as if it were in no repository.
     const { files, ignored } =
       theirs?.files.some((name) => name !== '.') && !theirs.ignored.includes('.') ? theirs : await alone();
     // Git also names a folder that only happens to hold nothing but ignored files.

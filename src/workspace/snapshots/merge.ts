@@ -84,7 +84,7 @@ async function plan(repository: Repository, changes: Change[], scratch: string):
   return planned;
 }
 
-/** Nothing if both sides changed the same lines, or a link or a binary file. */
+/** Returns undefined if both sides changed the same lines, or a link or a binary file. */
 async function mergeFile(repository: Repository, sides: [Entry, Entry, Entry], scratch: string) {
   const [current, base, other] = sides;
   if (sides.some(({ mode }) => mode === LINK)) return undefined;
@@ -142,7 +142,7 @@ async function place(staged: string, file: string, { mode }: Entry): Promise<voi
       // Git knows only whether a file is executable. Who may read it stays as it is.
       if (old?.isFile()) await fs.chmod(staged, permissions(old.mode, mode === EXECUTABLE));
       await fs.copyFile(staged, draft, fs.constants.COPYFILE_EXCL);
-      // Only root may give a file away, and only root needs to.
+      // Keeps the owner. Only root may change a file's owner, so a failure is ignored.
       if (old) await fs.chown(draft, old.uid, old.gid).catch(() => {});
     }
     await fs.rename(draft, file);

@@ -15,7 +15,7 @@ const HISTORY = /^history-[\da-f]+\.json$/;
 
 interface Run {
   dir: string;
-  /** When the ledger first heard of it, which tells it from an earlier run of the same name. */
+  /** When the run was created in the ledger, which distinguishes it from an earlier run of the same name. */
   createdAt: number;
   ledgerFile: string | undefined;
   /** No other process is running it, so this one finishes what a crash left open. */
