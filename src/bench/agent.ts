@@ -3,7 +3,7 @@ import { toolsFrom } from '../tools/module.js';
 import type { ServedModel } from './processes.js';
 import { workTool } from './tool.js';
 
-/** Short, so that a fault costs Rookery's work and not its patience. */
+/** Short, so that the benchmark measures the work of a retry and not its delay. */
 const BACKOFF_MS = 10;
 
 /** The agent that does the scripted model's jobs. */

@@ -113,7 +113,7 @@ function figuresOf(
   };
 }
 
-/** Times each round as a listener on the main thread sees it, and checks all that it hears. */
+/** Times each round as a listener on the main thread sees it, and checks the streamed text. */
 async function runJob(engine: Engine, job: string, rounds: number, seen: Observed): Promise<void> {
   let streamed = '';
   let reply = '';
@@ -162,7 +162,7 @@ function checkResult(job: string, rounds: number, { status, reason, text }: Resu
   if (mistake) seen.mistakes.push(mistake);
 }
 
-/** Has every engine wait on the model, and gives the heap that stopping them frees. That leaves out compiled code. */
+/** Has every engine wait on the model, and returns the heap that stopping them frees. That leaves out compiled code. */
 async function weigh(engines: Engine[], model: ServedModel, seen: Observed): Promise<number> {
   const calls = engines.map((engine, index) => engine.runResponse(`${HELD}${index}`).then(({ status }) => status));
   const ended = await Promise.race([tell(model, `await ${engines.length}`), ...calls]);

@@ -13,7 +13,7 @@ export interface ProcessOptions {
   signal?: AbortSignal;
 }
 
-/** Enough of a process's last words to hold a stack trace. */
+/** Enough of the end of stderr to hold a stack trace. */
 const STDERR_KEPT = 4000;
 
 /** A proxy would be sent the loopback traffic, and a tracing service the prompts. */

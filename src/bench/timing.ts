@@ -6,7 +6,7 @@ export function percentile(values: readonly number[], share: number): number {
 const TICK_MS = 5;
 
 /**
- * Watches this thread's event loop until the returned function is called, which gives how late each tick was.
+ * Watches this thread's event loop until the returned function is called, which returns how late each tick was.
  * `monitorEventLoopDelay` would miss a stall that comes before its first tick or after its last.
  */
 export function watchLoop(): () => number[] {

@@ -37,7 +37,7 @@ export function exitCodeFor(result: Concluded): number {
 /** Says what went wrong in one line, and sets the exit code. Only `ROOKERY_LOG=debug` adds the stack. */
 export function reportError(error: unknown): void {
   if (error instanceof CommanderError) {
-    // Commander has had its say.
+    // Commander has already printed its message.
     process.exitCode = error.exitCode === 0 ? EXIT.completed : EXIT.usage;
     return;
   }

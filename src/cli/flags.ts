@@ -1,4 +1,4 @@
-// Parsers for the values of flags. Each refuses what it could only guess at.
+// Parsers for the values of flags. Each rejects ambiguous input.
 import { InvalidArgumentError, Option } from 'commander';
 
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {

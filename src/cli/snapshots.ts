@@ -18,7 +18,7 @@ export function dropSnapshots(target: string, runId: string): Promise<void> {
   return rm(snapshotsOf(target, runId), { recursive: true, force: true });
 }
 
-/** With `owned`, what a crash left open is finished first. Nothing if the run has no snapshots here. */
+/** With `owned`, what a crash left open is finished first. Returns undefined if the run has no snapshots here. */
 export async function openStore(flags: LedgerFlags, ledger: LedgerHandle, run: RunView, owned: boolean) {
   const dir = snapshotsOf(ledgerOf(flags), run.id);
   if (!existsSync(dir)) return undefined;
@@ -50,7 +50,7 @@ export function withStore<T>(
   });
 }
 
-/** Says on stderr what they do not cover. */
+/** Returns the run's change histories, and warns on stderr about anything that they do not cover. */
 export async function historiesIn(store: RunStore | undefined, runId: string): Promise<History[]> {
   if (!store) err(`${oneLine(runId)} has no snapshots here: it wrote nothing, or ran without them.\n`);
   const histories = (await store?.histories()) ?? [];

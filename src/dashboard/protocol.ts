@@ -63,14 +63,14 @@ export interface Api
 
   /** `args` is JSON text, so that no number is rounded on its way. */
   decide(args: { id: string; approved: boolean; reason?: string; args?: string }): null;
-  /** Unless it is `json`, the text is read as the wait's schema would have it. */
+  /** With `json`, the text is parsed as JSON. Otherwise it is converted to the type that the wait's schema asks for. */
   answer(args: { id: string; text: string; json?: boolean }): null;
   /** The same `key` again does nothing. */
   send(args: { nodeId: string; text: string; key?: string }): null;
   /** If the limits are no longer those in `was`, these two change nothing and return them. */
   setBudget(args: { id: string; budget: Budget; was?: Budget }): Budget | null;
   setAccount(args: { name: string; budget: AccountBudget; was?: AccountBudget }): AccountBudget | null;
-  /** Gives the new run's id. */
+  /** Returns the new run's id. */
   fork(args: { runId: string; name?: string; before?: string }): string;
   delete(args: { runId: string }): null;
 }

@@ -27,7 +27,7 @@ function readRecording({ headers, body }: { headers: Record<string, string>; bod
   return readStream(has('response.') ? 'responses' : has('message_') ? 'anthropic' : 'chat', events);
 }
 
-/** The value gives way to the reply that is in it. One that holds no reply, such as embeddings, stays. */
+/** Replaces the step's stored value with the model reply in it. A value with no reply, such as embeddings, is kept. */
 function withItemCall(step: StepView): FullStep {
   const { asked = [], system, request, value, ...notes } = (step.data?.notes ?? {}) as Entry['data']['notes'];
   const reading = value === undefined ? undefined : request ? readRecording(value as never) : readResponse(value);

@@ -1,4 +1,4 @@
-// Sets a load test beside an earlier one.
+// Compares a load test with an earlier one.
 import { z } from 'zod';
 import { HEADLINES, type Headline, headlinesOf, type LoadPoint, recordOf } from './point.js';
 
@@ -29,7 +29,7 @@ export interface Difference extends Pick<LoadPoint, 'concurrency' | 'rate'> {
   beyondSpread: boolean | null;
 }
 
-/** Nothing, if this is not what a load test writes. */
+/** Returns undefined if this is not a load test's report. */
 export function earlierPoints(report: unknown): EarlierPoint[] | undefined {
   return z.object({ points: z.array(earlierPoint) }).safeParse(report).data?.points;
 }

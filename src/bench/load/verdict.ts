@@ -8,9 +8,9 @@ export interface Slo {
   ms: number;
 }
 
-/** More concurrency than comes this near the peak buys little but latency. */
+/** Once throughput is this near the peak, more concurrency adds little but latency. */
 const NEAR_PEAK = 0.9;
-/** An event loop this busy makes work wait well before it is never idle. */
+/** An event loop starts to delay work at about this utilisation, well before 100%. */
 const SATURATED = 0.85;
 /** A wait that takes this share of the requests' time costs as much throughput as the verdict tolerates. */
 const NOTABLE_WAIT = 1 - NEAR_PEAK;

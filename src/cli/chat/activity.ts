@@ -1,6 +1,9 @@
 import type { EngineEvent, EngineState } from '../../core/events.js';
 
-/** Returns a way to add, after each of a conversation's events, those on activity that only a live engine emits. */
+/**
+ * Returns a function that adds the `state_changed` and `thinking_done` events that a live engine would emit. A
+ * conversation's stored events have neither.
+ */
 export function activityFiller(): (event: EngineEvent) => EngineEvent[] {
   const startedAt = new Map<string, number>();
   return (event) => {
@@ -10,7 +13,7 @@ export function activityFiller(): (event: EngineEvent) => EngineEvent[] {
     switch (event.type) {
       case 'task_started':
         return [event, enters('reasoning')];
-      // No event tells of a child's end, so it rests after each reply until it calls a tool.
+      // A child gets no `turn_complete` here, so it is shown as idle after each reply until it calls a tool.
       case 'usage':
         return parentId === null ? [event] : [event, enters('idle')];
       case 'tool_start':

@@ -1,4 +1,4 @@
-// A chat with the lead of a run. Each message is a follow-up, as `rookery run --continue` gives.
+// A chat with the lead of a run. Each message is a follow-up, as with `rookery run --continue`.
 import type { Result } from '../../core/result.js';
 import { sumUsage } from '../../core/usage.js';
 import { UNFINISHED } from '../../ledger/rows.js';

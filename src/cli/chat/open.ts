@@ -1,4 +1,4 @@
-// From the flags of `rookery chat` to whom it talks to.
+// Opens the run or conversation that the flags of `rookery chat` name.
 import { checkAgentName, checkConversationId, checkWorkerConfig, isItemAgent } from '../../agents/options.js';
 import type { WorkerConfig } from '../../agents/types.js';
 import { anything, refuse, suggest } from '../../core/check.js';

@@ -3,7 +3,7 @@ import type { Message } from '../../core/messages.js';
 import type { Result } from '../../core/result.js';
 import type { Stage } from '../run/stage.js';
 
-/** Gives the stage's watcher the reply's events, and resolves once it has ended. An abort interrupts it. */
+/** Sends the stage's watcher the reply's events, and resolves once it has ended. An abort interrupts it. */
 export type Turn = (signal: AbortSignal) => Promise<Result | undefined>;
 
 export interface Partner {
@@ -16,6 +16,6 @@ export interface Partner {
   replyTo(message: string): Turn;
   /** What to do about a reply that has paused or met a limit. */
   advice(result: Result): Promise<string | undefined>;
-  /** Tidies up, and gives the lines that end the chat. */
+  /** Cleans up, and returns the lines that end the chat. */
   leave(): Promise<string[]>;
 }

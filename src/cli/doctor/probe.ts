@@ -55,7 +55,7 @@ const ADVICE: Partial<Record<ModelError['code'], string>> = {
   reply_too_large: CHECK_ADDRESS,
 };
 
-/** Nothing for the errors whose message says what to do. */
+/** Returns undefined for the errors whose message says what to do. */
 export const adviceFor = ({ code }: ModelError): string | undefined => ADVICE[code];
 
 /** Whether the same request might work in another form, such as without tools or a stream. */

@@ -21,7 +21,7 @@ interface Flags extends LedgerFlags {
   json?: boolean;
   /** Print each result as a line of JSON, even if there is only one. */
   table?: boolean;
-  /** Takes the results in place of stdout, once all are in the ledger, and gives the exit code. */
+  /** Takes the results in place of stdout, once all are in the ledger, and returns the exit code. */
   write?: (runId: string) => Promise<number>;
 }
 

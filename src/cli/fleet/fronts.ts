@@ -16,7 +16,7 @@ import type { Front } from './serve.js';
 const USUAL_PORT = 7666;
 /** Whoever has the token, or has started the process. */
 const LOCAL = { owner: 'local' };
-/** How long the last words of the streams have to reach their clients. */
+/** How long open streams have to send their last events at shutdown. */
 const FLUSH_MS = 1000;
 
 function optionsIn({ identify, server = {} }: Record<string, unknown>, otherwise: HandlerOptions['identify']) {

@@ -62,7 +62,7 @@ async function start({ config: path, ledger, concurrency, openFront }: Settings)
   const hasItems = Object.values(main.agents).some((agent) => typeof agent === 'function' || isItemAgent(agent));
   if (hasItems) await autoInstrument(pathToFileURL(resolve(path)));
   const { agents, drainMs = DEFAULT_DRAIN_MS } = main;
-  // Where a person waits for each task, the library's higher default holds.
+  // `rookery serve` keeps the library's higher default, since a person is waiting for each task.
   const usual = openFront ? undefined : DEFAULT_CONCURRENCY;
   const options = { ...runtime, ledger, agents, concurrency: concurrency ?? main.concurrency ?? usual };
 

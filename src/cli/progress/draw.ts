@@ -107,7 +107,7 @@ export function drawTree(tree: Tree, canvas: Canvas): string[] {
   const activityWidth = width < ROOM_FOR.activity ? 0 : Math.min(room - nameWidth - 2, MAX_ACTIVITY_WIDTH);
 
   const lines = shown.map(({ row, lead, mark, colour, word, restarts }) => {
-    // Where the lines of a deep branch would leave no room for its name, they give way.
+    // Trim the tree lines of a deep branch if they would leave no room for its name.
     const free = nameWidth - 2 - restarts.length;
     const stem = lead.slice(Math.max(0, lead.length - free + Math.min(MIN_NAME_WIDTH, widthOf(lastName(row.id)))));
     const name = fit(lastName(row.id), free - stem.length);

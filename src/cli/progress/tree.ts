@@ -31,7 +31,7 @@ export interface Row {
   waits: Map<string, Wait['kind']>;
   running: Map<string, ToolUse>;
   lastTool?: ToolUse;
-  /** Absent if an earlier process made some, which no event tells of. */
+  /** Undefined if an earlier process worked on this engine, since no events report the calls that it made. */
   toolCalls?: number;
   /** By this engine and all below it. */
   usage: Usage;

@@ -42,7 +42,10 @@ export function fieldsOf({ output }: EngineAgent): string[] {
   return isRecord(properties) ? Object.keys(properties) : [];
 }
 
-/** Nothing leaves the budget as the ledger has it. A limit that no flag names stays, but the default gives way to any. */
+/**
+ * Returns undefined to keep the ledger's budget. A limit that no flag names is kept, but any flag replaces the default
+ * budget.
+ */
 export async function budgetFor(
   { budget: usd, budgetTokens: tokens }: BatchFlags,
   agent: EngineAgent,
@@ -76,7 +79,7 @@ export async function* chosen(entries: AsyncIterable<Entry>, { only, sample = In
   }
 }
 
-/** Whether a row's stored result stands. One that failed is run again if its cells have been corrected. */
+/** Whether a row's stored result is kept. One that failed is run again if its cells have been corrected. */
 export async function stands({ key, row, stored }: Entry, { redo }: Choice): Promise<boolean> {
   if (!stored || !isKept(stored, redo)) return false;
   if (stored.fingerprint === (await fingerprint(row, true))) return true;
@@ -87,7 +90,7 @@ export async function stands({ key, row, stored }: Entry, { redo }: Choice): Pro
   );
 }
 
-/** Reads the whole input once. The tally starts with the chosen rows whose results stand. */
+/** Reads the whole input once. The tally starts with the chosen rows whose stored results are kept. */
 export async function survey(entries: AsyncIterable<Entry>, name: string, choice: Choice) {
   const only = choice.only && new Set(choice.only);
   const numbers = new Map<string, number>();

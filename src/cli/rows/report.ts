@@ -29,7 +29,7 @@ function progressLine({ total, done, replayed, failed, degraded, usage, etaMs }:
   return facts.filter(Boolean).join(' · ');
 }
 
-/** Returns a way to take it away. */
+/** Shows the batch's progress. Returns a function that stops showing it. */
 export function showProgress(screen: Screen, id: string, tally: Tally): () => void {
   const line = () => `${oneLine(id)} · ${progressLine(tally.progress)}`;
   if (screen.live) {

@@ -29,7 +29,10 @@ import { readRows } from './read.js';
 import { type BatchFlags, type BatchRecord, batchIn } from './record.js';
 import { endingLines, forecast, showProgress } from './report.js';
 
-/** Errors that are no row's own. After so many in a row, the rest would only fail too. */
+/**
+ * Errors that come from the setup, not from a row. After this many in a row the batch stops, since the rest would fail
+ * too.
+ */
 const SETUP = { codes: /^(auth_failed|model_not_found|unreachable|price_unknown|ledger_.*)$/, inARow: 8 };
 
 export interface BatchSession extends LedgerFlags, Choice {

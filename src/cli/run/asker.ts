@@ -44,7 +44,7 @@ export class Asker {
     this.#keyboard = inputs.keyboard ?? (atTerminal() ? new Keyboard() : undefined);
   }
 
-  /** Takes up what was allowed before the run was resumed. */
+  /** Loads the tools that were allowed with "always" before the run was resumed. */
   async recall(runId: string): Promise<void> {
     for (const { name, decision } of await this.services.ledger.call('approvals', { runId }))
       if (decision?.always) this.#allowed.add(name);
@@ -82,7 +82,7 @@ export class Asker {
   async #put(started: Wait, signal: AbortSignal): Promise<void> {
     const { screen, hint, services } = this;
     if (signal.aborted) return;
-    // A conversation's events also tell of waits that ended long ago.
+    // A conversation's events also include waits that ended long ago.
     const stored = await services.ledger.call('findWait', { id: started.id });
     if (!stored || stored.resolution) return;
     if (this.#isAllowed(started)) return this.#decide(started, { approved: true });
@@ -128,7 +128,7 @@ export class Asker {
     if (decision.always) this.#allowed.add(name);
   }
 
-  /** Nothing, once it has said why, if the answer does not fit. */
+  /** Submits the answer. If it does not fit the schema, prints why and returns undefined. */
   async #answer({ id, schema }: OpenWait, line: string): Promise<Reply | undefined> {
     try {
       await decisionsOn(this.services.ledger).answer(id, await answerIn(line.trim(), schema));

@@ -23,7 +23,7 @@ export async function latestHere(ledger: LedgerHandle, command: 'run' | 'chat'):
   }
 }
 
-/** Parts the words after `--continue` into a run and its follow-up. Refuses a first word that may be a misspelt id. */
+/** Splits the words after `--continue` into a run and its follow-up. Refuses a first word that may be a misspelt id. */
 export async function runAndWords(ledger: LedgerHandle, words: string[]): Promise<[id: string, words: string[]]> {
   const [first = '', ...rest] = words;
   if (first !== '' && first !== '-') {
@@ -41,7 +41,7 @@ export async function runAndWords(ledger: LedgerHandle, words: string[]): Promis
 
 const isPhrase = (text: string) => /\s/.test(text.trim());
 
-/** Whether the word is spelt as ids are, or stands before a follow-up that is whole without it. */
+/** Whether the word looks like an id, or comes before a follow-up that is complete without it. */
 async function standsAsId(word: string, [next, ...more]: string[]): Promise<boolean> {
   if (next !== undefined && more.length === 0 && isPhrase(next)) return true;
   if (isPhrase(word)) return false;

@@ -41,7 +41,9 @@ export interface Lead extends Stage {
   /** Gives up any task that is unfinished, and returns the id for one that begins with this prompt. */
   nextTask(prompt: string): Promise<string>;
   run(prompt: string, taskId: string, signal?: AbortSignal): Promise<Result>;
-  /** Nothing if they cannot be read: a summary is worth having without them, and `show` says what is wrong. */
+  /**
+   * Returns undefined if the changes cannot be read. The summary is printed without them, and `show` reports the error.
+   */
   changes(): Promise<RunChanges | undefined>;
 }
 

@@ -87,7 +87,10 @@ export function recordIn({ meta }: Pick<NodeSpec, 'meta'>): RunRecord | undefine
   return isRecord(meta) && meta.startedBy === 'rookery run' ? (meta as unknown as RunRecord) : undefined;
 }
 
-/** Nothing for an unknown run. Refuses one that a program started, whose gate and guardrails only that program has. */
+/**
+ * Returns undefined for an unknown run. Refuses one that a program started, whose gate and guardrails only that program
+ * has.
+ */
 export async function recall(ledger: Ledger, id: string): Promise<KnownRun | undefined> {
   const node = await ledger.call('node', { id });
   if (!node) return undefined;
@@ -121,7 +124,7 @@ export function nodesFor({ nodes }: RunView, taskId: string): NodeView[] {
   });
 }
 
-/** The command that gives a run its next task. Nothing for a run that only its program can. */
+/** The command that gives a run its next task. Returns undefined for a run that only its own program can continue. */
 export function followUpWords(run: Pick<NodeSpec, 'id' | 'meta' | 'agent'>): string[] | undefined {
   const record = recordIn(run);
   if (run.agent || record?.chat) return ['chat', run.id];

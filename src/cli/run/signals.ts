@@ -1,7 +1,7 @@
 import type { Runtime } from '../../open.js';
 import type { Screen } from '../terminal/screen.js';
 
-/** Long enough for most replies to finish, so that they need not be bought again. */
+/** Long enough for most replies to finish, so that they need not be requested and paid for again. */
 export const DRAIN_MS = 30_000;
 
 /** `npm run` passes on a Ctrl-C that the terminal has already delivered. */
@@ -12,7 +12,10 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** Returns whether it has dealt with the signal, which then does not count. */
 type Taker = (signal: NodeJS.Signals) => boolean;
 
-/** The first signal drains, the second cuts the drain short, and a third ends the process. Returns the undoing. */
+/**
+ * The first signal drains, the second cuts the drain short, and a third ends the process. Returns a function that
+ * removes the handlers.
+ */
 export function onStopSignals(runtime: Runtime, screen: Screen, onStop: () => unknown, takes?: Taker): () => void {
   // The session closes the runtime too, and reports any failure.
   const drain = () => {

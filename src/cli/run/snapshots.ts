@@ -23,7 +23,7 @@ interface Run {
   warn(line: string): void;
 }
 
-/** Nothing if the run goes without snapshots. */
+/** Returns undefined if the run takes no snapshots. */
 export async function recordChanges({
   id,
   target,

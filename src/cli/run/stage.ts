@@ -25,7 +25,7 @@ export interface Stage extends Place {
 /** How a command differs from `rookery run`. */
 export interface Manner extends Inputs {
   json?: boolean;
-  /** Has the first say on a signal, and returns whether it has dealt with it. */
+  /** Is called first for each signal. Returns true if it has handled the signal. */
   takes?(signal: NodeJS.Signals): boolean;
   onStop?(): void;
 }

@@ -66,7 +66,10 @@ export function gist(name: string, args: unknown): string {
   return oneLine([name, ...values.slice(0, 2)].map((text) => text.slice(0, 200)).join(' '));
 }
 
-/** All of a call's arguments. Text of several lines stands behind a bar, so that none can pass for another argument. */
+/**
+ * All of a call's arguments. Text of several lines is prefixed with a bar, so that no line can be mistaken for another
+ * argument.
+ */
 export function argumentLines(args: unknown): string[] {
   if (!isRecord(args)) return [`  ${safeJson(args)}`];
   return Object.entries(args).flatMap(([key, value]) => {

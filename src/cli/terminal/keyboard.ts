@@ -25,7 +25,9 @@ export class Keyboard {
   /** `onEnd` is told of a Ctrl-D at a question or during `watch`. */
   constructor(private readonly onEnd?: () => void) {}
 
-  /** Reads lines until `take` makes something of one. Nothing if `signal` aborts first, or the input ends. */
+  /**
+   * Reads lines until `take` returns a value for one. Returns undefined if `signal` aborts first, or the input ends.
+   */
   async ask<T>(prompt: string, signal: AbortSignal, take: (line: string) => Promise<T | undefined> | T | undefined) {
     await dropTypeAhead(signal);
     this.#ahead = [];
@@ -52,7 +54,9 @@ export class Keyboard {
     }
   }
 
-  /** One line, or all that were pasted together. Nothing after Ctrl-D, Ctrl-C at an empty prompt, or an abort. */
+  /**
+   * One line, or all that were pasted together. Returns undefined after Ctrl-D, Ctrl-C at an empty prompt, or an abort.
+   */
   message(prompt: string, signal: AbortSignal): Promise<string | undefined> {
     if (signal.aborted || !process.stdin.readable) return Promise.resolve(undefined);
     if (this.#ahead.length > 0) process.stdin.unshift(Buffer.concat(this.#ahead.splice(0)));

@@ -51,7 +51,9 @@ export class Screen {
     if (!this.#frame) this.#draw();
   }
 
-  /** Writes safe text to stdout as it comes. Where that is the terminal too, the frame gives way while a line is open. */
+  /**
+   * Writes safe text to stdout as it comes. Where that is the terminal too, the frame is hidden until the line ends.
+   */
   speak(text: string): void {
     this.#speech += text;
     this.#draw([]);

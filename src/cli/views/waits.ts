@@ -1,4 +1,4 @@
-// A wait as every command tells of it: who waits for what, and how to end it.
+// How every command describes a wait: who waits for what, and how to end it.
 import { isRecord } from '../../core/check.js';
 import type { Wait, WaitTerms } from '../../core/waits.js';
 import type { Ledger } from '../../ledger/protocol.js';
@@ -35,7 +35,7 @@ export function titleOf(wait: Wait, paint: Paint): string {
   return questionOf(wait) === undefined ? `${asks} waits in ${name} for an answer` : `${asks} asks:`;
 }
 
-/** A question stands behind a bar, so that none of it can pass for a line of ours. */
+/** Each line of a question is prefixed with a bar, so that it cannot be mistaken for Rookery's own output. */
 export function detailLines(wait: OpenWait): string[] {
   const { kind, args, data, schema, dueAt } = wait;
   if (kind === 'sleep') return [];
