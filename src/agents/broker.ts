@@ -9,11 +9,11 @@ import type { QueuePool } from './queue-pool.js';
 
 /** How often a worker asks for work where notifications do not reach it. */
 const POLL_MS = 250;
-/** The wait before a job that could not be run comes round again, and before the server is tried again. */
+/** The delay before a job that could not be run is retried, and before reconnecting to the server. */
 const RETRY_MS = 500;
 /** An outage raises an error for every job, several times a second. */
 const QUIET_MS = 5_000;
-/** The ledger decides when a job has been lost too often. */
+/** Effectively no limit on BullMQ's retries, since the ledger decides when a job has been lost too often. */
 const ALWAYS = 1_000_000_000;
 
 /** Not the current schema: the ledger may lie further along the search path, which can differ from user to user. */
@@ -28,7 +28,7 @@ const JOB_OPTIONS = {
 } satisfies BullMq.JobsOptions;
 
 export interface Consumer {
-  /** Takes no more jobs until then. */
+  /** Takes no more jobs until `room` resolves. */
   pauseUntil(room: Promise<void>): void;
   /** Takes no more jobs, and resolves once those it has are done. */
   close(): Promise<void>;
@@ -43,7 +43,10 @@ export interface Broker {
     handle: (ticket: Ticket) => Promise<void>,
     options: { concurrency: number; lockMs: number },
   ): Promise<Consumer>;
-  /** Calls `onDue` when another process has made work due. Word that comes while the server is away is lost. */
+  /**
+   * Calls `onDue` when another process has made work due. Notifications that are sent while the connection is down are
+   * lost.
+   */
   listen(onDue: (agent: string) => void): Promise<void>;
   close(): Promise<void>;
 }

@@ -87,13 +87,13 @@ export function conversationAt(
   /** Posts and cancels are stored in the order of their calls, though a post may take longer to load its files. */
   let loading: Promise<unknown> = Promise.resolve();
 
-  /** Whoever awaits `work` goes on before those who come later. */
+  /** Makes later posts and cancels wait until `work` has settled. */
   function inTurn<T>(work: Promise<T>): Promise<T> {
     loading = Promise.allSettled([work]).then(() => {});
     return work;
   }
 
-  /** Nothing for a conversation that has had no post. */
+  /** Returns undefined for a conversation that has had no post. */
   async function ownNode() {
     const [node] = await Promise.all([
       ledger.call('node', { id: runId }),

@@ -16,7 +16,7 @@ const ADMIT_MS = 1000;
 
 export interface DeskOptions {
   concurrency: number;
-  /** Woken work belongs to no caller. */
+  /** Runs a function outside any caller's async context, since woken work belongs to no caller. */
   inEmptyContext: Poster['within'];
   /** Gets the work that is due and has no room here. Resolves once it has passed that on. */
   overflow?(): Promise<void>;
@@ -44,7 +44,10 @@ export class Desk {
     return this.#shifts.has(id) || this.#admitting.has(id);
   }
 
-  /** Starts as much of the ledger's due work as there is room for. Calls that overlap share a further look. */
+  /**
+   * Starts as much of the ledger's due work as there is room for. Calls made during a search share one more search
+   * after it.
+   */
   look(justDue?: string): void {
     // With room to spare there is no backlog to go first, so a job that is known to be due needs no search.
     if (justDue !== undefined && this.#hasRoom && !this.#looking && !this.has(justDue))
@@ -82,7 +85,7 @@ export class Desk {
     await this.options.inEmptyContext(() => this.#start(id));
   }
 
-  /** Nothing while there is room, and otherwise a promise that a shift has ended. */
+  /** Undefined while there is room. Otherwise a promise that resolves when a shift ends. */
   get whileFull(): Promise<void> | undefined {
     return this.#hasRoom || this.#isClosed ? undefined : this.#freed.promise;
   }

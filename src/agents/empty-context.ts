@@ -2,8 +2,9 @@ import { AsyncLocalStorage, AsyncResource, createHook } from 'node:async_hooks';
 import { deferred } from '../core/async.js';
 
 /**
- * Gives a way to run a function with no `AsyncLocalStorage` store. All of our own code may have a caller's, since even
- * this module may be loaded by an `import()` in a request. But Node calls a `destroy` hook from outside every context.
+ * Returns a function that runs its callback with no `AsyncLocalStorage` store. All of our own code may have a caller's,
+ * since even this module may be loaded by an `import()` in a request. But Node calls a `destroy` hook from outside
+ * every context.
  */
 export async function emptyContext(): Promise<ReturnType<typeof AsyncLocalStorage.snapshot>> {
   const found = deferred<ReturnType<typeof AsyncLocalStorage.snapshot>>();

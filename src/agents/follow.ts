@@ -18,7 +18,9 @@ function resultOf(id: string, { degraded, ...ending }: JobEnding, usage: Usage =
   return { id, ...ending, usage, outcome: reason ? { status: 'degraded', reason } : { status: 'ok' } };
 }
 
-/** Returns a way to start looking again and again, for as long as there is something to look for. `look` must not reject. */
+/**
+ * Returns a function that starts polling with `look`, for as long as `isWanted` returns true. `look` must not reject.
+ */
 export function pollWhile(isWanted: () => boolean, look: () => Promise<void>): () => void {
   let polling = false;
 
@@ -38,7 +40,9 @@ export function pollWhile(isWanted: () => boolean, look: () => Promise<void>): (
   return () => void (polling || poll());
 }
 
-/** Returns a way to await a job's result. One query asks for all that are awaited, and none runs while none is. */
+/**
+ * Returns a function that awaits a job's result. One query asks for all that are awaited, and none runs while none is.
+ */
 export function watchResults(ledger: LedgerHandle): (id: string) => Promise<JobResult> {
   const awaited = new Map<string, Deferred<JobResult>>();
 

@@ -1,4 +1,4 @@
-// How far a follower of a conversation has come, and the events that take it on from there.
+// A reader's position in a conversation's events, and the events that follow it.
 import { crc32 } from 'node:zlib';
 import { refuse } from '../core/check.js';
 import type { EventBody } from '../core/events.js';
@@ -58,7 +58,10 @@ export class Position {
     return position;
   }
 
-  /** What is new of a piece of live text that begins at `offset`. Nothing if it does not follow on from what was shown. */
+  /**
+   * Yields the unseen part of a piece of live text that begins at `offset`. Yields nothing if the piece does not
+   * continue the text that was shown.
+   */
   *live(type: Delta, step: number, offset: number, piece: string): Generator<ConversationEvent> {
     const { length, sum } = this.#shown[type];
     // A cursor from the middle of a mark's events may already have had this text from the stored step.
@@ -104,7 +107,7 @@ export class Position {
     return DELTAS.some((type) => this.#shown[type].length > 0) ? [{ type: 'text_reset' }] : [];
   }
 
-  /** The same mark from the same position always gives the same events, which is what lets a cursor count them. */
+  /** The same mark from the same position always produces the same events, which is what lets a cursor count them. */
   #eventsOf(mark: Mark, isRoot: boolean): { bodies: Body[]; shown: Shown } {
     const unchanged = (bodies: Body[]) => ({ bodies, shown: this.#shown });
     switch (mark.kind) {

@@ -34,7 +34,7 @@ export class QueuePool extends EventEmitter implements PgPool {
     this.#server = postgresServer(pg, url, { fallback_application_name: 'rookery-queue', query_timeout: SILENCE_MS });
   }
 
-  /** Rejects if the server will not give all the connections that the queue cannot do without. */
+  /** Rejects if the server does not allow as many connections as the queue needs. */
   async start(): Promise<void> {
     const needed = this.listening + 1;
     const clients: Pg.PoolClient[] = [];

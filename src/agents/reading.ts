@@ -8,7 +8,10 @@ import { resultOfPost, workOfPost } from './result.js';
 import type { ConversationEvent, ConversationResult } from './types.js';
 import type { Watch } from './watch.js';
 
-/** How long a wait is kept from `result` while other work goes on beside it, so that waits which open together come together. */
+/**
+ * How long `result` delays reporting a wait while other work is still running, so that waits which open at about the
+ * same time are reported together.
+ */
 export const GATHER_MS = 1000;
 /** Long enough for a process to be restarted. */
 const UNSERVED_MS = 5000;

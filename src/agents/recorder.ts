@@ -18,7 +18,7 @@ const SEQ_RANGE = 2 ** 32;
 /** A conversation records only its live text, each piece with its model step and its place in that step's text. */
 export type Recorded = EngineEvent & { draft?: { step: number; offset: number } };
 
-/** Records one take of a job. */
+/** Records a job's events, from when a process takes the job until it lets go. */
 export interface Tape {
   hear(event: Recorded): void;
   /** Asks for the last write at once. Without `hasResult`, the event with the result is left out: for followers, the task goes on. */

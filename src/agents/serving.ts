@@ -98,7 +98,8 @@ export class Serving {
         const id = await services.ledger.call('jobFor', ticket);
         if (id === undefined) return;
         await desk.admit(id).catch((error) => {
-          // Posts that start here fill the desk without the queue's knowing, and it would send the ticket straight back.
+          // Local posts can fill the desk without BullMQ knowing. Pause the consumer, or it would redeliver the ticket
+          // at once.
           if (desk.whileFull) consumer?.pauseUntil(desk.whileFull);
           throw error;
         });

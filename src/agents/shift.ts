@@ -49,7 +49,7 @@ type Outcome = { result: Omit<JobResult, 'id'>; ending: Ending<string> | undefin
 
 type Farewell = Pick<PartingNote, 'parting' | 'budgetOf' | 'renewsAt'>;
 
-/** Trouble that says nothing about the work, which another try may not meet. */
+/** Whether this is a ledger or lease error. The job is not at fault, so it is retried. */
 function isHindrance(code = ''): boolean {
   return isStoreFailure(code) || code === 'run_owned' || code === 'ownership_lost';
 }
@@ -81,7 +81,10 @@ export class Shift {
     private readonly id: string,
   ) {}
 
-  /** Nothing if there was no work after all. If it rejects, the work is still due or is left as an orphan. */
+  /**
+   * Resolves with undefined if there was no work after all. If it rejects, the work is still due or is left as an
+   * orphan.
+   */
   async work(poster?: Poster): Promise<Parting | undefined> {
     const { id } = this;
     const { services, recorder, watch } = this.place;
@@ -93,7 +96,8 @@ export class Shift {
       const taken = await take(share.fence);
       if (!taken) return undefined;
       const taskId = taken.post?.taskId;
-      // A cancel heard so far may have been for an earlier post. If it was for this one, opening its task finds that out.
+      // A cancel received so far may have been for an earlier post. If it was for this one, opening its task finds that
+      // out.
       if (taken.post) this.#cancel = new AbortController();
       watch.runningHere.add(id);
       const tape = recorder.open(id, taken.takes);

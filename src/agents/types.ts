@@ -24,7 +24,10 @@ export interface Job {
   /** `run/key`, which is also the id of its root engine or its item. */
   readonly id: string;
   readonly runId: string;
-  /** Resolves when the job ends or pauses. It stays pending through waits, drains and lost workers. */
+  /**
+   * Resolves when the job ends or pauses. It stays pending while the job waits, and if its worker shuts down or
+   * crashes.
+   */
   readonly result: Promise<JobResult>;
   /** The job's events, from the oldest that is kept until it ends or pauses. */
   events(): AsyncIterableIterator<EngineEvent>;
@@ -67,7 +70,7 @@ export interface Queue extends Decisions, AsyncDisposable {
   ): Promise<Batch>;
   /** The jobs of a run that any process submitted. */
   attach(runId: string): Promise<Batch>;
-  /** Replaces the run's budget, which sets its paused jobs going again. */
+  /** Replaces the run's budget, which resumes its paused jobs. */
   setBudget(runId: string, budget: Budget): Promise<void>;
   /** Continues every job of the run that has paused, failed or been cancelled. */
   resume(runId: string): Promise<Batch>;
@@ -91,11 +94,11 @@ export interface WorkerConfig<Contexts = Record<string, unknown>> {
 }
 
 export interface PostOptions<Context = unknown> extends Customer<Context> {
-  /** Generated when left out. The same id again is the same task. */
+  /** Generated when left out. Posting the same id and prompt again adds nothing, so a post is safe to retry. */
   taskId?: string;
   images?: ImageSource[];
   files?: FileSource[];
-  /** The post takes its turn no sooner than this. */
+  /** The earliest time at which the post is answered. */
   at?: Date;
   /** What to do if the conversation has not finished an earlier post. The default is `'queue'`. */
   whenBusy?: WhenBusy;
@@ -116,7 +119,7 @@ export interface ConversationResult extends Omit<Result, 'status'> {
   waits: Wait[];
 }
 
-/** `child_started` and `child_ended` tell of a task of the sub-agent or other child in `engineId`. */
+/** `child_started` and `child_ended` report the start and end of a child's task. `engineId` is the child's id. */
 export type ConversationEvent = (
   | EngineEvent
   | (({ type: 'child_started'; name: string } | { type: 'child_ended'; status: Status }) & EventHeader)
@@ -125,7 +128,7 @@ export type ConversationEvent = (
   cursor: string;
 };
 
-/** The address of a named agent's conversation. It owns nothing, and there is nothing to close. */
+/** A handle to a named agent's conversation. Its state is in the ledger, so there is nothing to close. */
 export interface Conversation<Context = unknown> {
   /** The run id, which is `agent:id`. */
   readonly id: string;
@@ -133,19 +136,25 @@ export interface Conversation<Context = unknown> {
   post(prompt: string, options?: PostOptions<Context>): Promise<{ taskId: string }>;
   /** Resolves when the task, by default the latest, has ended, paused or begun to wait. */
   result(taskId?: string): Promise<ConversationResult>;
-  /** From the start of the task in progress, or from `after` with no gap or repeat, until the signal aborts or the runtime closes. */
+  /**
+   * Yields events from the start of the task in progress, or from the cursor `after` with no gap or repeat. It ends
+   * when the signal aborts or the runtime closes.
+   */
   events(options?: { after?: string; signal?: AbortSignal }): AsyncIterableIterator<ConversationEvent>;
   messages(): Promise<Message[]>;
   waits(): Promise<Wait[]>;
   usage(): Promise<Usage>;
   /** Ends the task in progress and those that are queued. New posts are taken as before. */
   cancel(): Promise<void>;
-  /** Posts the prompt at each of its times, in place of any schedule of that name. Times that were missed post once. */
+  /**
+   * Posts the prompt at each time that the cron expression matches, and replaces any schedule of that name. If several
+   * times were missed, it posts only once.
+   */
   schedule(name: string, schedule: Schedule<Context>): Promise<{ nextAt: Date }>;
   /** Resolves with whether there was such a schedule. */
   unschedule(name: string): Promise<boolean>;
-  /** A new conversation of the same agent, with the history before a task, or with all of it. */
+  /** Creates a conversation of the same agent with a copy of the history: all of it, or up to the task `before`. */
   fork(id: string, options?: { before?: string }): Promise<Conversation<Context>>;
-  /** Takes a task and all that came after it out of the history. What they spent stays spent. */
+  /** Removes a task and all later ones from the history. Their cost still counts. */
   rewind(options: { before: string }): Promise<void>;
 }

@@ -3,7 +3,10 @@ import type { LedgerHandle } from '../ledger/open.js';
 
 const QUIET_MS = 60_000;
 
-/** Returns a way to warn that work has been stored for an agent that no process serves. It looks once a minute at most. */
+/**
+ * Returns a function that warns that work has been stored for an agent that no process serves. It looks once a minute
+ * at most.
+ */
 export function unservedWarner(ledger: LedgerHandle, logger: Logger): (agent: string) => Promise<void> {
   const lookedAt = new Map<string, number>();
   return async (agent) => {

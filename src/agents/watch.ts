@@ -66,7 +66,9 @@ export class Watch {
     return subscription;
   }
 
-  /** With `hasChanged` false, only the run's draft has. */
+  /**
+   * Wakes the run's subscribers. With `hasChanged` false, only its draft has changed, so they need not read the ledger.
+   */
   ring(runId: string, hasChanged = true): void {
     for (const subscription of this.#runs.get(runId)?.subscriptions ?? []) subscription.ring(hasChanged);
   }
@@ -93,7 +95,7 @@ export class Watch {
   }
 
   async #look(): Promise<void> {
-    // Text that is being written here has been heard already, and would change the revision at every look.
+    // Text that is being written here has already reached the subscribers, and would change the revision at every look.
     const quietSince = performance.now() - WRITING_MS;
     const asked = [...this.#runs].filter(([id]) => (this.drafts.get(id)?.grewAt ?? -Infinity) < quietSince);
     const rows = await this.ledger.call('revisions', { ids: asked.map(([id]) => id) }).catch(() => undefined);

@@ -14,7 +14,9 @@ interface Pending {
   reject(error: unknown): void;
 }
 
-/** Each caller goes on with its work when it has its answer, so a large batch's are spread over turns of the event loop. */
+/**
+ * Each answer resumes its caller's work, so a large batch's answers are delivered over several turns of the event loop.
+ */
 const TOLD_AT_ONCE = 256;
 
 function ledgerGone(cause: unknown): RookeryError {
@@ -114,7 +116,7 @@ export function resending(first: Link<Batches>, next: () => Promise<Link<Batches
 }
 
 /**
- * A thread's way to the ledger, over a port from `connect()`. `beforeSend` runs just before each batch is posted.
+ * A thread's client for the ledger, over a port from `connect()`. `beforeSend` runs just before each batch is posted.
  * `reconnect` passes a port to the handle's method of that name.
  */
 export function connectLedger(

@@ -16,7 +16,10 @@ const MAX_KEPT_NODES = 20_000;
 
 const handlers = HANDLERS as Record<string, (tx: Transaction, args: unknown) => Promise<unknown>>;
 
-/** These only get ready for a step, and nothing acts on them until that step has been recorded. */
+/**
+ * These only prepare for a step, and nothing acts on them until that step is recorded. So their commit need not be
+ * flushed to disk.
+ */
 const PREPARATIONS = new Set([
   'claim',
   'renew',
@@ -31,11 +34,14 @@ const PREPARATIONS = new Set([
 export interface Committed {
   answers: Answer[];
   notices: Notice[];
-  /** No call was at fault, and surely none was applied. A Postgres commit that was cut off may have been. */
+  /**
+   * The store failed, not any one call, and it is certain that nothing was applied. Not set if a Postgres commit was
+   * cut off, since that may have been applied.
+   */
   storeFailed?: boolean;
 }
 
-/** Gives every failure of a store a code that begins `ledger_`. */
+/** Wraps a store's failure in an error whose code begins `ledger_`. */
 export function storageError(cause: unknown): RookeryError {
   if (cause instanceof RookeryError) return cause;
   return new RookeryError('ledger_failed', `The ledger failed: ${messageOf(cause)}`, { cause });
@@ -45,7 +51,10 @@ function isStorageError(error: unknown): boolean {
   return error instanceof RookeryError && isStoreFailure(error.code);
 }
 
-/** A refusal is the call's answer. Anything else that it throws may have left half a write, and ends the transaction. */
+/**
+ * Runs one call. A `RookeryError` that is not a storage failure becomes the call's answer. Any other error may have
+ * left a partial write, so it aborts the transaction.
+ */
 async function answer(tx: Transaction, [operation, args, fence]: Invocation): Promise<Answer> {
   try {
     const handler = handlers[operation];
@@ -64,7 +73,7 @@ async function together<const T extends unknown[]>(work: T) {
   return Promise.all(work);
 }
 
-/** Answers the calls lane by lane, and gives the answers in the order of the calls. */
+/** Answers the calls lane by lane, and returns the answers in the order of the calls. */
 async function inLanes(
   tx: Transaction,
   calls: Invocation[],
@@ -84,9 +93,10 @@ async function inLanes(
 }
 
 /**
- * Returns a function that commits one batch at a time, and never rejects. `isOwn` says that Rookery opened the store. Its own
- * SQLite connection can say whether any other has written, and until one has, rows need not be read again.
- * Transactions are numbered on from `batches`. With `beforeCommit`, one that writes leaves its number in SQLite too.
+ * Returns a function that commits one batch at a time, and never rejects. `isOwn` says that Rookery opened the store.
+ * Its own SQLite connection can say whether any other has written, and until one has, rows need not be read again.
+ * Transactions are numbered on from `batches`. With `beforeCommit`, one that writes stores its number on SQLite too, as
+ * it always does on Postgres.
  */
 export function committer(
   store: Store,
@@ -98,7 +108,10 @@ export function committer(
   const keepsReads = isOwn && !isPostgres;
   let kept: (Known & { dataVersion?: unknown }) | undefined;
 
-  /** Takes what was kept, so that it is gone unless this transaction commits. */
+  /**
+   * Returns the rows cached by the last transaction, if they are still valid. The cache is put back only if this
+   * transaction commits.
+   */
   async function recall(query: Query): Promise<NonNullable<typeof kept>> {
     const last = kept;
     kept = undefined;
@@ -144,7 +157,8 @@ export function committer(
             readOnly || heartbeat(tx, batch),
             lockAndPreload(tx, calls, locksAll),
           ]);
-          // A commit whose answer was lost with its connection has left its number, and must not be applied again.
+          // If the connection dropped during a commit that succeeded, its number is already stored. Do not apply it
+          // again.
           if (!isNew && result) return result;
           reaches = found;
         } else if (beforeCommit && !readOnly) await leaveNumber(tx, batch);
@@ -173,9 +187,9 @@ export function committer(
         const failed = { error: describeError(storageError(cause)) };
         const mayRetry = isApplying && !isStorageError(cause);
         if (cause instanceof UnforeseenLock) locksAll.add(cause.kind);
-        // The statement that failed may have been any call's. Sent one by one, it fails in its own.
+        // A batched statement cannot be traced to one call. Retry without batching, to find the call that fails.
         else if (mayRetry && isBatched) isBatched = false;
-        // One call broke the transaction, so the others go again without it.
+        // One call broke the transaction, so the others are retried without it.
         else if (mayRetry && running) spoilt.set(running, failed);
         else return { answers: calls.map(() => failed), notices: [], storeFailed: !isPostgres || !result };
       }

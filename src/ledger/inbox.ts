@@ -58,7 +58,7 @@ export interface PostWork {
   prompt?: Message;
 }
 
-/** How a post stands. With neither an ending nor waits, its work is left out. */
+/** A post's current state. With neither an ending nor waits, its work is left out. */
 interface PostStanding extends Partial<PostWork> {
   taskId: string;
   /** Its own, or the pause of the task that it is queued behind. */
@@ -122,7 +122,7 @@ export interface InboxOperations {
   cancelPosts(args: Owned & { taskId?: string }): void;
   /** The posts that are due, in the order of their turns: the first few, or the last few before a task or of all. */
   history(args: Owned & { limit: number; before?: string; first?: boolean }): PostEntry[];
-  /** By default of the post whose turn it is. Nothing if there is none. */
+  /** By default of the post whose turn it is. Returns undefined if there is none. */
   findEntry(args: Owned & { taskId?: string }): Omit<PostEntry, 'prompt'> | undefined;
   /** Whether it has work that a process should be doing now. */
   needsProcess(args: { runId: string }): boolean;

@@ -1,5 +1,5 @@
-// What the ledger knows of the work of named agents. A job has one input. A conversation is a job with an inbox.
-// A queue only carries word of them, so a lost or repeated word harms nothing.
+// What the ledger knows of the work of named agents. A job has one input. A conversation is a job with an inbox. The
+// queue carries only notifications, so one that is lost or repeated does no harm.
 import { isRecord } from '../core/check.js';
 import type { Customer } from '../core/customer.js';
 import type { Json, UserMessage } from '../core/messages.js';
@@ -34,10 +34,10 @@ export function servingKey(agent: string, owner?: string): string {
   return owner ? `/${agent}/${owner}` : `/${agent}`;
 }
 
-/** The Postgres channel that tells of due work. */
+/** The Postgres channel for notifications of due work. */
 export const DUE_CHANNEL = 'rookery_due';
 
-/** Word that a job is due. `turn` rises each time it becomes so, which makes older word void. */
+/** A notification that a job is due. `turn` goes up each time it becomes due, so stale notifications are ignored. */
 export interface Ticket {
   ref: number;
   turn: number;
@@ -106,7 +106,7 @@ export interface JobOperations {
   /** The running jobs that no live process has. */
   orphans(args: { agent: string }): string[];
   markQueued(args: { jobs: DueJob[] }): undefined;
-  /** The job's id, unless the ticket is void. */
+  /** The job's id, unless the ticket is stale. */
   jobFor(ticket: Ticket): string | undefined;
 
   /** For the holder of the job's lease. Fires its timers, and returns nothing if there is no work after all. */

@@ -17,12 +17,14 @@ const WITHIN_RUN = new Set([
   ...['lastTask', 'steps', 'mail', 'handoff'],
 ]);
 
-/** The one lane of all runs that use something which runs may share. */
+/**
+ * The key of a single lane for all runs that use an account or an owner's limit on posts, since runs can share those.
+ */
 const SHARED = Symbol('shared');
 
-/** Splits the calls into stages that run in turn, each of lanes that run at once. */
+/** Splits the calls into stages. Stages run one after another, and the lanes within a stage run concurrently. */
 export function stagesOf(calls: Invocation[], reaches: Map<Invocation, Reach>): Lane[][] {
-  // The lease by which a process serves an agent is in no run, and gives ''.
+  // The lease by which a process serves an agent is in no run, so this returns '' for it.
   const runOf = (call: Invocation) => runIdOf(reaches.get(call)?.nodes[0] ?? '');
   const shares = (call: Invocation) => reaches.get(call)?.accounts.length || Object(call[1]).ownersLimit !== undefined;
   const sharing = new Set(calls.filter(shares).map(runOf));

@@ -1,6 +1,6 @@
-// Postgres's advisory locks. Each run and each account has its own, and belongs to a group that has one too. A transaction
-// shares the locks of the groups and takes those of the members, or it takes whole groups.
-// It locks runs before accounts, groups before members, and each kind at once in numerical order, so no two deadlock.
+// Postgres advisory locks. Each run and each account has a lock, and belongs to a group that has one too. A transaction
+// either takes shared locks on the groups and exclusive locks on their members, or exclusive locks on whole groups. To
+// avoid deadlock it locks runs before accounts, groups before members, and each set in numerical order.
 import { hash } from 'node:crypto';
 import { arrayOf } from './rows.js';
 import { LOCK_SPACE } from './schema.js';
@@ -28,7 +28,7 @@ const KINDS: Record<Lockable, Kind> = {
   accounts: { space: LOCK_SPACE + 2, groups: [RUN_GROUPS], groupOf: () => RUN_GROUPS },
 };
 
-/** Two names with one key only wait for each other. */
+/** A hash collision is harmless: it only makes two names wait for each other. */
 const keyOf = (name: string) => hash('sha256', name, 'buffer').readInt32BE();
 
 const ascending = (keys: number[]) => [...new Set(keys)].sort((a, b) => a - b);
@@ -49,7 +49,7 @@ export async function takeLocks(tx: Transaction, lockable: Lockable, names: Name
   );
 }
 
-/** The transaction needs a lock that it could only take out of order. It is made again, with all locks of that kind. */
+/** The transaction needs a lock that it could only take out of order. It is retried with all locks of that kind. */
 export class UnforeseenLock extends Error {
   constructor(readonly kind: Lockable) {
     super(`The transaction has not locked the ${kind} that it writes to.`);

@@ -25,7 +25,7 @@ export interface Member extends Pick<TaskState, 'reason' | 'degraded'> {
 /** Those among `ids`, in any order, or the next ones whose `ref` is above `after`. */
 export type MemberQuery = { runId: string } & ({ ids: string[] } | { after: number });
 
-/** How a run's items or jobs stand. */
+/** Counts of a run's items or jobs, by outcome. */
 export interface BatchSummary {
   /** With the rows of `rookery map` that have not been started. */
   total: number;

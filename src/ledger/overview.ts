@@ -66,7 +66,7 @@ export interface OverviewOperations {
   /** The waits for a person in every run: open ones oldest first, or ended ones latest first. */
   inbox(query: Paging & { ended?: boolean; search?: string }): WaitView[];
   inboxSize(args: object): number;
-  /** Those that exist, however they stand. */
+  /** The waits with these ids, whatever their status. Unknown ids are left out. */
   waitsById(args: { ids: string[] }): WaitView[];
   /** Of every kind, oldest first. */
   openWaits(args: { runId: string; limit: number }): WaitView[];

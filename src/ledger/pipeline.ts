@@ -4,7 +4,7 @@ import type { Query } from './store.js';
 /** Statements whose only answer is whether they failed. */
 const SILENT = /^(BEGIN|INSERT|UPDATE|DELETE)\b(?![\s\S]*\bRETURNING\b)/;
 
-/** A statement failed after its sender had gone on, so the error cannot be laid at the right call's door. */
+/** A pipelined statement failed after its caller had moved on, so the error cannot be traced to one call. */
 export class LateError extends Error {}
 
 /**

@@ -70,7 +70,8 @@ function routeOf(pg: typeof Pg, { session, mustBind }: PostgresUrl, config: () =
 
     async #connectAndCheck(): Promise<Pg.Client> {
       const isBound = mustBind && insistOnBinding(this, Boolean(this.ssl));
-      // Whatever is waiting for the connection gets its error too, and an unheard one would end the process.
+      // Whatever is waiting for the connection gets its error too, and an `error` event with no listener would end the
+      // process.
       this.on('error', () => {});
       try {
         await super.connect();

@@ -77,7 +77,7 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
 
   /**
    * Naming a statement has the server parse it once. Behind a pooler other processes share the server's connections, so
-   * the name comes from the text, and cannot stand for another statement.
+   * the name comes from the text, and can never refer to another statement.
    */
   function nameOf(text: string): string {
     const name = names.get(text) ?? `rookery_${createHash('sha256').update(text).digest('hex').slice(0, 32)}`;

@@ -1,5 +1,6 @@
-// On Postgres, a statement that is waited for costs a round trip. So a transaction begins by taking its locks and reading,
-// for all of its calls at once, what they are likely to ask about. An operation works the same without any of this.
+// On Postgres, a statement that is waited for costs a round trip. So a transaction begins by taking its locks and
+// preloading the rows that its calls are likely to need. An operation returns the same result whether or not its rows
+// were preloaded.
 import { lineage, runIdOf } from '../core/ids.js';
 import { takeLocks } from './locks.js';
 import { isWrite, scopeOf } from './operations/table.js';

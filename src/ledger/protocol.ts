@@ -111,7 +111,7 @@ export interface Round extends TaskKey {
   refused?: true;
 }
 
-/** Word for a lease's owner about a node under the lease, perhaps from another process. */
+/** A notification for a lease's owner about a node under the lease, perhaps from another process. */
 export type Signal =
   | { kind: 'mail'; nodeId: string }
   | { kind: 'cancel'; nodeId: string }
@@ -146,7 +146,10 @@ export interface Operations extends WaitOperations {
   keepPrompt(args: { nodeId: string; digest: string; text: string }): undefined;
   /** The node's most recently opened task. */
   lastTask(args: { nodeId: string }): TaskRow | undefined;
-  /** Only `openTask` undoes a cancellation. An update that would change the status of a cancelled task gets it back. */
+  /**
+   * Only `openTask` undoes a cancellation. An update to the status of a cancelled task is ignored, and returns the
+   * cancellation.
+   */
   updateTask(args: TaskKey & TaskUpdate): Ending<'cancelled'> | undefined;
 
   /** Marks the unfinished tasks of a node and all below it as cancelled, for an owner that will not be continuing them. */
@@ -199,9 +202,9 @@ export interface Fence {
 }
 
 /**
- * A thread's way to the ledger. Calls made in one turn of the event loop travel and commit together, and a thread's calls
- * take effect in the order it made them. A promise resolves once its call is durable. A call with a fence whose lease is
- * no longer held does nothing and rejects with `ownership_lost`.
+ * A thread's client for the ledger. Calls made in one turn of the event loop travel and commit together, and a thread's
+ * calls take effect in the order it made them. A promise resolves once its call is durable. A call with a fence whose
+ * lease is no longer held does nothing and rejects with `ownership_lost`.
  */
 export interface Ledger<Ops = Operations> {
   call<K extends keyof Ops>(

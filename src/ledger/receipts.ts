@@ -45,7 +45,7 @@ export class Receipts {
     Atomics.store(this.#header, DELIVERED, 1);
   }
 
-  /** Finds out whether the last transaction of an earlier thread was committed, and which leases stand. */
+  /** Finds out whether the last transaction of an earlier thread was committed, and which leases are still held. */
   async recover(store: Store, owner: Owner): Promise<{ transaction: number; notices: Notice[]; leases: Fence[] }> {
     const page = Atomics.load(this.#header, PAGE);
     if (page === 0) return { transaction: 0, notices: [], leases: [] };

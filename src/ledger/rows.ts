@@ -73,7 +73,10 @@ export const UNFINISHED_SQL = `(${UNFINISHED.map((status) => `'${status}'`).join
 
 export const NOT_FAILURES: TaskStatus[] = [...UNFINISHED, 'cancelled', 'completed'];
 
-/** Whether opening a known task leaves it as it is. Only someone who asks for it by name reopens one that fell short. */
+/**
+ * Whether opening a known task leaves it as it is. A task that ended without completing is reopened only when it is
+ * asked for by name, never automatically.
+ */
 export function staysEnded(status: TaskStatus, automatic = false): boolean {
   return automatic ? !UNFINISHED.includes(status) : status === 'completed';
 }

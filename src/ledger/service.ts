@@ -16,7 +16,7 @@ import type { Store } from './store.js';
 import { describeTarget, isPostgres } from './target.js';
 import type { Answer, Invocation, Listener, Service, Settings } from './wire.js';
 
-/** How soon word from another process is heard. */
+/** How often to poll for notifications from other processes. */
 const POLL_MS = 200;
 /** How soon work is seen that another process has made due, or whose time has come. */
 const DUE_POLL_MS = 70;
@@ -90,9 +90,9 @@ async function start(
   const waiting: Waiting[] = [];
   const links = new Set<Link<object>>();
   const leases = new Map<string, Fence>();
-  /** Leases that nobody wants but that may stand, since the store failed as they were claimed or released. */
+  /** Unwanted leases that may still be in the store, since the store failed as they were claimed or released. */
   const strays = new Map<string, Fence>();
-  /** Calls that free the holds which failed writes left behind. They go again before any other write. */
+  /** Calls that free the holds which failed writes left behind. They are sent ahead of the next write. */
   const owed: Invocation[] = [];
   /** This owner may have a row to remove. */
   let hasRow = Boolean(earlier?.transaction);
@@ -176,7 +176,7 @@ async function start(
     });
   }
 
-  /** Repeats a chore while any lease is held, one at a time. One that fails is simply due again. */
+  /** Repeats a chore while any lease is held, one at a time. One that fails is retried at the next interval. */
   function whileOwning(everyMs: number, chore: () => Promise<unknown>): NodeJS.Timeout {
     let busy = false;
     return setInterval(async () => {
@@ -248,7 +248,7 @@ async function start(
 /** Opens the store and serves the main thread over `port`. */
 export function serveLedger(port: MessagePort, target: string | Store, settings: Settings): void {
   const opening = openStore(target, settings).then((store) => start(store, typeof target === 'string', settings, main));
-  // The main thread hears of a failure when it asks.
+  // The main thread gets the error from its first call.
   opening.catch(() => {});
   const service: Service = {
     ready: async () => void (await opening),

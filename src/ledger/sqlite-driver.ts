@@ -25,7 +25,7 @@ export function checkSqliteVersion(): void {
 export function openDatabase(path: string): Sqlite.Database {
   try {
     checkSqliteVersion();
-    // Required, because importing a CommonJS package first parses it for its exports.
+    // Loaded with `require`, because importing a CommonJS package first parses it for its exports.
     const Database: typeof Sqlite = createRequire(import.meta.url)('better-sqlite3');
     return new Database(path, { timeout: 0 });
   } catch (cause) {

@@ -9,9 +9,9 @@ import { noLedger } from './schema.js';
 import { openDatabase } from './sqlite-driver.js';
 import type { Query, Store } from './store.js';
 
-/** Writers hold the lock for milliseconds, so this is a wait for a frozen one to thaw. */
+/** Writers hold the lock for milliseconds, so a long wait means that one is frozen, and may yet resume. */
 const BUSY_MS = 30 * 60_000;
-/** How long a disk may refuse writes before calls fail. One that stays full needs someone to be told. */
+/** How long a disk may refuse writes before calls fail. A disk that stays full has to be reported. */
 const DISK_MS = 10_000;
 const MAX_PAUSE_MS = 100;
 

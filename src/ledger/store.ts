@@ -12,9 +12,10 @@ export type Query = (sql: string, params: SqlValue[]) => Awaitable<Record<string
 export interface Store {
   dialect: 'sqlite' | 'postgres';
   /**
-   * Runs `work` in a transaction and resolves once that is durable, or rolls back and rejects. A transaction that writes
-   * is `BEGIN IMMEDIATE` in SQLite and `READ COMMITTED` in Postgres. `work` may be run again after a failure; in
-   * Postgres, even when the fate of the commit is unknown. One that `canWait` need only be durable once a later one is.
+   * Runs `work` in a transaction and resolves once that is durable, or rolls back and rejects. A transaction that
+   * writes is `BEGIN IMMEDIATE` in SQLite and `READ COMMITTED` in Postgres. `work` may be run again after a failure; in
+   * Postgres, even when the fate of the commit is unknown. With `canWait`, the commit need not be flushed to disk until
+   * a later transaction is.
    */
   transaction<T>(work: (query: Query) => Promise<T>, options: { readOnly: boolean; canWait?: boolean }): Promise<T>;
   /** A value that changes when another connection has written. With it, a process that has nothing to do reads less. */

@@ -15,7 +15,7 @@ export interface Owner {
   leaseMs: number;
 }
 
-/** A signal for the holder of a lease, or with none, word that the lease is lost. */
+/** A signal for the holder of a lease, or, with no `signal`, a notification that the lease is lost. */
 export interface Notice {
   token: string;
   signal?: Signal;
@@ -58,7 +58,7 @@ export interface KnownNode extends NodeColumns {
 /** What has been read, and stays true until another connection writes. */
 export interface Known {
   nodes: Map<string, KnownNode>;
-  /** The tokens of leases that stand. */
+  /** The tokens of leases that are known to be held. */
   fences: Set<string>;
 }
 
@@ -141,15 +141,16 @@ export class Transaction {
     return this.#query(sql, params) as Awaitable<Row[]>;
   }
 
-  /** For a statement that always gives a row. */
+  /** For a statement that always returns a row. */
   async one<Row>(sql: string, ...params: SqlValue[]): Promise<Row> {
     return (await this.#query(sql, params))[0] as Row;
   }
 
   /**
-   * A write that may be held back, and sent as one statement with others of the same text. It is an `INSERT` of one row, or
-   * an `UPDATE` or `DELETE` whose first `WHERE` is its own. `key` names the rows that it touches: deferred writes keep
-   * their order only if they have the same table and key.
+   * A write that may be held back, and sent as one statement with others of the same text. It is an `INSERT` of one
+   * row, or an `UPDATE` or `DELETE` whose first `WHERE` is its own. `key` names the rows that it touches: deferred
+   * writes keep their order only if they write to the same table with the same key. So a deferred write must not read
+   * what another one writes under a different table or key.
    */
   defer(key: SqlValue, sql: string, ...params: SqlValue[]): Awaitable<unknown> {
     return this.#buffer ? this.#buffer.add(key, sql, params) : this.#query(sql, params);
@@ -161,7 +162,10 @@ export class Transaction {
     return this.#done.get(name) as T;
   }
 
-  /** For a call that goes beyond its own lane. If it is not alone, the transaction is made again, one call at a time. */
+  /**
+   * Call this before touching anything outside the call's own lane. If other lanes are running, it throws, and the
+   * transaction is retried one call at a time.
+   */
   demandTurn(): void {
     if (this.hasLanes) throw new Error('A call has to run alone.');
   }
@@ -218,7 +222,7 @@ export class Transaction {
     return node;
   }
 
-  /** For a node that this transaction has changed. */
+  /** Whether the node is in a conversation. It checks only the cached root, so call `change` on the node first. */
   inConversation(id: string): boolean {
     return Boolean(this.#nodes.get(runIdOf(id))?.agent);
   }
@@ -252,7 +256,7 @@ export class Transaction {
     await this.#buffer?.flush();
   }
 
-  /** For after rows have been deleted, or written by other means. */
+  /** Clears the cached nodes and holds. Call it after rows have been deleted, or written by other means. */
   forget(): void {
     for (const cache of [this.#nodes, this.#changed, this.held, this.absent]) cache.clear();
   }

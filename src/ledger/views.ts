@@ -65,7 +65,7 @@ export interface NodeView extends NodeSpec {
   waitingFor?: WaitingFor;
   /** The status of the task that was opened last. */
   status: RunStatus;
-  /** It is cancelled in the ledger, but the process that runs it has not yet heard. */
+  /** It is cancelled in the ledger, but the process that runs it has not yet received the signal. */
   cancelling?: true;
   /** It ran out of budget and needs no more: it is a delegated child that has `ended` on its own, or that was `raised`. */
   overBudget?: 'ended' | 'raised';
@@ -144,14 +144,14 @@ export interface Reads {
   run(args: { runId: string }): RunSummary;
   inspect(query: TimelineQuery): RunView;
   approvals(args: { runId: string }): ApprovalView[];
-  /** Nothing for an unknown run. */
+  /** Empty for an unknown run. */
   members(query: MemberQuery): Member[];
   /** Further pages of `inspect`'s steps. */
   timeline(query: TimelineQuery): Page<TimelineStep>;
   /** One node's steps with their messages, and for an item the values of its completed tasks, by task id. */
   transcript(query: TranscriptQuery): Page<StepView> & { values: Record<string, Json> };
   recording(args: { runId: string }): Recording;
-  /** A cheap token that changes whenever the run does. Nothing for an unknown run. */
+  /** A cheap token that changes whenever the run does. Undefined for an unknown run. */
   version(args: { runId: string }): string | undefined;
 }
 

@@ -40,24 +40,31 @@ interface WaitQuery {
 
 export interface WaitOperations {
   /**
-   * Opens the wait unless its slot has one, and returns it as it stands, ended if its time has come. An answer that came
-   * before a wait with a schema had opened is returned as `unchecked`, with nothing written, until `fits` judges it.
+   * Opens the wait unless its slot has one, and returns its current state, which is expired if its time has passed. An
+   * answer that came before a wait with a schema had opened is returned as `unchecked`, with nothing written, until
+   * `fits` judges it.
    */
   openWait(wait: WaitSpec & { fits?: boolean }): StoredWait & { unchecked?: { value: Json } };
   /** Also finds an answer whose wait never opened. */
   findWait(args: { slot: string } | { id: string }): StoredWait | undefined;
   /** Those that are open, oldest first. */
   waits(query: WaitQuery): Wait[];
-  /** Nothing unless the node is parked. `dueAt` is the earliest time at which a wait at or below it ends by itself. */
+  /**
+   * Returns undefined unless the node is parked. `dueAt` is the earliest time at which a wait at or below it ends by
+   * itself.
+   */
   parked(args: { id: string }): { dueAt?: number } | undefined;
   /** Withdraws the waits of a task and the children started for it, or the one in `slot`, and ends those calls for good. */
   withdraw(args: { nodeId: string; taskId: string; reason: string; slot?: string }): Wait[];
   /**
-   * The first decision stands, and is returned with `fresh` telling whether it was this one.
-   * Throws `not_found` for an unknown id. With `declines`, it is a tool's wait for an answer that is denied.
+   * The first decision wins, and is returned with `fresh` telling whether it was this one. Throws `not_found` for an
+   * unknown id. With `declines`, it is a tool's wait for an answer that is denied.
    */
   decide(args: { id: string; declines?: true } & Decision): Decision & { fresh: boolean };
-  /** The first answer stands, and is returned. Unless it is `checked`, a wait with a schema gives that and stays open. */
+  /**
+   * The first answer wins, and is returned. If the wait has a schema and the answer is not `checked`, it returns the
+   * schema and stays open.
+   */
   answer(args: { id: string; value: Json; checked?: boolean }): { value: Json } | Required<Pick<WaitTerms, 'schema'>>;
 }
 

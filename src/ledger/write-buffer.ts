@@ -24,7 +24,7 @@ function forMany(sql: string, rows: SqlValue[][]): Parameters<Query> {
   const body = sql.replaceAll('?', () => {
     const values = rows.map((row) => row[place] ?? null);
     place++;
-    // Nulls alone say nothing of their type, and a plain NULL fits any.
+    // A column of only nulls has no known type, and a plain NULL fits any.
     return values.every((value) => value === null) ? 'NULL' : `given.p${columns.push(values)}`;
   });
   const arrays = columns.map((values) => `CAST(? AS ${typeOf(values)}[])`);

@@ -1,7 +1,7 @@
 import type { ErrorInfo } from '../core/errors.js';
 import type { Answer, Invocation } from './wire.js';
 
-/** A writer hears of its failure within a few batches and stops, so only recent ones need be remembered. */
+/** A writer learns of its failure within a few batches and stops, so only recent ones need be remembered. */
 const MAX_REMEMBERED = 20_000;
 
 /** The writers that have had a call fail. Their later calls fail too, since each may depend on all before it. */

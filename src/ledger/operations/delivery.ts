@@ -124,11 +124,12 @@ export const delivery: Handlers<Pick<JobOperations, Served>> = {
 
   async takeJob(tx, { id }) {
     const due = await start(tx, id, "state <> 'running' AND (state IN ('due', 'queued') OR due_at IS NOT NULL)", 0);
-    // The caller has the lease, so whoever was running it has gone, perhaps with a wake unheard.
+    // The caller has the lease, so whoever was running it has gone, perhaps without acting on a wake.
     const job = due ?? (await start(tx, id, "state = 'running'", 1));
     if (!job) return undefined;
     const isOrphan = !due;
-    // A cancel that came since the lease was claimed was meant for earlier work, and must be heard before this begins.
+    // A cancel that came since the lease was claimed was meant for earlier work, and must be delivered before this
+    // begins.
     await ownership.takeNotices(tx, {});
     if (isOrphan) await unparkAll(tx, id);
     const isWoken = await expireWaits(tx, id);

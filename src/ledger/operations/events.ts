@@ -7,7 +7,7 @@ import type { Handlers } from '../transaction.js';
 const CHUNKS_AT_ONCE = 64;
 
 export const events: Handlers<Pick<JobOperations, 'addEvents' | 'eventsAfter' | 'expireEvents'>> = {
-  /** A worker that has been replaced is not heard. */
+  /** Drops the events of a worker whose job has since been taken again. */
   async addEvents(tx, { runId, chunks }) {
     const sql = `INSERT INTO rookery_events (run, job, added_at, body) SELECT ?, ?, ${tx.clock}, ?
       WHERE ? = (SELECT takes FROM rookery_jobs WHERE id = ?)`;

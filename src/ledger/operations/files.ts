@@ -18,7 +18,7 @@ async function mapData<M extends Message>(message: M, change: (data: string) => 
   return copy;
 }
 
-/** Stores the attachments that the run does not have yet, and gives the message as it is to be stored. */
+/** Stores the attachments that the run does not have yet, and returns the message as it is to be stored. */
 export function stow<M extends Message>(tx: Transaction, nodeId: string, message: M): Promise<M> {
   const run = runIdOf(nodeId);
   return mapData(message, async (data) => {

@@ -31,7 +31,7 @@ async function tasksOf(tx: Transaction, root: NodeColumns): Promise<Task[]> {
   );
 }
 
-/** The `ref` of the first task that is not before this one. A post that never ran stands before the next that did. */
+/** The `ref` of the first task that is not before this one. For a post that never ran, it is the next task that did. */
 async function cutAt(tx: Transaction, root: NodeColumns, taskId: string): Promise<number> {
   const ref = await tx.findTask({ nodeId: root.id, taskId });
   if (ref !== undefined) return ref;

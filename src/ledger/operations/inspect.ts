@@ -18,11 +18,11 @@ import { endedOnOwnBudget, RAISED } from './pauses.js';
 import { rootOf, summarise } from './runs.js';
 import { revisionOf, timeline } from './timeline.js';
 
-/** What is true of a run that no write to it tells of. */
+/** The state of a run that can change without a write to the run. */
 interface Owners {
   /** The keys of its live leases. */
   live: string[];
-  /** The nodes whose cancellation their owners have yet to hear of. */
+  /** The nodes whose cancellation their owners have not yet received. */
   cancelling: string[];
 }
 
@@ -41,7 +41,7 @@ async function ownersOf(tx: Transaction, runId: string): Promise<Owners> {
   return { live: leases.map((lease) => lease.key), cancelling: await unheardCancels(tx, leases) };
 }
 
-/** An owner's death changes the run without a write, and so does its taking a cancel, so the version tells of both. */
+/** The version includes the owners, since an owner can die, or receive a cancel, without writing to the run. */
 function versionOf(root: NodeColumns, owners: Owners): string {
   return `${root.created_at}.${root.revision}.${hash('sha256', JSON.stringify(owners)).slice(0, 12)}`;
 }

@@ -57,7 +57,7 @@ async function leasesAround(tx: Transaction, id: string): Promise<LeaseRow[]> {
   return over ? [over] : leasesUnder(tx, id);
 }
 
-/** Addressed to the lease, not to the node, so that a later owner never hears what was meant for this one. */
+/** Addressed to the lease, not to the node, so that a later owner never receives what was meant for this one. */
 export async function notify(tx: Transaction, { owner, token }: LeaseRow, signal?: Signal): Promise<void> {
   const notice: Notice = { token, signal };
   if (owner === tx.owner.id) tx.notices.push(notice);

@@ -60,7 +60,7 @@ export async function addPost(
   await tx.change(post.runId);
 }
 
-/** The first ending stands. A post that was to steer this task, and was not read, gets a task of its own. */
+/** Only the first ending is recorded. A post that was to steer this task, and was not read, gets a task of its own. */
 export async function endPost(tx: Transaction, runId: string, taskId: string, ending: JobEnding): Promise<void> {
   // A task that completed has its prompt among its steps.
   const sql = `UPDATE rookery_posts SET state = 'ended', ending = ?${ending.status === 'completed' ? ', request = NULL' : ''}

@@ -6,9 +6,9 @@ import type { ScheduleSpec } from '../inbox.js';
 import type { Transaction } from '../transaction.js';
 import { addPost, findPost } from './posts.js';
 
-/** The first of the schedule's times that is later than `now`. Nothing if there is none. */
+/** The first of the schedule's times that is later than `now`. Undefined if there is none. */
 export function nextTime({ cron, timeZone }: ScheduleSpec, now: number): number | undefined {
-  // Required, since a transaction must not wait for anything but its store.
+  // Loaded with `require`, since a transaction must not await anything but its store.
   const { Cron }: typeof Croner = createRequire(import.meta.url)('croner');
   try {
     const times = new Cron(cron, { timezone: timeZone });

@@ -1,4 +1,4 @@
-// How conversations stand, and what has happened in them. All of these are reads.
+// The status of conversations, and what has happened in them. All of these are reads.
 import { type Checks, integer, shape, string } from '../../core/check.js';
 import type { Status } from '../../core/result.js';
 import { sumUsage, type Usage } from '../../core/usage.js';
@@ -87,7 +87,7 @@ async function progressAt(tx: Transaction, { task, n }: { task: number; n: numbe
 
 type MarkColumns = { ref: number; kind: Mark['kind']; subject: string; added_at: number };
 
-/** Nothing if what it points to has been taken out of the history. */
+/** Returns undefined if what the mark points to has been taken out of the history. */
 async function follow(tx: Transaction, runId: string, row: MarkColumns): Promise<Mark | undefined> {
   const { ref, kind, subject, added_at: at } = row;
   if (kind === 'task') return { ref, at, kind, taskId: subject };

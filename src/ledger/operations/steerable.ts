@@ -35,7 +35,7 @@ async function steerability(tx: Transaction, node: NodeColumns): Promise<Steerab
     return isComing ? { when: 'next_prompt' } : refusal('has no task, and no process has it');
   }
   if (isDelegated) return refusal(task.status === 'completed' ? 'has completed' : 'has ended its one task');
-  // A task that fell short goes on if it is asked for again.
+  // A task that ended without completing continues if it is asked for again.
   if (task.status !== 'completed') return { when: 'next_run' };
   // A program may call an engine again. The command line calls only the lead, and only with a new task.
   const byCommand = Object(toNode(await tx.node(runIdOf(node.id))).meta).startedBy === 'rookery run';

@@ -11,7 +11,10 @@ export const CANCELLED_JOB: JobEnding = { status: 'cancelled', reason: 'The job 
 /** Whether the job `j` ended without completing. Read as text, since Postgres cannot parse JSON that spells out a NUL. */
 export const JOB_FELL_SHORT = `j.state = 'ended' AND j.ending NOT LIKE '{"status":"completed"%'`;
 
-/** Tells this process that the agent has work due, if it serves that agent, and otherwise the others. On SQLite they look. */
+/**
+ * Tells this process that the agent has work due, if it serves that agent, and otherwise the others. On SQLite, the
+ * others poll.
+ */
 export async function announce(tx: Transaction, agent: string, job?: string): Promise<void> {
   const nodeId = servingKey(agent, tx.owner.id);
   const token = await tx.once(`serving ${agent}`, async () => {
