@@ -81,7 +81,7 @@ export async function openBroker(peers: Peers, url: string, logger: Logger, serv
     if (performance.now() < quietUntil) return;
     quietUntil = performance.now() + QUIET_MS;
     // Not the error itself, to which the driver attaches its connection.
-    logger.warn({ reason: messageOf(error) }, 'The queue met an error, and will try again');
+    logger.warn({ reason: messageOf(error) }, 'A queue operation failed, and will be retried');
   };
   const { QueuePool } = await import('./queue-pool.js');
   // One connection listens for due work, and BullMQ keeps one for each agent.

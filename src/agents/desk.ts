@@ -122,7 +122,7 @@ export class Desk {
     } catch (error) {
       const { code, message: reason } = describeError(error);
       const isOwned = code === 'run_owned';
-      this.place.services.logger[isOwned ? 'debug' : 'info']({ reason }, 'A job will be handed out again');
+      this.place.services.logger[isOwned ? 'debug' : 'info']({ reason }, 'A job could not be run, and will be retried');
       await sleep(isOwned ? RETRY_MS.owned : RETRY_MS.failed, undefined, { ref: false });
     }
     this.#shifts.delete(id);

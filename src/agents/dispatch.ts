@@ -40,7 +40,7 @@ export class Dispatcher {
     do {
       this.#runsAgain = false;
       dueAt = await this.#dispatch().catch((error) => {
-        this.services.logger.debug({ reason: messageOf(error) }, 'The queue could not be told of due work');
+        this.services.logger.debug({ reason: messageOf(error) }, 'Due jobs could not be added to the queue');
         return undefined;
       });
     } while (this.#runsAgain);

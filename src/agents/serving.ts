@@ -128,7 +128,10 @@ export class Serving {
     while (!signal.aborted) {
       let pauseMs = everyMs;
       await chore().catch((error) => {
-        this.place.services.logger.debug({ reason: messageOf(error) }, 'A chore failed, and is due again');
+        this.place.services.logger.debug(
+          { reason: messageOf(error) },
+          'A background check of the ledger failed, and will be retried',
+        );
         pauseMs = Math.max(everyMs, ORPHANS_MS);
       });
       // With no other timer alive, a runtime that has no threads would let its process end.

@@ -131,7 +131,10 @@ export class Shift {
       if (this.#cancel.signal.aborted) farewell = { parting: CANCELLED };
       else if (!isItemAgent(agent)) farewell = farewellOf(await this.#runTree(agent, taken, tape), services.closing);
       else if (!taken.post) farewell = farewellOf(await this.#runItem(agent, taken, tape), services.closing);
-      else throw new TypeError(`The agent ${this.name} has become a function, which holds no conversations.`);
+      else
+        throw new TypeError(
+          `The agent ${this.name} is now defined as a function, which holds no conversations. Define it with engine options again.`,
+        );
     } catch (thrown) {
       const error = describeError(thrown);
       if (isHindrance(error.code)) throw thrown;

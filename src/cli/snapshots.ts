@@ -63,6 +63,9 @@ export async function copyIn(store: RunStore | undefined, ledger: LedgerHandle, 
   const copy = await store?.findCopy(await idFor(ledger, given));
   if (copy) return copy;
   const ids = ((await store?.copies()) ?? []).map(({ engineId }) => pathOf(engineId));
-  const others = ids.length > 0 ? `These have: ${ids.slice(0, 10).join(', ')}.` : 'No engine of the run has one here.';
+  const others =
+    ids.length > 0
+      ? `Engines with a copy: ${ids.slice(0, 10).join(', ')}.`
+      : 'No engine of the run has one on this machine.';
   throw new RookeryError('not_isolated', `${given} has no copy of its own. ${others}`);
 }

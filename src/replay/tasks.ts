@@ -58,7 +58,7 @@ export function refuseUnreplayable({ nodes: [root], tasks }: Recording, hasModel
   };
   if (root?.kind !== 'engine')
     because('it is a run of items or jobs. To try a batch under a new prompt, use `rookery map --sample`');
-  if (tasks.length === 0) because('it has had no task');
+  if (tasks.length === 0) because('it has no recorded task');
   if (hasModels && tasks.some(({ hadHistory }) => hadHistory))
     because('its tasks ran on a history that the ledger does not hold, so it needs recorded models');
 }

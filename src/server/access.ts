@@ -20,7 +20,10 @@ function isAllowed({ headers, url }: Request, origins: string[]): boolean {
 export function refuseOtherOrigins(origins: string[]): MiddlewareHandler {
   return (c, next) => {
     if (isAllowed(c.req.raw, origins)) return next();
-    throw new RookeryError('origin_refused', 'This server does not answer to pages from that origin.');
+    throw new RookeryError(
+      'origin_refused',
+      'Requests from that origin are not allowed. The server must list it in its origins option.',
+    );
   };
 }
 

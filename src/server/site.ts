@@ -49,7 +49,10 @@ export class Site {
   takeStream(owner: string): () => void {
     const count = this.#streams.get(owner) ?? 0;
     if (count >= this.limits.streams)
-      throw new RookeryError('too_many_streams', `The limit of ${this.limits.streams} open replies has been reached.`);
+      throw new RookeryError(
+        'too_many_streams',
+        `The limit of ${this.limits.streams} open replies has been reached. Close one and try again.`,
+      );
     this.#streams.set(owner, count + 1);
     let isOpen = true;
     return () => {

@@ -145,7 +145,7 @@ onBothStores((newLedger) => {
         'invalid_option',
         /"61 \* \* \* \*" cannot be read/,
       ],
-      [() => chat.schedule('s', { cron: '0 0 30 2 *', prompt: 'hi' }), 'invalid_option', /no time to come/],
+      [() => chat.schedule('s', { cron: '0 0 30 2 *', prompt: 'hi' }), 'invalid_option', /no future time/],
       [() => chat.schedule('s', { cron: '* * * * *', timeZone: 'Mars/Base', prompt: 'hi' }), 'invalid_option', /Mars/],
       [() => runtime.answer('wait-1-1-abc', 1), 'not_found', /no wait/],
       [() => chat.result(), 'not_found', /no post/],

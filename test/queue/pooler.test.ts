@@ -60,7 +60,7 @@ describe.skipIf(noPgBouncer).each([TRANSACTION, SESSION])('in $pool_mode mode', 
     for (let n = 0; n < 3; n++) expect(await sql(ledger, left)).toEqual([{ path: '"$user", public', channels: [] }]);
     for (const { child, exited } of workers) {
       child.kill('SIGTERM');
-      expect(await exited).toMatchObject({ code: 0, stderr: expect.not.stringContaining('The queue met an error') });
+      expect(await exited).toMatchObject({ code: 0, stderr: expect.not.stringContaining('A queue operation failed') });
     }
   });
 });

@@ -35,7 +35,7 @@ export function probeFor(model: Model, seconds: number): Probe {
     } catch (error) {
       if (error instanceof ModelError) return error;
       if (!signal.aborted) throw error;
-      return new ModelError('stream_stalled', `${serverOf(model)} gave no whole reply in ${seconds} s.`);
+      return new ModelError('stream_stalled', `${serverOf(model)} did not finish a reply within ${seconds} s.`);
     }
   };
 }

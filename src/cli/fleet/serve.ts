@@ -93,7 +93,7 @@ export async function serveAgents(settings: Settings): Promise<void> {
   say('Stopping once the steps in flight have finished. Signal again to stop now.');
   await settlesWithin(Promise.race([worker.close({ drainMs }), cutShort.promise]), drainMs);
   if (!(await settlesWithin(worker.close(), HAND_BACK_MS)))
-    services.logger.warn({}, 'The worker is leaving before it has handed back every job');
+    services.logger.warn({}, 'The worker is exiting before it has released every job. Other workers will recover them');
   await front?.close();
   say('Stopped');
 }

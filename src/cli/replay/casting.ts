@@ -34,7 +34,7 @@ const checkConfig: check.Check = (value, path) => {
 
 function agentNamed(agents: WorkerConfig['agents'], name: string | undefined, runId: string): EngineAgent {
   if (name === undefined)
-    check.refuse(`${runId} is no agent's conversation: choose one of the file's agents with --agent.`);
+    check.refuse(`${runId} is not a named agent's conversation: choose one of the file's agents with --agent.`);
   const agent = Object.hasOwn(agents, name) ? agents[name] : undefined;
   if (!agent) check.refuse(`The config file has no agent named ${name}. ${check.suggest(name, Object.keys(agents))}`);
   if (typeof agent === 'function' || isItemAgent(agent))

@@ -115,7 +115,7 @@ export async function survey(entries: AsyncIterable<Entry>, name: string, choice
     else counts.toRun++;
   }
   if (numbers.size === 0) refuse(`${name} has no rows.`);
-  for (const key of only ?? []) if (!numbers.has(key)) refuse(`--only has ${key}, which is the key of no row.`);
+  for (const key of only ?? []) if (!numbers.has(key)) refuse(`--only names ${key}, but no row has that key.`);
   tally.expect(counts.chosen, counts.toRun);
   return { total: numbers.size, columns, tally, rest: counts.unstarted };
 }

@@ -53,7 +53,9 @@ function flagsFor(id: string, known: NodeRow | undefined, { flags: given, redo, 
   if (known && !was)
     throw new RookeryError('run_conflict', `The run ${id} was not started by rookery map: choose another --id.`);
   if (!known && redo)
-    refuse(`There is no batch ${session.id ? `named ${id}` : 'of this command'} to redo: name one with --id.`);
+    refuse(
+      `There is no batch ${session.id ? `named ${id}` : 'with this file, prompt and model'} to redo: name one with --id.`,
+    );
   for (const name of ['key', 'config'] as const) {
     if (was && given[name] !== undefined && given[name] !== was.flags[name])
       refuse(`${id} was started with another --${name}: keep that, or choose another --id.`);

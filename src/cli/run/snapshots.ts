@@ -42,7 +42,7 @@ export async function recordChanges({
     if (flags.isolate) refuse(`--isolate cannot copy the workspace: ${messageOf(error)}`);
     const why = `No snapshot can be taken, so this run could not be undone: ${messageOf(error)}`;
     // The file tools replace only what the model has read. A block, or a command that nobody sees, can delete anything.
-    if (options.mode === 'code' || flags.shell === 'allow') refuse(`${why} Put that right, or give --no-snapshots.`);
+    if (options.mode === 'code' || flags.shell === 'allow') refuse(`${why} Fix that, or give --no-snapshots.`);
     warn(`rookery: ${oneLine(why)}`);
     return undefined;
   }

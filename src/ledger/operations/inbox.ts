@@ -111,7 +111,7 @@ export const inbox: Handlers<Pick<InboxOperations, 'post' | 'cancelPosts' | 'sch
   },
 
   async schedule(tx, { runId, agent, owner, name, ...spec }) {
-    const next = nextTime(spec, tx.now) ?? refuse(`The cron line ${JSON.stringify(spec.cron)} names no time to come.`);
+    const next = nextTime(spec, tx.now) ?? refuse(`The cron line ${JSON.stringify(spec.cron)} matches no future time.`);
     if (!(await exists(tx, { runId, agent, owner }))) await createConversation(tx, { runId, agent, owner });
     const all = await tx.query<{ name: string; due_at: number; spec: string }>(
       'SELECT * FROM rookery_schedules WHERE run = ?',

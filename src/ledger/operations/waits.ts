@@ -126,7 +126,7 @@ function withdrawn({ id, kind }: Row): RookeryError {
   const [code, what] = kind === 'approval' ? ['approval_withdrawn', 'Approval'] : ['wait_withdrawn', 'The wait'];
   return new RookeryError(
     code,
-    `${what} ${JSON.stringify(id)} is no longer wanted: its task has ended, or another has taken over.`,
+    `${what} ${JSON.stringify(id)} is no longer wanted: its task has ended, or a later task has replaced it.`,
   );
 }
 

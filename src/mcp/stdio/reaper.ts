@@ -36,7 +36,7 @@ function start(warn: (text: string) => void): ChildProcess {
   const lost = () => {
     if (reaper !== child) return;
     reaper = undefined;
-    warn('the process that ends servers after a crash has gone, so they may outlive this program');
+    warn('the cleanup process has exited, so MCP servers may keep running if this program crashes');
   };
   child.stdin?.on('error', lost);
   return child.on('error', lost).on('exit', lost);

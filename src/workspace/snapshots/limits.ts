@@ -21,7 +21,10 @@ export async function listWithinLimits(
   });
   const files = listing.files.filter((path) => !without.includes(path));
   const tooLarge = (what: string) =>
-    new RookeryError('too_large', `${folder} holds over ${what} that are not ignored.`);
+    new RookeryError(
+      'too_large',
+      `${folder} holds over ${what} that are not ignored. Add some to .gitignore, or use a smaller folder.`,
+    );
   if (files.length > MAX_FILES) throw tooLarge(`${MAX_FILES.toLocaleString('en')} files`);
   const bytes = files.reduce((sum, path) => sum + (statsOf(path)?.size ?? 0), 0);
   if (bytes > MAX_GIB * 2 ** 30) throw tooLarge(`${MAX_GIB} GiB of files`);
