@@ -48,11 +48,15 @@ export async function idFor(ledger: LedgerHandle, given: string): Promise<string
   return ids[0] ?? given;
 }
 
-/** The same, for a run or an engine that must exist. */
+/** Like `idFor`, for a run or an engine that must exist. */
 export async function knownId(ledger: LedgerHandle, given: string): Promise<string> {
   const id = await idFor(ledger, given);
   if (await ledger.call('node', { id })) return id;
-  throw new RookeryError('not_found', `There is no run named ${given}: \`rookery runs\` lists them.`);
+  throw noSuchRun(given);
+}
+
+export function noSuchRun(id: string): RookeryError {
+  return new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
 }
 
 /** A command to print, which reaches the same ledger when it is copied. */

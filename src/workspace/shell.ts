@@ -1,4 +1,5 @@
 import { shellWith } from '../code/shell.js';
+import { MAX_TIMER_MS } from '../core/check.js';
 import type { Tool, ToolContext } from '../core/engine.js';
 import { RookeryError } from '../core/errors.js';
 import { SHELL, type Shell } from '../core/shell.js';
@@ -6,11 +7,6 @@ import { environmentSecrets } from '../models/config.js';
 import { inCopy, withReach } from './isolated.js';
 
 export const RUN_COMMAND = 'run_command';
-
-/**
- * The sandbox enforces `code.timeoutMs`. This very long timeout only keeps `stepMs` from applying to the tool as well.
- */
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** `root` is a real path. */
 export function commandTool(root: string): Tool {
@@ -28,7 +24,8 @@ export function commandTool(root: string): Tool {
       additionalProperties: false,
     },
     needsApproval: true,
-    timeoutMs: LONGEST_TIMEOUT_MS,
+    // The sandbox enforces `code.timeoutMs`. This only keeps `stepMs` from applying to the tool as well.
+    timeoutMs: MAX_TIMER_MS,
     async execute({ command }: { command: string }, context?: ToolContext & { [SHELL]?: Shell }) {
       const shell = context?.[SHELL] ?? ownShell;
       const signal = context?.signal ?? new AbortController().signal;

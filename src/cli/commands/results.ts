@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
-import { RookeryError } from '../../core/errors.js';
 import { someOf } from '../flags.js';
-import { type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { type LedgerFlags, ledgerOption, noSuchRun, withLedger } from '../ledger.js';
 import type { RowOutcome } from '../rows/output.js';
 import { batchIn } from '../rows/record.js';
 
@@ -26,7 +25,7 @@ export function results(program: Command): void {
     .action((id: string, { out, outcome: outcomes, ...flags }: Flags) =>
       withLedger(flags, async (ledger) => {
         const run = await ledger.call('node', { id });
-        if (!run) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
+        if (!run) throw noSuchRun(id);
         if (run.kind !== 'group') refuse(`${id} is not a batch: \`rookery show\` reads it.`);
         const { checkOut, storedRows, writeResults } = await import('../rows/output.js');
         const record = batchIn(run);

@@ -1,11 +1,10 @@
 import type { Command } from 'commander';
 import { refuse } from '../../core/check.js';
-import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { Budget } from '../../core/usage.js';
 import { isSubmitted } from '../../ledger/jobs.js';
 import { dollarsOrNone, shellOption, wholeNumber } from '../flags.js';
-import { hintFor, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
+import { hintFor, type LedgerFlags, ledgerOption, noSuchRun, withLedger } from '../ledger.js';
 import { batchIn } from '../rows/record.js';
 import { topUpOf } from '../run/budget.js';
 import { type EngineFlags, recall } from '../run/record.js';
@@ -46,7 +45,7 @@ export function resume(program: Command): void {
         return runBatch({ id, ledger, flags: { ...changes, budget: usd, budgetTokens: tokens } });
       }
       const known = await withLedger({ ledger }, (handle) => recall(handle, id));
-      if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
+      if (!known) throw noSuchRun(id);
       const task =
         known.task ?? refuse(`${id} ended before its latest task was recorded: give it with run --continue.`);
       // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.

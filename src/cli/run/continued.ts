@@ -4,14 +4,13 @@ import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { refuse } from '../../core/check.js';
 import type { EngineOptions } from '../../core/engine.js';
-import { RookeryError } from '../../core/errors.js';
 import { runIdOf } from '../../core/ids.js';
 import type { LedgerHandle } from '../../ledger/open.js';
 import { digest } from '../../runtime/call/requests.js';
 import { agentsOf, isEngine, settingsAt } from '../../runtime/options/agents.js';
 import { type Settings, settingsFor } from '../../runtime/options/settings.js';
 import type { FixedOptions } from '../config.js';
-import type { Hint } from '../ledger.js';
+import { type Hint, noSuchRun } from '../ledger.js';
 import { topUpOf } from './budget.js';
 import {
   type EngineFlags,
@@ -30,7 +29,7 @@ export async function takeUp(ledger: LedgerHandle, id: string, given: EngineFlag
   const root = await ledger.call('node', { id });
   if (root?.kind === 'group') refuse(`${id} is a batch, which takes no follow-up. To finish it: ${hint('resume', id)}`);
   const known = await recall(ledger, id);
-  if (!known) throw new RookeryError('not_found', `There is no run named ${id}: \`rookery runs\` lists them.`);
+  if (!known) throw noSuchRun(id);
   // The recorded budget stays as it was first given, which is how the ledger knows to keep a later top-up.
   const { budget: _, budgetTokens: __, ...changes } = recordOf('', given).flags;
   const record = { ...known.record, flags: { ...known.record.flags, ...changes } };
