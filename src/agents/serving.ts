@@ -98,7 +98,8 @@ export class Serving {
         const id = await services.ledger.call('jobFor', ticket);
         if (id === undefined) return;
         await desk.admit(id).catch((error) => {
-          // Posts that start here fill the desk without the queue's knowing, and it would send the ticket straight back.
+          // Local posts can fill the desk without BullMQ knowing. Pause the consumer, or it would redeliver the ticket
+          // at once.
           if (desk.whileFull) consumer?.pauseUntil(desk.whileFull);
           throw error;
         });
@@ -127,7 +128,10 @@ export class Serving {
     while (!signal.aborted) {
       let pauseMs = everyMs;
       await chore().catch((error) => {
-        this.place.services.logger.debug({ reason: messageOf(error) }, 'A chore failed, and is due again');
+        this.place.services.logger.debug(
+          { reason: messageOf(error) },
+          'A background check of the ledger failed, and will be retried',
+        );
         pauseMs = Math.max(everyMs, ORPHANS_MS);
       });
       // With no other timer alive, a runtime that has no threads would let its process end.

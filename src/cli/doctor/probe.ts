@@ -35,7 +35,7 @@ export function probeFor(model: Model, seconds: number): Probe {
     } catch (error) {
       if (error instanceof ModelError) return error;
       if (!signal.aborted) throw error;
-      return new ModelError('stream_stalled', `${serverOf(model)} gave no whole reply in ${seconds} s.`);
+      return new ModelError('stream_stalled', `${serverOf(model)} did not finish a reply within ${seconds} s.`);
     }
   };
 }
@@ -55,7 +55,7 @@ const ADVICE: Partial<Record<ModelError['code'], string>> = {
   reply_too_large: CHECK_ADDRESS,
 };
 
-/** Nothing for the errors whose message says what to do. */
+/** Returns undefined for the errors whose message says what to do. */
 export const adviceFor = ({ code }: ModelError): string | undefined => ADVICE[code];
 
 /** Whether the same request might work in another form, such as without tools or a stream. */

@@ -62,7 +62,7 @@ async function start({ config: path, ledger, concurrency, openFront }: Settings)
   const hasItems = Object.values(main.agents).some((agent) => typeof agent === 'function' || isItemAgent(agent));
   if (hasItems) await autoInstrument(pathToFileURL(resolve(path)));
   const { agents, drainMs = DEFAULT_DRAIN_MS } = main;
-  // Where a person waits for each task, the library's higher default holds.
+  // `rookery serve` keeps the library's higher default, since a person is waiting for each task.
   const usual = openFront ? undefined : DEFAULT_CONCURRENCY;
   const options = { ...runtime, ledger, agents, concurrency: concurrency ?? main.concurrency ?? usual };
 
@@ -93,7 +93,7 @@ export async function serveAgents(settings: Settings): Promise<void> {
   say('Stopping once the steps in flight have finished. Signal again to stop now.');
   await settlesWithin(Promise.race([worker.close({ drainMs }), cutShort.promise]), drainMs);
   if (!(await settlesWithin(worker.close(), HAND_BACK_MS)))
-    services.logger.warn({}, 'The worker is leaving before it has handed back every job');
+    services.logger.warn({}, 'The worker is exiting before it has released every job. Other workers will recover them');
   await front?.close();
   say('Stopped');
 }

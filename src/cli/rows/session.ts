@@ -29,7 +29,10 @@ import { readRows } from './read.js';
 import { type BatchFlags, type BatchRecord, batchIn } from './record.js';
 import { endingLines, forecast, showProgress } from './report.js';
 
-/** Errors that are no row's own. After so many in a row, the rest would only fail too. */
+/**
+ * Errors that come from the setup, not from a row. After this many in a row the batch stops, since the rest would fail
+ * too.
+ */
 const SETUP = { codes: /^(auth_failed|model_not_found|unreachable|price_unknown|ledger_.*)$/, inARow: 8 };
 
 export interface BatchSession extends LedgerFlags, Choice {
@@ -50,7 +53,9 @@ function flagsFor(id: string, known: NodeRow | undefined, { flags: given, redo, 
   if (known && !was)
     throw new RookeryError('run_conflict', `The run ${id} was not started by rookery map: choose another --id.`);
   if (!known && redo)
-    refuse(`There is no batch ${session.id ? `named ${id}` : 'of this command'} to redo: name one with --id.`);
+    refuse(
+      `There is no batch ${session.id ? `named ${id}` : 'with this file, prompt and model'} to redo: name one with --id.`,
+    );
   for (const name of ['key', 'config'] as const) {
     if (was && given[name] !== undefined && given[name] !== was.flags[name])
       refuse(`${id} was started with another --${name}: keep that, or choose another --id.`);

@@ -7,7 +7,7 @@ import { mcpReaperEntry } from '../../threads/entry.js';
 const servers = new Set<number>();
 let reaper: ChildProcess | undefined;
 
-/** Returns the way to say that the server has ended. The reaper runs only while there is a server. */
+/** Returns a function to call when the server has exited. The reaper runs only while there is a server. */
 export function reapIfOrphaned(pid: number, warn: (text: string) => void): () => void {
   servers.add(pid);
   reaper ??= start(warn);
@@ -36,7 +36,7 @@ function start(warn: (text: string) => void): ChildProcess {
   const lost = () => {
     if (reaper !== child) return;
     reaper = undefined;
-    warn('the process that ends servers after a crash has gone, so they may outlive this program');
+    warn('the cleanup process has exited, so MCP servers may keep running if this program crashes');
   };
   child.stdin?.on('error', lost);
   return child.on('error', lost).on('exit', lost);
