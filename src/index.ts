@@ -57,7 +57,7 @@ export type { ErrorCode } from './core/error-codes.js';
 export { type ErrorInfo, RookeryError } from './core/errors.js';
 export type { BlockKind, EngineEvent, EngineState, EventBody, EventHeader, EventType } from './core/events.js';
 export type { Logger } from './core/logger.js';
-export type { LocalServer, McpServer, RemoteServer } from './core/mcp.js';
+export type { HttpMcpServer, McpServer, StdioMcpServer } from './core/mcp.js';
 export type {
   AssistantMessage,
   Json,
@@ -94,7 +94,7 @@ export type {
   TypedResult,
 } from './core/result.js';
 export type { Infer, Schema, StandardSchema } from './core/schema.js';
-export type { StepKind, StepStatus, Timing } from './core/steps.js';
+export type { RequestTiming, StepKind, StepStatus } from './core/steps.js';
 export type { Account, AccountBudget, Budget, PricingMap, StoredBudget, Usage } from './core/usage.js';
 export type { Wait } from './core/waits.js';
 export { instrument } from './items/instrument.js';
@@ -116,7 +116,7 @@ export type {
 export type { ConversationFilter, ConversationSummary, WhenBusy } from './ledger/inbox.js';
 export type { BatchSummary } from './ledger/members.js';
 export type { TaskStatus, WaitingFor } from './ledger/protocol.js';
-export type { Query, SqlValue, Store } from './ledger/store.js';
+export type { SqlQuery, SqlValue, Store } from './ledger/store.js';
 export type {
   ApprovalView,
   NodeView,
@@ -127,7 +127,7 @@ export type {
   TaskView,
   TimelineStep,
 } from './ledger/views.js';
-export type { Decision } from './ledger/waits.js';
+export type { ApprovalDecision } from './ledger/waits.js';
 export { readMcpConfig } from './mcp/config/read.js';
 export { createRuntime, type Runtime, type RuntimeLimits, type RuntimeOptions } from './open.js';
 export { externalCallbackStop, tokenBudgetStop, wallClockStop } from './runtime/options/stop-conditions.js';
@@ -135,6 +135,6 @@ export { type Content, type ContentPart, content } from './tools/content.js';
 export { type ToolsFromOptions, toolsFrom } from './tools/module.js';
 export { ToolRegistry } from './tools/registry.js';
 export { type ToolOptions, tool } from './tools/tool.js';
-export { type Pending, sleep, type WaitOptions, waitFor } from './tools/wait.js';
+export { type PendingWait, sleep, type WaitOptions, waitFor } from './tools/wait.js';
 export type { TracingOptions } from './tracing/types.js';
 export { type WorkspaceOptions, workspaceTools } from './workspace/tools.js';

@@ -4,5 +4,9 @@ import { parseJson } from '../src/core/text.js';
 import { endFamily } from '../src/mcp/stdio/family.js';
 
 let servers: number[] = [];
-for await (const line of createInterface({ input: process.stdin })) servers = (parseJson(line) as number[]) ?? servers;
-await Promise.all(servers.map((pid) => endFamily(pid)));
+// No top-level await, which would break a program that is bundled as CommonJS before it could be told what to do.
+createInterface({ input: process.stdin })
+  .on('line', (line) => {
+    servers = (parseJson(line) as number[]) ?? servers;
+  })
+  .on('close', () => void Promise.all(servers.map((pid) => endFamily(pid))));

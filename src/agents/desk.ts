@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { deferred, settlesWithin } from '../core/async.js';
 import type { EngineAgent } from '../core/engine.js';
-import { describeError, RookeryError } from '../core/errors.js';
+import { closedError, describeError, RookeryError } from '../core/errors.js';
 import type { Parting } from '../ledger/jobs.js';
 import { type Poster, Shift, type Workplace } from './shift.js';
 import type { ItemAgent } from './types.js';
@@ -81,7 +81,7 @@ export class Desk {
     while (isBlocked() && performance.now() < until) await settlesWithin(this.#freed.promise, ADMIT_MS);
     this.#admitting.delete(id);
     if (isBlocked()) throw new RookeryError('queue_full', `This process has no room for ${id}.`);
-    if (this.#isClosed) throw new RookeryError('closed', 'The runtime is closed.');
+    if (this.#isClosed) throw closedError();
     await this.options.inEmptyContext(() => this.#start(id));
   }
 

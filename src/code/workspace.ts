@@ -5,6 +5,7 @@ import fs, { type Stats } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import ignore from 'ignore';
 import { isOpenDatabase } from '../core/databases.js';
+import { filesOfLedger } from '../core/secret-files.js';
 import { tolerate } from './sandbox/paths.js';
 
 interface Entry {
@@ -73,7 +74,7 @@ class Workspace {
 
   constructor(root: string, ledgerPath: string | undefined) {
     this.#root = root;
-    this.#ledgerFiles = new Set(ledgerPath ? ['', '-wal', '-shm', '-journal'].map((end) => ledgerPath + end) : []);
+    this.#ledgerFiles = new Set(ledgerPath ? filesOfLedger(ledgerPath) : []);
   }
 
   /** The folder as some scan that starts after this call finds it. Never rejects: what cannot be read is left out. */

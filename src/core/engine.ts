@@ -237,7 +237,7 @@ export interface Engine<Context = unknown> {
   runTask<S extends Schema = Schema>(prompt: string, options?: TaskOptions<S, Context>): Promise<TypedResult<Infer<S>>>;
   stream<S extends Schema = Schema>(prompt: string, options?: StreamOptions<S, Context>): TextStream<Infer<S>>;
   turn(history: readonly Message[], userMessage: string | Message, options?: TurnOptions<Context>): Promise<Result>;
-  /** Continues the latest call, if it did not complete, with the children it delegated to. */
+  /** Continues the oldest paused call, or else the latest call if it did not complete, with the children it delegated to. */
   resume(options?: { signal?: AbortSignal }): Promise<Result>;
 
   spawnChild(options?: ChildOptions<Context>): Promise<Engine<Context>>;

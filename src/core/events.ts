@@ -1,6 +1,6 @@
 import type { ErrorInfo } from './errors.js';
 import type { ItemResult, Result } from './result.js';
-import type { Timing } from './steps.js';
+import type { RequestTiming } from './steps.js';
 import type { Usage } from './usage.js';
 import type { Wait } from './waits.js';
 
@@ -16,7 +16,14 @@ export type EventBody =
   | { type: 'engine_stopped'; reason: string }
   | { type: 'task_started'; taskId: string; taskName?: string }
   | { type: 'task_progressed'; round: number; maxRounds: number }
-  | ({ type: 'usage'; usage: Usage; model: string; durationMs: number; stopReason?: string; error?: string } & Timing)
+  | ({
+      type: 'usage';
+      usage: Usage;
+      model: string;
+      durationMs: number;
+      stopReason?: string;
+      error?: string;
+    } & RequestTiming)
   | { type: 'turn_complete'; taskId: string; result: Result }
   | { type: 'text_delta'; text: string }
   | { type: 'reasoning_delta'; text: string }

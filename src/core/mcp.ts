@@ -24,7 +24,7 @@ export interface CommonOptions {
 }
 
 /** A server that Rookery starts, and speaks to over stdio. */
-export interface LocalServer extends CommonOptions {
+export interface StdioMcpServer extends CommonOptions {
   command: string;
   args?: string[];
   /** Added to the few variables that a server inherits, such as `PATH` and `HOME`. */
@@ -33,7 +33,7 @@ export interface LocalServer extends CommonOptions {
 }
 
 /** A server that is reached over HTTP. */
-export interface RemoteServer extends CommonOptions {
+export interface HttpMcpServer extends CommonOptions {
   url: string | URL;
   headers?: Record<string, string>;
   /** `'sse'` is the older transport. By default it is tried only if the server refuses streamable HTTP. */
@@ -44,4 +44,4 @@ export interface RemoteServer extends CommonOptions {
   authCallback?: URLSearchParams;
 }
 
-export type McpServer = LocalServer | RemoteServer;
+export type McpServer = StdioMcpServer | HttpMcpServer;

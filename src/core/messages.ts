@@ -60,3 +60,6 @@ export function hasAttachments(message: Message | undefined): message is UserMes
   const { images, files } = (message ?? {}) as Attachments;
   return Boolean(images?.length || files?.length);
 }
+
+/** The most images and files that one request holds, and so the most that one tool's result may have. */
+export const MAX_ATTACHMENTS = 20;

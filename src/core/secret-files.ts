@@ -79,3 +79,8 @@ function targetOf(path: string): string {
     return path;
   }
 }
+
+/** An SQLite ledger's file, and those that SQLite may keep beside it. */
+export function filesOfLedger(path: string): string[] {
+  return ['', '-wal', '-shm', '-journal'].map((end) => path + end);
+}

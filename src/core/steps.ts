@@ -30,7 +30,7 @@ export interface ShownArguments {
 }
 
 /** Where the time of an engine's model request went. */
-export interface Timing {
+export interface RequestTiming {
   /** The wait in Rookery's limiter, before the request was sent. */
   queuedMs?: number;
   /** The wait for other calls to free room in a budget, if there was one. */
@@ -43,8 +43,8 @@ export interface Timing {
 
 const TIMING_FIELDS = ['queuedMs', 'budgetWaitMs', 'firstTokenMs', 'replyMs'] as const;
 
-export function timingOf(data: StepData | undefined): Timing {
-  const timing: Timing = {};
+export function timingOf(data: StepData | undefined): RequestTiming {
+  const timing: RequestTiming = {};
   for (const field of TIMING_FIELDS) if (data?.[field] !== undefined) timing[field] = data[field];
   return timing;
 }
@@ -73,7 +73,7 @@ export interface Transfer {
 }
 
 /** The small facts about a step that are not in its message. */
-export interface StepData extends Timing {
+export interface StepData extends RequestTiming {
   callId?: string;
   /** While a tool call is begun, the arguments that its gate or approver allowed. */
   allowed?: ShownArguments;

@@ -5,7 +5,7 @@ import { messageOf, RookeryError } from '../core/errors.js';
 import { sumUsage } from '../core/usage.js';
 import type { LedgerHandle } from '../ledger/open.js';
 import type { SpendRow } from '../ledger/overview.js';
-import type { Decision } from '../ledger/waits.js';
+import type { ApprovalDecision } from '../ledger/waits.js';
 import { answerIn } from '../runtime/answers.js';
 import { changeAccount, changeBudget } from '../runtime/budgets.js';
 import { decisionsOn } from '../runtime/decisions.js';
@@ -96,7 +96,7 @@ const ANSWERS: Answers = {
         .approve(id, { args })
         .then(() => null);
     await decisionsOn(ledger).deny(id, reason);
-    const stands = (await ledger.call('findWait', { id }))?.resolution as Decision | undefined;
+    const stands = (await ledger.call('findWait', { id }))?.resolution as ApprovalDecision | undefined;
     if (reason === undefined || reason === stands?.reason) return null;
     throw new RookeryError(
       'already_decided',

@@ -1,13 +1,12 @@
 // Shorter forms of messages, for the model's view. The ledger keeps the originals.
 
-import { hasAttachments, type Message } from '../core/messages.js';
+import { hasAttachments, MAX_ATTACHMENTS, type Message } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import type { Round } from '../ledger/protocol.js';
 import { isPdf, namesOf, needsVision } from '../models/attachments/parts.js';
 import { memoize } from '../models/memo.js';
 
-/** The images and files in one request, and their length in base64. Past either, half is kept, so that the prefix seldom changes. */
-const MAX_ATTACHMENTS = 20;
+/** For a request's images and files, in base64. Past this or `MAX_ATTACHMENTS`, half are kept, so that the prefix seldom changes. */
 const MAX_ATTACHED_CHARACTERS = 12 * 2 ** 20;
 
 const REFUSED_RESULT = '[The call was made, but its result is left out: the server refused the request that held it.]';

@@ -1,6 +1,6 @@
 import { abortable } from '../core/async.js';
 import type { Metered, Reply, ReplyListener } from '../core/model.js';
-import { msSince, type Timing } from '../core/steps.js';
+import { msSince, type RequestTiming } from '../core/steps.js';
 import { collectReply } from '../models/adapter.js';
 import { sdkOriginOf } from '../models/ai-sdk/options.js';
 import { errorOf, ModelError } from '../models/errors.js';
@@ -34,7 +34,7 @@ export class Exchange implements ReplyListener {
     private readonly request: WireRequest,
     private readonly presentation: Presentation,
     /** The step's, to which the times of the reply are added. */
-    private readonly timing: Timing,
+    private readonly timing: RequestTiming,
   ) {
     this.stream = this.#newStream(presentation.blockPrefix);
     this.#watch = new StallWatch(

@@ -3,7 +3,7 @@ import { abortable } from '../core/async.js';
 import { describeError, messageOf } from '../core/errors.js';
 import type { EventBody } from '../core/events.js';
 import type { Reply } from '../core/model.js';
-import { msSince, type Step, type Timing } from '../core/steps.js';
+import { msSince, type RequestTiming, type Step } from '../core/steps.js';
 import { clip } from '../core/text.js';
 import { sumUsage, type Tokens, tokensOf } from '../core/usage.js';
 import { isPdf, namesOf, needsVision } from '../models/attachments/parts.js';
@@ -89,7 +89,7 @@ export async function modelStep(
     holdsSlot = false;
   };
   let usage = sumUsage([]);
-  const timing: Timing = { queuedMs: 0 };
+  const timing: RequestTiming = { queuedMs: 0 };
   try {
     // The slot comes first: whoever holds budget is then in flight, so neither wait can block the other for good.
     if (holdsSlot) timing.queuedMs = await waitForSlot(attempt, tokens, tally);

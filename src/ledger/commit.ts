@@ -6,7 +6,7 @@ import { checkFence, heartbeat, leaveNumber } from './operations/leases.js';
 import { HANDLERS, isWrite } from './operations/table.js';
 import { oneAtATime } from './pipeline.js';
 import { lockAndPreload, type Reach } from './preload.js';
-import type { Query, Store } from './store.js';
+import type { SqlQuery, Store } from './store.js';
 import { type Known, type Lockable, type Notice, type Owner, Transaction } from './transaction.js';
 import type { Answer, Invocation } from './wire.js';
 import { FailedWriters } from './write-order.js';
@@ -112,7 +112,7 @@ export function committer(
    * Returns the rows cached by the last transaction, if they are still valid. The cache is put back only if this
    * transaction commits.
    */
-  async function recall(query: Query): Promise<NonNullable<typeof kept>> {
+  async function recall(query: SqlQuery): Promise<NonNullable<typeof kept>> {
     const last = kept;
     kept = undefined;
     const dataVersion = keepsReads ? (await query('PRAGMA data_version', []))[0]?.data_version : undefined;
@@ -140,7 +140,7 @@ export function committer(
       let known: typeof kept;
       let result: Committed | undefined;
 
-      const work = async (query: Query): Promise<Committed> => {
+      const work = async (query: SqlQuery): Promise<Committed> => {
         running = undefined;
         isApplying = false;
         known = await recall(query);

@@ -4,7 +4,7 @@ import type { Client } from 'pg';
 import { describeError, loadPeer, messageOf, RookeryError } from '../core/errors.js';
 import { LateError, pipelined } from './pipeline.js';
 import { cork, type PostgresServer, postgresServer, stateOf } from './postgres-server.js';
-import type { Query, Store } from './store.js';
+import type { SqlQuery, Store } from './store.js';
 import { describeTarget } from './target.js';
 
 /** How long a server that has answered before may be away: enough for a restart or a failover. */
@@ -87,7 +87,7 @@ export async function openPostgres(url: string, stallMs: number): Promise<Store>
 
   async function attempt<T>(
     connection: Client,
-    work: (query: Query) => Promise<T>,
+    work: (query: SqlQuery) => Promise<T>,
     readOnly: boolean,
     eager = true,
   ): Promise<T> {

@@ -3,7 +3,7 @@ import type { ErrorInfo } from '../core/errors.js';
 import type { Json } from '../core/messages.js';
 import type { Step } from '../core/steps.js';
 import type { NodeSpec, TaskKey, TaskStatus } from './protocol.js';
-import type { Decision } from './waits.js';
+import type { ApprovalDecision } from './waits.js';
 
 export type RecordedNode = Pick<NodeSpec, 'id' | 'kind' | 'purpose' | 'conversation' | 'originTask' | 'meta' | 'agent'>;
 
@@ -17,7 +17,7 @@ export interface RecordedTask extends TaskKey {
   /** It ran on a history that its caller kept. */
   hadHistory?: true;
   /** By call id. A request that nobody answered has no decision. */
-  approvals: { callId: string; decision?: Decision }[];
+  approvals: { callId: string; decision?: ApprovalDecision }[];
   /** Without those that were rewound. */
   steps: Step[];
 }

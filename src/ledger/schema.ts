@@ -1,5 +1,5 @@
 import { RookeryError } from '../core/errors.js';
-import type { Query, Store } from './store.js';
+import type { SqlQuery, Store } from './store.js';
 
 const TYPES = {
   sqlite: {
@@ -172,7 +172,7 @@ export async function migrate(
   create: boolean,
   { migrations = MIGRATIONS, upgrade: mayUpgrade = true } = {},
 ): Promise<void> {
-  async function versionOf(query: Query): Promise<number> {
+  async function versionOf(query: SqlQuery): Promise<number> {
     if ((await query(FIND_FORMAT[store.dialect], [])).length === 0) return 0;
     const version = Number((await query('SELECT version FROM rookery_format', []))[0]?.version);
     if (!(version >= 1)) throw new RookeryError('ledger_corrupt', `The ledger at ${name} has lost its format version.`);
@@ -183,7 +183,7 @@ export async function migrate(
     );
   }
 
-  async function upgrade(query: Query): Promise<void> {
+  async function upgrade(query: SqlQuery): Promise<void> {
     if (store.dialect === 'postgres') await query(`SELECT pg_advisory_xact_lock(${LOCK_SPACE}, -1)`, []);
     // Asked again under the lock, since another process may have come first.
     for (const migration of migrations.slice(await versionOf(query))) {

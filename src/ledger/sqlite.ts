@@ -7,7 +7,7 @@ import { awakeNow } from '../core/awake.js';
 import { describeError, RookeryError } from '../core/errors.js';
 import { noLedger } from './schema.js';
 import { openDatabase } from './sqlite-driver.js';
-import type { Query, Store } from './store.js';
+import type { SqlQuery, Store } from './store.js';
 
 /** Writers hold the lock for milliseconds, so a long wait means that one is frozen, and may yet resume. */
 const BUSY_MS = 30 * 60_000;
@@ -148,7 +148,7 @@ export async function openSqlite(path: string, create: boolean): Promise<Store> 
   const writeTrouble = {};
   const statements = new Map<string, Sqlite.Statement<unknown[], Record<string, unknown>>>();
 
-  const query: Query = (sql, params) => {
+  const query: SqlQuery = (sql, params) => {
     let statement = statements.get(sql);
     if (!statement) {
       // SQLite compiles a statement again at each run if a bare parameter could sway its plan. A unary plus hides the value.

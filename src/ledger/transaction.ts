@@ -5,7 +5,7 @@ import { clip } from '../core/text.js';
 import type { ProcessId } from './process.js';
 import type { Signal, TaskKey, TaskStatus } from './protocol.js';
 import type { NodeColumns } from './rows.js';
-import type { Query, SqlValue, Store } from './store.js';
+import type { SqlQuery, SqlValue, Store } from './store.js';
 import { WriteBuffer } from './write-buffer.js';
 
 /** One open ledger, as the holder of leases. */
@@ -71,7 +71,7 @@ export type Names = ReadonlySet<string> | typeof ALL;
 
 const numbered = new Map<string, string>();
 
-function forPostgres(query: Query): Query {
+function forPostgres(query: SqlQuery): SqlQuery {
   return (sql, params) => {
     let count = 0;
     const text = numbered.get(sql) ?? sql.replaceAll('?', () => `$${++count}`);
@@ -117,7 +117,7 @@ export class Transaction {
   /** Whether calls for other runs are in progress beside the current one. */
   hasLanes = false;
   readonly #buffer: WriteBuffer | undefined;
-  readonly #query: Query;
+  readonly #query: SqlQuery;
   readonly #nodes: Known['nodes'];
   readonly #changed = new Set<KnownNode>();
   /** The nodes that had stopped when they were read, which are not worth keeping for later transactions. */
@@ -125,7 +125,7 @@ export class Transaction {
   readonly #done = new Map<string, unknown>();
 
   /** `buffers` is for Postgres: see `defer`. */
-  constructor(query: Query, dialect: Store['dialect'], owner: Owner, known: Known, buffers = false) {
+  constructor(query: SqlQuery, dialect: Store['dialect'], owner: Owner, known: Known, buffers = false) {
     this.#nodes = known.nodes;
     this.fences = known.fences;
     this.owner = owner;

@@ -1,6 +1,6 @@
 // What the ledger shows of a run, to the library, the command line and the dashboard.
 import type { Json } from '../core/messages.js';
-import type { Step, StepHeader, Timing } from '../core/steps.js';
+import type { RequestTiming, Step, StepHeader } from '../core/steps.js';
 import type { Account, AccountBudget, StoredBudget, Usage } from '../core/usage.js';
 import type { InboxOperations } from './inbox.js';
 import type { JobOperations } from './jobs.js';
@@ -8,7 +8,7 @@ import type { BatchSummary, Member, MemberQuery } from './members.js';
 import type { OverviewOperations } from './overview.js';
 import type { NodeSpec, Operations, TaskState, TaskStatus, WaitingFor } from './protocol.js';
 import type { Recording } from './recording.js';
-import type { Decision, WaitSpec } from './waits.js';
+import type { ApprovalDecision, WaitSpec } from './waits.js';
 
 /** `interrupted` is unfinished work with no live owner, and `queued` waits for a worker. `idle` has had no task. */
 export type RunStatus = TaskStatus | 'interrupted' | 'queued' | 'idle';
@@ -81,11 +81,11 @@ export interface ApprovalView extends Pick<WaitSpec, 'id' | 'nodeId' | 'taskId' 
   status: 'pending' | 'approved' | 'denied' | 'withdrawn';
   askedAt: number;
   decidedAt?: number;
-  decision?: Decision;
+  decision?: ApprovalDecision;
 }
 
 /** A step without its message and data. `nodeId` and `n` identify it. */
-export interface TimelineStep extends StepHeader, Timing {
+export interface TimelineStep extends StepHeader, RequestTiming {
   nodeId: string;
   taskId: string;
   failure?: string;

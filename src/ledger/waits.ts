@@ -15,7 +15,7 @@ export interface WaitSpec extends WaitTerms {
   exact?: boolean;
 }
 
-export interface Decision {
+export interface ApprovalDecision {
   approved: boolean;
   reason?: string;
   /** What the call is to run with, in place of the model's arguments. */
@@ -25,7 +25,7 @@ export interface Decision {
 }
 
 /** How a wait ended. One that was withdrawn counts as denied. */
-export type Resolution = Decision | { value: Json } | { expired: true };
+export type Resolution = ApprovalDecision | { value: Json } | { expired: true };
 
 export interface StoredWait extends WaitSpec {
   resolution?: Resolution;
@@ -60,7 +60,7 @@ export interface WaitOperations {
    * The first decision wins, and is returned with `fresh` telling whether it was this one. Throws `not_found` for an
    * unknown id. With `declines`, it is a tool's wait for an answer that is denied.
    */
-  decide(args: { id: string; declines?: true } & Decision): Decision & { fresh: boolean };
+  decide(args: { id: string; declines?: true } & ApprovalDecision): ApprovalDecision & { fresh: boolean };
   /**
    * The first answer wins, and is returned. If the wait has a schema and the answer is not `checked`, it returns the
    * schema and stays open.

@@ -1,6 +1,6 @@
 // Holds back a Postgres transaction's commonest writes, so that one statement can write the rows of many calls.
 import { arrayOf } from './rows.js';
-import type { Query, SqlValue } from './store.js';
+import type { SqlQuery, SqlValue } from './store.js';
 
 /** The rows that are waiting for one statement. */
 interface Pending {
@@ -18,7 +18,7 @@ function typeOf(values: SqlValue[]): string {
 }
 
 /** Turns a statement for one row into one for all of these, with an array for each parameter. */
-function forMany(sql: string, rows: SqlValue[][]): Parameters<Query> {
+function forMany(sql: string, rows: SqlValue[][]): Parameters<SqlQuery> {
   const columns: SqlValue[][] = [];
   let place = 0;
   const body = sql.replaceAll('?', () => {
@@ -40,7 +40,7 @@ export class WriteBuffer {
   readonly #pending = new Map<string, Pending>();
 
   /** `send` must run statements in the order that it is given them. */
-  constructor(private readonly send: Query) {}
+  constructor(private readonly send: SqlQuery) {}
 
   /** See `Transaction.defer`. */
   async add(key: SqlValue, sql: string, params: SqlValue[]): Promise<void> {
@@ -52,7 +52,7 @@ export class WriteBuffer {
     await earlier;
   }
 
-  readonly query: Query = async (sql, params) => {
+  readonly query: SqlQuery = async (sql, params) => {
     const named = this.#pending.size > 0 ? tablesIn(sql) : [];
     const earlier = this.flush(({ tables }) => tables.some((table) => named.includes(table)));
     return (await Promise.all([earlier, this.send(sql, params)]))[1];

@@ -1,5 +1,5 @@
 import * as check from '../core/check.js';
-import type { CommonOptions, LocalServer, McpServer, RemoteServer } from '../core/mcp.js';
+import type { CommonOptions, HttpMcpServer, McpServer, StdioMcpServer } from '../core/mcp.js';
 
 const COMMON: check.Checks<CommonOptions> = {
   name: check.name,
@@ -12,7 +12,7 @@ const COMMON: check.Checks<CommonOptions> = {
   signal: check.signal,
 };
 
-const LOCAL: check.Checks<LocalServer> = {
+const LOCAL: check.Checks<StdioMcpServer> = {
   ...COMMON,
   command: check.name,
   args: check.listOf(check.string),
@@ -20,7 +20,7 @@ const LOCAL: check.Checks<LocalServer> = {
   cwd: check.name,
 };
 
-const REMOTE: check.Checks<RemoteServer> = {
+const REMOTE: check.Checks<HttpMcpServer> = {
   ...COMMON,
   url: check.is('an http: or https: URL with no user name or password', (value) => {
     const url = URL.parse(String(value));
@@ -49,8 +49,8 @@ export const checkServer: check.Check = (value, path) => {
   if (authCallback && !authProvider) check.refuse(`${path}.authCallback needs an authProvider.`);
 };
 
-export function isLocal(server: McpServer): server is LocalServer {
-  return (server as LocalServer).command !== undefined;
+export function isLocal(server: McpServer): server is StdioMcpServer {
+  return (server as StdioMcpServer).command !== undefined;
 }
 
 /** Names the server in messages. Arguments and a URL's path are left out, since either may hold a key. */

@@ -3,9 +3,9 @@ import type { AssistantMessage, Message } from '../core/messages.js';
 import { argumentsOf, isReply, type Offer, type Step } from '../core/steps.js';
 import type { RecordedTask, Recording } from '../ledger/recording.js';
 import { callsIn, keyOf, type RecordedCall, signatureOf, wasCutShort } from './tasks.js';
-import type { Difference } from './types.js';
+import type { ReplayDifference } from './types.js';
 
-type Finding = Pick<Difference, 'kind' | 'message' | 'before' | 'after'> & { at: Step | undefined };
+type Finding = Pick<ReplayDifference, 'kind' | 'message' | 'before' | 'after'> & { at: Step | undefined };
 
 /** A task's inputs and replies, which are what is compared. Retries, summaries and crash notices are left out. */
 function courseOf({ steps }: RecordedTask): Step[] {
@@ -119,7 +119,7 @@ function* taskChanges(was: RecordedTask, now: RecordedTask, terms: Terms): Gener
   }
 }
 
-export function differencesOf(before: Recording, after: Recording, terms: Terms): Difference[] {
+export function differencesOf(before: Recording, after: Recording, terms: Terms): ReplayDifference[] {
   const replayed = new Map(after.tasks.map((task) => [keyOf(task), task]));
   const told = new Set<string>();
   const found = before.tasks.flatMap((task) => {

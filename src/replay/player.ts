@@ -7,7 +7,7 @@ import { isReply, type Step, type ToolOutcome } from '../core/steps.js';
 import { parseJson } from '../core/text.js';
 import type { TaskKey } from '../ledger/protocol.js';
 import type { RecordedTask, Recording } from '../ledger/recording.js';
-import type { Decision } from '../ledger/waits.js';
+import type { ApprovalDecision } from '../ledger/waits.js';
 import { lastReply } from '../runtime/call/transcript.js';
 import { TRANSFER } from '../runtime/options/agents.js';
 import { DELEGATED_TASK } from '../runtime/tools/delegations.js';
@@ -127,7 +127,7 @@ export class Player implements StandIn {
   }
 
   /** A call that was never asked about is let through, and the comparison reports that it asked. */
-  decide(key: TaskKey, toolCall: ToolCall): Decision {
+  decide(key: TaskKey, toolCall: ToolCall): ApprovalDecision {
     return this.#match(key, toolCall)?.approval?.decision ?? { approved: true };
   }
 

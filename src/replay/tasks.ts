@@ -6,7 +6,7 @@ import { argumentsOf, isReply, type Step } from '../core/steps.js';
 import { parseJson } from '../core/text.js';
 import type { TaskKey } from '../ledger/protocol.js';
 import type { RecordedNode, RecordedTask, Recording } from '../ledger/recording.js';
-import type { Decision } from '../ledger/waits.js';
+import type { ApprovalDecision } from '../ledger/waits.js';
 import { ASK_FOR_JSON } from '../output/structured.js';
 import type { Delegation } from '../runtime/tree/types.js';
 
@@ -73,7 +73,7 @@ export function givenTasks({ nodes, tasks }: Recording): RecordedTask[] {
 export interface RecordedCall {
   toolCall: ToolCall;
   step?: Step;
-  approval?: { decision?: Decision };
+  approval?: { decision?: ApprovalDecision };
 }
 
 /** Each reply's calls, by the reply. */

@@ -4,7 +4,7 @@ import type { Budget, Usage } from '../core/usage.js';
 import type { Store } from '../ledger/store.js';
 
 /** One difference between a replay and its recording. */
-export interface Difference {
+export interface ReplayDifference {
   kind:
     | 'model'
     | 'system_prompt'
@@ -47,7 +47,7 @@ export interface Replay {
   runId: string;
   same: boolean;
   /** In the order of the recording. A task's later steps are not compared once it has taken another course. */
-  differences: Difference[];
+  differences: ReplayDifference[];
   before: ReplaySide;
   after: ReplaySide;
 }
@@ -67,5 +67,5 @@ export interface ReplayOptions<Context = unknown> {
   /** The options of a child that the program spawned. By default it inherits all, and the tools too if it had any. */
   child?(child: { id: string; purpose: string }): ChildOptions<Context> | undefined;
   /** Decides the value of `same`. By default it is true when there are no differences. */
-  compare?(before: ReplaySide, after: ReplaySide, differences: Difference[]): boolean | Promise<boolean>;
+  compare?(before: ReplaySide, after: ReplaySide, differences: ReplayDifference[]): boolean | Promise<boolean>;
 }

@@ -5,7 +5,7 @@ import type { Json } from '../core/messages.js';
 import { storable } from '../core/storable.js';
 import type { Wait, WaitTerms } from '../core/waits.js';
 import type { Ledger } from '../ledger/protocol.js';
-import type { Decision } from '../ledger/waits.js';
+import type { ApprovalDecision } from '../ledger/waits.js';
 import { validate } from '../tools/schema.js';
 
 /**
@@ -29,7 +29,7 @@ async function refuseMisfit(what: string, schema: WaitTerms['schema'], value: Js
 }
 
 export function decisionsOn(ledger: Ledger): Decisions {
-  async function decide(id: string, decision: Decision): Promise<void> {
+  async function decide(id: string, decision: ApprovalDecision): Promise<void> {
     const { approved, args } = await ledger.call('decide', { id, ...decision });
     if (approved === decision.approved && isDeepStrictEqual(args, decision.args)) return;
     const how = approved ? `approved${decision.approved ? ', with other arguments' : ''}` : 'denied';

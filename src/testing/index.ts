@@ -1,5 +1,5 @@
 export { replay } from '../replay/index.js';
-export type { Difference, Replay, ReplayOptions, ReplayResult, ReplaySide } from '../replay/types.js';
+export type { Replay, ReplayDifference, ReplayOptions, ReplayResult, ReplaySide } from '../replay/types.js';
 export { startScriptedServer } from './server.js';
 export type {
   Script,

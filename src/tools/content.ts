@@ -1,6 +1,8 @@
 // What a tool returns in order to show the model images and files.
+
 import * as check from '../core/check.js';
 import type { Attachments } from '../core/messages.js';
+import { MAX_ATTACHMENTS } from '../core/messages.js';
 import { clip } from '../core/text.js';
 import { bytesOf, fileOf, imageOf } from '../models/attachments/formats.js';
 import { isPdf, textOf } from '../models/attachments/parts.js';
@@ -17,8 +19,6 @@ export interface Content {
   toJSON(): never;
 }
 
-/** As many as one request holds. */
-const MAX_ATTACHMENTS = 20;
 const MAX_ATTACHED_CHARACTERS = 32 * 2 ** 20;
 
 export const checkData = check.is(

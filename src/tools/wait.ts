@@ -17,7 +17,7 @@ export interface WaitOptions {
 const TERMS = Symbol.for('rookery.wait');
 
 /** A tool's result that is still to come. */
-export interface Pending {
+export interface PendingWait {
   toJSON(): never;
 }
 
@@ -49,7 +49,7 @@ export function sleepTerms(options: { ms?: number; until?: Date }): WaitTerms {
   return { kind: 'sleep', dueAt: Math.max(Date.now(), until?.getTime() ?? Math.ceil(Date.now() + Number(ms))) };
 }
 
-export function pending(terms: WaitTerms): Pending {
+export function pending(terms: WaitTerms): PendingWait {
   const toJSON = () => check.refuse('it holds what waitFor() or sleep() gave, which a tool must return by itself');
   return Object.assign({ toJSON }, { [TERMS]: terms });
 }
@@ -59,11 +59,11 @@ export function termsIn(value: unknown): WaitTerms | undefined {
 }
 
 /** Return this from a tool to wait for `runtime.answer(waitId, value)`. The value is then the tool's result. */
-export function waitFor(options: WaitOptions = {}): Pending {
+export function waitFor(options: WaitOptions = {}): PendingWait {
   return pending(answerTerms(options));
 }
 
 /** Return this from a tool to wait for a time. */
-export function sleep(options: { ms: number } | { until: Date }): Pending {
+export function sleep(options: { ms: number } | { until: Date }): PendingWait {
   return pending(sleepTerms(options));
 }

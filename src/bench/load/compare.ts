@@ -21,7 +21,7 @@ const earlierPoint = z.object({
 export type EarlierPoint = z.infer<typeof earlierPoint>;
 type Level = { concurrency?: number; rate?: number };
 
-export interface Difference extends Pick<LoadPoint, 'concurrency' | 'rate'> {
+export interface ReplayDifference extends Pick<LoadPoint, 'concurrency' | 'rate'> {
   figure: Headline;
   before: number;
   after: number;
@@ -42,7 +42,7 @@ export function isSameLoad(one: Level, other: Level): boolean {
  * A difference counts if it is more than the two spreads together. Asking only that the ranges do not overlap would
  * find one by chance in a tenth of all pairs of three runs. A test that was not repeated borrows the other's spread.
  */
-export function compare(earlier: EarlierPoint[], points: LoadPoint[]): Difference[] {
+export function compare(earlier: EarlierPoint[], points: LoadPoint[]): ReplayDifference[] {
   return points.flatMap((point) => {
     const old = earlier.find((candidate) => isSameLoad(candidate, point));
     if (!old) return [];

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { isRecord, refuse } from '../../core/check.js';
 import { RookeryError } from '../../core/errors.js';
 import type { LedgerHandle } from '../../ledger/open.js';
-import type { Decision } from '../../ledger/waits.js';
+import type { ApprovalDecision } from '../../ledger/waits.js';
 import { reportError } from '../exit.js';
 import { knownId, type LedgerFlags, ledgerOption, withLedger } from '../ledger.js';
 import { out } from '../terminal/streams.js';
@@ -54,7 +54,7 @@ export function deny(program: Command): void {
     });
 }
 
-async function decide(given: string[], decision: Decision, flags: Flags): Promise<void> {
+async function decide(given: string[], decision: ApprovalDecision, flags: Flags): Promise<void> {
   const { all } = flags;
   if (all === undefined && given.length === 0) refuse('Give the ids of the approvals, or --all and a run.');
   if (all !== undefined && given.length > 0) refuse('Give the ids of the approvals or --all, not both.');
@@ -71,7 +71,7 @@ async function pendingIn(ledger: LedgerHandle, name: string): Promise<string[]> 
   return (await ledger.call('approvals', { runId })).filter(({ status }) => status === 'pending').map(({ id }) => id);
 }
 
-async function decideOne(ledger: LedgerHandle, id: string, decision: Decision): Promise<void> {
+async function decideOne(ledger: LedgerHandle, id: string, decision: ApprovalDecision): Promise<void> {
   const { approved, fresh } = await ledger.call('decide', { id, ...decision });
   const said = `${id} ${fresh ? 'is' : 'has already been'} ${approved ? 'approved' : 'denied'}.`;
   if (approved !== decision.approved) throw new RookeryError('already_decided', said);

@@ -2,7 +2,7 @@
 import { describeError, messageOf } from '../../core/errors.js';
 import type { EngineEvent } from '../../core/events.js';
 import type { Wait } from '../../core/waits.js';
-import type { Decision, StoredWait } from '../../ledger/waits.js';
+import type { ApprovalDecision, StoredWait } from '../../ledger/waits.js';
 import { answerIn } from '../../runtime/answers.js';
 import { decisionsOn } from '../../runtime/decisions.js';
 import type { Forest } from '../../runtime/tree/node.js';
@@ -122,7 +122,7 @@ export class Asker {
     return (await this.screen.lend(() => keyboard.ask<Reply>(prompt, signal, take))) ?? 'gone';
   }
 
-  async #decide({ id, name }: Wait, decision: Decision): Promise<void> {
+  async #decide({ id, name }: Wait, decision: ApprovalDecision): Promise<void> {
     const { approved } = await this.services.ledger.call('decide', { id, ...decision });
     if (approved !== decision.approved) throw new Error(`${id} has already been ${approved ? 'approved' : 'denied'}.`);
     if (decision.always) this.#allowed.add(name);
@@ -148,7 +148,7 @@ export class Asker {
   }
 }
 
-function decisionIn(line: string): Decision | undefined {
+function decisionIn(line: string): ApprovalDecision | undefined {
   if (/^y(es)?$/i.test(line.trim())) return { approved: true };
   if (/^a(lways)?$/i.test(line.trim())) return { approved: true, always: true };
   const refusal = /^no?(?:[\s,:.]+(.*))?$/i.exec(line.trim());

@@ -1,6 +1,8 @@
 // The file system that a block sees, as bubblewrap arguments. A later mount covers an earlier one.
+
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { filesOfLedger } from '../../core/secret-files.js';
 import type { GitLock } from './git.js';
 import { isWithin, realPath } from './paths.js';
 
@@ -76,7 +78,7 @@ function ledgerPaths(workspace: string, ledgerPath: string | undefined) {
   if (ledgerPath && !folders.some((folder) => isWithin(ledgerPath, folder))) {
     const folder = dirname(ledgerPath);
     if (folder !== workspace && isWithin(folder, workspace)) folders.push(folder);
-    else files.push(...['', '-wal', '-shm'].map((end) => ledgerPath + end).filter((file) => existsSync(file)));
+    else files.push(...filesOfLedger(ledgerPath).filter((file) => existsSync(file)));
   }
   return { folders, files };
 }

@@ -1,7 +1,9 @@
 // Submitting jobs, and reading their results.
+
 import { RookeryError } from '../../core/errors.js';
+import { runConflict } from '../conflict.js';
 import { isSubmitted, type JobOperations, SUBMITTED } from '../jobs.js';
-import { given, parsed, subtree, toJson, within } from '../rows.js';
+import { given, parsed, subtree, toJson, toNode, within } from '../rows.js';
 import { type Handlers, notFound } from '../transaction.js';
 import { setBar } from './bars.js';
 import { nodes } from './nodes.js';
@@ -10,8 +12,7 @@ import { announce, JOB_FELL_SHORT, makeDue, wakeJobs } from './wake.js';
 export const jobs: Handlers<Pick<JobOperations, 'submit' | 'resumeJobs' | 'jobsOf' | 'jobResults'>> = {
   async submit(tx, { runId, agent, budget, jobs, context, accounts }) {
     const run = await tx.findNode(runId);
-    if (run && run.kind !== 'group')
-      throw new RookeryError('run_conflict', `The run ${runId} is a tree of engines. Give these jobs another runId.`);
+    if (run && run.kind !== 'group') throw runConflict(toNode(run), { kind: 'group' });
     const rows = JSON.stringify(jobs.map(({ id, input }) => ({ id, input: toJson(input) })));
     const table = given(tx.dialect, { id: 'TEXT', input: 'TEXT' });
     const differing = `SELECT j.id FROM ${table} JOIN rookery_jobs j ON j.id = given.id

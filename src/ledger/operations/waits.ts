@@ -16,7 +16,7 @@ import {
 import type { SqlValue } from '../store.js';
 import { type Handlers, notFound, type Transaction } from '../transaction.js';
 import {
-  type Decision,
+  type ApprovalDecision,
   publicWait,
   type Resolution,
   type StoredWait,
@@ -194,7 +194,7 @@ export const waits: Handlers<WaitOperations> = {
     refuseKind(row, declines ? 'answer' : 'approval');
     if (row.status === 'withdrawn') throw withdrawn(row);
     if (row.decision) return { ...JSON.parse(row.decision), fresh: false };
-    const decision: Decision = JSON.parse(JSON.stringify({ approved, reason, args, always }));
+    const decision: ApprovalDecision = JSON.parse(JSON.stringify({ approved, reason, args, always }));
     await resolve(tx, toWait(row), approved ? 'approved' : 'denied', decision);
     return { ...decision, fresh: true };
   },

@@ -1,9 +1,9 @@
 // The `fetch` that the official client is given.
 import type { FetchLike } from '@modelcontextprotocol/client';
-import type { RemoteServer } from '../../core/mcp.js';
+import type { HttpMcpServer } from '../../core/mcp.js';
 import { routedFetch } from '../../models/fetch.js';
 
-export function fetchFor(server: RemoteServer): FetchLike {
+export function fetchFor(server: HttpMcpServer): FetchLike {
   const home = new URL(server.url);
   return async (target, init) => {
     const url = new URL(target);

@@ -11,7 +11,7 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { isRecord } from '../../core/check.js';
-import type { RemoteServer } from '../../core/mcp.js';
+import type { HttpMcpServer } from '../../core/mcp.js';
 import type { WireContext } from '../wire.js';
 
 /** The provider's methods that hand out a secret, or an object with some. */
@@ -52,7 +52,7 @@ const renewals = new WeakMap<object, Promise<void>>();
  * When a token expires, the client has every call in flight refresh it. But a refresh token may be good for one use, and
  * a second would sign the user out. So this takes the 401 first: one call renews the token, and all are sent again.
  */
-export function renewingOnce(fetch: FetchLike, server: RemoteServer, provider: OAuthClientProvider): FetchLike {
+export function renewingOnce(fetch: FetchLike, server: HttpMcpServer, provider: OAuthClientProvider): FetchLike {
   const bearer = async () => `Bearer ${(await provider.tokens())?.access_token}`;
   const fetchFn: FetchLike = (url, init) => fetch(url, { ...init, signal: AbortSignal.timeout(AUTH_REQUEST_MS) });
 

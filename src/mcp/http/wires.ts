@@ -9,7 +9,7 @@ import {
 } from '@modelcontextprotocol/client';
 import { settlesWithin } from '../../core/async.js';
 import { describeError } from '../../core/errors.js';
-import type { RemoteServer } from '../../core/mcp.js';
+import type { HttpMcpServer } from '../../core/mcp.js';
 import { noAnswer, type Wire, type WireContext } from '../wire.js';
 import { fetchFor } from './fetch.js';
 import { renewingOnce, watched } from './oauth.js';
@@ -17,7 +17,7 @@ import { renewingOnce, watched } from './oauth.js';
 /** Ending the session is a courtesy, which a dead server must not hold up. */
 const GOODBYE_MS = 1_000;
 
-function optionsFor(server: RemoteServer, context: WireContext) {
+function optionsFor(server: HttpMcpServer, context: WireContext) {
   const fetch = fetchFor(server);
   const authProvider = server.authProvider && watched(server.authProvider, context);
   const isOAuth = authProvider && 'tokens' in authProvider;
@@ -25,11 +25,11 @@ function optionsFor(server: RemoteServer, context: WireContext) {
 }
 
 /** Exchanges the code that the user came back with for tokens, which the provider saves. */
-export function finishAuth(server: RemoteServer, callback: URLSearchParams, context: WireContext): Promise<void> {
+export function finishAuth(server: HttpMcpServer, callback: URLSearchParams, context: WireContext): Promise<void> {
   return new StreamableHTTPClientTransport(new URL(server.url), optionsFor(server, context)).finishAuth(callback);
 }
 
-export function httpWire(server: RemoteServer, context: WireContext): Wire {
+export function httpWire(server: HttpMcpServer, context: WireContext): Wire {
   const transport = new StreamableHTTPClientTransport(new URL(server.url), optionsFor(server, context));
   const unanswered = new Map<unknown, AbortController>();
 
@@ -78,7 +78,7 @@ export function httpWire(server: RemoteServer, context: WireContext): Wire {
   };
 }
 
-export function sseWire(server: RemoteServer, context: WireContext): Wire {
+export function sseWire(server: HttpMcpServer, context: WireContext): Wire {
   // The stream's own 401 is left to the transport: an error thrown in its `fetch` would come out as mere text.
   const eventSourceInit = { fetch: fetchFor(server) };
   const transport = new SSEClientTransport(new URL(server.url), { ...optionsFor(server, context), eventSourceInit });
@@ -89,7 +89,7 @@ export function sseWire(server: RemoteServer, context: WireContext): Wire {
   return { transport, explain: (error) => explain(error, server), close: () => transport.close() };
 }
 
-function explain(error: unknown, { authProvider }: RemoteServer): string | undefined {
+function explain(error: unknown, { authProvider }: HttpMcpServer): string | undefined {
   if (error instanceof UnauthorizedError) {
     const isOAuth = authProvider && 'redirectToAuthorization' in authProvider;
     if (!isOAuth) return 'it refused the token of the authProvider.';

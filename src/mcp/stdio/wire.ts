@@ -7,7 +7,7 @@ import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import spawn from 'cross-spawn';
 import { deferred } from '../../core/async.js';
 import { describeError } from '../../core/errors.js';
-import type { LocalServer } from '../../core/mcp.js';
+import type { StdioMcpServer } from '../../core/mcp.js';
 import type { Wire, WireContext } from '../wire.js';
 import { endFamily } from './family.js';
 import { messageReader } from './reader.js';
@@ -19,7 +19,7 @@ const STDERR_TAIL = 1_000;
 /** More is kept than is shown, so that a secret which lies across the cut is still whole when it is hidden. */
 const STDERR_KEPT = 16_000;
 
-export function stdioWire(server: LocalServer, { secrets, debug, warn }: WireContext): Wire {
+export function stdioWire(server: StdioMcpServer, { secrets, debug, warn }: WireContext): Wire {
   const { command, args = [], env, cwd } = server;
   const closed = deferred();
   let child: ChildProcess | undefined;

@@ -6,7 +6,7 @@ import { isRecord } from '../../core/check.js';
 import type { Gate, GateDecision, ToolDescription } from '../../core/engine.js';
 import type { ToolCall } from '../../core/messages.js';
 import type { ShownArguments, ToolOutcome } from '../../core/steps.js';
-import type { Decision, StoredWait } from '../../ledger/waits.js';
+import type { ApprovalDecision, StoredWait } from '../../ledger/waits.js';
 import { runHook } from '../../task/hooks.js';
 import { type Checked, Unchecked } from '../../tools/arguments.js';
 import { asksTheModule } from '../../tools/origin.js';
@@ -58,7 +58,7 @@ export async function clear(call: ClearedCall, request: Request): Promise<Checke
   const { json, exact } = passed.shown;
   const schema = tool.parameters && jsonSchemaOf(tool.parameters);
   const terms = { id: `ap-${randomUUID()}`, slot, kind: 'approval' as const, args: JSON.parse(json), exact, schema };
-  const { approved, reason, args } = (await waitIn(call, toolCall, terms, signal)) as Decision;
+  const { approved, reason, args } = (await waitIn(call, toolCall, terms, signal)) as ApprovalDecision;
   if (!approved) return denied(reason);
   const edited = JSON.stringify(args);
   if (args === undefined || edited === json) return passed;

@@ -1,8 +1,10 @@
 // Where each run's snapshots and copies are kept.
+
 import { createHash } from 'node:crypto';
 import { homedir } from 'node:os';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import { isWithin, realPath } from '../../code/sandbox/paths.js';
+import { filesOfLedger } from '../../core/secret-files.js';
 import { describeTarget, fileOf } from '../../ledger/target.js';
 
 export const digestOf = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 32);
@@ -24,7 +26,7 @@ export function inHome(ledgerName: string, runId: string, home = homedir()): str
 export function ledgerFilesIn(folder: string, ledgerFile: string | undefined): string[] {
   const real = ledgerFile && realPath(ledgerFile);
   const path = real && relative(folder, real).replaceAll(sep, '/');
-  return path ? ['', '-wal', '-shm', '-journal'].map((end) => path + end) : [];
+  return path ? filesOfLedger(path) : [];
 }
 
 /** A folder as the store at `dir` records it. A project that is moved or copied must not have its snapshots act on the old place. */

@@ -1,5 +1,5 @@
 // A load test in words: a table, what to know when reading it, and the verdict.
-import type { Difference } from '../../../bench/load/compare.js';
+import type { ReplayDifference } from '../../../bench/load/compare.js';
 import type { Schedule } from '../../../bench/load/drive.js';
 import type { Headline, Latency, LoadPoint } from '../../../bench/load/point.js';
 import { bestOf, type Limit, limitsOf, meets, peakOf, type Slo } from '../../../bench/load/verdict.js';
@@ -19,7 +19,7 @@ export interface LoadReport extends Schedule {
   best: LoadPoint | null;
   /** By the whole test, a point that was cut short included. */
   spent: Usage;
-  comparison?: Difference[];
+  comparison?: ReplayDifference[];
   /** Why the test ended early, if it did. */
   stopped?: string;
 }
@@ -94,7 +94,7 @@ function tableLines({ points, best, slo }: LoadReport): string[] {
   return table([...head, ...points.map((point) => columns.map(([, , cell]) => cell(point)))], [...columns.keys()]);
 }
 
-function comparisonLines(differences: Difference[]): string[] {
+function comparisonLines(differences: ReplayDifference[]): string[] {
   if (differences.length === 0) return [];
   const rows = differences.map((difference) => {
     const { before, after, beyondSpread } = difference;
