@@ -27,7 +27,7 @@ async function follow(page, real, { expect, onTestFinished }) {
   const reader = newReader();
   const terminals = new Map();
   const updates = [];
-  let unfinished;
+  let unfinished = '';
   onTestFinished(() => {
     if (unfinished) console.error(`Stopped at ${unfinished}. Unread output:\n${reader.unread()}`);
     return reader.leave();
@@ -71,7 +71,7 @@ async function follow(page, real, { expect, onTestFinished }) {
       expect(allowed, `${unfinished} printed:\n${text}`).toContain(step.action ? (code ?? 0) : code);
     }
   }
-  unfinished = undefined;
+  unfinished = '';
 
   const lines = markdown.split('\n');
   for (const { line, lastLine, text } of updates) lines.splice(line, lastLine - line - 1, text.trimEnd());
