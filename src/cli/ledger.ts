@@ -64,9 +64,10 @@ export type Hint = (...words: string[]) => string;
 
 export function hintFor(flags: LedgerFlags): Hint {
   const target = ledgerOf(flags);
-  const named = flags.ledger !== undefined || Boolean(process.env.ROOKERY_LEDGER);
   // A URL may hold a password, which is not to be printed.
   const place = fileOf(target) ?? (describeTarget(target) === target ? target : 'URL');
+  // A command that leaves a hidden URL to the environment can at least be pasted into the same shell.
+  const named = flags.ledger !== undefined || (Boolean(process.env.ROOKERY_LEDGER) && place !== 'URL');
   // What npx or an npm script started need not be on the PATH.
   const program = process.env.npm_lifecycle_event ? ['npx', 'rookery'] : ['rookery'];
   return (...words) => [...program, ...words, ...(named ? ['--ledger', place] : [])].map(shellWord).join(' ');

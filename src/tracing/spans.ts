@@ -188,6 +188,7 @@ class CallSpans implements CallTrace {
     if (!this.#span || this.#tools.has(callId)) return this.#tools.get(callId);
     const attributes: Attributes = {
       'gen_ai.operation.name': 'execute_tool',
+      'gen_ai.conversation.id': this.call.engine.conversation,
       'gen_ai.tool.name': name,
       'gen_ai.tool.type': 'function',
       'gen_ai.tool.call.id': callId,
