@@ -19,10 +19,10 @@ const eachRun = {
 export const settings = { ...eachRun, ...eachTest };
 const SEPARATE = ['test/{servers,live,clients}/**'];
 
-/** These start whole programs, a fleet of workers or a browser for each test, which takes seconds. */
+/** These start whole programs for most tests, such as the command line, git, a web server, workers or a browser. */
 const PROGRAMS = [
-  'test/{cli,queue,dashboard,examples,guides,bench}/**/*.test.ts',
-  'test/{batch,replay,serving,workspace}/command*.test.ts',
+  'test/{cli,workspace,serving,queue,dashboard,examples,guides,bench}/**/*.test.ts',
+  'test/{batch,replay}/commands.test.ts',
   'test/agents/storm.test.ts',
 ];
 
