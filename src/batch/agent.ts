@@ -2,7 +2,7 @@
 import * as check from '../core/check.js';
 import type { CallOptions, EngineAgent, EngineOptions } from '../core/engine.js';
 import { describeError, messageOf, RookeryError } from '../core/errors.js';
-import { randomId } from '../core/ids.js';
+import { checkRunId, randomId } from '../core/ids.js';
 import type { Ending, Result } from '../core/result.js';
 import { requestFor } from '../runtime/call/requests.js';
 import { checkAgentOptions, checkRunOptions } from '../runtime/options/checks.js';
@@ -20,7 +20,8 @@ export const checkAgentShape: check.Check = (value, path) => {
   if (prompt !== undefined) check.callback(prompt, `${path}.prompt`);
   checkRunOptions.runTask({ output, completionPhrases }, path);
   // A config file that also serves `rookery run` may have an id.
-  const { id: _, ...options } = value as EngineOptions;
+  const { id, ...options } = value as EngineOptions;
+  if (id !== undefined) checkRunId(id, `${path}.id`);
   checkAgentOptions(options, path);
 };
 
