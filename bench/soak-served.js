@@ -3,14 +3,13 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import { serve } from '@hono/node-server';
-import { createRuntime, tool } from 'rookery';
+import { createRuntime } from 'rookery';
 import { createHandler } from 'rookery/server';
-import { converse, findMistake, startModel, TOOL, work } from '../dist/bench.js';
-import { conclude, ledger, logger, problems, readFlags, soak, workers } from './soaking.js';
+import { converse, findMistake, startModel } from '../dist/bench.js';
+import { conclude, countCalls, ledger, logger, problems, readFlags, soak, workers } from './soaking.js';
 
 const [POSTS, ROUNDS] = [3, 2];
 const SCENARIO = { posts: POSTS, rounds: ROUNDS, resultBytes: 512, latencyMs: 20, faultRate: 0.05 };
-const WAVES_PER_KILL = 2;
 const POSTS_PER_HANG_UP = 7;
 const TENANTS = 5;
 
@@ -20,9 +19,6 @@ const model = await startModel(SCENARIO);
 
 /** The hosts that have had an engine. The first is never killed, since a host that is replaced takes its leaks with it. */
 const hosts = new Set();
-/** How often each of this wave's tool calls has run. */
-const runs = new Map();
-let callsToKill = 0;
 
 function killHost() {
   const victim = [...hosts].slice(1).find((threadId) => workers.has(threadId));
@@ -32,16 +28,7 @@ function killHost() {
   void workers.get(victim).terminate();
 }
 
-const unsafe = tool({
-  ...TOOL,
-  replay: 'unsafe',
-  execute(args) {
-    const call = `${args.job} round ${args.round}`;
-    runs.set(call, (runs.get(call) ?? 0) + 1);
-    if (--callsToKill === 0) killHost();
-    return work(args);
-  },
-});
+const counter = countCalls(killHost);
 
 function count(event) {
   if (event.type === 'engine_spawned') hosts.add(event.threadId);
@@ -49,7 +36,7 @@ function count(event) {
   if (event.type === 'engine_restarted') injected.restarts++;
 }
 
-const agents = { worker: { model: model.model, tools: [unsafe], retry: { backoffMs: 5 }, broadcast: count } };
+const agents = { worker: { model: model.model, tools: [counter.tool], retry: { backoffMs: 5 }, broadcast: count } };
 const runtime = await createRuntime({ threads: 2, ledger, logger, agents });
 const identify = ({ headers }) => {
   const owner = headers.get('x-user');
@@ -88,15 +75,7 @@ async function post(id, job) {
 
 const waveOf = (wave) => ({ prefix: `wave-${wave}-`, count: conversations, posts: POSTS });
 
-async function runWave(wave) {
-  const calls = conversations * POSTS * ROUNDS;
-  runs.clear();
-  // A different moment each time, from the wave's first tool call to its last.
-  callsToKill = wave % WAVES_PER_KILL === 0 ? 1 + ((wave * 7919) % calls) : 0;
-  await converse(waveOf(wave), post);
-  for (const [call, times] of runs) if (times > 1) problems.push(`The unsafe tool ran ${times} times for ${call}`);
-  if (runs.size !== calls) problems.push(`Wave ${wave} made ${runs.size} of ${calls} tool calls`);
-}
+const runWave = (wave) => counter.during(wave, conversations * POSTS * ROUNDS, () => converse(waveOf(wave), post));
 
 const { samples, elapsedMinutes } = await soak(minutes, runWave);
 server.close();

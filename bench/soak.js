@@ -1,11 +1,10 @@
 // Waves of children under faults, for as long as asked. Exits 1 if anything is lost or memory is not flat.
-import { createRuntime, tool } from 'rookery';
-import { findMistake, startModel, TOOL, work } from '../dist/bench.js';
-import { conclude, ledger, logger, problems, readFlags, soak, workers } from './soaking.js';
+import { createRuntime } from 'rookery';
+import { findMistake, startModel } from '../dist/bench.js';
+import { conclude, countCalls, ledger, logger, problems, readFlags, soak, workers } from './soaking.js';
 
 const ROUNDS = 4;
 const SCENARIO = { rounds: ROUNDS, resultBytes: 512, latencyMs: 20, faultRate: 0.05 };
-const WAVES_PER_KILL = 2;
 
 const { minutes, children } = readFlags('node bench/soak.js', 'children', 400);
 const injected = { cuts: 0, 429: 0, 500: 0, kills: 0, restarts: 0 };
@@ -23,23 +22,11 @@ function killHost(engines) {
 }
 
 async function runWave(wave) {
-  const runs = new Map();
-  // A different moment each time, from the wave's first tool call to its last.
-  let callsToKill = wave % WAVES_PER_KILL === 0 ? 1 + ((wave * 7919) % (children * ROUNDS)) : 0;
-  const unsafe = tool({
-    ...TOOL,
-    replay: 'unsafe',
-    execute(args) {
-      const call = `${args.job} round ${args.round}`;
-      runs.set(call, (runs.get(call) ?? 0) + 1);
-      if (--callsToKill === 0) killHost([lead, ...lead.children]);
-      return work(args);
-    },
-  });
+  const counter = countCalls(() => killHost([lead, ...lead.children]));
   const lead = await runtime.spawn({
     id: `wave-${wave}`,
     model: server.model,
-    tools: [unsafe],
+    tools: [counter.tool],
     retry: { backoffMs: 5 },
   });
   spared ??= lead.threadId;
@@ -54,11 +41,10 @@ async function runWave(wave) {
     if (mistake) problems.push(mistake);
   }
 
-  await Promise.all(Array.from({ length: children }, runChild));
-  await lead.stop();
-  for (const [call, count] of runs) if (count > 1) problems.push(`The unsafe tool ran ${count} times for ${call}`);
-  if (runs.size !== children * ROUNDS)
-    problems.push(`Wave ${wave} made ${runs.size} of ${children * ROUNDS} tool calls`);
+  await counter.during(wave, children * ROUNDS, async () => {
+    await Promise.all(Array.from({ length: children }, runChild));
+    await lead.stop();
+  });
 }
 
 /** Each child must have its prompt, replies and tool results, in order, once each, and no step left open. */

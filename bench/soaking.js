@@ -2,12 +2,14 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
-import { describeMachine, liveHeap, percentile, readMachine } from '../dist/bench.js';
+import { tool } from 'rookery';
+import { describeMachine, liveHeap, percentile, readMachine, TOOL, work } from '../dist/bench.js';
 
 /** The fewest that give each quarter of the run two samples. */
 const MIN_WAVES = 8;
 /** The heap's allowance covers code that is compiled late. The allocator gives pages back slowly, so RSS gets more. */
 const ALLOWED_GROWTH_MIB = { heap: 3, rss: 64 };
+const WAVES_PER_KILL = 2;
 const LOG_MS = 10_000;
 
 function positive(text) {
@@ -52,6 +54,33 @@ export const logger = {
   warn: ignore,
   error: (_, message) => problems.push(`Logged: ${message}`),
 };
+
+/** Counts a wave's calls of a tool that must run exactly once each. In every other wave, one of them calls `kill`. */
+export function countCalls(kill) {
+  const runs = new Map();
+  let callsToKill = 0;
+  return {
+    tool: tool({
+      ...TOOL,
+      replay: 'unsafe',
+      execute(args) {
+        const call = `${args.job} round ${args.round}`;
+        runs.set(call, (runs.get(call) ?? 0) + 1);
+        if (--callsToKill === 0) kill();
+        return work(args);
+      },
+    }),
+    /** Runs a wave that must make this many calls. */
+    async during(wave, calls, run) {
+      runs.clear();
+      // A different moment each time, from the wave's first tool call to its last.
+      callsToKill = wave % WAVES_PER_KILL === 0 ? 1 + ((wave * 7919) % calls) : 0;
+      await run();
+      for (const [call, count] of runs) if (count > 1) problems.push(`The unsafe tool ran ${count} times for ${call}`);
+      if (runs.size !== calls) problems.push(`Wave ${wave} made ${runs.size} of ${calls} tool calls`);
+    },
+  };
+}
 
 /** Returns the memory in use after each wave, and how long all took. */
 export async function soak(minutes, runWave) {

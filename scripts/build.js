@@ -65,7 +65,7 @@ const quickStart = {
 
 /**
  * esbuild makes a chunk for each combination of entry points and dynamic imports that reach some code, which would cut the
- * main entry into a hundred files. Having each dynamic import reach all of it leaves a dozen.
+ * main entry into a hundred files. Having each dynamic import reach all of it leaves about twenty.
  */
 const fewChunks = {
   name: 'few-chunks',

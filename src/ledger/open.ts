@@ -76,7 +76,7 @@ async function startThread(port: MessagePort, target: string, settings: Settings
   }
 }
 
-function closedError(): RookeryError {
+function ledgerClosed(): RookeryError {
   return new RookeryError('closed', 'The ledger is closed.');
 }
 
@@ -126,7 +126,7 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
 
   async function replace(): Promise<Link<Service>> {
     await server.exited;
-    if (isClosed) throw closedError();
+    if (isClosed) throw ledgerClosed();
     if (!memory) throw new Error('The ledger was in its memory.');
     deaths = [...deaths.filter((at) => performance.now() - at < 60_000), performance.now()];
     if (deaths.length >= MAX_DEATHS) throw new Error(`It has died ${MAX_DEATHS} times in a minute.`);
@@ -176,10 +176,10 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
     untilDue: async (agents) => (await living()).call('untilDue', agents),
     scrub: async () => (await living()).call('scrub'),
     call: (operation, args, fence) =>
-      closing ? Promise.reject(closedError()) : (client as Ledger<AllOperations>).call(operation, args, fence),
+      closing ? Promise.reject(ledgerClosed()) : (client as Ledger<AllOperations>).call(operation, args, fence),
 
     async claim(key, holder, along) {
-      if (closing) throw closedError();
+      if (closing) throw ledgerClosed();
       const fence = { key, token: randomId('lease') };
       listeners.set(fence.token, holder);
       try {
@@ -198,7 +198,7 @@ export async function openLedger(target: string | URL | Store, options: LedgerOp
     },
 
     connect() {
-      if (closing) throw closedError();
+      if (closing) throw ledgerClosed();
       const { port1: near, port2: port } = new MessageChannel();
       // If the ledger's thread is gone there is nothing left to wait for.
       return { port, drained: server.link.hand('serve', near).catch(() => {}) };
